@@ -1,0 +1,18 @@
+# Headers, the CMake package and the pkg-config file. lanewise_library() installs the libraries.
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lanewise)
+
+install(DIRECTORY include/lanewise TYPE INCLUDE)
+install(EXPORT lanewise-targets NAMESPACE lanewise:: DESTINATION ${package_dir})
+
+configure_file(cmake/lanewise-config.cmake.in lanewise-config.cmake @ONLY)
+write_basic_package_version_file(lanewise-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/lanewise-config.cmake
+              ${PROJECT_BINARY_DIR}/lanewise-config-version.cmake DESTINATION ${package_dir})
+
+# Paths are relative to the file, so the installed tree can move.
+file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(cmake/lanewise.pc.in lanewise.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/lanewise.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,0 +1,10 @@
+#pragma once
+
+// The whole public interface.
+
+#include "lanewise/compare.h"
+#include "lanewise/context.h"
+#include "lanewise/error.h"
+#include "lanewise/foreach.h"
+#include "lanewise/swap.h"
+#include "lanewise/tensor.h"

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "lanewise/context.h"
+#include "lanewise/tensor.h"
+
+namespace lanewise {
+
+/// Returns the contiguous tensor with `result[..., j, i] = x[..., i, j]`. `x` has any dtype and a
+/// rank of 2 or more. Bits are copied: nothing is conjugated.
+LANEWISE_API Tensor swap_last2_axes(const TensorView& x, const Context& context = {});
+
+/// Writes the result to `out`, which has any strides and must not overlap `x`.
+LANEWISE_API void swap_last2_axes(const TensorView& x, const TensorView& out,
+                                  const Context& context = {});
+
+}  // namespace lanewise

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "lanewise/dims.h"
+#include "lanewise/dtype.h"
+#include "lanewise/export.h"
+
+namespace lanewise {
+
+enum class DeviceType : std::uint8_t { cpu, cuda };
+
+struct Device {
+  DeviceType type = DeviceType::cpu;
+  int index = 0;
+  friend bool operator==(const Device&, const Device&) = default;
+};
+
+/// Describes memory that someone else owns. A view made from a pointer to const is read-only, and
+/// is refused as an output. Constructors throw Error for a negative or overflowing size, and for a
+/// null pointer unless the tensor is empty. The pointer needs no alignment.
+class LANEWISE_API TensorView {
+ public:
+  /// `strides` count elements and may be negative or zero; leave them out for row-major order.
+  TensorView(void* data, DType dtype, Dims shape, Dims strides = {}, Device device = {});
+  TensorView(const void* data, DType dtype, Dims shape, Dims strides = {}, Device device = {})
+      : TensorView(const_cast<void*>(data), dtype, std::move(shape), std::move(strides), device) {
+    writable_ = false;
+  }
+  /// Takes the dtype from the pointer's type.
+  template <class T>
+  TensorView(T* data, Dims shape, Dims strides = {}, Device device = {})
+      : TensorView(data, dtype_of<T>(), std::move(shape), std::move(strides), device) {}
+
+  /// For strides that are no multiple of the element size, as in an array of packed records.
+  static TensorView from_byte_strides(void* data, DType dtype, Dims shape, Dims byte_strides,
+                                      Device device = {});
+
+  /// The address of the first element. Write through it only if writable().
+  void* data() const noexcept { return data_; }
+  DType dtype() const noexcept { return dtype_; }
+  Device device() const noexcept { return device_; }
+  const Dims& shape() const noexcept { return shape_; }
+  const Dims& byte_strides() const noexcept { return strides_; }
+  std::size_t rank() const noexcept { return shape_.size(); }
+  /// The number of elements.
+  std::int64_t size() const noexcept { return size_; }
+  bool writable() const noexcept { return writable_; }
+  /// Whether the elements lie in row-major order without gaps.
+  bool contiguous() const noexcept { return contiguous_; }
+
+  TensorView read_only() const {
+    TensorView view = *this;
+    view.writable_ = false;
+    return view;
+  }
+
+ private:
+  TensorView(void* data, DType dtype, Device device, Dims&& shape, Dims&& strides, int stride_unit);
+
+  void* data_;
+  std::int64_t size_ = 1;
+  Dims shape_;
+  Dims strides_;
+  Device device_;
+  DType dtype_;
+  bool writable_ = true;
+  bool contiguous_ = true;
+};
+
+/// A view that keeps its memory alive. Copies share the elements.
+class LANEWISE_API Tensor : public TensorView {
+ public:
+  /// Allocates uninitialised, contiguous CPU memory, aligned to 64 bytes.
+  Tensor(DType dtype, Dims shape);
+  /// Keeps `owner` for as long as the tensor or a copy of it lives.
+  Tensor(TensorView view, std::shared_ptr<void> owner) noexcept
+      : TensorView(std::move(view)), owner_(std::move(owner)) {}
+
+  /// The first element, as a T. Throws Error unless T is the tensor's dtype.
+  template <class T>
+  T* data_as() const {
+    check_dtype(dtype_of<T>());
+    return static_cast<T*>(data());
+  }
+  const std::shared_ptr<void>& owner() const noexcept { return owner_; }
+
+ private:
+  Tensor(std::shared_ptr<void> memory, DType dtype, Dims& shape);
+  void check_dtype(DType wanted) const;
+
+  std::shared_ptr<void> owner_;
+};
+
+/// Large results and scratch memory are recycled through a bounded pool, as fresh pages cost more
+/// than the operators do. This gives the pool's idle memory back, and returns its size in bytes.
+LANEWISE_API std::size_t release_memory();
+
+}  // namespace lanewise

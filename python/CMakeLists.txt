@@ -1,0 +1,31 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+
+function(lanewise_ask_python package expression result)
+  execute_process(COMMAND ${Python_EXECUTABLE} -c "import ${package}; print(${expression})"
+                  OUTPUT_VARIABLE answer OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed)
+  if(failed)
+    message(FATAL_ERROR "The extension needs ${package}: ${Python_EXECUTABLE} -m pip install ${package}")
+  endif()
+  set(${result} ${answer} PARENT_SCOPE)
+endfunction()
+
+lanewise_ask_python(nanobind "nanobind.cmake_dir()" nanobind_ROOT)
+lanewise_ask_python(numpy "numpy.get_include()" numpy_include)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+# NOMINSIZE: the time of a small call is spent here.
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN lanewise ${sources})
+lanewise_compile_options(_core)
+lanewise_use_internals(_core)
+target_include_directories(_core PRIVATE .)
+target_include_directories(_core SYSTEM PRIVATE ${numpy_include})
+target_link_libraries(_core PRIVATE lanewise)
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION lanewise COMPONENT python)
+else()
+  # Makes python/ importable in a checkout.
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/lanewise)
+endif()

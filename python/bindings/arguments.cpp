@@ -1,0 +1,53 @@
+#include "bindings/arguments.h"
+
+#include <cmath>
+
+#include "bindings/interop.h"
+
+namespace lanewise::python {
+namespace {
+
+Isa forced_isa = Isa::automatic;  // The GIL guards it.
+
+Scalar integer_scalar(PyObject* integer, bool saturate) {
+  int overflow = 0;
+  const std::int64_t value = PyLong_AsLongLongAndOverflow(integer, &overflow);
+  if (overflow == 0) return value;
+  const std::uint64_t large = PyLong_AsUnsignedLongLong(integer);
+  if (PyErr_Occurred() == nullptr) return large;
+  PyErr_Clear();
+  const double rounded = PyLong_AsDouble(integer);
+  const bool fits = PyErr_Occurred() == nullptr;
+  PyErr_Clear();
+  return fits && !saturate ? rounded : overflow * HUGE_VAL;
+}
+
+}  // namespace
+
+Scalar scalar_arg(const char* op, Name name, nb::handle object, bool saturate_integers) {
+  nb::object number = nb::borrow(object);
+  if (!PyFloat_Check(number.ptr()) && !PyLong_Check(number.ptr())) {
+    if (nb::object value = numpy_scalar_value(object); value.is_valid()) number = std::move(value);
+  }
+  if (PyFloat_Check(number.ptr())) return PyFloat_AS_DOUBLE(number.ptr());
+  if (PyLong_Check(number.ptr())) return integer_scalar(number.ptr(), saturate_integers);
+  detail::fail_type(op, name, " is of type ", Py_TYPE(object.ptr())->tp_name,
+                    ", expected a real number");
+}
+
+std::size_t choice_index(const char* op, Name name, nb::handle object,
+                         std::initializer_list<const char*> choices) {
+  for (std::size_t i = 0; PyUnicode_Check(object.ptr()) && i < choices.size(); ++i) {
+    if (PyUnicode_CompareWithASCIIString(object.ptr(), choices.begin()[i]) == 0) return i;
+  }
+  std::string wanted;
+  for (const char* choice : choices)
+    wanted += (wanted.empty() ? "'" : ", '") + std::string(choice) + "'";
+  detail::fail_value(op, name, " is ", nb::repr(object).c_str(), ", expected one of ", wanted);
+}
+
+Context context_for(Device /*device*/) { return {.isa = forced_isa}; }
+
+void force_isa(Isa isa) { forced_isa = isa; }
+
+}  // namespace lanewise::python

@@ -1,0 +1,42 @@
+#pragma once
+
+// Arguments other than tensors, and what surrounds a call.
+
+#include <initializer_list>
+#include <optional>
+
+#include "bindings/tensors.h"
+#include "lanewise/context.h"
+#include "lanewise/scalar.h"
+
+namespace lanewise::python {
+
+// A Python or NumPy real number. An integer beyond 64 bits becomes a double, or with
+// `saturate_integers` an infinity, which compares with every 64-bit integer as the original would.
+Scalar scalar_arg(const char* op, Name name, nb::handle object, bool saturate_integers = false);
+
+std::size_t choice_index(const char* op, Name name, nb::handle object,
+                         std::initializer_list<const char*> choices);
+
+// The enumerator that a string names. `choices` are in the order of the enumerators.
+template <class Enum>
+Enum choice_arg(const char* op, Name name, nb::handle object,
+                std::initializer_list<const char*> choices) {
+  return static_cast<Enum>(choice_index(op, name, object, choices));
+}
+
+// The Context for a call on tensors of this device.
+Context context_for(Device device);
+
+// The instruction set of later calls. Tests and benchmarks switch it within one process.
+void force_isa(Isa isa);
+
+// Runs `work` without the GIL, unless it is so short that winning the GIL back would cost more.
+template <class Work>
+auto without_gil(std::int64_t elements, const Work& work) {
+  std::optional<nb::gil_scoped_release> released;
+  if (elements > 2048) released.emplace();
+  return work();
+}
+
+}  // namespace lanewise::python

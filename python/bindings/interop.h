@@ -1,0 +1,38 @@
+#pragma once
+
+// The library-specific halves of tensors.h.
+
+#include <optional>
+
+#include "bindings/dlpack.h"
+#include "bindings/tensors.h"
+
+namespace lanewise::python {
+
+void import_numpy();
+bool is_numpy_array(nb::handle object);
+// A NumPy scalar as the Python number of the same value, or an invalid object for anything else.
+nb::object numpy_scalar_value(nb::handle object);
+TensorArg from_numpy(const Argument& argument, nb::handle array);
+nb::object to_numpy(const Tensor& tensor, nb::handle dtype_from);
+
+// Never imports PyTorch: if the program has not, it has no such tensors.
+bool is_torch_tensor(nb::handle object);
+bool torch_grad_enabled();
+TensorArg from_torch(const Argument& argument, nb::handle tensor);
+nb::object to_torch(const Tensor& tensor, nb::handle dtype_from);
+void raise_torch_versions(std::span<const nb::object> owners,
+                          std::span<const Framework> frameworks);
+
+TensorView view_of(const Argument& argument, const dlpack::Tensor& tensor);
+// The tensor in a capsule, which keeps owning it.
+const dlpack::Tensor& tensor_in(nb::handle capsule);
+TensorArg from_dlpack(const Argument& argument, nb::handle producer);
+dlpack::DataType dlpack_dtype(DType dtype);
+dlpack::VersionedTensor* to_dlpack(const Tensor& tensor, dlpack::DataType dtype);
+nb::object to_dlpack_capsule(const Tensor& tensor, dlpack::DataType dtype);
+
+// The dtype that stands in for an unknown one of this many bytes under `bits_only`.
+std::optional<DType> dtype_of_width(std::int64_t bytes);
+
+}  // namespace lanewise::python

@@ -1,0 +1,30 @@
+#include "bindings/interop.h"
+
+namespace lanewise::python {
+
+void bind_runtime(nb::module_& module);
+void bind_operators(nb::module_& module);
+
+namespace {
+
+void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    PyErr_SetString(error.kind() == ErrorKind::invalid_value  ? PyExc_ValueError
+                    : error.kind() == ErrorKind::invalid_type ? PyExc_TypeError
+                                                              : PyExc_RuntimeError,
+                    error.what());
+  }
+}
+
+}  // namespace
+}  // namespace lanewise::python
+
+NB_MODULE(_core, module) {
+  using namespace lanewise::python;
+  import_numpy();
+  nb::register_exception_translator(translate_error);
+  bind_runtime(module);
+  bind_operators(module);
+}

@@ -1,0 +1,125 @@
+#include "bindings/arguments.h"
+#include "bindings/interop.h"
+#include "core/check.h"
+#include "lanewise/compare.h"
+#include "lanewise/foreach.h"
+#include "lanewise/swap.h"
+
+namespace lanewise::python {
+namespace {
+
+// Views made with `bits_only` hide differences of byte order and between rare dtypes.
+void check_same_dtype(const char* op, nb::handle x, nb::handle out) {
+  const auto name = [](nb::handle tensor) -> std::string {
+    if (!is_numpy_array(tensor) && !is_torch_tensor(tensor)) return "";
+    const std::string text = nb::str(tensor.attr("dtype")).c_str();
+    return text.substr(text.rfind('.') + 1);
+  };
+  if (nb::getattr(x, "dtype", nb::none()).is(nb::getattr(out, "dtype", nb::none()))) return;
+  const std::string wanted = name(x);
+  const std::string given = name(out);
+  if (!wanted.empty() && !given.empty() && wanted != given) {
+    detail::fail_type(op, "out has dtype ", given, ", expected ", wanted);
+  }
+}
+
+nb::object swap_binding(nb::handle x_object, nb::handle out_object) {
+  constexpr const char* kOp = "swap_last2_axes";
+  const TensorArg x = tensor_arg(kOp, "x", x_object, {.bits_only = true});
+  const Context context = context_for(x.view.device());
+  if (out_object.is_none()) {
+    return to_python(without_gil(x.view.size(), [&] { return swap_last2_axes(x.view, context); }),
+                     x.framework, &x);
+  }
+  const TensorArg out = tensor_arg(kOp, "out", out_object, {.written = true, .bits_only = true});
+  check_same_dtype(kOp, x_object, out_object);
+  without_gil(x.view.size(), [&] { swap_last2_axes(x.view, out.view, context); });
+  mark_written(out);
+  return nb::borrow(out_object);
+}
+
+nb::object compare_binding(nb::handle lhs_object, nb::handle rhs_object, nb::handle op_object,
+                           nb::handle mode_object, nb::handle out_object) {
+  constexpr const char* kOp = "compare";
+  const auto op = choice_arg<CompareOp>(kOp, "op", op_object, {"eq", "ne", "lt", "gt", "le", "ge"});
+  const auto mode = choice_arg<MaskMode>(kOp, "mode", mode_object, {"bool", "bit"});
+  const TensorArg lhs = tensor_arg(kOp, "lhs", lhs_object, {.ignores_grad = true});
+  const Context context = context_for(lhs.view.device());
+
+  const auto run = [&](const auto& rhs, std::int64_t elements) {
+    if (out_object.is_none()) {
+      return to_python(
+          without_gil(elements, [&] { return compare(lhs.view, rhs, op, mode, context); }),
+          lhs.framework);
+    }
+    const TensorArg out = tensor_arg(kOp, "out", out_object, {.written = true});
+    without_gil(elements, [&] { compare(lhs.view, rhs, op, mode, out.view, context); });
+    mark_written(out);
+    return nb::borrow(out_object);
+  };
+  if (!is_tensor(rhs_object)) {
+    return run(scalar_arg(kOp, "rhs", rhs_object, !detail::is_float(lhs.view.dtype())),
+               lhs.view.size());
+  }
+  const TensorArg rhs = tensor_arg(kOp, "rhs", rhs_object, {.ignores_grad = true});
+  // Small operands of different shapes can broadcast to a large result.
+  return run(rhs.view, lhs.view.shape() == rhs.view.shape() ? lhs.view.size() : detail::kMaxBytes);
+}
+
+// A tensor with one element is a scalar too: optimizers keep their step sizes in them.
+double addcdiv_scalar(const char* op, nb::handle object) {
+  if (!is_tensor(object)) return scalar_arg(op, "scalar", object).to_double();
+  const TensorArg tensor = tensor_arg(op, "scalar", object);
+  if (tensor.view.size() != 1) {
+    detail::fail_value(op, "scalar has shape ", tensor.view.shape(), ", expected one number");
+  }
+  return scalar_arg(op, "scalar", object.attr("item")()).to_double();
+}
+
+nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handle x3_object,
+                           nb::handle scalar_object, nb::handle rounding_object,
+                           nb::handle out_object) {
+  constexpr const char* kOp = "foreach_addcdiv";
+  const auto rounding =
+      choice_arg<Rounding>(kOp, "rounding", rounding_object, {"once", "stepwise"});
+  const double scalar = addcdiv_scalar(kOp, scalar_object);
+  const bool in_place = out_object.is(x1_object);
+  const TensorListArg x1 = tensor_list_arg(kOp, "x1", x1_object, {.written = in_place});
+  const TensorListArg x2 = tensor_list_arg(kOp, "x2", x2_object);
+  const TensorListArg x3 = tensor_list_arg(kOp, "x3", x3_object);
+  const Context context = context_for(x1.views.empty() ? Device() : x1.views[0].device());
+  std::int64_t elements = 0;
+  for (const TensorView& view : x1.views) {
+    elements = std::min(elements + view.size(), detail::kMaxBytes);
+  }
+
+  if (out_object.is_none()) {
+    const std::vector<Tensor> results = without_gil(elements, [&] {
+      return foreach_addcdiv(x1.views, x2.views, x3.views, scalar, rounding, context);
+    });
+    nb::list list;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      list.append(to_python(results[i], x1.frameworks[i]));
+    }
+    return list;
+  }
+  TensorListArg separate;
+  if (!in_place) separate = tensor_list_arg(kOp, "out", out_object, {.written = true});
+  const TensorListArg& out = in_place ? x1 : separate;
+  without_gil(elements, [&] {
+    foreach_addcdiv(x1.views, x2.views, x3.views, scalar, rounding, out.views, context);
+  });
+  mark_written(out);
+  return nb::list(out.items);
+}
+
+}  // namespace
+
+void bind_operators(nb::module_& module) {
+  const auto any = nb::arg().none();  // None gets our own error message.
+  module.def("swap_last2_axes", swap_binding, any, any);
+  module.def("compare", compare_binding, any, any, any, any, any);
+  module.def("foreach_addcdiv", addcdiv_binding, any, any, any, any, any, any);
+}
+
+}  // namespace lanewise::python

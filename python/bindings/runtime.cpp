@@ -1,0 +1,33 @@
+#include "bindings/arguments.h"
+#include "core/isa.h"
+
+namespace lanewise::python {
+namespace {
+
+nb::dict describe_runtime() {
+  const RuntimeInfo info = runtime_info();
+  nb::list available;
+  for (const Isa isa : info.available_isas) available.append(name_of(isa));
+  nb::dict result;
+  result["version"] = info.version;
+  result["isa"] = name_of(detail::resolve_isa("runtime_info", context_for({})));
+  result["available_isas"] = available;
+  result["threads"] = info.threads;
+  return result;
+}
+
+}  // namespace
+
+void bind_runtime(nb::module_& module) {
+  module.attr("version") = LANEWISE_VERSION;
+  module.def("runtime_info", describe_runtime);
+  module.def("set_num_threads", set_num_threads);
+  module.def("get_num_threads", get_num_threads);
+  module.def("release_memory", release_memory);
+  module.def("force_isa",
+             [](const char* name) { force_isa(detail::parse_isa("force_isa", name)); });
+  module.def("take_last_kernel_isa",
+             [] { return name_of(std::exchange(detail::last_kernel_isa(), Isa::automatic)); });
+}
+
+}  // namespace lanewise::python

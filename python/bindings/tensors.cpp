@@ -1,0 +1,61 @@
+#include "bindings/tensors.h"
+
+#include "bindings/interop.h"
+
+namespace lanewise::python {
+
+bool is_tensor(nb::handle object) {
+  if (PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr())) return false;
+  return is_numpy_array(object) || is_torch_tensor(object) || nb::hasattr(object, "__dlpack__");
+}
+
+TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage) {
+  const Argument argument{op, name, usage};
+  if (is_numpy_array(object)) return from_numpy(argument, object);
+  if (is_torch_tensor(object)) return from_torch(argument, object);
+  if (nb::hasattr(object, "__dlpack__")) return from_dlpack(argument, object);
+  detail::fail_type(op, name, " is of type ", Py_TYPE(object.ptr())->tp_name,
+                    ", expected a NumPy array, a PyTorch tensor or an object with __dlpack__");
+}
+
+TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list, Usage usage) {
+  // A tensor is iterable too, but passing one is a slip.
+  const bool iterable = PyList_Check(list.ptr()) || PyTuple_Check(list.ptr()) ||
+                        (!is_tensor(list) && nb::hasattr(list, "__iter__"));
+  if (!iterable) {
+    detail::fail_type(op, name, " is of type ", Py_TYPE(list.ptr())->tp_name,
+                      ", expected a list of tensors");
+  }
+  const nb::tuple items(list);  // A snapshot: converting an item may run Python code.
+  const auto count = static_cast<std::int64_t>(items.size());
+  TensorListArg result;
+  result.items = items;
+  result.views.reserve(count);
+  result.owners.reserve(count);
+  result.frameworks.reserve(count);
+  if (count > 1 && is_torch_tensor(items[0]) && !torch_grad_enabled()) usage.ignores_grad = true;
+  for (std::int64_t i = 0; i < count; ++i) {
+    TensorArg item = tensor_arg(op, {name, i}, PyTuple_GET_ITEM(items.ptr(), i), usage);
+    result.views.push_back(std::move(item.view));
+    result.owners.push_back(std::move(item.owner));
+    result.frameworks.push_back(item.framework);
+  }
+  return result;
+}
+
+void mark_written(const TensorArg& tensor) {
+  if (tensor.framework == Framework::torch) {
+    raise_torch_versions({&tensor.owner, 1}, {&tensor.framework, 1});
+  }
+}
+
+void mark_written(const TensorListArg& tensors) {
+  raise_torch_versions(tensors.owners, tensors.frameworks);
+}
+
+nb::object to_python(const Tensor& tensor, Framework framework, const TensorArg* dtype_from) {
+  const nb::handle source = dtype_from != nullptr ? nb::handle(dtype_from->owner) : nb::handle();
+  return framework == Framework::torch ? to_torch(tensor, source) : to_numpy(tensor, source);
+}
+
+}  // namespace lanewise::python

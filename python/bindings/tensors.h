@@ -1,0 +1,68 @@
+#pragma once
+
+// Python tensors in and out, without copies.
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/fail.h"
+#include "lanewise/tensor.h"
+
+namespace lanewise::python {
+
+namespace nb = nanobind;
+using detail::Name;
+
+// The library that results go to. Other DLPack producers get NumPy.
+enum class Framework : std::uint8_t { numpy, torch };
+
+// What an operator does with a tensor argument.
+struct Usage {
+  bool written = false;
+  // The result has no gradient anyway, so a tensor that requires one loses nothing.
+  bool ignores_grad = false;
+  // Only bits are moved: any numeric dtype will do, and is viewed as a known one of its width.
+  bool bits_only = false;
+};
+
+// The argument that is being converted.
+struct Argument {
+  const char* op;
+  Name name;
+  Usage usage;
+};
+
+struct TensorArg {
+  TensorView view;
+  nb::object owner;  // Keeps the memory alive.
+  Framework framework;
+};
+
+bool is_tensor(nb::handle object);
+
+// Views a NumPy array, a PyTorch tensor or anything with DLPack.
+TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage = {});
+
+// A list or tuple of tensors.
+struct TensorListArg {
+  nb::object items;  // A tuple of the objects that were passed.
+  std::vector<TensorView> views;
+  std::vector<nb::object> owners;
+  std::vector<Framework> frameworks;
+};
+
+TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list, Usage usage = {});
+
+// Raises the version counters of PyTorch tensors. Call it after writing them.
+void mark_written(const TensorArg& tensor);
+void mark_written(const TensorListArg& tensors);
+
+// Hands a result to Python. With `dtype_from`, which was viewed with `bits_only`, the result gets
+// that argument's own dtype.
+nb::object to_python(const Tensor& tensor, Framework framework,
+                     const TensorArg* dtype_from = nullptr);
+
+}  // namespace lanewise::python

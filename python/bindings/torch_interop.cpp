@@ -1,0 +1,139 @@
+#include "bindings/interop.h"
+#include "core/check.h"
+
+namespace lanewise::python {
+namespace {
+
+// What we use of PyTorch, looked up once: per-tensor costs bound the speed of lists.
+struct Torch {
+  nb::object tensor_type;
+  nb::object is_grad_enabled;
+  nb::object is_neg;
+  nb::object is_conj;
+  nb::object increment_version;
+  nb::object to_dlpack;
+  nb::object from_dlpack;
+  nb::object requires_grad_name;
+  const dlpack::ExchangeApi* exchange;  // Null in older versions.
+};
+
+const dlpack::ExchangeApi* find_exchange_api(nb::handle type) {
+  constexpr const char* kName = "dlpack_exchange_api";
+  const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
+  if (PyCapsule_IsValid(capsule.ptr(), kName) == 0) return nullptr;
+  const auto* api = static_cast<dlpack::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName));
+  while (api != nullptr && api->version.major != 1) api = api->older;
+  return api != nullptr && api->export_borrowed != nullptr ? api : nullptr;
+}
+
+// Null until the program has imported PyTorch. The GIL guards it, and it is never destroyed.
+const Torch* torch() {
+  static const Torch* found = nullptr;
+  if (found != nullptr) return found;
+  const nb::object module = nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
+  if (!module.is_valid() || !nb::hasattr(module, "from_dlpack")) return nullptr;
+  const nb::object type = module.attr("Tensor");
+  found = new Torch{type,
+                    module.attr("is_grad_enabled"),
+                    type.attr("is_neg"),
+                    type.attr("is_conj"),
+                    module.attr("autograd").attr("graph").attr("increment_version"),
+                    module.attr("utils").attr("dlpack").attr("to_dlpack"),
+                    module.attr("from_dlpack"),
+                    nb::steal(PyUnicode_InternFromString("requires_grad")),
+                    find_exchange_api(type)};
+  return found;
+}
+
+bool is_true(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result).ptr() == Py_True;
+}
+
+bool ask(nb::handle method, nb::handle tensor) {
+  return is_true(PyObject_CallOneArg(method.ptr(), tensor.ptr()));
+}
+
+// `owner` may be replaced by a capsule, which the description then points into.
+dlpack::Tensor describe(nb::object& owner) {
+  dlpack::Tensor description{};
+  if (torch()->exchange == nullptr) {
+    const nb::object capsule = torch()->to_dlpack(owner);
+    owner = nb::make_tuple(owner, capsule);
+    return tensor_in(capsule);
+  }
+  if (torch()->exchange->export_borrowed(owner.ptr(), &description) != 0) throw nb::python_error();
+  return description;
+}
+
+// The tensor that describe() was given.
+nb::object tensor_of(nb::handle owner) {
+  return PyTuple_Check(owner.ptr()) ? nb::object(owner[0]) : nb::borrow(owner);
+}
+
+TensorArg view_torch(const Argument& argument, nb::object owner) {
+  dlpack::Tensor description{};
+  try {
+    description = describe(owner);
+  } catch (const nb::python_error& error) {
+    const std::string reason = nb::str(error.value()).c_str();
+    detail::fail_type(argument.op, argument.name,
+                      " is not a dense tensor in memory: ", reason.substr(0, reason.find('\n')));
+  }
+  return {view_of(argument, description), std::move(owner), Framework::torch};
+}
+
+}  // namespace
+
+bool is_torch_tensor(nb::handle object) {
+  const Torch* api = torch();
+  return api != nullptr &&
+         PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(api->tensor_type.ptr()));
+}
+
+bool torch_grad_enabled() { return is_true(PyObject_CallNoArgs(torch()->is_grad_enabled.ptr())); }
+
+TensorArg from_torch(const Argument& argument, nb::handle tensor) {
+  const Torch& api = *torch();
+  if (!argument.usage.ignores_grad &&
+      is_true(PyObject_GetAttr(tensor.ptr(), api.requires_grad_name.ptr())) &&
+      torch_grad_enabled()) {
+    detail::fail_runtime(argument.op, argument.name,
+                         " requires grad, which this call would not record; use lanewise.torch, "
+                         "torch.no_grad() or detach()");
+  }
+  TensorArg result = view_torch(argument, nb::borrow(tensor));
+  const bool maybe_complex = detail::is_complex(result.view.dtype()) || argument.usage.bits_only;
+  if (ask(api.is_neg, tensor) || (maybe_complex && ask(api.is_conj, tensor))) {
+    if (argument.usage.written) {
+      detail::fail_value(argument.op, argument.name,
+                         " is lazily conjugated or negated, so it cannot be written in place");
+    }
+    result = view_torch(argument, tensor.attr("resolve_conj")().attr("resolve_neg")());
+  }
+  return result;
+}
+
+nb::object to_torch(const Tensor& tensor, nb::handle dtype_from) {
+  dlpack::DataType dtype = dlpack_dtype(tensor.dtype());
+  if (dtype_from.is_valid()) {
+    nb::object source = tensor_of(dtype_from);
+    dtype = describe(source).dtype;
+  }
+  const Torch& api = *torch();
+  if (api.exchange == nullptr) return api.from_dlpack(to_dlpack_capsule(tensor, dtype));
+  void* object = nullptr;
+  if (api.exchange->import_owned(to_dlpack(tensor, dtype), &object) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(object));
+}
+
+void raise_torch_versions(std::span<const nb::object> owners,
+                          std::span<const Framework> frameworks) {
+  nb::list tensors;
+  for (std::size_t i = 0; i < owners.size(); ++i) {
+    if (frameworks[i] == Framework::torch) tensors.append(tensor_of(owners[i]));
+  }
+  if (tensors.size() > 0) torch()->increment_version(tensors);
+}
+
+}  // namespace lanewise::python

@@ -1,0 +1,63 @@
+"""The streaming operators."""
+
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from lanewise import _core
+from lanewise._types import Number, Tensor
+
+
+def swap_last2_axes(x: Tensor, *, out: Tensor | None = None) -> Any:
+    """Return the contiguous tensor with ``result[..., j, i] = x[..., i, j]``.
+
+    Args:
+        x: A tensor of rank 2 or more, with any strides and any numeric dtype of 1, 2, 4, 8 or 16
+            bytes. Bits are copied; nothing is conjugated.
+        out: Receives the result and is returned. It must not overlap ``x``.
+    """
+    return _core.swap_last2_axes(x, out)
+
+
+def compare(
+    lhs: Tensor,
+    rhs: Tensor | Number,
+    op: Literal["eq", "ne", "lt", "gt", "le", "ge"] = "lt",
+    *,
+    mode: Literal["bool", "bit"] = "bool",
+    out: Tensor | None = None,
+) -> Any:
+    """Compare element by element. With a NaN only ``"ne"`` holds, and -0 equals +0.
+
+    Args:
+        lhs: A tensor of floats, integers or bools.
+        rhs: A tensor of the same dtype, which broadcasts as in NumPy, or a number, which is first
+            rounded to the dtype if ``lhs`` holds floats.
+        op: The comparison, as in ``lhs < rhs`` for ``"lt"``.
+        mode: ``"bool"`` gives a bool tensor. ``"bit"`` gives uint8 with eight results a byte, equal
+            to ``np.packbits(mask, axis=-1, bitorder="little")``.
+        out: Receives the result and is returned.
+    """
+    return _core.compare(lhs, rhs, op, mode, out)
+
+
+def foreach_addcdiv(
+    x1: Iterable[Tensor],
+    x2: Iterable[Tensor],
+    x3: Iterable[Tensor],
+    scalar: Number | Tensor,
+    *,
+    rounding: Literal["once", "stepwise"] = "once",
+    out: Iterable[Tensor] | None = None,
+) -> list[Any]:
+    """Return ``x1[i] + (x2[i] / x3[i]) * scalar`` for each position, in one parallel pass.
+
+    Args:
+        x1, x2, x3: Lists of one length and one dtype: float16, bfloat16, float32 or float64. The
+            tensors at a position have one shape.
+        scalar: A number or a one-element tensor. It is rounded to float32 unless the tensors are
+            float64.
+        rounding: For 16-bit floats, ``"once"`` computes in float32 and rounds the result, and
+            ``"stepwise"`` rounds after each step, as the PyTorch expression does.
+        out: Receives the results. ``out=x1`` updates in place.
+    """
+    return _core.foreach_addcdiv(x1, x2, x3, scalar, rounding, out)

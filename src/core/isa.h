@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "lanewise/context.h"
+
+namespace lanewise::detail {
+
+// The instruction set that a call uses. Refuses one that this machine lacks.
+Isa resolve_isa(const char* op, const Context& context);
+
+// The available instruction set with this name, or `automatic` for "auto". `source` names the
+// setting in the error.
+Isa parse_isa(const char* source, std::string_view name);
+
+// The instruction set of the kernel that this thread chose last, as the kernel's own code gives it.
+Isa& last_kernel_isa();
+
+}  // namespace lanewise::detail

@@ -1,0 +1,211 @@
+#include "elementwise/run.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/check.h"
+#include "core/machine.h"
+#include "core/memory.h"
+#include "core/parallel.h"
+#include "elementwise/staging.h"
+
+namespace lanewise::detail {
+namespace {
+
+// Rows at least this long get tiles of their own; shorter ones share a staged tile.
+constexpr std::int64_t kLongRow = 256;
+// Tiles start on multiples of this, which is a whole number of vectors and of mask words.
+constexpr std::int64_t kGrain = 64;
+// Several tasks for each thread, so that a delayed thread holds the others up little.
+constexpr std::int64_t kTasksPerThread = 16;
+// Below this a tile is too short to repay the fence that ends streaming.
+constexpr std::int64_t kShortestStream = 4096;
+
+// The buffers of all operands fill half of L1.
+std::int64_t staged_tile_size(const ElementwisePlan& plan) {
+  std::int64_t width = 1;
+  for (const OperandKind kind : plan.kinds()) width += kind.width;
+  return std::max(kLongRow, cache_sizes().l1 / 2 / width / kGrain * kGrain);
+}
+
+std::int64_t byte_offset(OperandKind kind, std::int64_t element) {
+  return kind.packed() ? element / 8 : element * kind.width;
+}
+
+enum class Access : std::uint8_t { dense, dense_rows, staged };
+
+Access choose_access(const StridedOperand& operand) {
+  const std::int64_t unit = std::max(operand.kind.width, 1);
+  auto misalignment = reinterpret_cast<std::intptr_t>(operand.base);
+  bool dense = !operand.kind.packed() || operand.lengths.size() == 1;
+  std::int64_t expected = unit;
+  for (std::size_t axis = 0; axis < operand.lengths.size(); ++axis) {
+    misalignment |= operand.strides[axis];
+    dense = dense && operand.strides[axis] == expected;
+    expected *= operand.lengths[axis];
+  }
+  if (operand.strides[0] != unit || (misalignment & (unit - 1)) != 0) return Access::staged;
+  if (dense) return Access::dense;
+  return operand.lengths[0] >= kLongRow ? Access::dense_rows : Access::staged;
+}
+
+// One thread's state.
+struct Workspace {
+  std::byte** data;
+  std::byte** buffers;
+  Access* access;
+};
+
+Workspace lay_out(const ElementwisePlan& plan, std::int64_t tile_size, ScratchLayout& layout) {
+  const auto operands = std::ssize(plan.kinds());
+  const Workspace space{layout.take<std::byte*>(operands), layout.take<std::byte*>(operands),
+                        layout.take<Access>(operands)};
+  for (std::int64_t i = 0; i < operands && !plan.all_dense(); ++i) {
+    auto* buffer = layout.take<std::byte>(byte_offset(plan.kinds()[i], tile_size) + 1);
+    if (space.buffers != nullptr) space.buffers[i] = buffer;
+  }
+  return space;
+}
+
+class Pass {
+ public:
+  Pass(const ElementwisePlan& plan, FunctionRef<void(const Tile&)> kernel)
+      : plan_(plan), kernel_(kernel), tile_size_(plan.all_dense() ? 0 : staged_tile_size(plan)) {
+    while (!plan.kinds()[first_output_].output) ++first_output_;
+    // In place, the lines are in the cache already.
+    stream_ =
+        !plan.in_place() && !plan.kinds()[first_output_].packed() && exceeds_cache(plan.bytes());
+  }
+
+  std::int64_t tile_size() const { return tile_size_; }
+
+  // Runs the elements from about `begin` to about `end`; neighbouring calls meet exactly.
+  void run(std::int64_t begin, std::int64_t end, int worker, const Workspace& space) const {
+    const std::vector<Problem>& problems = plan_.problems();
+    auto problem = std::partition_point(problems.begin(), problems.end(), [&](const Problem& p) {
+      return p.begin + p.size <= begin;
+    });
+    for (; problem != problems.end() && problem->begin < end; ++problem) {
+      const std::int64_t from = snap(*problem, begin - problem->begin);
+      const std::int64_t to = snap(*problem, end - problem->begin);
+      if (problem->rank == 0) {
+        run_dense(*problem, from, to, worker, space);
+      } else {
+        run_strided(*problem, from, to, worker, space);
+      }
+    }
+  }
+
+ private:
+  // The nearest element at or below `element` where a tile may start.
+  std::int64_t snap(const Problem& problem, std::int64_t element) const {
+    if (element <= 0) return 0;
+    if (element >= problem.size) return problem.size;
+    if (problem.rank <= 1 || !plan_.has_packed()) return element - element % kGrain;
+    const std::int64_t columns = plan_.lengths(problem)[0];
+    return element - (columns < kLongRow ? element % columns : element % columns % kGrain);
+  }
+
+  // Runs a tile, streaming from the first whole cache line of the output on.
+  void call(std::int64_t size, bool may_stream, int worker, const Workspace& space) const {
+    const int width = plan_.kinds()[first_output_].width;
+    may_stream = may_stream && stream_ && size * width >= kShortestStream;
+    const std::int64_t head =
+        may_stream ? bytes_to_line_start(space.data[first_output_]) / width : 0;
+    if (head % 8 != 0 && plan_.has_packed()) {
+      may_stream = false;
+    } else if (head > 0) {
+      kernel_({space.data, head, worker, false});
+      for (std::size_t i = 0; i < plan_.kinds().size(); ++i) {
+        space.data[i] += byte_offset(plan_.kinds()[i], head);
+      }
+      size -= head;
+    }
+    kernel_({space.data, size, worker, may_stream});
+  }
+
+  void run_dense(const Problem& problem, std::int64_t from, std::int64_t to, int worker,
+                 const Workspace& space) const {
+    if (from == to) return;
+    std::byte* const* bases = plan_.bases(problem);
+    for (std::size_t i = 0; i < plan_.kinds().size(); ++i) {
+      space.data[i] = bases[i] + byte_offset(plan_.kinds()[i], from);
+    }
+    call(to - from, true, worker, space);
+  }
+
+  void run_strided(const Problem& problem, std::int64_t from, std::int64_t to, int worker,
+                   const Workspace& space) const {
+    const auto operands = std::ssize(plan_.kinds());
+    const auto operand = [&](std::ptrdiff_t i) {
+      return StridedOperand{plan_.bases(problem)[i], plan_.kinds()[i], plan_.lengths(problem),
+                            plan_.strides(problem, i)};
+    };
+    bool any_staged = false;
+    bool outputs_direct = true;
+    for (std::ptrdiff_t i = 0; i < operands; ++i) {
+      space.access[i] = choose_access(operand(i));
+      if (space.access[i] != Access::staged) continue;
+      any_staged = true;
+      outputs_direct = outputs_direct && !plan_.kinds()[i].output;
+    }
+    const auto stage_all = [&](bool outputs, std::int64_t begin, std::int64_t size) {
+      for (std::ptrdiff_t i = 0; i < operands; ++i) {
+        if (space.access[i] == Access::staged && plan_.kinds()[i].output == outputs) {
+          stage(operand(i), begin, size, space.buffers[i]);
+        }
+      }
+    };
+
+    const std::int64_t columns = plan_.lengths(problem)[0];
+    for (std::int64_t begin = from, size = 0; begin < to; begin += size) {
+      size = any_staged ? tile_size_ : problem.size;
+      if (columns >= kLongRow) {
+        size = std::min(size, columns - begin % columns);
+      } else if (plan_.has_packed()) {
+        size -= size % columns;
+      }
+      size = std::min(size, to - begin);
+      for (std::ptrdiff_t i = 0; i < operands; ++i) {
+        const bool staged = space.access[i] == Access::staged;
+        space.data[i] = staged ? space.buffers[i] : operand(i).address(begin);
+      }
+      stage_all(false, begin, size);
+      call(size, outputs_direct, worker, space);
+      stage_all(true, begin, size);
+    }
+  }
+
+  const ElementwisePlan& plan_;
+  FunctionRef<void(const Tile&)> kernel_;
+  std::int64_t tile_size_;
+  std::size_t first_output_ = 0;
+  bool stream_ = false;
+};
+
+}  // namespace
+
+void run_elementwise(const ElementwisePlan& plan, int threads,
+                     FunctionRef<void(const Tile&)> kernel) {
+  if (plan.size() == 0) return;
+  const Pass pass(plan, kernel);
+
+  ScratchLayout measure;
+  lay_out(plan, pass.tile_size(), measure);
+  alignas(kCacheLine) std::array<std::byte, 2048> local;  // Spares small calls an allocation.
+  std::shared_ptr<void> heap;
+  if (threads * measure.bytes() > std::ssize(local)) heap = allocate(threads * measure.bytes());
+  std::byte* const scratch = heap ? static_cast<std::byte*>(heap.get()) : local.data();
+
+  const std::int64_t tasks = threads == 1
+                                 ? 1
+                                 : std::clamp<std::int64_t>(plan.bytes() / (bytes_per_thread() / 2),
+                                                            threads, threads * kTasksPerThread);
+  const std::int64_t share = ceil_div(plan.size(), tasks);
+  parallel_for(threads, tasks, [&](std::int64_t task, int worker) {
+    ScratchLayout layout(scratch + worker * measure.bytes());
+    pass.run(task * share, (task + 1) * share, worker, lay_out(plan, pass.tile_size(), layout));
+  });
+}
+
+}  // namespace lanewise::detail

@@ -1,0 +1,111 @@
+#include "lanewise/compare.h"
+
+#include <array>
+
+#include "core/check.h"
+#include "core/isa.h"
+#include "core/overlap.h"
+#include "core/parallel.h"
+#include "elementwise/run.h"
+#include "ops/compare/kernels.h"
+
+namespace lanewise {
+namespace {
+
+using namespace detail;
+
+constexpr const char* kOp = "compare";
+
+// A call whose inputs have passed the checks.
+struct Call {
+  const TensorView& lhs;
+  const TensorView* rhs;  // Null for a scalar.
+  Comparison comparison;
+  MaskMode mode;
+  Dims shape;
+
+  DType mask_dtype() const { return mode == MaskMode::bit ? DType::uint8 : DType::boolean; }
+  Dims mask_shape() const { return mode == MaskMode::bit ? packed_shape(shape) : shape; }
+};
+
+void check_settings(DType dtype, const Dims& shape, CompareOp op, MaskMode mode) {
+  if (is_complex(dtype)) fail_type(kOp, "lhs has dtype ", dtype, ", expected a real dtype");
+  if (op > CompareOp::ge) fail_value(kOp, "unknown op ", static_cast<int>(op));
+  if (mode > MaskMode::bit) fail_value(kOp, "unknown mode ", static_cast<int>(mode));
+  if (mode == MaskMode::bit && shape.empty()) {
+    fail_value(kOp, "bit mode packs the last axis, but the operands have no axes");
+  }
+}
+
+Call check_inputs(const TensorView& lhs, const TensorView& rhs, CompareOp op, MaskMode mode) {
+  check_same_device(kOp, "lhs", lhs, "rhs", rhs);
+  if (lhs.dtype() != rhs.dtype()) {
+    fail_type(kOp, "lhs has dtype ", lhs.dtype(), " but rhs has dtype ", rhs.dtype(),
+              "; cast one of them");
+  }
+  Dims shape = broadcast_shapes(kOp, "lhs", lhs.shape(), "rhs", rhs.shape());
+  checked_bytes(kOp, lhs.dtype(), shape);
+  check_settings(lhs.dtype(), shape, op, mode);
+  return {lhs, &rhs, plan_comparison(lhs.dtype(), op), mode, std::move(shape)};
+}
+
+Call check_inputs(const TensorView& lhs, Scalar rhs, CompareOp op, MaskMode mode) {
+  check_settings(lhs.dtype(), lhs.shape(), op, mode);
+  return {lhs, nullptr, plan_comparison(lhs.dtype(), op, rhs), mode, lhs.shape()};
+}
+
+void run(const Call& call, const TensorView& out, const Context& context) {
+  require_cpu(kOp, "lhs", call.lhs);
+  const std::size_t inputs = call.rhs != nullptr ? 2 : 1;
+  std::array operands{&out, &call.lhs, call.rhs};
+  if (call.comparison.swap_operands) std::swap(operands[1], operands[2]);
+  std::vector<OperandKind> kinds(1 + inputs, {call.comparison.width});
+  kinds[0] = {call.mode == MaskMode::bit ? OperandKind::kPacked : 1, true};
+  ElementwisePlan plan(std::move(kinds));
+  plan.add(call.shape, std::span(operands).first(1 + inputs));
+
+  const CompareKernel kernel = compare_kernel(resolve_isa(kOp, context), call.comparison);
+  run_elementwise(plan, plan_threads(kOp, context, plan.bytes()), [&](const Tile& tile) {
+    kernel(call.comparison,
+           {tile.data[1], tile.data[inputs], tile.data[0], tile.size, call.mode, tile.stream});
+  });
+}
+
+Tensor run_allocating(const Call& call, const Context& context) {
+  Tensor out(call.mask_dtype(), call.mask_shape());
+  run(call, out, context);
+  return out;
+}
+
+void run_into(const Call& call, const TensorView& out, const Context& context) {
+  check_same_device(kOp, "lhs", call.lhs, "out", out);
+  check_output(kOp, "out", out, call.mask_dtype(), call.mask_shape());
+  const auto check = call.mode == MaskMode::bit ? check_disjoint : check_in_place_or_disjoint;
+  check(kOp, "out", out, "lhs", call.lhs);
+  if (call.rhs != nullptr) check(kOp, "out", out, "rhs", *call.rhs);
+  run(call, out, context);
+}
+
+}  // namespace
+
+Tensor compare(const TensorView& lhs, const TensorView& rhs, CompareOp op, MaskMode mode,
+               const Context& context) {
+  return run_allocating(check_inputs(lhs, rhs, op, mode), context);
+}
+
+Tensor compare(const TensorView& lhs, Scalar rhs, CompareOp op, MaskMode mode,
+               const Context& context) {
+  return run_allocating(check_inputs(lhs, rhs, op, mode), context);
+}
+
+void compare(const TensorView& lhs, const TensorView& rhs, CompareOp op, MaskMode mode,
+             const TensorView& out, const Context& context) {
+  run_into(check_inputs(lhs, rhs, op, mode), out, context);
+}
+
+void compare(const TensorView& lhs, Scalar rhs, CompareOp op, MaskMode mode, const TensorView& out,
+             const Context& context) {
+  run_into(check_inputs(lhs, rhs, op, mode), out, context);
+}
+
+}  // namespace lanewise

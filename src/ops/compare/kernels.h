@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/compare/plan.h"
+
+namespace lanewise::detail {
+
+// Dense operands, as in a Tile. The caller has applied `swap_operands`.
+struct CompareArgs {
+  const std::byte* lhs;
+  const std::byte* rhs;  // Not read by Test::in_range.
+  std::byte* out;
+  std::int64_t size;
+  MaskMode mode;
+  bool stream;
+};
+
+using CompareKernel = void (*)(const Comparison&, const CompareArgs&);
+
+CompareKernel compare_kernel(Isa isa, const Comparison& comparison);
+
+}  // namespace lanewise::detail

@@ -1,0 +1,121 @@
+#include "ops/compare/plan.h"
+
+#include <bit>
+#include <cmath>
+
+#include "core/check.h"
+#include "core/float_environment.h"
+#include "core/half.h"
+
+namespace lanewise::detail {
+namespace {
+
+using Test = Comparison::Test;
+__extension__ using Key = __int128;  // Holds int64 and uint64, and one beyond each.
+
+// Both ends are included. It is empty if first > last.
+struct KeyRange {
+  Key first;
+  Key last;
+};
+
+std::uint64_t sign_bit(DType dtype) { return std::uint64_t{1} << (8 * size_of(dtype) - 1); }
+
+std::uint64_t float_bits(DType dtype, double value) {
+  switch (dtype) {
+    case DType::float16:
+      return to_float16(value).bits;
+    case DType::bfloat16:
+      return to_bfloat16(value).bits;
+    case DType::float32:
+      return narrow_bits<8, 23>(value);
+    default:
+      return std::bit_cast<std::uint64_t>(value);
+  }
+}
+
+// The keys of all values but NaN. A negative float with magnitude bits m has the key -1 - m.
+KeyRange all_keys(DType dtype) {
+  const Key top = sign_bit(dtype);
+  if (is_signed_int(dtype)) return {-top, top - 1};
+  if (!is_float(dtype)) return {0, 2 * top - 1};
+  const Key infinity = float_bits(dtype, INFINITY);
+  return {-1 - infinity, infinity};
+}
+
+// The first integer in the range for which a condition holds that then holds for all later ones.
+template <class Condition>
+Key first_where(KeyRange range, const Condition& condition) {
+  while (range.first <= range.last) {
+    const Key middle = range.first + (range.last - range.first) / 2;
+    if (condition(static_cast<double>(middle))) {
+      range.last = middle - 1;
+    } else {
+      range.first = middle + 1;
+    }
+  }
+  return range.first;
+}
+
+// From the first key that is not below `rhs` to the last that is not above it.
+KeyRange equal_keys(DType dtype, Scalar rhs) {
+  if (is_float(dtype)) {
+    const std::uint64_t bits = float_bits(dtype, rhs.to_double());
+    const Key magnitude = bits & (sign_bit(dtype) - 1);
+    if (magnitude == 0) return {-1, 0};
+    const Key key = (bits & sign_bit(dtype)) != 0 ? -1 - magnitude : magnitude;
+    return {key, key};
+  }
+  if (const auto* value = std::get_if<double>(&rhs.value())) {
+    // As in NumPy, integers meet a float as float64, so several may equal it.
+    return {first_where(all_keys(dtype), [&](double key) { return key >= *value; }),
+            first_where(all_keys(dtype), [&](double key) { return key > *value; }) - 1};
+  }
+  const Key key = std::visit([](auto value) { return static_cast<Key>(value); }, rhs.value());
+  return {key, key};
+}
+
+KeyRange passing_keys(DType dtype, CompareOp op, Scalar rhs) {
+  if (std::isnan(rhs.to_double())) return {1, 0};
+  const KeyRange all = all_keys(dtype);
+  KeyRange range = equal_keys(dtype, rhs);
+  if (op == CompareOp::lt) range = {all.first, range.first - 1};
+  if (op == CompareOp::le) range = {all.first, range.last};
+  if (op == CompareOp::gt) range = {range.last + 1, all.last};
+  if (op == CompareOp::ge) range = {range.first, all.last};
+  return {std::max(range.first, all.first), std::min(range.last, all.last)};
+}
+
+}  // namespace
+
+Comparison plan_comparison(DType dtype, CompareOp op) {
+  const bool equality = op == CompareOp::eq || op == CompareOp::ne;
+  const bool or_equal = op == CompareOp::le || op == CompareOp::ge;
+  Comparison plan{Test::equal_bits, size_of(dtype)};
+  plan.swap_operands = op == CompareOp::gt || op == CompareOp::ge;
+  plan.invert = op == CompareOp::ne;
+  if (is_float(dtype)) {
+    plan.test = equality ? Test::equal_float : or_equal ? Test::less_equal_float : Test::less_float;
+    plan.infinity = float_bits(dtype, INFINITY);
+  } else if (!equality) {
+    plan.test = Test::less_int;
+    plan.flip = is_signed_int(dtype) ? 0 : sign_bit(dtype);
+    plan.swap_operands = plan.swap_operands != or_equal;  // a <= b is !(b < a).
+    plan.invert = or_equal;
+  }
+  return plan;
+}
+
+Comparison plan_comparison(DType dtype, CompareOp op, Scalar rhs) {
+  const DefaultFloatEnvironment environment;
+  const KeyRange range = passing_keys(dtype, op, rhs);
+  const bool empty = range.first > range.last;  // That is the inverse of the full range.
+  Comparison plan{Test::in_range, size_of(dtype)};
+  plan.invert = (op == CompareOp::ne) != empty;
+  plan.flip = is_float(dtype) ? sign_bit(dtype) - 1 : 0;
+  plan.first = static_cast<std::uint64_t>(range.first);
+  plan.span = empty ? ~std::uint64_t{0} : static_cast<std::uint64_t>(range.last - range.first);
+  return plan;
+}
+
+}  // namespace lanewise::detail

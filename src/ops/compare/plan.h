@@ -1,0 +1,36 @@
+#pragma once
+
+// Reduces six operations on thirteen dtypes to a few tests on bit patterns.
+
+#include <cstdint>
+
+#include "lanewise/compare.h"
+
+namespace lanewise::detail {
+
+struct Comparison {
+  enum class Test : std::uint8_t {
+    equal_bits,
+    less_int,  // Signed `<` of the operands, each xored with `flip`.
+    equal_float,
+    less_float,
+    less_equal_float,
+    // For a scalar: `key - first <= span` in unsigned arithmetic of the element's width. The key is
+    // the element, xored with `flip` if its top bit is set, which puts floats in numeric order.
+    in_range,
+  };
+
+  Test test;
+  int width;
+  bool swap_operands = false;
+  bool invert = false;
+  std::uint64_t flip = 0;
+  std::uint64_t infinity = 0;  // The bits of +inf, which tell float16 from bfloat16.
+  std::uint64_t first = 0;
+  std::uint64_t span = 0;
+};
+
+Comparison plan_comparison(DType dtype, CompareOp op);
+Comparison plan_comparison(DType dtype, CompareOp op, Scalar rhs);
+
+}  // namespace lanewise::detail

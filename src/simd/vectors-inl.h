@@ -1,0 +1,196 @@
+// Vector helpers that give the same bits on every target and Highway version. Kernel files include
+// this after <hwy/foreach_target.h>, so it is compiled once for each target.
+
+#if defined(LANEWISE_SIMD_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LANEWISE_SIMD_VECTORS_INL_H_
+#undef LANEWISE_SIMD_VECTORS_INL_H_
+#else
+#define LANEWISE_SIMD_VECTORS_INL_H_
+#endif
+
+#include "simd/targets.h"
+// Highway's headers must follow the choice of targets.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "core/half.h"
+#include "core/machine.h"
+
+// True on the portable target, which may have a single lane and then lacks the shuffles.
+#define LANEWISE_PORTABLE (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128)
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline Isa compiled_isa() {
+  if (LANEWISE_PORTABLE) return Isa::portable;
+  return HWY_TARGET == HWY_AVX3 ? Isa::avx512 : HWY_TARGET == HWY_AVX2 ? Isa::avx2 : Isa::neon;
+}
+
+template <class D>
+inline constexpr std::int64_t kLanes = static_cast<std::int64_t>(hn::MaxLanes(D()));
+
+template <class T>
+inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+// The type that arithmetic on T is done in.
+template <class T>
+using Wide = std::conditional_t<kIsHalf<T>, float, T>;
+
+// Stores a whole vector. With kStream it bypasses the caches: `to` must be aligned to the vector,
+// and the thread must call finish_streaming() before another reads the memory.
+template <bool kStream, class D>
+HWY_INLINE void store(hn::Vec<D> v, D d, hn::TFromD<D>* to) {
+  if constexpr (kStream) {
+    hn::Stream(v, d, to);
+  } else {
+    hn::StoreU(v, d, to);
+  }
+}
+
+HWY_INLINE void finish_streaming() { hwy::FlushStream(); }
+
+// Rounds to nearest even and leaves the bfloat16 in the upper half of each lane; Highway truncates.
+// A NaN whose lower half is not zero may turn into a number.
+template <class D>
+HWY_INLINE auto add_bfloat16_rounding(D /*d*/, hn::Vec<D> v) {
+  const hn::RebindToUnsigned<D> du;
+  const auto bits = hn::BitCast(du, v);
+  const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+  return hn::Add(bits, hn::Add(odd, hn::Set(du, 0x7FFF)));
+}
+
+// The same for any input.
+template <class D>
+HWY_INLINE auto bfloat16_in_upper_half(D d, hn::Vec<D> v) {
+  const hn::RebindToUnsigned<D> du;
+  return hn::IfThenElse(hn::RebindMask(du, hn::Eq(v, v)), add_bfloat16_rounding(d, v),
+                        hn::Set(du, 0x7FC00000));
+}
+
+// The bits of a 16-bit float T for each float32 lane of `d`.
+template <class T, class D>
+HWY_INLINE auto narrow(D d, hn::Vec<D> v) {
+  const hn::Rebind<std::uint16_t, D> d16;
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto bits = hn::ShiftRight<16>(bfloat16_in_upper_half(d, v));
+    return hn::DemoteTo(d16, hn::BitCast(hn::RebindToSigned<D>(), bits));
+  } else if constexpr (LANEWISE_PORTABLE) {  // Highway's emulation truncates.
+    std::array<float, kLanes<D>> wide;
+    std::array<std::uint16_t, kLanes<D>> bits;
+    hn::StoreU(v, d, wide.data());
+    for (std::size_t i = 0; i < wide.size(); ++i) bits[i] = to_float16(wide[i]).bits;
+    return hn::LoadU(d16, bits.data());
+  } else {
+    return hn::BitCast(d16, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), v));
+  }
+}
+
+// The float32 values of the bits of a 16-bit float T.
+template <class T, class D, class Bits>
+HWY_INLINE hn::Vec<D> widen_bits(D d, Bits bits) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
+  } else if constexpr (LANEWISE_PORTABLE) {  // Highway's emulation has no infinity.
+    std::array<std::uint16_t, kLanes<D>> lanes;
+    std::array<float, kLanes<D>> wide;
+    hn::StoreU(bits, hn::Rebind<std::uint16_t, D>(), lanes.data());
+    for (std::size_t i = 0; i < wide.size(); ++i) wide[i] = widen(Float16{lanes[i]});
+    return hn::LoadU(d, wide.data());
+  } else {
+    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
+  }
+}
+
+// Loads one T for each lane of `d`, whose type is Wide<T>.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_wide(D d, const T* from) {
+  if constexpr (kIsHalf<T>) {
+    return widen_bits<T>(d, hn::LoadU(hn::Rebind<std::uint16_t, D>(), &from->bits));
+  } else {
+    return hn::LoadU(d, from);
+  }
+}
+
+// Rounds each lane to T and stores it.
+template <bool kStream = false, class D, class T>
+HWY_INLINE void store_narrow(hn::Vec<D> v, D d, T* to) {
+  if constexpr (kIsHalf<T>) {
+    store<kStream>(narrow<T>(d, v), hn::Rebind<std::uint16_t, D>(), &to->bits);
+  } else {
+    store<kStream>(v, d, to);
+  }
+}
+
+// Rounds each lane to T and keeps it wide.
+template <class T, class D>
+HWY_INLINE hn::Vec<D> round_to(D d, hn::Vec<D> v) {
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto upper = hn::Set(hn::RebindToUnsigned<D>(), 0xFFFF0000U);
+    return hn::BitCast(d, hn::And(bfloat16_in_upper_half(d, v), upper));
+  } else if constexpr (std::is_same_v<T, Float16>) {
+    return widen_bits<T>(d, narrow<T>(d, v));
+  } else {
+    return v;
+  }
+}
+
+// Bit n of the result is lane n of the mask.
+template <class D>
+HWY_INLINE std::uint64_t mask_bits(D d, hn::Mask<D> mask) {
+  std::uint64_t bits = 0;
+  hn::StoreMaskBits(d, mask, reinterpret_cast<std::uint8_t*>(&bits));
+  return bits;
+}
+
+// Never faults, so `base + offset` may lie outside the buffer.
+HWY_INLINE void prefetch(const void* base, std::int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the buffer.
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + offset));
+}
+
+// Call this for every kCount elements of a sequential read. Hardware prefetchers stop at each page
+// boundary; this distance covers the latency of memory at the rate that one core can read.
+template <std::int64_t kCount, class T>
+HWY_INLINE void prefetch_ahead(const T* at) {
+  constexpr std::int64_t kDistance = 1024;
+#pragma GCC unroll 8
+  for (std::int64_t i = 0; i < kCount * std::int64_t{sizeof(T)}; i += kCacheLine) {
+    prefetch(at, kDistance + i);
+  }
+}
+
+// Streams one cache line to an aligned `to`.
+HWY_INLINE void stream_line(std::byte* to, const std::byte* from) {
+#if LANEWISE_PORTABLE
+  std::memcpy(to, from, kCacheLine);
+#else
+  const hn::ScalableTag<std::uint8_t> d;
+  for (std::int64_t i = 0; i < kCacheLine; i += kLanes<decltype(d)>) {
+    hn::Stream(hn::LoadU(d, reinterpret_cast<const std::uint8_t*>(from + i)), d,
+               reinterpret_cast<std::uint8_t*>(to + i));
+  }
+#endif
+}
+
+// memcpy that streams the whole cache lines of the destination. Follow it with finish_streaming().
+HWY_INLINE void stream_copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
+  std::int64_t done = std::min(bytes, bytes_to_line_start(to));
+  if (done > 0) std::memcpy(to, from, done);
+  for (; done + kCacheLine <= bytes; done += kCacheLine) stream_line(to + done, from + done);
+  if (done < bytes) std::memcpy(to + done, from + done, bytes - done);
+}
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
