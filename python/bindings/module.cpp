@@ -2,6 +2,7 @@
 
 namespace lanewise::python {
 
+void bind_lzf(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_operators(nb::module_& module);
 
@@ -25,6 +26,7 @@ NB_MODULE(_core, module) {
   using namespace lanewise::python;
   import_numpy();
   nb::register_exception_translator(translate_error);
+  bind_lzf(module);
   bind_runtime(module);
   bind_operators(module);
 }

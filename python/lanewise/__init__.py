@@ -3,6 +3,7 @@
 from lanewise import _core
 from lanewise._operators import compare, foreach_addcdiv, swap_last2_axes
 from lanewise._runtime import get_num_threads, release_memory, runtime_info, set_num_threads
+from lanewise.io import read_points
 
 __version__: str = _core.version
 
@@ -10,6 +11,7 @@ __all__ = [
     "compare",
     "foreach_addcdiv",
     "get_num_threads",
+    "read_points",
     "release_memory",
     "runtime_info",
     "set_num_threads",

@@ -1,0 +1,60 @@
+"""The choice of a reader by a file's suffix."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from lanewise.io._las import read_las
+from lanewise.io._numpy import read_npy, read_npz
+from lanewise.io._pcd import read_pcd
+from lanewise.io._ply import read_ply
+from lanewise.io._raw import read_raw
+from lanewise.io._request import Array, ReadError, Request
+from lanewise.io._text import read_text
+
+READERS: dict[str, Callable[[Path, Request], Array]] = {
+    ".bin": read_raw,
+    ".npy": read_npy,
+    ".npz": read_npz,
+    ".pcd": read_pcd,
+    ".ply": read_ply,
+    ".las": read_las,
+    ".laz": read_las,
+    ".csv": read_text,
+    ".tsv": read_text,
+    ".xyz": read_text,
+    ".txt": read_text,
+}
+
+
+def is_raw(path: Path) -> bool:
+    """Whether `columns` and `dtype` apply to this file."""
+    return READERS.get(path.suffix.lower(), read_raw) is read_raw
+
+
+def read(name: str | os.PathLike[str], request: Request) -> Array:
+    """Read any supported file."""
+    path = Path(name)
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise ReadError("is a folder, not a file" if path.is_dir() else "is not a regular file")
+        if path.suffix.lower() not in READERS and request.columns is None:
+            raise ReadError(
+                f"unknown format; the known suffixes are {', '.join(READERS)}. "
+                "For a raw file, give columns (--columns)"
+            )
+        if not is_raw(path) and (request.columns is not None or request.dtype is not None):
+            raise ReadError(
+                f"columns and dtype describe raw files, and a {path.suffix} file describes "
+                "itself; choose its columns with fields (--fields)"
+            )
+        # Files may hold signalling NaNs, which must pass through casts without a warning.
+        with np.errstate(invalid="ignore", over="ignore"):
+            return READERS.get(path.suffix.lower(), read_raw)(path, request)
+    except ReadError as error:
+        raise ReadError(f"{path}: {error}") from None

@@ -1,0 +1,109 @@
+"""LAS and LAZ files, through laspy."""
+
+from __future__ import annotations
+
+import struct
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from lanewise.io._fields import choose, gather
+from lanewise.io._request import Array, ReadError, Request, quote, require_bytes
+
+_INSTALL = "pip install 'lanewise[las]'"
+_SHORTEST_HEADER = 227
+_RECORD_HEADER_BYTES = 54
+_VARIABLE_CHUNKS = (0, 0xFFFFFFFF)
+_BATCH_BYTES = 1 << 25
+
+
+def read_las(path: Path, request: Request) -> Array:
+    try:
+        import laspy
+    except ImportError:
+        raise ImportError(f"{path}: reading LAS and LAZ files needs laspy: {_INSTALL}") from None
+
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        _check_preamble(file, size)
+        try:
+            # The parallel decoder's threads would not survive a fork into a data loader's worker.
+            backend = laspy.LazBackend.Lazrs
+            reader = laspy.open(file, closefd=False, laz_backend=backend, read_evlrs=False)
+            if reader.header.are_points_compressed and not backend.is_available():
+                raise ImportError(f"{path}: reading LAZ files needs lazrs: {_INSTALL}")
+            _check_point_count(file, size, reader.header)
+            return _read_points(reader, request)
+        except (ReadError, ImportError, KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # a panic in lazrs is not an Exception
+            raise ReadError(
+                f"damaged near byte {file.tell()}: {type(error).__name__} {quote(str(error))}"
+            ) from None
+
+
+def _check_preamble(file: IO[bytes], size: int) -> None:
+    """Check the counts that laspy acts on while it opens the file."""
+    head = file.read(_SHORTEST_HEADER)
+    file.seek(0)
+    if not head.startswith(b"LASF"):
+        raise ReadError("byte 0: not a LAS or LAZ file, which would begin with 'LASF'")
+    require_bytes("the header", _SHORTEST_HEADER, 0, size)
+    points_start, records = struct.unpack_from("<II", head, 96)
+    require_bytes("the header", points_start, 0, size)
+    if _SHORTEST_HEADER + records * _RECORD_HEADER_BYTES > points_start:
+        raise ReadError(f"byte 100: {records} header records do not fit before byte {points_start}")
+
+
+def _check_point_count(file: IO[bytes], size: int, header: Any) -> None:
+    count, start = header.point_count, header.offset_to_point_data
+    if not header.are_points_compressed:
+        end = header.start_of_first_evlr if header.number_of_evlrs else size
+        require_bytes(f"{count} points", count * header.point_format.size, start, min(end, size))
+        return
+    if count == 0:
+        return
+    description = header.vlrs.get("LasZipVlr")[0].record_data
+    compressor, chunk_points = struct.unpack_from("<H10xI", description)
+    if compressor < 2:  # the oldest kind, without chunks
+        return
+
+    def number_at(offset: int, code: str) -> int:
+        require_bytes("the table of chunks", struct.calcsize(code), offset, size)
+        file.seek(offset)
+        return int(struct.unpack(code, file.read(struct.calcsize(code)))[0])
+
+    position = file.tell()
+    table = number_at(start, "<q")
+    if table <= start:  # a writer that could not seek put the offset last
+        table = number_at(size - 8, "<q")
+    if table <= start:
+        raise ReadError(f"byte {start}: the table of chunks is missing; the file is unfinished")
+    chunks = number_at(table + 4, "<I")
+    if chunks > table - start:
+        raise ReadError(f"byte {table + 4}: {chunks} chunks are more than the file can hold")
+    if chunk_points not in _VARIABLE_CHUNKS and count > chunks * chunk_points:
+        raise ReadError(
+            f"byte {table + 4}: the header promises {count} points, but the file holds "
+            f"{chunks} chunks of at most {chunk_points}"
+        )
+    file.seek(position)
+
+
+def _read_points(reader: Any, request: Request) -> Array:
+    # X, Y and Z are stored integers; x, y and z are scaled to real positions.
+    point_format = reader.header.point_format
+    names = [n.lower() if n in ("X", "Y", "Z") else n for n in point_format.dimension_names]
+    chosen = [names[i] for i in choose(names, request.fields)]
+
+    def columns(points: Any) -> Array:
+        return gather([np.asarray(points[name]) for name in chosen])
+
+    # In batches, so that memory follows what the file really holds.
+    batch = max(1, _BATCH_BYTES // point_format.size)
+    parts = [columns(points) for points in reader.chunk_iterator(batch)]
+    points = np.concatenate(parts) if parts else columns(reader.read_points(0))
+    if len(points) != reader.header.point_count:
+        raise ReadError(f"truncated after {len(points)} of {reader.header.point_count} points")
+    return points

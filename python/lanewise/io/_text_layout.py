@@ -1,0 +1,207 @@
+"""Finding the table in a text file: its separator, its header and its first row."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from itertools import islice
+from typing import NamedTuple
+
+from lanewise.io._fields import XYZ, XYZI, matches
+from lanewise.io._request import ReadError, quote
+from lanewise.io._rows import split_cells, to_number
+
+SEPARATORS = (";", "\t", "|", ",", None)  # a tie goes to the first
+MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+
+_HEADER_SEARCH_LINES = 200
+_SAMPLE_ROWS = 50
+# A spreadsheet's "#N/A" or "#DIV/0!" in the first column is a cell, not a comment.
+_COMMENT = re.compile(r"\s*(#(?!N/A|NAME\?|[A-Z/0]+!|#+\s*[,;\t]\s*-?\d)|//|%|```)")
+_EMPTY = re.compile(r'[\s,;|"]*')
+_HEADER_PREFIX = re.compile(r"^ *(#+|//+|%+) *(\w+: +)?")
+_SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
+_NO_BREAK_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}[\xa0\u2009\u202f]\d{3}(?!\d)")
+_SPACE_BEFORE_UNIT = re.compile(r" (?=[(\[])")
+
+
+class Layout(NamedTuple):
+    separator: str | None
+    width: int
+    names: list[str] | None
+    header_line: int | None  # positions in the list of lines, from 0
+    first_row: int
+    stated_count: int | None  # from a line that holds only the number of points
+
+
+def is_row(line: str) -> bool:
+    """Whether a line is neither a comment nor empty."""
+    return line[:1].isdigit() or not (_EMPTY.fullmatch(line) or _COMMENT.match(line))
+
+
+def find_layout(lines: list[str]) -> Layout:
+    header = _find_header(lines)
+    first_row, stated_count = _find_first_row(lines, header)
+    sample = list(islice(filter(is_row, islice(lines, first_row, None)), _SAMPLE_ROWS))
+    if not sample:
+        if header is None:
+            raise ReadError("holds no rows of three or more numbers, and no header with x, y and z")
+        names = _axis_names(lines[header])
+        return Layout(None, len(names), names, header, first_row, stated_count)
+
+    separator = _find_separator(sample)
+    if separator is None and _NO_BREAK_THOUSANDS.search(sample[0]):
+        raise ReadError(
+            f"line {first_row + 1}: {quote(sample[0])} has no-break spaces in its numbers; "
+            "save the file with no thousands separators"
+        )
+    rows = [split_cells(line, separator) for line in sample]
+    width = Counter(len(_trimmed(cells)) for cells in rows).most_common(1)[0][0]
+    if header is not None:
+        names = _axis_names(lines[header], separator)
+        # Rows may end in empty cells; a row that is really short or long is reported later.
+        if any(len(_trimmed(cells)) <= len(names) <= len(cells) for cells in rows):
+            _refuse_rows_above(lines, header, separator, len(names))
+            return Layout(separator, len(names), names, header, first_row, stated_count)
+        if not _is_prose(lines[header], names, width):
+            raise ReadError(
+                f"line {first_row + 1}: {len(rows[0])} values under the {len(names)} names of line "
+                f"{header + 1}{comma_hint(separator, len(rows[0]) > len(names))}"
+            )
+        _refuse_rows_above(lines, header, separator, width)
+    header, other_names = _find_other_header(lines, first_row, separator, width)
+    return Layout(separator, width, other_names, header, first_row, stated_count)
+
+
+def comma_hint(separator: str | None, too_many: bool) -> str:
+    if separator == "," and too_many:
+        return "; if the numbers contain commas, separate the columns with semicolons"
+    return ""
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[:end]
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(to_number(cell.replace(",", ".")) is not None for cell in cells)
+
+
+def _header_cells(line: str, separator: str | None) -> list[str]:
+    line = _HEADER_PREFIX.sub("", line)
+    if separator is None:
+        line = _SPACE_BEFORE_UNIT.sub("", line)
+    return _trimmed(split_cells(line, separator))
+
+
+def _axis_names(line: str, separator: str | None = ";") -> list[str]:
+    """The cells of a line that names x, y and z, trying `separator` first; otherwise []."""
+    for candidate in (separator, *SEPARATORS):
+        cells = _header_cells(line, candidate)
+        if len(cells) >= 3 and all(matches(cells, axis) for axis in XYZ):
+            return cells
+    return []
+
+
+def _find_header(lines: list[str]) -> int | None:
+    """The last line above the data that names x, y and z; a comment only if no other does."""
+    header = None
+    rows = 0
+    for index, line in enumerate(lines):
+        if re.search("[xXgGtT]", line) and _axis_names(line):  # in every spelling of x
+            if header is None or is_row(line) or not is_row(lines[header]):
+                header = index
+        elif is_row(line):
+            rows += 1
+            if rows > _HEADER_SEARCH_LINES or (header is not None and _looks_like_data(line)):
+                break
+    return header
+
+
+def _looks_like_data(line: str) -> bool:
+    """Whether a line is a row, even a damaged one, rather than a title."""
+    for separator in SEPARATORS:
+        cells = _trimmed(split_cells(line, separator))
+        numbers = _count_numbers(cells)
+        if numbers >= 3 or (numbers == 2 and (len(cells) == 3 or _count_numbers(cells[:1]))):
+            return True
+    return False
+
+
+def _find_first_row(lines: list[str], header: int | None) -> tuple[int, int | None]:
+    count = None
+    for index in range(0 if header is None else header + 1, len(lines)):
+        line = lines[index]
+        if not is_row(line):
+            continue
+        if count is None and re.fullmatch(r"\s*[0-9]{1,18}\s*", line):
+            count = int(line)
+        elif _looks_like_data(line) or (header is not None and not _is_units(line)):
+            return index, count
+    return len(lines), count
+
+
+def _is_units(line: str) -> bool:
+    """Whether a line under the header is units or a rule: no cell is a value, missing or not."""
+    cells = [cell for cell in re.split(r'[\s,;|"]+', line) if cell]
+    values = _count_numbers(cells) + sum(
+        cell.lower() in MISSING or cell[0] == "#" for cell in cells
+    )
+    return values == 0 or (values == 1 and cells.count("m") == 3)
+
+
+def _find_separator(sample: list[str]) -> str | None:
+    def numbers(separator: str | None) -> int:
+        return sum(_count_numbers(split_cells(line, separator)) for line in sample)
+
+    separator = max(SEPARATORS, key=numbers)
+    if separator is None:
+        # The spaces in "494 428,61" win the count, but do not separate columns.
+        for candidate in (";", "\t", "|"):
+            cells = split_cells(sample[0], candidate)
+            if len(cells) >= 3 and any(map(_SPACED_THOUSANDS.fullmatch, cells[:3])):
+                return candidate
+    if separator == "\t":
+        # Tabs that only line the columns up leave empty cells, but rows of equal length.
+        words = [line.split() for line in sample]
+        padded = any("" in _trimmed(split_cells(line, "\t")) for line in sample)
+        if padded and len({len(w) for w in words}) == 1 and all(map(_all_numbers, words)):
+            return None
+    return separator
+
+
+def _all_numbers(cells: list[str]) -> bool:
+    return _count_numbers(cells) == len(cells)
+
+
+def _is_prose(line: str, names: list[str], width: int) -> bool:
+    """Whether a line only mentions x, y and z, and leaves no doubt that they come first."""
+    x, y, z = (matches(names, axis)[0] for axis in XYZ)
+    if (x, y, z) == (0, 1, 2):
+        return not is_row(line)
+    return x < y < z and width == 3 and len(names) > 4
+
+
+def _refuse_rows_above(lines: list[str], header: int, separator: str | None, width: int) -> None:
+    for index, line in enumerate(lines[:header]):
+        cells = _trimmed(split_cells(line, separator))
+        if len(cells) == width and _all_numbers(cells):
+            raise ReadError(
+                f"line {index + 1}: {quote(line)} looks like a point, but stands above the header "
+                f"on line {header + 1}; move it, or start it with #"
+            )
+
+
+def _find_other_header(
+    lines: list[str], first_row: int, separator: str | None, width: int
+) -> tuple[int | None, list[str] | None]:
+    """A line above the data with a word for each column, though not x, y and z."""
+    for index in reversed(range(first_row)):
+        line = lines[index]
+        cells = _header_cells(line, separator)
+        if len(cells) == width and (is_row(line) or any(matches(cells, name) for name in XYZI)):
+            return index, cells
+    return None, None

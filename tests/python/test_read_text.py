@@ -1,0 +1,194 @@
+"""Text files as people save them: the same points, or a message that names the cause."""
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+import lanewise as lw
+
+HEADER = "x,y,z,intensity\n"
+ROWS = "1.5,2.25,-0.75,10\n494428.61,-3.5,0.5,200\n7,8.5,1.25,31\n"
+CLEAN = HEADER + ROWS
+POINTS = np.array([[1.5, 2.25, -0.75, 10], [494428.61, -3.5, 0.5, 200], [7, 8.5, 1.25, 31]])
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="cloud.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return lw.read_points(tmp_path / name, **options)
+
+    return read
+
+
+def each_row(change, text=CLEAN, separator=","):
+    return "".join(separator.join(change(line.split(","))) + "\n" for line in text.splitlines())
+
+
+def european(text, separator=";"):
+    return text.replace(",", separator).replace(".", ",")
+
+
+SPELLINGS = {
+    "clean": CLEAN,
+    "no header": ROWS,
+    "no final line end": CLEAN.rstrip(),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs that align": CLEAN.replace(",", "\t\t"),
+    "tabs that align, no header": ROWS.replace(",", "\t\t"),
+    "bars": CLEAN.replace(",", " | "),
+    "spaces": each_row(lambda cells: [cell.rjust(12) for cell in cells], separator=""),
+    "space after comma": CLEAN.replace(",", ", "),
+    "decimal commas": european(CLEAN),
+    "decimal commas and spaces": european(ROWS, " "),
+    "decimal commas and tabs": european(CLEAN, "\t"),
+    "decimal commas in quotes": each_row(lambda cells: [f'"{c.replace(".", ",")}"' for c in cells]),
+    "decimal commas beside dates": european(CLEAN).replace("\n", ";24.12.2020\n"),
+    "quotes": each_row(lambda cells: [f'"{cell}"' for cell in cells]),
+    "BOM": "\ufeff" + CLEAN,
+    "BOM, no header": "\ufeff" + ROWS,
+    "UTF-16": CLEAN.encode("utf-16"),
+    "UTF-16 without BOM": CLEAN.encode("utf-16-be"),
+    "Windows code page": ("Straße 5\n" + CLEAN).encode("cp1252"),
+    "title": "Scan 12 of 30\n\n" + CLEAN,
+    "title, no header": "Scan 12 of 30\n" + ROWS,
+    "title that names the axes": "Survey in x y z\n" + CLEAN,
+    "export details": "Exported,2020-01-02\nOrigin,0,0,0\nPoints,3\n" + CLEAN,
+    "sep line": "sep=;\n" + european(CLEAN),
+    "comments": "# 1 2 3\n% a\n" + CLEAN.replace("7,", "// note\n7,"),
+    "comment that names the axes": "# x y z are in metres\n" + ROWS,
+    "commented header": "# " + each_row(reversed, separator=" "),
+    "commented header with a label": "# columns: intensity z y x\n" + each_row(reversed, ROWS),
+    "CloudCompare": "//X,Y,Z,Scalar_Intensity\n3\n" + ROWS,
+    "ParaView": '"Points:0","Points:1","Points:2","intensity"\n' + ROWS,
+    "count line": "3\n" + ROWS.replace(",", " "),
+    "letter case": CLEAN.upper(),
+    "units": ("X [m],Y (m),z_m,Reflectance\n" + ROWS).replace(",", " "),
+    "units row": HEADER + "m,m,m,-\n" + ROWS,
+    "survey names": "Easting,Northing,Elevation,Intensity\n" + ROWS,
+    "column order": each_row(reversed),
+    "pandas index": "," + HEADER + "".join(f"{i},{r}\n" for i, r in enumerate(ROWS.split())),
+    "text column": "label," + HEADER + each_row(lambda c: ['"tree, 2 m #1 木"', *c], ROWS),
+    "empty last column": "x,y,z,intensity,note\n" + ROWS.replace("\n", ",\n"),
+    "empty rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,,\n"),
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator on one row": CLEAN.replace("200", "200,"),
+    "repeated header": CLEAN.replace("7,", HEADER + "7,"),
+    "exponents and signs": CLEAN.replace("1.5", "+.15E1").replace("-", "\N{MINUS SIGN}"),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("content", SPELLINGS.values(), ids=SPELLINGS)
+def test_reads_like_a_clean_file(read, content):
+    assert_array_equal(read(content), POINTS, strict=True)
+
+
+@pytest.mark.parametrize("name", ["a.xyz", "a.txt", "a.tsv", "A.CSV"])
+def test_suffixes(read, name):
+    assert_array_equal(read(CLEAN, name), POINTS)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "holds no rows"),
+        ("Just some notes.\n", "holds no rows"),
+        (CLEAN + "1,2", "line 5: '1,2' has 2 values, not 4"),
+        (CLEAN + "End of file\n", "line 5"),
+        (CLEAN.replace("8.5", "ca. 8.5"), "line 4, column 'y': 'ca. 8.5' is not a number"),
+        (CLEAN.replace("8.5", "8_5"), "'8_5' is not a number"),
+        (CLEAN.replace("1.5,", "#DIV/0!,"), "line 2, column 'x'"),
+        (CLEAN.replace("1.5,", "####,"), "line 2, column 'x'"),
+        (CLEAN.replace("8.5", '"8.5'), "line 4"),
+        (ROWS.replace("1.5,", "oops,"), "line 1, column 0: 'oops'"),
+        ("1.5 2.5\n1 2 3\n4 5 6\n", "line 1"),
+        ("1 2\n3 4\n", "line 1: '1 2' has too few values"),
+        (CLEAN.replace("494428", "494,428"), "line 3: .* 5 values, not 4; if the numbers contain"),
+        (CLEAN.replace("494428.61", '"494,428.61"'), "line 3, .* no thousands separators"),
+        (european(CLEAN).replace("494428", "494.428"), "line 3, .* no thousands separators"),
+        (european(CLEAN).replace("8,5", "8.500"), "line 4, .* decimal comma"),
+        ("x\ty\tz\n1,234\t5\t6\n", "line 2: '1,234' is ambiguous"),
+        ("494 428,61\t4 877 455,58\t131,5\n", "line 1, column 0: .* no thousands separators"),
+        ("494\xa0428,61 4\xa0877\xa0455,58 131,5\n", "line 1: .* no thousands separators"),
+        ("id,x,y,z\na,1,2,3\nb,1,2,3\nTotal,2,4,6\n", "line 4: .* is a summary"),
+        ("1,5,2,25,-0,75\n3,5,4,0,1,25\n", "line 1: .* is ambiguous"),
+        ("x,y,z\n1,5,2,25,-0,75\n", "line 2: 6 values under the 3 names of line 1"),
+        ("# id x y z\n1 2 3 4 5\n", "line 2: 5 values under the 4 names"),
+        ("x,y,intensity\n1,2,3\n", "header on line 1 has no field 'z'"),
+        ("lat lon alt\n1 2 3\n", "no field 'x' among 'lat', 'lon', 'alt'"),
+        ("x,y,z,x\n1,2,3,4\n", "2 fields named 'x'"),
+        (ROWS + CLEAN, "line 1: .* stands above the header on line 4"),
+        ("5\n" + ROWS, "promises 5 points, and there are 3"),
+        (CLEAN + "\0\0\0", "line 5: a zero byte"),
+        (CLEAN.encode("utf-16")[:-1], r"byte \d+: truncated"),
+    ],
+)
+def test_names_the_cause(read, content, message):
+    with pytest.raises(ValueError, match=r"cloud\.csv: .*" + message):
+        read(content)
+
+
+@pytest.mark.parametrize("cell", ["", "n/a", "#N/A"])
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_missing_values_are_nan_with_a_warning(read, cell, separator):
+    with pytest.warns(UserWarning, match="NaN: 1, the first on line 2"):
+        points = read(CLEAN.replace("1.5,", cell + ",").replace(",", separator))
+    assert_array_equal(points, np.where(POINTS == 1.5, np.nan, POINTS))
+
+
+def test_nan_rows_are_points(read):
+    points = read("x y z\nnan nan nan\n-nan(ind) inf 1\n")
+    assert_array_equal(points, [[np.nan] * 3, [np.nan, np.inf, 1]])
+
+
+def test_three_decimals_after_a_comma(read):
+    assert_array_equal(read("1,234;5,678;9,012\n"), [[1.234, 5.678, 9.012]])
+    assert_array_equal(read("1,234 5,678 0,012\n"), [[1.234, 5.678, 0.012]])
+
+
+def test_the_first_decimal_comma_may_come_late(read):
+    assert_array_equal(read("0;0;0\n" * 500 + "1,5;2;3\n")[-1], [1.5, 2, 3])
+
+
+@pytest.mark.parametrize(("width", "kept"), [(3, 3), (4, 4), (5, 4), (6, 3), (7, 3)])
+def test_default_columns_without_a_header(read, width, kept):
+    assert_array_equal(read(" ".join(map(str, range(width)))), [range(kept)])
+
+
+def test_fields(read):
+    assert_array_equal(read(CLEAN, fields=["Z", 0]), POINTS[:, [2, 0]])
+    assert_array_equal(read(ROWS, fields=["intensity", 1, 1]), POINTS[:, [3, 1, 1]])
+    assert_array_equal(read("a,b,c,d\n" + ROWS, fields=["d", "c", "b"]), POINTS[:, :0:-1])
+    assert_array_equal(read("1,5,2,25,0,75\n", fields=[0, 1, 2]), [[1, 5, 2]])
+
+
+def test_a_header_alone_is_an_empty_cloud(read):
+    assert read(HEADER).shape == (0, 4)
+
+
+def test_a_column_of_point_numbers_gets_a_warning(read):
+    with pytest.warns(UserWarning, match="counts up like a point number"):
+        read("".join(f"{i},0.5,1.5,2.5\n" for i in range(20)))
+
+
+@settings(deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    rows=st.lists(st.lists(st.floats(), min_size=4, max_size=4), min_size=1, max_size=4),
+    order=st.permutations(range(4)),
+    marks=st.sampled_from([",.", ";.", ";,", "\t.", " .", "|."]),
+    line_end=st.sampled_from(["\n", "\r\n", "\n\n"]),
+    title=st.sampled_from(["", "Site 4, day 2\n", "# 1 2 3\n"]),
+    quote=st.sampled_from(["", '"']),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_spellings_combine(read, rows, order, marks, line_end, title, quote, encoding):
+    table = [["X", "y", "Z", "Intensity"], *rows]
+    lines = (marks[0].join(f"{quote}{row[i]}{quote}" for i in order) for row in table)
+    text = title + line_end.join(lines).replace(".", marks[1])
+    assert_array_equal(read(text.encode(encoding)), rows)
