@@ -1,0 +1,154 @@
+// The yardstick of the demo and the benchmarks: plain loops that only move an operator's bytes.
+
+#include "bindings/arguments.h"
+#include "core/check.h"
+#include "core/parallel.h"
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "bindings/memory_loop.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/vectors-inl.h"
+
+#ifndef LANEWISE_MEMORY_LOOP_PIECE_
+#define LANEWISE_MEMORY_LOOP_PIECE_
+namespace lanewise::detail {
+
+// `lines` cache lines of each written buffer, and `ratio` times as many of each one read.
+struct Piece {
+  std::vector<const std::uint8_t*> reads;
+  std::vector<std::uint8_t*> writes;
+  std::int64_t lines;
+  std::int64_t ratio;
+};
+
+}  // namespace lanewise::detail
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+
+// Written buffer k gets bytes of read buffer k, so a loop in place changes nothing. `zero` is 0,
+// which the compiler cannot know, so it has to make every load.
+template <bool kStream, bool kPrefetch>
+void move_lines(const Piece& piece, std::uint8_t zero) {
+  const hn::ScalableTag<std::uint8_t> d;
+  constexpr std::int64_t kStep = kLanes<decltype(d)>;
+  const std::span reads(piece.reads);
+  const std::span writes(piece.writes);
+  const std::int64_t ratio = piece.ratio;
+  for (std::int64_t at = 0, end = piece.lines * kCacheLine; at < end; at += kCacheLine) {
+    auto sum = hn::Zero(d);
+    for (std::int64_t line = at * ratio; line < (at + kCacheLine) * ratio; line += kCacheLine) {
+      for (const std::uint8_t* read : reads) {
+        if (kPrefetch) prefetch_ahead<kCacheLine>(read + line);
+        for (std::int64_t i = 0; i < kCacheLine; i += kStep) {
+          sum = hn::Xor(sum, hn::LoadU(d, read + line + i));
+        }
+      }
+    }
+    sum = hn::And(sum, hn::Set(d, zero));
+    for (std::size_t k = 0; k < writes.size(); ++k) {
+      for (std::int64_t i = 0; i < kCacheLine; i += kStep) {
+        store<kStream>(hn::Or(sum, hn::LoadU(d, reads[k] + at * ratio + i)), d, writes[k] + at + i);
+      }
+    }
+  }
+  if (kStream) finish_streaming();
+}
+
+void move_piece(const Piece& piece, bool stream, bool prefetch, std::uint8_t zero) {
+  if (stream) return (prefetch ? move_lines<true, true> : move_lines<true, false>)(piece, zero);
+  (prefetch ? move_lines<false, true> : move_lines<false, false>)(piece, zero);
+}
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lanewise::detail {
+namespace {
+
+using namespace python;
+
+constexpr const char* kOp = "MemoryLoop";
+
+class MemoryLoop {
+ public:
+  // `reads` and `writes` hold one list of byte arrays for each operand.
+  MemoryLoop(const nb::list& reads, const nb::list& writes) {
+    for (const nb::handle list : reads) reads_.push_back(tensor_list_arg(kOp, "reads", list));
+    for (const nb::handle list : writes) writes_.push_back(tensor_list_arg(kOp, "writes", list));
+    if (writes_.empty() || writes_.size() > reads_.size()) {
+      fail_value(kOp, "expected from one to len(reads) written operands");
+    }
+    for (std::size_t position = 0; position < writes_[0].views.size(); ++position) add(position);
+  }
+
+  void run(bool stream, bool prefetch) const {
+    // The limit is the machine's, whichever instruction set the operators are held to.
+    const auto move = LANEWISE_FOR_ISA(runtime_info().available_isas[0], move_piece);
+    for_each_piece([&](const Piece& piece) { move(piece, stream, prefetch, zero_); });
+  }
+
+  void copy() const {
+    for_each_piece([](const Piece& piece) {
+      std::memcpy(piece.writes[0], piece.reads[0], piece.lines * kCacheLine);
+    });
+  }
+
+ private:
+  template <class Body>
+  void for_each_piece(const Body& body) const {
+    parallel_for(plan_threads(kOp, {}, bytes_), std::ssize(pieces_),
+                 [&](std::int64_t task, int /*worker*/) { body(pieces_[task]); });
+  }
+
+  // Partial cache lines at the ends of each buffer are left out.
+  void add(std::size_t position) {
+    const std::int64_t written = writes_[0].views[position].size();
+    const std::int64_t ratio =
+        reads_[0].views.at(position).size() / std::max<std::int64_t>(written, 1);
+    const auto start = [&](const TensorListArg& list, std::int64_t bytes) {
+      const TensorView& view = list.views.at(position);
+      if (!view.contiguous() || view.size() < bytes || ratio < 1) {
+        fail_value(kOp, "buffers must be contiguous, and those read no shorter than those written");
+      }
+      return static_cast<std::uint8_t*>(view.data()) + bytes_to_line_start(view.data());
+    };
+    const std::int64_t lines = written / kCacheLine - 1;
+    const std::int64_t step =
+        std::max<std::int64_t>(ceil_div(lines, 16), 4096 / std::max<std::int64_t>(ratio, 1));
+    for (std::int64_t line = 0; line < lines; line += step) {
+      Piece& piece = pieces_.emplace_back(Piece{{}, {}, std::min(step, lines - line), ratio});
+      for (const auto& list : reads_) {
+        piece.reads.push_back(start(list, written * ratio) + line * ratio * kCacheLine);
+      }
+      for (const auto& list : writes_)
+        piece.writes.push_back(start(list, written) + line * kCacheLine);
+    }
+    bytes_ += written * (ratio * std::ssize(reads_) + std::ssize(writes_));
+  }
+
+  std::vector<TensorListArg> reads_;
+  std::vector<TensorListArg> writes_;
+  std::vector<Piece> pieces_;
+  std::int64_t bytes_ = 0;
+  std::uint8_t zero_ = 0;
+};
+
+}  // namespace
+}  // namespace lanewise::detail
+
+namespace lanewise::python {
+
+void bind_memory_loop(nb::module_& module) {
+  nb::class_<detail::MemoryLoop>(module, "MemoryLoop")
+      .def(nb::init<const nb::list&, const nb::list&>())
+      .def("run", &detail::MemoryLoop::run)
+      .def("copy", &detail::MemoryLoop::copy);
+}
+
+}  // namespace lanewise::python
+#endif
