@@ -29,6 +29,7 @@ target_include_directories(lanewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(lanewise PRIVATE Threads::Threads)
 
+add_subdirectory(compat/ascend)
 include(cmake/install.cmake)
 
 if(LANEWISE_PYTHON)

@@ -16,3 +16,9 @@ function(lanewise_test name)
 endfunction()
 
 lanewise_test(core)
+lanewise_test(ascend lanewise::ascend)
+
+# The Ascend examples check their own results, here under the same warnings and sanitizers.
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/ascend ascend_examples)
+lanewise_compile_options(ascend_swap_last2_axes)
+lanewise_compile_options(ascend_foreach_addcdiv)

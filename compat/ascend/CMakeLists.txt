@@ -1,0 +1,15 @@
+# lanewise::ascend. It sees Lanewise's public headers alone.
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(lanewise_ascend ${sources})
+add_library(lanewise::ascend ALIAS lanewise_ascend)
+lanewise_library(lanewise_ascend)
+target_link_libraries(lanewise_ascend PRIVATE lanewise Threads::Threads)
+# The headers need only C++11, so a program keeps its own standard.
+set_target_properties(lanewise_ascend PROPERTIES EXPORT_NAME ascend INTERFACE_COMPILE_FEATURES "")
+
+# In a folder of their own, the headers never shadow those of a real CANN.
+set(header_dir ${CMAKE_INSTALL_INCLUDEDIR}/lanewise-ascend)
+target_include_directories(lanewise_ascend PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${header_dir}>)
+install(DIRECTORY include/ DESTINATION ${header_dir})

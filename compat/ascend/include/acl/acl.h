@@ -1,0 +1,142 @@
+#pragma once
+
+// Lanewise's stand-in for the ACL runtime. Device 0 is this machine's CPU and memory.
+// After a failure, aclGetRecentErrMsg() says what was wrong.
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+// Any int is then a value of the enum, and an unknown one can be refused.
+#define LANEWISE_ACL_ENUM(name) enum name : int
+extern "C" {
+#else
+#define LANEWISE_ACL_ENUM(name) enum name
+#endif
+#pragma GCC visibility push(default)
+
+typedef int aclError;
+typedef uint16_t aclFloat16;
+typedef void* aclrtContext;
+typedef void* aclrtEvent;
+typedef void* aclrtStream;  ///< Null is the default stream of the current context.
+
+// These are no macros, because AsdSip::ErrorType has an ACL_SUCCESS of its own.
+static const int ACL_SUCCESS = 0;
+static const int ACL_ERROR_NONE = 0;
+static const int ACL_ERROR_INVALID_PARAM = 100000;
+static const int ACL_ERROR_UNINITIALIZE = 100001;
+static const int ACL_ERROR_REPEAT_INITIALIZE = 100002;
+static const int ACL_ERROR_OP_INPUT_NOT_MATCH = 100021;
+static const int ACL_ERROR_OP_OUTPUT_NOT_MATCH = 100022;
+static const int ACL_ERROR_UNSUPPORTED_DATA_TYPE = 100026;
+static const int ACL_ERROR_FORMAT_NOT_MATCH = 100027;
+static const int ACL_ERROR_BAD_ALLOC = 200000;
+static const int ACL_ERROR_INVALID_DEVICE = 200002;
+static const int ACL_ERROR_INVALID_RESOURCE_HANDLE = 200005;
+static const int ACL_ERROR_INTERNAL_ERROR = 500000;
+
+// clang-format off
+typedef LANEWISE_ACL_ENUM(aclDataType) {
+  ACL_DT_UNDEFINED = -1,
+  ACL_FLOAT = 0,
+  ACL_FLOAT16 = 1,
+  ACL_INT8 = 2,
+  ACL_INT32 = 3,
+  ACL_UINT8 = 4,
+  ACL_INT16 = 6,
+  ACL_UINT16 = 7,
+  ACL_UINT32 = 8,
+  ACL_INT64 = 9,
+  ACL_UINT64 = 10,
+  ACL_DOUBLE = 11,
+  ACL_BOOL = 12,
+  ACL_COMPLEX64 = 16,
+  ACL_COMPLEX128 = 17,
+  ACL_BF16 = 27
+} aclDataType;
+
+typedef LANEWISE_ACL_ENUM(aclFormat) {
+  ACL_FORMAT_UNDEFINED = -1,
+  ACL_FORMAT_NCHW = 0,
+  ACL_FORMAT_NHWC = 1,
+  ACL_FORMAT_ND = 2,
+  ACL_FORMAT_NC1HWC0 = 3,
+  ACL_FORMAT_FRACTAL_NZ = 29,
+  ACL_FORMAT_NCDHW = 30,
+  ACL_FORMAT_NCL = 47
+} aclFormat;
+
+typedef LANEWISE_ACL_ENUM(aclrtMemcpyKind) {
+  ACL_MEMCPY_HOST_TO_HOST = 0,
+  ACL_MEMCPY_HOST_TO_DEVICE = 1,
+  ACL_MEMCPY_DEVICE_TO_HOST = 2,
+  ACL_MEMCPY_DEVICE_TO_DEVICE = 3,
+  ACL_MEMCPY_DEFAULT = 4
+} aclrtMemcpyKind;
+
+typedef LANEWISE_ACL_ENUM(aclrtMemMallocPolicy) {
+  ACL_MEM_MALLOC_HUGE_FIRST = 0,
+  ACL_MEM_MALLOC_HUGE_ONLY = 1,
+  ACL_MEM_MALLOC_NORMAL_ONLY = 2
+} aclrtMemMallocPolicy;
+// clang-format on
+
+/// `configPath` is ignored. A forked child starts uninitialised, without its parent's handles.
+aclError aclInit(const char* configPath);
+aclError aclFinalize(void);
+
+/// This thread's last failure, or null. Reading clears it; the text lasts until the next failure.
+const char* aclGetRecentErrMsg(void);
+
+/// These two are counted. Each reset waits for pending work; the last destroys the default context.
+aclError aclrtSetDevice(int32_t deviceId);
+aclError aclrtResetDevice(int32_t deviceId);
+aclError aclrtGetDevice(int32_t* deviceId);
+aclError aclrtGetDeviceCount(uint32_t* count);
+aclError aclrtSynchronizeDevice(void);
+
+aclError aclrtCreateContext(aclrtContext* context, int32_t deviceId);
+aclError aclrtDestroyContext(aclrtContext context);
+aclError aclrtSetCurrentContext(aclrtContext context);
+aclError aclrtGetCurrentContext(aclrtContext* context);
+
+/// A stream runs its work in order on a thread of its own. The first failure in that work is
+/// returned, once, by the next call that waits for it.
+aclError aclrtCreateStream(aclrtStream* stream);
+aclError aclrtSynchronizeStream(aclrtStream stream);
+aclError aclrtDestroyStream(aclrtStream stream);
+
+aclError aclrtCreateEvent(aclrtEvent* event);
+aclError aclrtDestroyEvent(aclrtEvent event);
+aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream);
+aclError aclrtSynchronizeEvent(aclrtEvent event);
+aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event);
+aclError aclrtEventElapsedTime(float* ms, aclrtEvent startEvent, aclrtEvent endEvent);
+
+/// Blocks are aligned to 64 bytes. A size of 0 is refused.
+aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy);
+aclError aclrtFree(void* devPtr);
+aclError aclrtMallocHost(void** hostPtr, size_t size);
+aclError aclrtFreeHost(void* hostPtr);
+
+/// `kind` is ignored. The forms without a stream wait for no stream.
+aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
+                     aclrtMemcpyKind kind);
+aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t count,
+                          aclrtMemcpyKind kind, aclrtStream stream);
+aclError aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count);
+aclError aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count,
+                          aclrtStream stream);
+
+/// 0 for an unknown type.
+size_t aclDataTypeSize(aclDataType dataType);
+float aclFloat16ToFloat(aclFloat16 value);
+/// Rounds to nearest, ties to even.
+aclFloat16 aclFloatToFloat16(float value);
+
+#pragma GCC visibility pop
+#undef LANEWISE_ACL_ENUM
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,3 @@
+#pragma once
+
+#include "base_api.h"

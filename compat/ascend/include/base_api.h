@@ -1,0 +1,34 @@
+#pragma once
+
+// Lanewise's stand-in for AsdSip's swapLast2Axes.
+
+// Programs rely on this header for these three.
+#include <complex>
+#include <cstdio>
+#include <cstdlib>
+
+#include "aclnn/acl_meta.h"
+
+#pragma GCC visibility push(default)
+namespace AsdSip {
+
+/// 0, or one of the ACL_ERROR_ codes.
+using AspbStatus = int;
+
+constexpr AspbStatus NO_ERROR = 0;
+namespace ErrorType {
+constexpr AspbStatus ACL_SUCCESS = 0;
+}
+
+/// The size is more than 0. The first form also checks the shapes, dtypes and formats.
+AspbStatus swapLast2AxesGetWorkspaceSize(const aclTensor* inTensor, aclTensor* outTensor,
+                                         size_t* size);
+AspbStatus swapLast2AxesGetWorkspaceSize(size_t* size);
+
+/// Queues `out[k, y, x] = in[k, x, y]`. Both tensors are COMPLEX64 in ND format, with rank 2 or 3
+/// and at most 3,600,000,000 elements.
+AspbStatus swapLast2Axes(const aclTensor* inTensor, aclTensor* outTensor, void* stream,
+                         void* workspace = nullptr);
+
+}  // namespace AsdSip
+#pragma GCC visibility pop

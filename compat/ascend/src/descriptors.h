@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "heap.h"
+#include "lanewise/tensor.h"
+
+namespace lanewise::ascend {
+
+// What aclCreateTensor was given. Its memory is checked only when an operator needs it.
+struct Descriptor {
+  void* data;
+  aclDataType type;
+  aclFormat format;
+  Dims shape;
+  Dims strides;
+  std::int64_t offset;
+  std::int64_t elements = 0;
+  std::size_t reach = 0;  // Bytes from `data` to the end of the last element; 0 without elements.
+
+  // Checks the memory against the heap, and adds its block to `uses`.
+  TensorView view(Name name, const Heap& heap, Uses& uses) const;
+};
+
+// What aclCreateScalar was given.
+struct Number {
+  aclDataType type;
+  std::array<std::byte, 16> bytes{};
+};
+
+}  // namespace lanewise::ascend

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <unordered_map>
+#include <utility>
+
+#include "status.h"
+
+namespace lanewise::ascend {
+
+// A serial number that looks like a pointer. None is given out twice, so a destroyed handle is
+// never mistaken for a newer one.
+void* new_handle();
+
+// The live objects of one kind.
+template <class Object>
+class Handles {
+ public:
+  explicit Handles(const char* kind) : kind_(kind) {}
+
+  void* add(Object object) {
+    void* const handle = new_handle();
+    objects_.emplace(handle, std::move(object));
+    return handle;
+  }
+
+  Object& at(Name name, const void* handle) {
+    check_not_null(name, handle);
+    const auto found = objects_.find(handle);
+    if (found == objects_.end()) {
+      fail(ACL_ERROR_INVALID_RESOURCE_HANDLE, name, " is no live ", kind_,
+           ": it was destroyed, or this process never created it");
+    }
+    return found->second;
+  }
+
+  Object take(Name name, const void* handle) {
+    Object object = std::move(at(name, handle));
+    objects_.erase(handle);
+    return object;
+  }
+
+  std::unordered_map<const void*, Object>& all() { return objects_; }
+
+ private:
+  const char* kind_;
+  std::unordered_map<const void*, Object> objects_;
+};
+
+}  // namespace lanewise::ascend

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "status.h"
+
+namespace lanewise::ascend {
+
+enum class Side : std::uint8_t { device, host };
+
+// One result of aclrtMalloc or aclrtMallocHost.
+struct Block {
+  std::shared_ptr<void> addresses;  // Keeps the range from being reused.
+  std::shared_ptr<void> pages;      // Keeps it accessible. Null once the block is freed.
+  std::size_t size;
+  std::size_t mapped;
+  Side side;
+};
+
+// The blocks that a piece of work touches.
+class Uses {
+ public:
+  void add(Name name, std::shared_ptr<const Block> block);
+  // Fails if a block has been freed. Otherwise all stay accessible for as long as the result lives.
+  std::vector<std::shared_ptr<void>> pin() const;
+
+ private:
+  std::vector<std::pair<Name, std::shared_ptr<const Block>>> blocks_;
+};
+
+class Heap {
+ public:
+  void* allocate(std::size_t size, Side side, bool huge_pages);
+  void free(Name name, void* pointer, Side side);
+
+  // If `pointer` lies in a block, the block must be live and hold `bytes` from there on, and is
+  // added to `uses`. Other memory is the program's own, and cannot be checked.
+  void check(Name name, const void* pointer, std::size_t bytes, Uses& uses) const;
+
+ private:
+  void forget_oldest_freed();
+
+  std::map<std::uintptr_t, std::shared_ptr<Block>> blocks_;
+  // Freed blocks keep their addresses for a while, so that a stale pointer is recognised.
+  std::deque<std::uintptr_t> freed_;
+  std::size_t freed_bytes_ = 0;
+};
+
+}  // namespace lanewise::ascend

@@ -1,0 +1,56 @@
+#pragma once
+
+// Failures travel as exceptions inside the library, and leave it as a status and a message.
+
+#include <array>
+#include <cstdint>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+#include "aclnn/acl_meta.h"
+#include "lanewise/dims.h"
+
+namespace lanewise::ascend {
+
+struct Failure : std::runtime_error {
+  Failure(int code, const std::string& message) : std::runtime_error(message), status(code) {}
+  int status;
+};
+
+// An argument, or an element of one.
+struct Name {
+  Name(const char* argument, std::int64_t position = -1) : text(argument), index(position) {}
+  const char* text;
+  std::int64_t index;
+};
+
+std::ostream& operator<<(std::ostream& stream, Name name);
+std::ostream& operator<<(std::ostream& stream, const Dims& dims);
+
+// `status` is an ACL code, or ACLNN_ERR_PARAM_NULLPTR. publish() translates it.
+template <class... Parts>
+[[noreturn, gnu::cold]] void fail(int status, const Parts&... parts) {
+  std::ostringstream message;
+  (message << ... << parts);
+  throw Failure(status, message.str());
+}
+
+void check_not_null(Name name, const void* pointer);
+
+// It needs no allocation and no destructor, so it works without memory and during exit.
+struct Report {
+  int status = ACL_SUCCESS;
+  std::array<char, 512> message{};
+};
+
+// Describes the exception that is being handled.
+Report report_exception(const char* function) noexcept;
+
+// The two families of status codes.
+enum class Codes : std::uint8_t { acl, aclnn };
+
+// Keeps the message for aclGetRecentErrMsg, and returns the status as one of `codes`.
+int publish(const Report& report, Codes codes) noexcept;
+
+}  // namespace lanewise::ascend

@@ -1,0 +1,15 @@
+# A project of its own:
+#   cmake -S examples/ascend -B build/ascend -DCMAKE_PREFIX_PATH=<where Lanewise is installed>
+cmake_minimum_required(VERSION 3.22)
+project(ascend_examples LANGUAGES CXX)
+
+if(NOT TARGET lanewise::ascend)
+  find_package(lanewise REQUIRED)
+endif()
+enable_testing()
+
+foreach(name swap_last2_axes foreach_addcdiv)
+  add_executable(ascend_${name} ${name}.cpp)
+  target_link_libraries(ascend_${name} PRIVATE lanewise::ascend)
+  add_test(NAME ascend_${name} COMMAND ascend_${name})
+endforeach()
