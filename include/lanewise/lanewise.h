@@ -8,3 +8,4 @@
 #include "lanewise/foreach.h"
 #include "lanewise/swap.h"
 #include "lanewise/tensor.h"
+#include "lanewise/voxelize.h"

@@ -5,6 +5,7 @@ namespace lanewise::python {
 void bind_lzf(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_voxelize(nb::module_& module);
 void bind_memory_loop(nb::module_& module);
 
 namespace {
@@ -30,5 +31,6 @@ NB_MODULE(_core, module) {
   bind_lzf(module);
   bind_runtime(module);
   bind_operators(module);
+  bind_voxelize(module);
   bind_memory_loop(module);
 }

@@ -1,0 +1,52 @@
+#pragma once
+
+// Moving features between points, voxels and the bird's-eye canvas.
+
+#include <array>
+#include <cstdint>
+
+#include "lanewise/context.h"
+#include "lanewise/scalar.h"
+#include "lanewise/tensor.h"
+
+namespace lanewise {
+
+/// Rows are combined in their order, in float32 or float64. `max` gives NaN if any row has one.
+enum class Reduce : std::uint8_t { sum, mean, max };
+
+struct Scattered {
+  Tensor features;    ///< [M, C], in the input's dtype.
+  Tensor coors;       ///< int32 [M, 3] or [M, 4], ascending.
+  Tensor num_points;  ///< int32 [M].
+  Tensor voxel_ids;   ///< int64 [N]: the result row of each input row, or -1.
+};
+
+/// Reduces the rows of `features` [N, C] that have equal `coors`, which are [N, 3] or [N, 4] in
+/// int32 or int64. Rows with a negative coordinate are ignored.
+LANEWISE_API Scattered scatter_reduce(const TensorView& features, const TensorView& coors,
+                                      Reduce reduce = Reduce::max, const Context& context = {});
+
+/// The gradient [N, C] of scatter_reduce() with respect to `features`, given that of its result,
+/// [M, C]. Among equal maxima, the first row gets all of it.
+LANEWISE_API Tensor scatter_reduce_backward(const TensorView& grad, const TensorView& features,
+                                            const TensorView& voxel_ids,
+                                            Reduce reduce = Reduce::max,
+                                            const Context& context = {});
+
+/// Returns `features[voxel_ids[i]]` for each point, and `fill` where the id is -1. `features` is
+/// [M, C] or [M], of any real dtype.
+LANEWISE_API Tensor gather_to_points(const TensorView& features, const TensorView& voxel_ids,
+                                     Scalar fill = 0, const Context& context = {});
+
+/// Places `features` [M, C] on a zeroed [batch_size, C, ny, nx], where `grid_size` is (nx, ny).
+/// `coors` rows are (b, z, y, x), or (z, y, x) for b = 0, and z is ignored. If rows share a cell,
+/// the last one wins.
+LANEWISE_API Tensor bev_canvas(const TensorView& features, const TensorView& coors,
+                               std::int64_t batch_size, std::array<std::int64_t, 2> grid_size,
+                               const Context& context = {});
+
+/// The gradient [M, C] of bev_canvas() with respect to `features`, given that of the canvas.
+LANEWISE_API Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors,
+                                        const Context& context = {});
+
+}  // namespace lanewise

@@ -1,0 +1,242 @@
+"""From points to voxels."""
+
+import functools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
+
+from lanewise import _core
+from lanewise._types import Tensor
+
+Points: TypeAlias = Tensor | Sequence[Tensor]
+Order: TypeAlias = Literal["first_seen", "sorted"]
+Strategy: TypeAlias = Literal["auto", "grid", "hash", "sort"]
+
+_SETTINGS = ("voxel_size", "point_range", "max_points", "max_voxels", "order", "strategy")
+
+
+class Voxels(NamedTuple):
+    """``voxels`` [M, max_points, C], int32 ``coors`` [M, 3] as z, y, x, and ``num_points`` [M]."""
+
+    voxels: Any
+    coors: Any
+    num_points: Any
+
+
+class VoxelsWithIds(NamedTuple):
+    """The fields of `Voxels`, and int64 ``voxel_ids`` [N]."""
+
+    voxels: Any
+    coors: Any
+    num_points: Any
+    voxel_ids: Any
+
+
+class VoxelFeatures(NamedTuple):
+    """``features`` with one entry a voxel, and ``coors`` and ``num_points`` as in `Voxels`."""
+
+    features: Any
+    coors: Any
+    num_points: Any
+
+
+class VoxelStatistics(NamedTuple):
+    """Where the points went. ``points`` is the sum of the five counts after it."""
+
+    points: int
+    kept: int
+    not_finite: int
+    out_of_range: int
+    lost_to_max_points: int
+    lost_to_max_voxels: int
+    voxels: int
+
+
+def _numbers(name: str, values: Iterable[SupportsFloat], count: int) -> tuple[float, ...]:
+    problem = "Voxelizer: {} is {!r}, expected {} numbers".format
+    try:
+        # Unlike float(), the method does not parse text.
+        numbers = tuple(value.__float__() for value in values)
+    except (AttributeError, OverflowError, TypeError, ValueError):
+        raise TypeError(problem(name, values, count)) from None
+    if len(numbers) != count:
+        raise ValueError(problem(name, values, count))
+    return numbers
+
+
+def whole_number(op: str, name: str, value: SupportsIndex) -> int:
+    """Return an argument as an int that fits 64 bits."""
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{op}: {name} is {value!r}, expected a whole number") from None
+    if abs(number) >= 2**63:
+        raise ValueError(f"{op}: {name} is {number}, which does not fit 64 bits")
+    return number
+
+
+class Voxelizer:
+    """Groups points by the cell ``floor((p - min) / size)``, bit for bit as spconv and mmcv do.
+
+    Every method takes ``points``: an [N, C] float tensor with x, y, z first, or a list of them. For
+    a list the results are concatenated, ``coors`` become (b, z, y, x), and ``max_voxels`` applies
+    to each cloud. A voxelizer holds only its settings: share it among threads or pickle it freely.
+
+    Args:
+        voxel_size: The edges of a cell: x, y, z.
+        point_range: The three minima, then the three maxima.
+        max_points: Each voxel keeps its first points, up to this many.
+        max_voxels: Once this many voxels exist, points that would open another are dropped.
+        order: ``"first_seen"`` numbers voxels by their first point; ``"sorted"`` gives the same
+            voxels in ascending (z, y, x).
+        strategy: How points find their voxel. It never changes a result.
+    """
+
+    def __init__(
+        self,
+        *,
+        voxel_size: Iterable[SupportsFloat],
+        point_range: Iterable[SupportsFloat],
+        max_points: SupportsIndex,
+        max_voxels: SupportsIndex | None = None,
+        order: Order = "first_seen",
+        strategy: Strategy = "auto",
+    ) -> None:
+        self._settings = (
+            _numbers("voxel_size", voxel_size, 3),
+            _numbers("point_range", point_range, 6),
+            whole_number("Voxelizer", "max_points", max_points),
+            None if max_voxels is None else whole_number("Voxelizer", "max_voxels", max_voxels),
+            order,
+            strategy,
+        )
+        self._core = _core.Voxelizer(*self._settings)
+
+    @classmethod
+    def preset(cls, name: str, **overrides: Any) -> "Voxelizer":
+        """Return the voxelizer of a well-known detector. Keywords replace its settings."""
+        if not isinstance(name, str):
+            raise TypeError(f"Voxelizer: the preset is {name!r}, expected one of {cls.presets()}")
+        return cls(**dict(zip(_SETTINGS, _core.voxel_preset(name), strict=False)) | overrides)
+
+    @staticmethod
+    def presets() -> list[str]:
+        """Return the names that `preset` knows."""
+        return _core.voxel_presets()
+
+    @property
+    def voxel_size(self) -> tuple[float, ...]:
+        return self._settings[0]
+
+    @property
+    def point_range(self) -> tuple[float, ...]:
+        return self._settings[1]
+
+    @property
+    def max_points(self) -> int:
+        return self._settings[2]
+
+    @property
+    def max_voxels(self) -> int | None:
+        return self._settings[3]
+
+    @property
+    def order(self) -> Order:
+        return self._settings[4]
+
+    @property
+    def strategy(self) -> Strategy:
+        return self._settings[5]
+
+    @property
+    def grid_size(self) -> tuple[int, ...]:
+        """Cells along x, y and z: ``round((max - min) / size)`` in float32."""
+        return tuple(self._core.grid_size(False))
+
+    @property
+    def grid_size_float64(self) -> tuple[int, ...]:
+        """The grid of float64 points. It differs only where float32 is too coarse for the range."""
+        return tuple(self._core.grid_size(True))
+
+    def __call__(self, points: Points) -> Voxels:
+        """Return the zero-padded voxels, their coordinates and their point counts."""
+        return Voxels(*self._core.voxelize(points))
+
+    def with_ids(self, points: Points) -> VoxelsWithIds:
+        """Return the voxels and `voxel_ids`, in one pass."""
+        return VoxelsWithIds(*self._core.with_ids(points))
+
+    def voxel_ids(self, points: Points) -> Any:
+        """Return int64 [N]: the row of each point's voxel, or -1 if it has none.
+
+        A point that did not fit into a full voxel has that voxel's row.
+        """
+        return self._core.voxel_ids(points)
+
+    def dynamic(self, points: Points) -> Any:
+        """Return int32 [N, 3]: each point's z, y, x, or -1, -1, -1. No limit applies."""
+        return self._core.dynamic(points)
+
+    def mean(self, points: Points) -> VoxelFeatures:
+        """Return features [M, C]: the sum of each voxel's kept points over their count."""
+        return VoxelFeatures(*self._core.mean(points))
+
+    def pillars(
+        self, points: Points, legacy: bool = False, with_distance: bool = False
+    ) -> VoxelFeatures:
+        """Return PointPillars' features [M, max_points, C + 6], with zeros for padding.
+
+        A row is the raw columns, x, y, z less the mean of the voxel's kept points, and x, y, z less
+        the cell's centre.
+
+        Args:
+            legacy: The offsets from the centre also replace the raw x, y, z, as in mmdetection3d's
+                legacy layout.
+            with_distance: Appends the Euclidean length of the first three columns.
+        """
+        return VoxelFeatures(*self._core.pillars(points, bool(legacy), bool(with_distance)))
+
+    def statistics(self, points: Points) -> VoxelStatistics:
+        """Count the points that are kept and those that are lost, by cause."""
+        return VoxelStatistics(*self._core.statistics(points))
+
+    def _keywords(self) -> dict[str, Any]:
+        return dict(zip(_SETTINGS, self._settings, strict=True))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(type(self), **self._keywords()), ()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Voxelizer) and self._settings == other._settings
+
+    def __hash__(self) -> int:
+        return hash(self._settings)
+
+    def __repr__(self) -> str:
+        keywords = ", ".join(f"{name}={value!r}" for name, value in self._keywords().items())
+        return f"Voxelizer({keywords})"
+
+
+# Pickles name the class by this path, so they outlive any move of this file.
+Voxelizer.__module__ = "lanewise"
+
+
+def voxelize(
+    points: Points,
+    *,
+    voxel_size: Iterable[SupportsFloat],
+    point_range: Iterable[SupportsFloat],
+    max_points: SupportsIndex,
+    max_voxels: SupportsIndex | None = None,
+    order: Order = "first_seen",
+    strategy: Strategy = "auto",
+) -> Voxels:
+    """Voxelize once. `Voxelizer` explains the arguments."""
+    return Voxelizer(
+        voxel_size=voxel_size,
+        point_range=point_range,
+        max_points=max_points,
+        max_voxels=max_voxels,
+        order=order,
+        strategy=strategy,
+    )(points)

@@ -1,0 +1,192 @@
+#include "ops/voxelize/cpu.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/check.h"
+#include "core/isa.h"
+#include "core/parallel.h"
+#include "grouping/reduce.h"
+#include "ops/voxelize/kernels.h"
+#include "ops/voxelize/pillars.h"
+
+namespace lanewise::detail {
+namespace {
+
+// Grouping a point takes about as long as moving this many bytes.
+constexpr std::int64_t kPointCost = 32;
+
+std::int64_t coordinate_columns(const VoxelCall& call) { return call.batched ? 4 : 3; }
+
+std::int64_t count_points(const VoxelCall& call) {
+  std::int64_t points = 0;
+  for (const TensorView& cloud : call.clouds) points += cloud.shape()[0];
+  return points;
+}
+
+// Calls `body(cloud, threads)` for each cloud, sharing the threads that `bytes` of work repay.
+void for_each_cloud(const VoxelCall& call, std::int64_t bytes,
+                    FunctionRef<void(std::int64_t, int)> body) {
+  const int threads = plan_threads(call.op, call.context, bytes);
+  const std::int64_t clouds = std::ssize(call.clouds);
+  const auto share = static_cast<int>(std::max<std::int64_t>(threads / clouds, 1));
+  parallel_for(threads, clouds, [&](std::int64_t cloud, int /*worker*/) { body(cloud, share); });
+}
+
+template <class Key>
+void write_point_coordinates(const VoxelCall& call, CellKernel kernel, const RowView& points,
+                             std::int32_t cloud, int threads, std::int32_t* coors) {
+  constexpr std::int64_t kBlock = 1024;  // Its keys and results stay in L1.
+  parallel_for(threads, ceil_div(points.count, kBlock), [&](std::int64_t block, int /*worker*/) {
+    const KeyLayout layout = call.grid.key;
+    const std::int64_t width = coordinate_columns(call);
+    const std::int64_t begin = block * kBlock;
+    const std::int64_t end = std::min(begin + kBlock, points.count);
+    std::fill(coors + begin * width, coors + end * width, -1);
+    for (std::int64_t row = begin; call.batched && row < end; ++row) coors[row * width] = cloud;
+    std::array<Key, kBlock> keys;
+    std::array<std::uint32_t, kBlock> rows;
+    const std::int64_t count = kernel(call.grid, points, begin, end, keys.data(), rows.data());
+    for (std::int64_t i = 0; i < count; ++i) {
+      std::int32_t* const zyx = coors + rows[i] * width + width - 3;
+      for (int axis = 0; axis < 3; ++axis) zyx[axis] = layout.unpack(keys[i], axis);
+    }
+  });
+}
+
+}  // namespace
+
+GroupedClouds::GroupedClouds(const VoxelCall& call, bool widen)
+    : call_(call),
+      isa_(resolve_isa(call.op, call.context)),
+      dtype_(call.clouds[0].dtype()),
+      columns_(call.clouds[0].shape()[1]),
+      clouds_(call.clouds.size()) {
+  const CellKernel kernel = cell_kernel(isa_, widen ? wide_dtype(dtype_) : dtype_);
+  const bool one = clouds_.size() == 1;
+  // Within one cloud, threads share only the pass over the points.
+  const std::int64_t bytes = count_points(call) * (one ? kPointCost / 8 : kPointCost);
+  for_each_cloud(call, bytes, [&](std::int64_t index, int threads) {
+    Cloud& cloud = clouds_[index];
+    cloud.points = widen ? wide_rows_of(call.clouds[index], isa_) : rows_of(call.clouds[index]);
+    const GroupingPlan plan{call.grid.key, cloud.points.count,
+                            call.settings.max_voxels.value_or(kMostRows), call.settings.order,
+                            call.settings.strategy};
+    cloud.groups = Groups(
+        plan, threads, [&](std::int64_t begin, std::int64_t end, void* keys, std::uint32_t* rows) {
+          return kernel(call.grid, cloud.points, begin, end, keys, rows);
+        });
+  });
+  for (Cloud& cloud : clouds_) {
+    cloud.first_point = std::exchange(points_, points_ + cloud.points.count);
+    cloud.first_voxel = std::exchange(voxels_, voxels_ + cloud.groups.count());
+  }
+}
+
+VoxelFeatures GroupedClouds::write(const Dims& voxel_shape,
+                                   FunctionRef<void(const TileTask&)> write_tile) {
+  Dims shape{voxels_};
+  for (const std::int64_t length : voxel_shape) shape.push_back(length);
+  const std::int64_t bytes = checked_bytes(call_.op, dtype_, shape);
+  const std::int64_t voxel_bytes = checked_bytes(call_.op, dtype_, voxel_shape);
+  const std::int64_t width = coordinate_columns(call_);
+  VoxelFeatures result{Tensor(dtype_, shape), Tensor(DType::int32, {voxels_, width}),
+                       Tensor(DType::int32, {voxels_})};
+
+  for_each_cloud(call_, bytes, [&](std::int64_t index, int threads) {
+    Cloud& cloud = clouds_[index];
+    std::int32_t* const coors = result.coors.data_as<std::int32_t>() + cloud.first_voxel * width;
+    cloud.groups.for_each_tile(voxel_bytes, threads, [&](const GroupTile& tile) {
+      std::int32_t* const zyx = coors + width - 3;
+      cloud.groups.write_coordinates(tile, zyx, width);
+      for (std::int64_t i = 0; call_.batched && i < tile.count; ++i) {
+        coors[(tile.first + i) * width] = static_cast<std::int32_t>(index);
+      }
+      const std::int64_t first = cloud.first_voxel + tile.first;
+      write_tile({cloud.points, tile,
+                  static_cast<std::byte*>(result.features.data()) + first * voxel_bytes,
+                  result.num_points.data_as<std::int32_t>() + first, zyx + tile.first * width});
+    });
+  });
+  return result;
+}
+
+Voxels GroupedClouds::voxels() {
+  const std::int64_t limit = call_.settings.max_points;
+  VoxelFeatures result = write({limit, columns_}, [&](const TileTask& task) {
+    stack_rows(task.points, task.tile, limit, task.points.row_bytes(), task.features,
+               task.num_points);
+  });
+  return {std::move(result.features), std::move(result.coors), std::move(result.num_points)};
+}
+
+VoxelFeatures GroupedClouds::mean() {
+  return write({columns_}, [&](const TileTask& task) {
+    write_narrowed(task.features, task.tile.count * columns_, dtype_, isa_, [&](void* wide) {
+      reduce_rows(task.points, task.tile, call_.settings.max_points, Reduce::mean, wide,
+                  task.num_points);
+    });
+  });
+}
+
+VoxelFeatures GroupedClouds::pillars(PillarLayout layout) {
+  const std::int64_t limit = call_.settings.max_points;
+  const std::int64_t width = pillar_columns(columns_, layout);
+  return write({limit, width}, [&](const TileTask& task) {
+    write_narrowed(task.features, task.tile.count * limit * width, dtype_, isa_, [&](void* wide) {
+      const DType dtype = task.points.dtype;
+      stack_rows(task.points, task.tile, limit, width * size_of(dtype), wide, task.num_points);
+      decorate_pillars({wide, dtype, task.tile.count, columns_, task.num_points, task.zyx,
+                        coordinate_columns(call_)},
+                       call_.settings, layout);
+    });
+  });
+}
+
+Tensor GroupedClouds::voxel_ids() const {
+  Tensor ids(DType::int64, {points_});
+  for_each_cloud(call_, points_ * size_of(DType::int64), [&](std::int64_t index, int /*threads*/) {
+    const Cloud& cloud = clouds_[index];
+    cloud.groups.write_ids(cloud.first_voxel, ids.data_as<std::int64_t>() + cloud.first_point);
+  });
+  return ids;
+}
+
+VoxelStatistics GroupedClouds::statistics() const {
+  VoxelStatistics total{.points = points_, .voxels = voxels_};
+  for (const Cloud& cloud : clouds_) {
+    std::vector<std::int32_t> counts(cloud.groups.count());
+    std::int64_t kept = 0;
+    for (const Member member : cloud.groups.members()) {
+      kept += counts[member.group]++ < call_.settings.max_points;
+    }
+    const std::int64_t members = std::ssize(cloud.groups.members());
+    const std::int64_t not_finite = count_not_finite(cloud.points);
+    total.kept += kept;
+    total.not_finite += not_finite;
+    total.out_of_range += cloud.points.count - cloud.groups.keyed_rows() - not_finite;
+    total.lost_to_max_points += members - kept;
+    total.lost_to_max_voxels += cloud.groups.keyed_rows() - members;
+  }
+  return total;
+}
+
+Tensor dynamic_coordinates(const VoxelCall& call) {
+  const CellKernel kernel = cell_kernel(resolve_isa(call.op, call.context), call.clouds[0].dtype());
+  const std::int64_t points = count_points(call);
+  const std::int64_t width = coordinate_columns(call);
+  Tensor coors(DType::int32, {points, width});
+  std::vector<std::int32_t*> starts{coors.data_as<std::int32_t>()};
+  for (const TensorView& cloud : call.clouds) {
+    starts.push_back(starts.back() + cloud.shape()[0] * width);
+  }
+  const auto write = call.grid.key.wide() ? write_point_coordinates<std::uint64_t>
+                                          : write_point_coordinates<std::uint32_t>;
+  for_each_cloud(call, points * kPointCost, [&](std::int64_t cloud, int threads) {
+    write(call, kernel, rows_of(call.clouds[cloud]), static_cast<std::int32_t>(cloud), threads,
+          starts[cloud]);
+  });
+  return coors;
+}
+
+}  // namespace lanewise::detail

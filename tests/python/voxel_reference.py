@@ -1,0 +1,95 @@
+"""Voxelization written down from its definition, one point at a time, and shared test data."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+SMALL = {"voxel_size": (0.5, 0.4, 1.0), "point_range": (-4, -3, -2, 4, 3.4, 1), "max_points": 3}
+
+
+def cloud(count, columns=4, dtype=np.float32, seed=0):
+    """Points in and around the SMALL grid: crowded cells, cell edges and extreme values."""
+    rng = np.random.default_rng(seed)
+    points = rng.normal(0, 2, (count, columns))
+    points[::3] = np.round(points[::3] * 10) / 10
+    odd = rng.random(points.shape) < 0.02
+    points[odd] = rng.choice([np.nan, np.inf, -np.inf, 3e38, -3e38, -0.0, 1e-45], odd.sum())
+    with np.errstate(over="ignore"):
+        return points.astype(dtype)
+
+
+def wide(array):
+    return array if array.dtype == np.float64 else array.astype(np.float32)
+
+
+def assert_same(actual, expected):
+    """Equal dtype, shape and bits, NaN payloads aside."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    bits = f"u{actual.itemsize}"
+    both_nan = (actual != actual) & (expected != expected)
+    np.testing.assert_array_equal(actual.view(bits)[~both_nan], expected.view(bits)[~both_nan])
+
+
+def assert_all_same(actual, expected):
+    for one, other in zip(actual, expected, strict=True):
+        assert_same(one, other)
+
+
+def cells_of(points, voxelizer):
+    """int32 [N, 3] as z, y, x, with -1 outside the grid."""
+    xyz = wide(points[:, :3])
+    size = np.array(voxelizer.voxel_size, xyz.dtype)
+    low, high = np.array(voxelizer.point_range, xyz.dtype).reshape(2, 3)
+    grid = np.floor(((high - low) / size).astype(np.float64) + 0.5)
+    with np.errstate(all="ignore"):
+        cells = np.floor((xyz - low) / size)
+    inside = ((cells >= 0) & (cells < grid)).all(axis=1, keepdims=True)
+    return np.where(inside, cells, -1).astype(np.int32)[:, ::-1]
+
+
+def voxelize(points, voxelizer):
+    cells = cells_of(points, voxelizer)
+    members = {}
+    for row, cell in enumerate(map(tuple, cells.tolist())):
+        if cell[0] >= 0 and (cell in members or len(members) != voxelizer.max_voxels):
+            members.setdefault(cell, []).append(row)
+    names = sorted(members) if voxelizer.order == "sorted" else list(members)
+
+    voxels = np.zeros((len(names), voxelizer.max_points, points.shape[1]), points.dtype)
+    counts = np.zeros(len(names), np.int32)
+    ids = np.full(len(points), -1, np.int64)
+    for index, name in enumerate(names):
+        kept = members[name][: voxelizer.max_points]
+        voxels[index, : len(kept)] = points[kept]
+        counts[index] = len(kept)
+        ids[members[name]] = index
+    coors = np.array(names, np.int32).reshape(-1, 3)
+    return SimpleNamespace(
+        padded=(voxels, coors, counts), voxels=voxels, coors=coors, counts=counts, ids=ids
+    )
+
+
+def wide_mean(result):
+    voxels = wide(result.voxels)
+    total = np.zeros_like(voxels[:, 0])
+    with np.errstate(all="ignore"):
+        for slot in range(voxels.shape[1]):
+            total += voxels[:, slot]
+    return total / result.counts[:, None].astype(total.dtype)
+
+
+def pillars(result, voxelizer, legacy, with_distance):
+    raw = wide(result.voxels).copy()
+    size, low = np.array(voxelizer.voxel_size), np.array(voxelizer.point_range[:3])
+    centre = result.coors[:, ::-1].astype(raw.dtype) * size.astype(raw.dtype)
+    centre += (size / 2 + low).astype(raw.dtype)
+    parts = [raw, raw[..., :3] - wide_mean(result)[:, None, :3], raw[..., :3] - centre[:, None]]
+    if legacy:
+        raw[..., :3] = parts[2]
+    if with_distance:
+        x, y, z = np.split(raw[..., :3], 3, axis=-1)
+        parts.append(np.sqrt(x * x + y * y + z * z))
+    features = np.concatenate(parts, axis=-1)
+    features[np.arange(voxelizer.max_points) >= result.counts[:, None]] = 0
+    return features.astype(result.voxels.dtype)
