@@ -13,3 +13,9 @@ set(header_dir ${CMAKE_INSTALL_INCLUDEDIR}/lanewise-ascend)
 target_include_directories(lanewise_ascend PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${header_dir}>)
 install(DIRECTORY include/ DESTINATION ${header_dir})
+
+if(LANEWISE_PYTHON AND NOT SKBUILD)
+  # bench/suites/ascend.py builds this and loads it with ctypes.
+  add_library(ascend_module MODULE EXCLUDE_FROM_ALL $<TARGET_OBJECTS:lanewise_ascend>)
+  target_link_libraries(ascend_module PRIVATE lanewise Threads::Threads)
+endif()
