@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(lanewise VERSION 0.1.0 LANGUAGES CXX)
 
 option(LANEWISE_PYTHON "Build the Python extension" OFF)
+option(LANEWISE_CUDA "Build the CUDA back end" OFF)
 option(LANEWISE_TESTS "Build the C++ tests" OFF)
 option(LANEWISE_BENCHMARKS "Build the Google Benchmark program" OFF)
 option(LANEWISE_WERROR "Treat warnings as errors" OFF)
@@ -30,6 +31,9 @@ target_include_directories(lanewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_link_libraries(lanewise PRIVATE Threads::Threads)
 
 add_subdirectory(compat/ascend)
+if(LANEWISE_CUDA)
+  include(cmake/cuda.cmake)
+endif()
 include(cmake/install.cmake)
 
 if(LANEWISE_PYTHON)

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "lanewise/export.h"
+#include "lanewise/tensor.h"
 
 namespace lanewise {
 
@@ -20,6 +21,11 @@ struct Context {
   Isa isa = Isa::automatic;
   /// The cudaStream_t that work on CUDA tensors is queued on.
   void* stream = nullptr;
+  /// Provides results and scratch memory on a GPU: a contiguous tensor, aligned to 16 bytes.
+  /// Scratch is dropped while work on it is still queued, so memory may be reused only in the order
+  /// of `stream`. Null means CUDA's stream-ordered allocator; the stream must then outlive the
+  /// results.
+  Tensor (*allocate)(DType dtype, const Dims& shape, Device device, void* stream) = nullptr;
 };
 
 /// Sets the process's default thread count, from 1 to 1024. 0 restores the initial default:

@@ -46,7 +46,10 @@ std::size_t choice_index(const char* op, Name name, nb::handle object,
   detail::fail_value(op, name, " is ", nb::repr(object).c_str(), ", expected one of ", wanted);
 }
 
-Context context_for(Device /*device*/) { return {.isa = forced_isa}; }
+Context context_for(Device device) {
+  if (device.type == DeviceType::cpu) return {.isa = forced_isa};
+  return {.stream = torch_stream(device), .allocate = allocate_with_torch};
+}
 
 void force_isa(Isa isa) { forced_isa = isa; }
 

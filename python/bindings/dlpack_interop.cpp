@@ -125,6 +125,11 @@ TensorArg from_dlpack(const Argument& argument, nb::handle producer) {
   }
   // The result is a NumPy array, which needs a dtype that we can name.
   TensorView view = view_of({argument.op, argument.name, {}}, tensor_in(capsule));
+  if (view.device().type != DeviceType::cpu) {
+    detail::fail_runtime(argument.op, argument.name, " is on ", view.device(),
+                         ", where only PyTorch tensors are supported; wrap it with "
+                         "torch.from_dlpack(), or move it to the CPU first");
+  }
   // Without flags the producer may be immutable, and a write to a copy would be lost.
   const auto* versioned = versioned_in(capsule);
   if (versioned == nullptr || (versioned->flags & (dlpack::kReadOnly | dlpack::kCopied)) != 0) {

@@ -24,6 +24,13 @@ nb::object to_torch(const Tensor& tensor, nb::handle dtype_from);
 void raise_torch_versions(std::span<const nb::object> owners,
                           std::span<const Framework> frameworks);
 
+// Only PyTorch's tensors can be on a GPU. Results and scratch come from its allocator, which knows
+// about streams and graphs. allocate_with_torch() takes the GIL itself.
+void* torch_stream(Device device);
+Tensor allocate_with_torch(DType dtype, const Dims& shape, Device device, void* stream);
+// The PyTorch tensor behind a result of allocate_with_torch(), or an invalid object.
+nb::object torch_allocation(const Tensor& tensor);
+
 TensorView view_of(const Argument& argument, const dlpack::Tensor& tensor);
 // The tensor in a capsule, which keeps owning it.
 const dlpack::Tensor& tensor_in(nb::handle capsule);

@@ -73,6 +73,10 @@ double addcdiv_scalar(const char* op, nb::handle object) {
   if (tensor.view.size() != 1) {
     detail::fail_value(op, "scalar has shape ", tensor.view.shape(), ", expected one number");
   }
+  if (tensor.view.device().type != DeviceType::cpu) {
+    detail::fail_value(op, "scalar is on ", tensor.view.device(),
+                       ", and reading it would wait for the GPU; pass scalar.item()");
+  }
   return scalar_arg(op, "scalar", object.attr("item")()).to_double();
 }
 

@@ -115,6 +115,11 @@ TensorArg from_torch(const Argument& argument, nb::handle tensor) {
 }
 
 nb::object to_torch(const Tensor& tensor, nb::handle dtype_from) {
+  if (nb::object own = torch_allocation(tensor); own.is_valid()) {
+    if (!dtype_from.is_valid()) return own;
+    const nb::object wanted = tensor_of(dtype_from).attr("dtype");
+    return wanted.is(own.attr("dtype")) ? own : own.attr("view")(wanted);
+  }
   dlpack::DataType dtype = dlpack_dtype(tensor.dtype());
   if (dtype_from.is_valid()) {
     nb::object source = tensor_of(dtype_from);
@@ -125,6 +130,17 @@ nb::object to_torch(const Tensor& tensor, nb::handle dtype_from) {
   void* object = nullptr;
   if (api.exchange->import_owned(to_dlpack(tensor, dtype), &object) != 0) throw nb::python_error();
   return nb::steal(static_cast<PyObject*>(object));
+}
+
+void* torch_stream(Device device) {
+  void* stream = nullptr;
+  const dlpack::ExchangeApi* exchange = torch()->exchange;
+  if (exchange == nullptr) {
+    const nb::object current = nb::module_::import_("torch.cuda").attr("current_stream");
+    return PyLong_AsVoidPtr(nb::object(current(device.index).attr("cuda_stream")).ptr());
+  }
+  if (exchange->current_stream(dlpack::kCuda, device.index, &stream) != 0) throw nb::python_error();
+  return stream;
 }
 
 void raise_torch_versions(std::span<const nb::object> owners,

@@ -6,6 +6,8 @@
 #include "core/isa.h"
 #include "core/overlap.h"
 #include "core/parallel.h"
+#include "cuda/backend.h"
+#include "cuda/result.h"
 #include "elementwise/run.h"
 #include "ops/compare/kernels.h"
 
@@ -55,7 +57,6 @@ Call check_inputs(const TensorView& lhs, Scalar rhs, CompareOp op, MaskMode mode
 }
 
 void run(const Call& call, const TensorView& out, const Context& context) {
-  require_cpu(kOp, "lhs", call.lhs);
   const std::size_t inputs = call.rhs != nullptr ? 2 : 1;
   std::array operands{&out, &call.lhs, call.rhs};
   if (call.comparison.swap_operands) std::swap(operands[1], operands[2]);
@@ -63,6 +64,9 @@ void run(const Call& call, const TensorView& out, const Context& context) {
   kinds[0] = {call.mode == MaskMode::bit ? OperandKind::kPacked : 1, true};
   ElementwisePlan plan(std::move(kinds));
   plan.add(call.shape, std::span(operands).first(1 + inputs));
+  if (out.device().type == DeviceType::cuda) {
+    return gpu::compare({kOp, out.device(), context}, plan, call.comparison);
+  }
 
   const CompareKernel kernel = compare_kernel(resolve_isa(kOp, context), call.comparison);
   run_elementwise(plan, plan_threads(kOp, context, plan.bytes()), [&](const Tile& tile) {
@@ -72,7 +76,7 @@ void run(const Call& call, const TensorView& out, const Context& context) {
 }
 
 Tensor run_allocating(const Call& call, const Context& context) {
-  Tensor out(call.mask_dtype(), call.mask_shape());
+  Tensor out = allocate_on(kOp, call.lhs.device(), call.mask_dtype(), call.mask_shape(), context);
   run(call, out, context);
   return out;
 }

@@ -6,6 +6,8 @@
 #include "core/isa.h"
 #include "core/overlap.h"
 #include "core/parallel.h"
+#include "cuda/backend.h"
+#include "cuda/result.h"
 #include "ops/foreach/kernels.h"
 
 namespace lanewise {
@@ -78,11 +80,14 @@ template <class Outputs>
 void run(const Call& call, const Outputs& out, const Context& context) {
   if (out.empty()) return;
   const auto& [x1, x2, x3] = call.inputs;
-  require_cpu(kOp, {"x1", 0}, x1[0]);
   const int width = size_of(x1[0].dtype());
   ElementwisePlan plan({{width, true}, {width}, {width}, {width}}, out.size());
   for (std::size_t i = 0; i < out.size(); ++i) {
     plan.add(x1[i].shape(), std::array<const TensorView*, 4>{&out[i], &x1[i], &x2[i], &x3[i]});
+  }
+  if (x1[0].device().type == DeviceType::cuda) {
+    return gpu::addcdiv({kOp, x1[0].device(), context}, plan, x1[0].dtype(), call.scalar,
+                        call.rounding);
   }
   const AddcdivKernel kernel =
       addcdiv_kernel(resolve_isa(kOp, context), x1[0].dtype(), call.rounding);
@@ -98,7 +103,9 @@ std::vector<Tensor> foreach_addcdiv(List x1, List x2, List x3, double scalar, Ro
   check_inputs(call);
   std::vector<Tensor> out;
   out.reserve(x1.size());
-  for (const TensorView& tensor : x1) out.emplace_back(tensor.dtype(), tensor.shape());
+  for (const TensorView& tensor : x1) {
+    out.push_back(allocate_on(kOp, tensor.device(), tensor.dtype(), tensor.shape(), context));
+  }
   run(call, out, context);
   return out;
 }

@@ -2,6 +2,8 @@
 
 #include "core/check.h"
 #include "core/overlap.h"
+#include "cuda/backend.h"
+#include "cuda/result.h"
 #include "ops/swap/cpu.h"
 
 namespace lanewise {
@@ -19,14 +21,14 @@ Dims swapped_shape(const TensorView& x) {
 }
 
 void run(const TensorView& x, const TensorView& out, const Context& context) {
-  require_cpu(kOp, "x", x);
+  if (x.device().type == DeviceType::cuda) return gpu::swap({kOp, x.device(), context}, x, out);
   swap_on_cpu(kOp, x, out, context);
 }
 
 }  // namespace
 
 Tensor swap_last2_axes(const TensorView& x, const Context& context) {
-  Tensor out(x.dtype(), swapped_shape(x));
+  Tensor out = allocate_on(kOp, x.device(), x.dtype(), swapped_shape(x), context);
   run(x, out, context);
   return out;
 }

@@ -1,0 +1,38 @@
+# Adds the CUDA back end to the library, in place of src/cuda/absent.cpp.
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  # sm_86 and sm_89 run the code for sm_80. For GPUs after sm_90 the driver compiles the PTX.
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPUs to build for")
+endif()
+include(CheckLanguage)
+check_language(CUDA)
+if(NOT CMAKE_CUDA_COMPILER)
+  unset(CMAKE_CUDA_COMPILER CACHE)
+  message(FATAL_ERROR "LANEWISE_CUDA needs nvcc, from CUDA 12 or later. Put it on PATH, or name it "
+                      "in CUDACXX.")
+endif()
+enable_language(CUDA)
+find_package(CUDAToolkit 12 REQUIRED)
+
+file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cu)
+target_sources(lanewise PRIVATE ${cuda_sources})
+set_source_files_properties(src/cuda/absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
+set_target_properties(lanewise PROPERTIES CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
+# With the static runtime, the library loads on a machine that has no CUDA.
+target_link_libraries(lanewise PRIVATE CUDA::cudart_static)
+
+# The standard is a flag because CMake knows C++20 for nvcc only from 3.25.2. The three options on
+# floats give the CPU's bits.
+set(cuda_options -std=c++20 --expt-relaxed-constexpr --fmad=false --prec-div=true --ftz=false
+    -Xcompiler=-Wall,-Wextra,-ffp-contract=off,-fno-strict-aliasing
+    -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
+if(LANEWISE_WERROR)
+  list(APPEND cuda_options --Werror=all-warnings)
+endif()
+target_compile_options(lanewise PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
+
+# What users of the installed static library must link too.
+if(NOT BUILD_SHARED_LIBS)
+  set(LANEWISE_FIND_CUDA "find_dependency(CUDAToolkit)")
+  set(LANEWISE_CUDA_LIBS " -L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -ldl -lrt")
+endif()

@@ -1,0 +1,51 @@
+# The CUDA back end. docs/cuda.md describes these targets.
+
+NVCC ?= $(or $(CUDACXX),nvcc)
+# A Python with a CUDA build of PyTorch, nanobind and pytest. By default make sets one up.
+GPU_PYTHON ?= $(VENV_PYTHON)
+gpu_python = PYTHONPATH=python $(GPU_PYTHON)
+gpu_test = build/gpu/tests/cpp/cuda/cuda_gpu_test --gtest_brief=1
+cuda_cmake = cmake -S . -G Ninja --log-level=WARNING -DLANEWISE_CUDA=ON -DLANEWISE_TESTS=ON
+
+.PHONY: cuda-build gpu-check gpu-tools gpu-build gpu-test gpu-sanitize gpu-bench
+
+# Compiles and links the kernels for one architecture. A spill or any other warning fails it.
+cuda-build:
+ifeq ($(shell command -v $(NVCC)),)
+	@echo "cuda-build: skipped, as $(NVCC) was not found"
+else
+	@$(MAKE) --no-print-directory toolchain
+	@$(cuda_cmake) -B build/cuda -DLANEWISE_WERROR=ON -DCMAKE_CUDA_ARCHITECTURES=90-real $(CMAKE_ARGS) >/dev/null
+	@cmake --build build/cuda -j $(JOBS) --target cuda_gpu_test
+endif
+
+gpu-check:
+	@if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then \
+	  $(MAKE) --no-print-directory gpu-tools gpu-build gpu-test gpu-sanitize gpu-bench; \
+	else echo "gpu-check: skipped, as this machine has no NVIDIA GPU"; fi
+
+gpu-tools:
+ifeq ($(GPU_PYTHON),$(VENV_PYTHON))
+	@$(MAKE) --no-print-directory toolchain
+	@$(call pip,requires)
+	@$(call pip,test)
+	@$(call pip,torch)
+endif
+
+gpu-build:
+	@$(cuda_cmake) -B build/gpu -DLANEWISE_PYTHON=ON -DCMAKE_CUDA_ARCHITECTURES=native \
+	  -DPython_EXECUTABLE="$$(command -v $(GPU_PYTHON))" $(CMAKE_ARGS) >/dev/null
+	@rm -f python/lanewise/_core*.so # It may be a newer one without CUDA.
+	@cmake --build build/gpu -j $(JOBS) --target _core cuda_gpu_test
+
+gpu-test:
+	$(gpu_test)
+	LANEWISE_REQUIRE_GPU=1 $(gpu_python) -m pytest -q tests/python/test_cuda.py
+
+gpu-sanitize:
+	for tool in memcheck racecheck synccheck initcheck; do \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 $(gpu_test) || exit; \
+	done
+
+gpu-bench:
+	$(gpu_python) -m bench.gpu $(BENCH_ARGS)

@@ -1,0 +1,25 @@
+// The back end of a build without CUDA.
+
+#include "core/fail.h"
+#include "cuda/backend.h"
+
+namespace lanewise::detail::gpu {
+namespace {
+
+[[noreturn]] void refuse(const Queue& queue) {
+  fail_runtime(queue.op, "the tensors are on ", queue.device,
+               ", but this Lanewise was built without CUDA; build it with -DLANEWISE_CUDA=ON, or "
+               "move them to the CPU first");
+}
+
+}  // namespace
+
+std::shared_ptr<void> allocate(const Queue& queue, std::int64_t) { refuse(queue); }
+
+void swap(const Queue& queue, const TensorView&, const TensorView&) { refuse(queue); }
+
+void compare(const Queue& queue, const ElementwisePlan&, const Comparison&) { refuse(queue); }
+
+void addcdiv(const Queue& queue, const ElementwisePlan&, DType, double, Rounding) { refuse(queue); }
+
+}  // namespace lanewise::detail::gpu

@@ -1,0 +1,59 @@
+#pragma once
+
+// All that kernels use of CUDA. The tests replace this header to run the same kernels on host
+// threads, so whatever is added here needs a twin in tests/cpp/cuda/host/cuda/layer.h.
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include "core/half.h"
+#include "cuda/kernel.h"
+
+#define LANEWISE_DEVICE __device__ __forceinline__
+#define LANEWISE_UNROLL _Pragma("unroll")
+#define LANEWISE_NO_UNROLL _Pragma("unroll 1")
+
+namespace lanewise::detail::gpu {
+
+LANEWISE_DEVICE void barrier() { __syncthreads(); }
+
+// The address is a multiple of alignof(T).
+template <class T>
+LANEWISE_DEVICE T load(const std::byte* address) {
+  return *reinterpret_cast<const T*>(address);
+}
+
+template <class T>
+LANEWISE_DEVICE void store(std::byte* address, const T& value) {
+  *reinterpret_cast<T*>(address) = value;
+}
+
+LANEWISE_DEVICE float to_float(Float16 x) { return __half2float(__ushort_as_half(x.bits)); }
+LANEWISE_DEVICE float to_float(BFloat16 x) { return __uint_as_float(unsigned{x.bits} << 16); }
+LANEWISE_DEVICE Float16 nearest_float16(float x) { return {__half_as_ushort(__float2half_rn(x))}; }
+LANEWISE_DEVICE BFloat16 nearest_bfloat16(float x) {
+  return {__bfloat16_as_ushort(__float2bfloat16_rn(x))};
+}
+
+// Asking for four resident blocks allows 64 registers; left alone, ptxas spills to stay at 32.
+// __grid_constant__ lets a kernel index its own arrays without a copy in local memory.
+template <class Kernel>
+__global__ void __launch_bounds__(kThreads, 4) enter(const __grid_constant__ Kernel kernel) {
+  const Thread thread{blockIdx.x, static_cast<int>(threadIdx.x)};
+  if constexpr (Cooperative<Kernel>) {
+    __shared__ typename Kernel::Shared shared;
+    kernel(thread, shared);
+  } else {
+    kernel(thread);
+  }
+}
+
+void launch_entry(const Queue& queue, std::int64_t blocks, const void* entry, const void* kernel);
+
+template <class Kernel>
+void launch(const Queue& queue, std::int64_t blocks, const Kernel& kernel) {
+  static_assert(sizeof(Kernel) <= kMaxKernelBytes);
+  launch_entry(queue, blocks, reinterpret_cast<const void*>(&enter<Kernel>), &kernel);
+}
+
+}  // namespace lanewise::detail::gpu

@@ -1,0 +1,215 @@
+#pragma once
+
+// The GPU kernels of swap. Rows and columns are those of the input.
+
+#include "cuda/axes.h"
+#include "cuda/pack.h"
+
+namespace lanewise::detail::gpu {
+
+// The offsets that the kernels' axes give.
+enum SwapOffset : std::uint8_t { kOut, kIn, kRow, kColumn };
+using SwapAxes = Axes<4>;
+
+// Copies words between any two layouts.
+template <class Word>
+struct CopyStrided {
+  static constexpr int kPerThread = 4;
+
+  std::byte* out;
+  const std::byte* in;
+  std::int64_t size;
+  Axes<2> axes;
+
+  LANEWISE_DEVICE void operator()(Thread thread) const {
+    const std::int64_t first = thread.block * kPerThread * kThreads + thread.index;
+    Word words[kPerThread]{};
+    std::int64_t targets[kPerThread]{};
+    LANEWISE_UNROLL
+    for (int i = 0; i < kPerThread; ++i) {
+      if (first + i * kThreads >= size) continue;
+      const auto at = axes.locate(first + i * kThreads);
+      words[i] = load<Word>(in + at[kIn]);
+      targets[i] = at[kOut];
+    }
+    LANEWISE_UNROLL
+    for (int i = 0; i < kPerThread; ++i) {
+      if (first + i * kThreads < size) store(out + targets[i], words[i]);
+    }
+  }
+};
+
+// For large matrices. A thread turns squares of kLanes x kLanes elements in registers, and a block
+// turns a tile of kSide x kSide such squares in shared memory, so that every access is a vector.
+template <class Word, int kLanes, int kSide>
+struct SwapTiles {
+  using Vector = Pack<Word, kLanes>;
+  static constexpr int kTile = kSide * kLanes;  // Elements on a side.
+  static constexpr int kStep = kThreads / kSide;
+  static constexpr int kPasses = kSide / kStep;
+  struct Shared {
+    Vector at[kLanes][kSide][kSide + 1];  // The spare vector spreads a column over the banks.
+  };
+
+  std::byte* out;
+  const std::byte* in;
+  std::int64_t rows;  // Both are multiples of kLanes.
+  std::int64_t columns;
+  std::int64_t out_pitch;
+  std::int64_t in_pitch;
+  SwapAxes tiles;
+
+  LANEWISE_DEVICE void operator()(Thread thread, Shared& shared) const {
+    const auto at = tiles.locate(thread.block);
+    const int height = static_cast<int>(std::min(rows - at[kRow], std::int64_t{kTile})) / kLanes;
+    const int width =
+        static_cast<int>(std::min(columns - at[kColumn], std::int64_t{kTile})) / kLanes;
+    const int x = thread.index % kSide;
+    const int y = thread.index / kSide;
+
+    const std::int64_t source = at[kIn] + y * kLanes * in_pitch + x * int{sizeof(Vector)};
+    Vector squares[kPasses][kLanes]{};
+    LANEWISE_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (x >= width || y + pass * kStep >= height) continue;
+      LANEWISE_UNROLL
+      for (int i = 0; i < kLanes; ++i) {
+        squares[pass][i] = load<Vector>(in + (source + (pass * kStep * kLanes + i) * in_pitch));
+      }
+    }
+    LANEWISE_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      LANEWISE_UNROLL
+      for (int j = 0; j < kLanes; ++j) {
+        Vector column{};
+        LANEWISE_UNROLL
+        for (int i = 0; i < kLanes; ++i) column.fill(i, squares[pass][i][j]);
+        shared.at[j][x][y + pass * kStep] = column;
+      }
+    }
+    barrier();
+
+    const std::int64_t target = at[kOut] + y * kLanes * out_pitch + x * int{sizeof(Vector)};
+    LANEWISE_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (x >= height || y + pass * kStep >= width) continue;
+      LANEWISE_UNROLL
+      for (int j = 0; j < kLanes; ++j) {
+        store(out + (target + (pass * kStep * kLanes + j) * out_pitch),
+              shared.at[j][y + pass * kStep][x]);
+      }
+    }
+  }
+};
+
+// Divides by multiplying. The divisor is at least 2, and both numbers are below 2^16.
+struct Divisor {
+  explicit Divisor(std::int64_t divisor)
+      : value(static_cast<std::uint32_t>(divisor)), inverse(0xFFFFFFFF / value + 1) {}
+
+  LANEWISE_DEVICE std::uint32_t divide(std::uint32_t number) const {
+    return static_cast<std::uint32_t>(std::uint64_t{number} * inverse >> 32);
+  }
+
+  std::uint32_t value;
+  std::uint32_t inverse;
+};
+
+// How a slab lies in the input or the output: as runs of adjacent elements.
+struct SlabSide {
+  Divisor run;         // Elements in each run of a whole slab.
+  std::uint32_t unit;  // Elements that one step along the long axis adds to each run.
+  std::int64_t pitch;  // Bytes between runs.
+};
+
+// For matrices that would leave most of a tile empty. A slab is some steps along one long axis (the
+// rows, the columns or the batch) with the whole of the short ones. It is read into shared memory
+// as it lies, and gathered from there in the order of the output.
+template <class Word, int kLanes>
+struct SwapSlabs {
+  using Vector = Pack<Word, kLanes>;
+  using Unit = typename Vector::Unit;
+  static constexpr int kPasses = std::min<int>(16, 64 / sizeof(Vector));
+  static constexpr int kCapacity = kPasses * kThreads * kLanes;
+  // Each turn around the banks is followed by a gap, so that strided reads spread over them.
+  static constexpr int kTurn = 128 / sizeof(Word);
+  static constexpr int kGap = sizeof(Word) < 4 ? 4 / sizeof(Word) : 1;
+  struct Shared {
+    alignas(Unit) Word at[kCapacity + kCapacity / kTurn * kGap];
+  };
+
+  std::byte* out;
+  const std::byte* in;
+  std::int64_t length;  // Of the long axis. Runs are multiples of kLanes, even in the last slab.
+  std::uint32_t steps;
+  std::uint32_t size;  // Elements in a whole slab.
+  Divisor rows;        // Of each matrix in a slab.
+  Divisor columns;
+  SlabSide out_side;
+  SlabSide in_side;
+  SwapAxes slabs;  // kRow is the position on the long axis.
+
+  static LANEWISE_DEVICE std::uint32_t padded(std::uint32_t i) { return i + i / kTurn * kGap; }
+
+  // The byte offset of an element of the slab, if it exists when `left` steps remain.
+  LANEWISE_DEVICE bool find(const SlabSide& side, std::uint32_t element, std::uint32_t left,
+                            std::int64_t& offset) const {
+    const std::uint32_t run = side.run.divide(element);
+    const std::uint32_t position = element - run * side.run.value;
+    offset = run * side.pitch + position * std::uint32_t{sizeof(Word)};
+    return element < size && position < left * side.unit;
+  }
+
+  // Where in the input's order an element of the output's order is.
+  LANEWISE_DEVICE std::uint32_t source_of(std::uint32_t element) const {
+    const std::uint32_t line = rows.divide(element);
+    const std::uint32_t row = element - line * rows.value;
+    return (columns.divide(line) * (rows.value - 1) + row) * columns.value + line;
+  }
+
+  LANEWISE_DEVICE Vector gather(const Shared& shared, std::uint32_t element) const {
+    Vector vector{};
+    if (rows.value % kLanes == 0) {  // The vector lies within one column.
+      const std::uint32_t first = source_of(element);
+      LANEWISE_UNROLL
+      for (int i = 0; i < kLanes; ++i) vector.fill(i, shared.at[padded(first + i * columns.value)]);
+    } else {
+      LANEWISE_UNROLL
+      for (int i = 0; i < kLanes; ++i) vector.fill(i, shared.at[padded(source_of(element + i))]);
+    }
+    return vector;
+  }
+
+  LANEWISE_DEVICE void operator()(Thread thread, Shared& shared) const {
+    const auto at = slabs.locate(thread.block);
+    const auto left = static_cast<std::uint32_t>(std::min(length - at[kRow], std::int64_t{steps}));
+    const auto element = [&](int pass) { return (pass * kThreads + thread.index) * kLanes; };
+    std::int64_t offset = 0;
+
+    Vector vectors[kPasses]{};
+    LANEWISE_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (find(in_side, element(pass), left, offset)) {
+        vectors[pass] = load<Vector>(in + at[kIn] + offset);
+      }
+    }
+    LANEWISE_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      auto* units = reinterpret_cast<std::byte*>(&shared.at[padded(element(pass))]);
+      LANEWISE_UNROLL
+      for (int i = 0; i < kLanes / Vector::kPerUnit; ++i) {
+        store(units + i * sizeof(Unit), vectors[pass].units[i]);
+      }
+    }
+    barrier();
+
+    LANEWISE_UNROLL
+    for (int pass = 0; pass < kPasses; ++pass) {
+      if (find(out_side, element(pass), left, offset)) {
+        store(out + at[kOut] + offset, gather(shared, element(pass)));
+      }
+    }
+  }
+};
+
+}  // namespace lanewise::detail::gpu

@@ -1,0 +1,23 @@
+# The same tests make two programs. cuda_host_test runs the kernels on host threads: it defines the
+# back end's symbols itself, so the linker leaves the library's alone. cuda_gpu_test needs a GPU.
+
+function(lanewise_cuda_test name)
+  file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+  add_executable(${name} ${tests} ${ARGN})
+  lanewise_compile_options(${name})
+  lanewise_use_internals(${name})
+  target_include_directories(${name} PRIVATE .. .)
+  target_link_libraries(${name} PRIVATE lanewise GTest::gtest_main)
+  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+endfunction()
+
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/ops/*/*.cu)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+lanewise_cuda_test(cuda_host_test ${kernels} host/runtime.cpp)
+target_include_directories(cuda_host_test BEFORE PRIVATE host)
+add_test(NAME cuda_host COMMAND cuda_host_test --gtest_brief=1)
+
+if(LANEWISE_CUDA)
+  lanewise_cuda_test(cuda_gpu_test gpu_runtime.cu)
+  target_compile_options(cuda_gpu_test PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+endif()

@@ -1,0 +1,22 @@
+#pragma once
+
+// The device that the tests run on: host threads or a GPU, chosen at link time.
+
+#include <cstdint>
+#include <memory>
+
+#include "lanewise/context.h"
+
+namespace lanewise::test {
+
+inline constexpr Device kGpu{DeviceType::cuda, 0};
+
+// On the host, the start or else the end of the memory touches an inaccessible page.
+std::shared_ptr<void> device_memory(std::int64_t bytes, bool guard_start);
+
+// Copies to or from the device, after the work of device_context().
+void copy_bytes(void* to, const void* from, std::int64_t bytes);
+
+Context device_context();
+
+}  // namespace lanewise::test
