@@ -67,6 +67,7 @@ SPELLINGS = {
     "CloudCompare": "//X,Y,Z,Scalar_Intensity\n3\n" + ROWS,
     "ParaView": '"Points:0","Points:1","Points:2","intensity"\n' + ROWS,
     "count line": "3\n" + ROWS.replace(",", " "),
+    "count line with a control character": "\x1e3\n" + ROWS,
     "letter case": CLEAN.upper(),
     "units": ("X [m],Y (m),z_m,Reflectance\n" + ROWS).replace(",", " "),
     "units row": HEADER + "m,m,m,-\n" + ROWS,

@@ -138,7 +138,7 @@ def _find_first_row(lines: list[str], header: int | None) -> tuple[int, int | No
         if not is_row(line):
             continue
         if count is None and re.fullmatch(r"\s*[0-9]{1,18}\s*", line):
-            count = int(line)
+            count = int(line.strip())
         elif _looks_like_data(line) or (header is not None and not _is_units(line)):
             return index, count
     return len(lines), count
