@@ -1,0 +1,94 @@
+"""Coverage-guided fuzzing of the file readers: `make fuzz-readers`.
+
+Usage: fuzz_readers.py CORPUS_FOLDER [libFuzzer options]. An input's first byte picks the suffix,
+and the rest is the file. Any file must give a float matrix or one line that names it, without
+another exception, a stray warning, a hang or a large allocation.
+"""
+
+import io
+import struct
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import atheris
+import laspy
+import numpy as np
+
+with atheris.instrument_imports(include=["lanewise"]):
+    from lanewise.io import _formats, _request
+
+SUFFIXES = [".bin", ".npy", ".npz", ".pcd", ".ply", ".laz", ".csv"]
+POINTS = np.float32([[1.5, -2.25, 0.5, 7], [30, 4.5, -1.75, 0]])
+ROWS = b"1.5 -2.25 0.5 7\n30 4.5 -1.75 0\n"
+
+
+def saved(save, *arrays, **named):
+    file = io.BytesIO()
+    save(file, *arrays, **named)
+    return file.getvalue()
+
+
+def seeds():
+    yield ".bin", np.tile(POINTS, (10, 1)).tobytes()
+    yield ".npy", saved(np.save, POINTS)
+    yield ".npy", saved(np.save, np.rec.fromarrays(POINTS.T, names="x,y,z,ring"))
+    yield ".npz", saved(np.savez, x=POINTS[0], y=POINTS[0], z=POINTS[1])
+    yield ".npz", saved(np.savez_compressed, points=POINTS)
+
+    pcd = b"FIELDS x y z _\nSIZE 4 4 4 4\nTYPE F F F U\nCOUNT 1 1 1 1\nWIDTH 2\nPOINTS 2\n"
+    packed = b"\x03abcd\x40\x03\xe0\x0f\x07"
+    yield ".pcd", pcd + b"DATA ascii\n" + ROWS
+    yield ".pcd", pcd + b"DATA binary\n" + POINTS.tobytes()
+    yield ".pcd", pcd + b"DATA binary_compressed\n" + struct.pack("<II", len(packed), 32) + packed
+
+    ply = (
+        b"ply\nformat %s 1.0\nelement vertex 2\nproperty float x\nproperty float y\n"
+        b"property float z\nproperty %s i\n"
+        b"element face 2\nproperty list uchar short v\nend_header\n"
+    )
+    yield ".ply", ply % (b"ascii", b"int") + ROWS + b"1 0\n2 0 1\n"
+    yield ".ply", ply % (b"ascii", b"list uchar int") + b"1 2 3 1 4\n5 6 7 0\n0\n0\n"
+    yield ".ply", ply % (b"binary_little_endian", b"int") + POINTS.tobytes() + b"\1ab\2abcd"
+    yield ".ply", ply % (b"binary_big_endian", b"list uchar int") + b"\n" + bytes(28)
+
+    for point_format in (1, 6):
+        las = laspy.create(point_format=point_format)
+        las.x, las.y, las.z = POINTS.T[:3]
+        for compress in (False, True):
+            yield ".laz", saved(las.write, do_compress=compress)
+
+    yield ".csv", ROWS
+    yield ".csv", b'Title\r\n# note\r\nX [m];"Y";z;Intensity\r\nm;m;m;-\r\n1,5;2;n/a;4\r\n;;;\r\n'
+    yield ".csv", "//x,y,z\n2\n1e3,nan,3,\n4,5,6,\n".encode("utf-16")
+
+
+def check(folder, data):
+    if not data:
+        return
+    path = folder / f"cloud{SUFFIXES[data[0] % len(SUFFIXES)]}"
+    path.write_bytes(data[1:])
+    try:
+        points = _formats.read(path, _request.Request())
+    except _request.ReadError as error:
+        assert str(error).startswith(f"{path}: ") and "\n" not in str(error)
+    else:
+        assert points.dtype.kind == "f" and points.dtype.isnative
+        assert points.ndim == 2 and points.shape[1] >= 3
+        assert points.flags.c_contiguous and points.flags.writeable
+
+
+def main():
+    corpus = Path(sys.argv[1])
+    corpus.mkdir(parents=True, exist_ok=True)
+    for number, (suffix, data) in enumerate(seeds()):
+        (corpus / f"seed-{number}").write_bytes(bytes([SUFFIXES.index(suffix)]) + data)
+    warnings.simplefilter("error")
+    with tempfile.TemporaryDirectory() as folder:
+        atheris.Setup(sys.argv, lambda data: check(Path(folder), data))
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
