@@ -1,0 +1,157 @@
+"""Voxelizing one file. This is what a worker runs, here or on a cluster."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from lanewise import Voxelizer
+from lanewise.cli._atomic import refuse_overwrite
+from lanewise.cli._console import EXPECTED_ERRORS, describe
+from lanewise.cli._results import ForeignFileError, Record, read_record, write_result
+from lanewise.io._formats import is_raw, read
+from lanewise.io._request import Array, Request
+
+_RAW_COLUMNS = {"kitti": 4, "nuscenes": 5}  # by the first word of a preset's name
+
+
+def grid_settings(voxelizer: Voxelizer) -> dict[str, Any]:
+    return {
+        "voxel_size": list(voxelizer.voxel_size),
+        "point_range": list(voxelizer.point_range),
+        "max_points": voxelizer.max_points,
+        "max_voxels": voxelizer.max_voxels,
+        "order": voxelizer.order,
+    }
+
+
+@dataclass
+class Outcome:
+    """What became of one input."""
+
+    source: Path
+    target: Path | None
+    status: Literal["done", "skipped", "failed"]
+    statistics: dict[str, int] | None = None
+    warnings: list[str] = field(default_factory=list)
+    error: str | None = None
+
+    @classmethod
+    def failure(cls, source: Path, target: Path | None, message: str) -> Outcome:
+        named = message if message.startswith(f"{source}: ") else f"{source}: {message}"
+        return cls(source, target, "failed", error=named)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Everything that is the same for all the files of a run."""
+
+    voxelizer: Voxelizer
+    preset: str | None
+    mode: str
+    legacy: bool
+    with_distance: bool
+    request: Request
+    compress: bool = False
+    force: bool = False
+
+    def settings(self) -> dict[str, Any]:
+        """All that decides the arrays of a result, as it is stored there."""
+        request = self.request
+        return {
+            "preset": self.preset,
+            **grid_settings(self.voxelizer),
+            "mode": self.mode,
+            "legacy": self.legacy,
+            "with_distance": self.with_distance,
+            "fields": None if request.fields is None else list(request.fields),
+            "columns": request.columns,
+            "dtype": None if request.dtype is None else request.dtype.str,
+        }
+
+    def __call__(self, source: Path, target: Path | None) -> Outcome:
+        """Process one file of many: skip it if it is done, and report an error, not raise it."""
+        try:
+            if target and not self.force and (record := self.finished(source, target)):
+                return Outcome(source, target, "skipped", record.statistics)
+            return self.process(source, target)[0]
+        except EXPECTED_ERRORS as error:
+            return Outcome.failure(source, target, describe(error))
+
+    def process(self, source: Path, target: Path | None) -> tuple[Outcome, Array]:
+        """Read, voxelize and write one file. Also returns its points."""
+        identity = _identity(source)  # before reading, so that a change meanwhile is noticed later
+        if target:
+            refuse_overwrite(source, target)
+        points, doubts = self._read(source)
+        statistics = {k: int(n) for k, n in self.voxelizer.statistics(points)._asdict().items()}
+        if not statistics["voxels"]:
+            doubts.append(self._why_empty(points))
+        if target:
+            record = Record(self.settings(), identity, statistics)
+            write_result(target, self._voxelize(points), record, self.compress)
+        warnings = [f"{source}: {doubt}" for doubt in doubts]
+        return Outcome(source, target, "done", statistics, warnings), points
+
+    def _read(self, source: Path) -> tuple[Array, list[str]]:
+        if is_raw(source):
+            likely = _RAW_COLUMNS.get((self.preset or "").partition("-")[0])
+            request = replace(self.request, likely_columns=likely, doubts=[])
+        else:
+            request = Request(self.request.fields)
+        return read(source, request), request.doubts
+
+    def _voxelize(self, points: Array) -> dict[str, Array]:
+        if self.mode == "hard":
+            name, result = "voxels", tuple(self.voxelizer(points))
+        elif self.mode == "mean":
+            name, result = "features", tuple(self.voxelizer.mean(points))
+        else:
+            options = {"legacy": self.legacy, "with_distance": self.with_distance}
+            name, result = "features", tuple(self.voxelizer.pillars(points, **options))
+        return dict(zip((name, "coors", "num_points"), result, strict=True))
+
+    def finished(self, source: Path, target: Path) -> Record | None:
+        """The record of an up-to-date result. Refuses to let anything else's file be replaced."""
+        remedy = "choose another output folder, or replace it with --force"
+        refuse_overwrite(source, target)
+        try:
+            record = read_record(target)
+        except ForeignFileError as error:
+            raise ValueError(f"{target} exists and {error}; {remedy}") from None
+        if record is None:
+            return None
+        earlier = Path(str(record.source.get("path")))
+        if earlier.exists() and not earlier.samefile(source):
+            raise ValueError(f"{target} is the result of another input, {earlier}; {remedy}")
+        now = _identity(source)
+        unchanged = all(record.source.get(key) == now[key] for key in ("size", "mtime_ns"))
+        return record if unchanged and record.settings == self.settings() else None
+
+    def _why_empty(self, points: Array) -> str:
+        if not len(points):
+            return "the file holds no points"
+        finite = points[np.isfinite(points[:, :3]).all(axis=1), :3]
+        if not len(finite):
+            return "no point has finite coordinates"
+        bounds = self.voxelizer.point_range
+        return (
+            f"every point is out of range: the cloud spans {_box(finite.min(0), finite.max(0))}, "
+            f"and the range is {_box(bounds[:3], bounds[3:])}; set it with --range"
+        )
+
+
+def _identity(source: Path) -> dict[str, Any]:
+    status = source.stat()
+    return {"path": os.path.abspath(source), "size": status.st_size, "mtime_ns": status.st_mtime_ns}
+
+
+def _box(low: Any, high: Any) -> str:
+    return ", ".join(
+        f"{axis} {round(float(a), 2):.10g} to {round(float(b), 2):.10g}"
+        for axis, a, b in zip("xyz", low, high, strict=True)
+    )

@@ -1,0 +1,64 @@
+"""The .npz files that `lanewise voxelize` writes.
+
+Users keep these for years. Version 1 is described in docs/command-line.md and pinned by a test:
+keys may be added to it, but none may be removed or change its meaning.
+"""
+
+from __future__ import annotations
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lanewise.cli._atomic import atomic_write
+from lanewise.io._numpy import ZIP_ERRORS
+from lanewise.io._request import Array
+
+FORMAT_VERSION = 1
+
+
+class Record(NamedTuple):
+    """What a result says about itself. Each part is stored as a JSON string."""
+
+    settings: dict[str, Any]
+    source: dict[str, Any]
+    statistics: dict[str, int]
+
+
+class ForeignFileError(ValueError):
+    """A file is not a result of the version that this code writes."""
+
+
+def write_result(path: Path, arrays: dict[str, Array], record: Record, compress: bool) -> None:
+    entries: dict[str, Any] = {
+        "format_version": np.int64(FORMAT_VERSION),
+        **{key: np.str_(json.dumps(part)) for key, part in record._asdict().items()},
+        **arrays,
+    }
+    with atomic_write(path) as file:
+        (np.savez_compressed if compress else np.savez)(file, **entries)
+
+
+def is_result(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {"format_version.npy", "coors.npy"} <= set(archive.namelist())
+    except (*ZIP_ERRORS, OSError):
+        return False
+
+
+def read_record(path: Path) -> Record | None:
+    """The record of the result at `path`; None if there is no file, or only a broken archive."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as result:
+            version = int(result["format_version"])
+            if version == FORMAT_VERSION:
+                return Record(*(dict(json.loads(str(result[key]))) for key in Record._fields))
+    except (FileNotFoundError, *ZIP_ERRORS):
+        return None
+    except (KeyError, TypeError, ValueError):
+        raise ForeignFileError("is not a result of this command") from None
+    raise ForeignFileError(f"has format version {version}, not {FORMAT_VERSION}")

@@ -1,0 +1,203 @@
+"""`lanewise voxelize` on folders: names, reruns, bad files, kills and Dask."""
+
+import contextlib
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+from lanewise.cli import _workers, main
+from lanewise.cli._job import Outcome
+
+OPTIONS = "--preset kitti-pillars --max-points 4"
+
+
+def write_clouds(names, count=300):
+    for seed, name in enumerate(names):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        points = np.random.default_rng(seed).uniform((0, -9, -3, 0), (9, 9, 1, 1), (count, 4))
+        if name.endswith(".csv"):
+            np.savetxt(name, points, delimiter=",")
+        else:
+            np.save(name, points.astype(np.float32))
+
+
+def contents(folder):
+    """Every array of every result, by relative name."""
+    found = {}
+    for path in Path(folder).rglob("*.npz"):
+        with np.load(path) as result:
+            arrays = {key: (a.dtype, a.shape, a.tobytes()) for key, a in result.items()}
+        found[str(path.relative_to(folder))] = arrays
+    return found
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(arguments):
+        """Returns the numbers done, skipped and failed, and standard error."""
+        workers = "" if "--scheduler" in arguments else "-j 1"
+        code = main(shlex.split(f"voxelize {OPTIONS} --json {workers} {arguments}"))
+        text, errors = capsys.readouterr()
+        report = json.loads(text)
+        assert code == (1 if report["failed"] else 0)
+        return (report["done"], report["skipped"], report["failed"]), errors
+
+    return run
+
+
+def test_each_input_gets_its_own_result(run):
+    names = ["a/0.npy", "a/0.csv", "a/deep/0.npy", "b/0.npy"]
+    write_clouds([*names, "a/.hidden/0.npy"])
+    Path("a/notes.md").touch()
+    os.symlink("..", "a/deep/circle")
+    assert run("a b a/0.npy -o out -j 2") == ((4, 0, 0), "")
+    results = contents("out")
+    assert set(results) == {f"{name}.npz" for name in names}
+    voxelizer = lw.Voxelizer.preset("kitti-pillars", max_points=4)
+    for name in names:
+        assert results[f"{name}.npz"]["voxels"][2] == voxelizer(lw.read_points(name))[0].tobytes()
+    assert run("a -o only --glob '*.csv'")[0] == (1, 0, 0)
+    assert set(contents("only")) == {"0.csv.npz"}
+
+
+def test_a_rerun_does_only_what_changed(run):
+    write_clouds([f"in/{i}.npy" for i in range(4)])
+    assert run("in -o out")[0] == (4, 0, 0)
+    assert run("in -o out")[0] == (0, 4, 0)
+    write_clouds(["in/0.npy"], count=301)
+    os.remove("out/1.npy.npz")
+    os.truncate("out/2.npy.npz", 100)
+    assert run("in -o out")[0] == (3, 1, 0)
+    for change in ("--force", "--max-voxels 9", "--mode mean", "--fields x,y,z", "--order sorted"):
+        run("in -o out")
+        assert run(f"in -o out {change}")[0] == (4, 0, 0)
+    os.rename("in", "moved")
+    assert run("moved -o out --order sorted")[0] == (0, 4, 0)
+
+
+@pytest.mark.parametrize("output", ["in", "in/out"])
+def test_results_are_not_taken_for_inputs(run, output):
+    write_clouds(["in/0.npy"])
+    assert run(f"in -o {output}")[0] == (1, 0, 0)
+    assert run(f"in -o {output}")[0] == (0, 1, 0)
+
+
+def test_other_files_are_replaced_only_by_force(run):
+    write_clouds(["a/0.npy", "b/0.npy", "b/1.npy", "b/2.npy"])
+    run("a -o out")
+    np.savez("out/1.npy.npz", precious=1)
+    np.savez("out/2.npy.npz", format_version=2)
+    before = contents("out")
+    assert main(shlex.split(f"voxelize b/0.npy -o out {OPTIONS}")) == 1
+    counts, errors = run("b -o out")
+    assert counts == (0, 0, 3) and contents("out") == before
+    for reason in ("result of another input", "not a result of this command", "format version 2"):
+        assert reason in errors
+    assert run("b -o out --force")[0] == (3, 0, 0)
+
+
+def test_a_result_never_replaces_another_input(run, capsys):
+    write_clouds(["in/0.npy"])
+    np.savez("in/0.npy.npz", np.ones((5, 3)))
+    assert main(shlex.split(f"voxelize in -o in --force {OPTIONS}")) == 1
+    assert "would replace the input in/0.npy.npz" in capsys.readouterr().err
+    assert lw.read_points("in/0.npy.npz").shape == (5, 3)
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_bad_files_are_reported_and_the_rest_go_on(run, jobs):
+    write_clouds([f"in/{i}.npy" for i in range(4)])
+    os.truncate("in/1.npy", 200)
+    os.symlink("nowhere", "in/2.bin")
+    counts, errors = run(f"in -o out -j {jobs}")
+    assert counts == (3, 0, 2) and len(errors.splitlines()) == 2
+    assert "in/1.npy: truncated at byte 200" in errors and "in/2.bin: No such file" in errors
+    assert sorted(os.listdir("out")) == ["0.npy.npz", "2.npy.npz", "3.npy.npz"]
+
+
+def dies_on_three(source, target):
+    if source.name == "3":
+        os.kill(os.getpid(), signal.SIGKILL)
+    return Outcome(source, target, "done")
+
+
+def test_a_dead_worker_costs_only_its_own_file():
+    outcomes = _workers.run_locally(dies_on_three, [(Path(str(i)), None) for i in range(5)], 2)
+    statuses = sorted((outcome.source.name, outcome.status) for outcome in outcomes)
+    assert statuses == [(str(i), "failed" if i == 3 else "done") for i in range(5)]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["killed", "Ctrl-C"])
+def test_stopped_midway_and_rerun_equals_a_clean_run(run, stop):
+    total = 120
+    write_clouds([f"in/{i}.npy" for i in range(total)], count=2000)
+    command = [sys.executable, "-m", "lanewise", *f"voxelize in -o out -j 2 {OPTIONS}".split()]
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        # A shell starts background commands with Ctrl-C ignored.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            while len(list(Path("out").glob("*.npz"))) < 3 and process.poll() is None:
+                time.sleep(0.001)
+            process.send_signal(stop)
+            # The workers hold the pipe too, so this also shows that they have all ended.
+            errors = process.communicate(timeout=120)[1].decode()
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    assert process.returncode == (130 if stop == signal.SIGINT else -stop)
+    assert "Traceback" not in errors
+    finished = len(contents("out"))
+    assert 3 <= finished < total
+    assert run("in -o out")[0] == (total - finished, finished, 0)
+    run("in -o clean")
+    assert contents("out") == contents("clean")
+
+
+def test_progress_bar_on_a_terminal(run, monkeypatch):
+    write_clouds(["in/0.npy", "in/1.npy"])
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    clock = iter(range(1000))
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    assert "[############------------]  50%  1 of 2 files" in run("in")[1]
+
+
+def test_a_dask_cluster_gives_the_same_arrays(run, tmp_path, monkeypatch, capsys):
+    distributed = pytest.importorskip("distributed")
+    write_clouds([f"work/in/{i}.npy" for i in range(20)])
+    shutil.copy("work/in/0.npy", "work/in/bad.pcd")
+    with distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        local_directory=tmp_path / "dask",
+    ) as cluster:
+        os.chdir("work")  # the workers stay where they started
+        counts, errors = run(f"in -o out --scheduler {cluster.scheduler_address}")
+        assert counts == (20, 0, 1) and "bad.pcd: line 1" in errors
+        assert run(f"in -o out --scheduler {cluster.scheduler_address}")[0] == (0, 20, 1)
+        assert cluster.scheduler.n_tasks >= 42
+        with monkeypatch.context() as patch:
+            patch.setattr(lw, "__version__", "0.0.1")
+            assert (
+                main(f"voxelize in {OPTIONS} --scheduler {cluster.scheduler_address}".split()) == 1
+            )
+        assert "this is Lanewise 0.0.1, but the Dask cluster has" in capsys.readouterr().err
+    run("in -o clean")
+    assert contents("out") == contents("clean")
