@@ -31,7 +31,9 @@ function(lanewise_fetch_highway folder)
   endforeach()
 endfunction()
 
-if(NOT EXISTS "${LANEWISE_HIGHWAY_INCLUDE_DIR}/hwy/highway.h")
+if(LANEWISE_HIGHWAY_INCLUDE_DIR AND NOT EXISTS "${LANEWISE_HIGHWAY_INCLUDE_DIR}/hwy/highway.h")
+  message(WARNING "LANEWISE_HIGHWAY_INCLUDE_DIR is ${LANEWISE_HIGHWAY_INCLUDE_DIR}, which has no "
+                  "hwy/highway.h; looking elsewhere.")
   unset(LANEWISE_HIGHWAY_INCLUDE_DIR CACHE)
 endif()
 find_path(LANEWISE_HIGHWAY_INCLUDE_DIR hwy/highway.h DOC "The folder that holds hwy/highway.h")

@@ -1,4 +1,4 @@
-# Headers, the CMake package and the pkg-config file. lanewise_library() installs the libraries.
+# Headers, the CMake package and the pkg-config files. lanewise_library() installs the libraries.
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lanewise)
@@ -14,5 +14,7 @@ install(FILES ${PROJECT_BINARY_DIR}/lanewise-config.cmake
 # Paths are relative to the file, so the installed tree can move.
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(cmake/lanewise.pc.in lanewise.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/lanewise.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+foreach(name lanewise lanewise-ascend)
+  configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
