@@ -14,7 +14,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -31,6 +31,8 @@ SUMMARY = "Swap the last two axes of a .npy file, which may be larger than memor
 _BITS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
 # A block is turned and written in this many strips, so that nearly all the memory holds input.
 _STRIPS = 16
+# Reads announced in advance, to keep the disk's queue full: about 8 MB with the default memory.
+_RUNS_AHEAD = 64
 
 
 class Shape(NamedTuple):
@@ -60,7 +62,14 @@ class _Stack(NamedTuple):
             )
 
     def read(self, block: Array, corner: Shape) -> None:
+        scattered = block.shape[2] < self.shape.columns and hasattr(os, "posix_fadvise")
+        if scattered:
+            # The kernel's read-ahead would fetch the rest of each row, which is not wanted yet.
+            os.posix_fadvise(self.descriptor, 0, 0, os.POSIX_FADV_RANDOM)
+        upcoming = islice(self.runs(block, corner), _RUNS_AHEAD, None)
         for run, offset in self.runs(block, corner):
+            if scattered and (later := next(upcoming, None)):
+                os.posix_fadvise(self.descriptor, later[1], len(later[0]), os.POSIX_FADV_WILLNEED)
             while run:
                 count = os.preadv(self.descriptor, [run], offset)
                 if count == 0:
@@ -197,9 +206,6 @@ def _turn(reader: _Stack, writer: _Stack, itemsize: int, memory: int, progress: 
     strip_shape = _strip_shape(largest)
     inbox: Array = np.empty(math.prod(largest), _BITS[itemsize])
     outbox: Array = np.empty(math.prod(strip_shape), _BITS[itemsize])
-    if largest.columns < reader.shape.columns and hasattr(os, "posix_fadvise"):
-        # Read-ahead would fetch the rest of each row, and lose it before its turn comes.
-        os.posix_fadvise(reader.descriptor, 0, 0, os.POSIX_FADV_RANDOM)
 
     for corner, size in _corners(reader.shape, largest):
         block = inbox[: math.prod(size)].reshape(size)
