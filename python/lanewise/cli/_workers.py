@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import importlib
+import logging
 import multiprocessing
 import os
 import signal
 import threading
+import uuid
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from lanewise import get_num_threads, set_num_threads
@@ -76,41 +78,45 @@ def _exit_with_parent() -> None:
 
 def run_on_cluster(job: Job, tasks: Sequence[Task], address: str) -> Generator[Outcome]:
     distributed = need("distributed", "dask", "--scheduler")
+    # The client would log a traceback for each failure that is reported below in one line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
         raise OSError(f"cannot reach a Dask scheduler at {address}: {describe(error)}") from None
     with client:
-        if not client.nthreads():
-            say("note", f"waiting for a worker to join {address}")
-            client.wait_for_workers(1)
-        _check_versions(client)
+        try:
+            if not client.nthreads():
+                say("note", f"waiting for a worker to join {address}")
+                client.wait_for_workers(1)
+            _check_versions(client)
+            yield from _submit_all(client, distributed.as_completed(loop=client.loop), job, tasks)
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, (CancelledError, OSError)):
+                raise
+            raise OSError(f"lost the Dask cluster at {address}; run again to continue") from None
 
-        waiting: Iterator[Task] = iter(tasks)
-        running = {}
-        finished = distributed.as_completed(loop=client.loop)
 
-        def submit(count: int) -> None:
-            for source, target in islice(waiting, count):
-                # Workers have working directories of their own.
-                paths = _absolute(source), target and _absolute(target)
-                future = client.submit(job, *paths, pure=False)
-                running[future] = (source, target)
-                finished.add(future)
+def _submit_all(client: Any, finished: Any, job: Job, tasks: Sequence[Task]) -> Iterator[Outcome]:
+    waiting = iter(tasks)
+    running = {}
 
-        # Deep enough to hide the round trips, and to show a growing cluster that there is work.
-        submit(max(1000, _TASKS_PER_WORKER * sum(client.nthreads().values())))
-        for future in finished:
-            source, target = running.pop(future)
-            if future.cancelled():
-                raise OSError(f"lost the Dask scheduler at {address}; run again to continue")
-            try:
-                outcome: Outcome = future.result()
-                outcome.source, outcome.target = source, target
-            except Exception as error:  # whatever a worker raised, or its death
-                outcome = Outcome.failure(source, target, describe(error))
-            yield outcome
-            submit(1)
+    def submit(count: int) -> None:
+        for source, target in islice(waiting, count):
+            paths = source.absolute(), target and target.absolute()  # workers run elsewhere
+            future = client.submit(job, *paths, key=f"voxelize-{uuid.uuid4().hex}")
+            running[future] = (source, target)
+            finished.add(future)
+
+    # Deep enough to hide the round trips, and to show a growing cluster that there is work.
+    submit(max(1000, _TASKS_PER_WORKER * sum(client.nthreads().values())))
+    for future in finished:
+        source, target = running.pop(future)
+        if future.status == "error":  # whatever a worker raised, or its death
+            yield Outcome.failure(source, target, describe(future.exception()))
+        else:
+            yield replace(future.result(), source=source, target=target)
+        submit(1)
 
 
 def _check_versions(client: Any) -> None:
@@ -123,7 +129,3 @@ def _check_versions(client: Any) -> None:
         raise ImportError(f"install Lanewise on the Dask scheduler and workers: {error}") from None
     if others := versions - {version()}:
         raise ImportError(f"this is Lanewise {version()}, but the Dask cluster has {min(others)}")
-
-
-def _absolute(path: Path) -> Path:
-    return path if path.is_absolute() else Path.cwd() / path
