@@ -6,6 +6,8 @@
 #include "lanewise/context.h"
 #include "lanewise/error.h"
 #include "lanewise/foreach.h"
+#include "lanewise/fuse.h"
+#include "lanewise/select.h"
 #include "lanewise/swap.h"
 #include "lanewise/tensor.h"
 #include "lanewise/voxelize.h"

@@ -6,6 +6,7 @@ void bind_lzf(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_voxelize(nb::module_& module);
+void bind_fuse(nb::module_& module);
 void bind_memory_loop(nb::module_& module);
 
 namespace {
@@ -32,5 +33,6 @@ NB_MODULE(_core, module) {
   bind_runtime(module);
   bind_operators(module);
   bind_voxelize(module);
+  bind_fuse(module);
   bind_memory_loop(module);
 }

@@ -1,6 +1,23 @@
 """Memory-bound tensor operators at the speed of memory, with the same bits everywhere."""
 
 from lanewise import _core
+from lanewise._fuse.functions import (
+    abs,
+    cast,
+    ceil,
+    exp,
+    floor,
+    log,
+    maximum,
+    minimum,
+    pack_bits,
+    reciprocal,
+    round,
+    select,
+    sqrt,
+    unpack_bits,
+)
+from lanewise._fuse.kernel import FusedKernel, fuse
 from lanewise._operators import compare, foreach_addcdiv, swap_last2_axes
 from lanewise._runtime import get_num_threads, release_memory, runtime_info, set_num_threads
 from lanewise._voxelize import (
@@ -16,18 +33,34 @@ from lanewise.io import read_points
 __version__: str = _core.version
 
 __all__ = [
+    "FusedKernel",
     "VoxelFeatures",
     "VoxelStatistics",
     "Voxelizer",
     "Voxels",
     "VoxelsWithIds",
+    "abs",
+    "cast",
+    "ceil",
     "compare",
+    "exp",
+    "floor",
     "foreach_addcdiv",
+    "fuse",
     "get_num_threads",
+    "log",
+    "maximum",
+    "minimum",
+    "pack_bits",
     "read_points",
+    "reciprocal",
     "release_memory",
+    "round",
     "runtime_info",
+    "select",
     "set_num_threads",
+    "sqrt",
     "swap_last2_axes",
+    "unpack_bits",
     "voxelize",
 ]

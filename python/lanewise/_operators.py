@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from lanewise import _core
+from lanewise._fuse.functions import traced_compare
+from lanewise._fuse.trace import Traced
 from lanewise._types import Number, Tensor
 
 
@@ -37,6 +39,8 @@ def compare(
             to ``np.packbits(mask, axis=-1, bitorder="little")``.
         out: Receives the result and is returned.
     """
+    if isinstance(lhs, Traced):
+        return traced_compare(lhs, rhs, op, mode, out)
     return _core.compare(lhs, rhs, op, mode, out)
 
 

@@ -1,0 +1,104 @@
+"""Fused formulas against eager PyTorch, numexpr, torch.compile and PyTorch's optimizers."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import partial
+from unittest import mock
+
+import numpy as np
+
+import lanewise as lw
+from bench.data import as_torch, random_array, torch
+from bench.harness import Call, Contest, Group, Target, optional
+from bench.suites.foreach import transformer
+from lanewise._limit import limit_loops
+
+numexpr = optional("numexpr")
+
+SIZE = 32 << 20
+SHIFT, SCALE = 0.5, 0.25
+
+
+def formula(select, a, b, c, shift, scale):
+    """Eight operations."""
+    return select(a > b, (a - b) * c + shift, a * b - c * scale)
+
+
+def first_call_ms(call: Call) -> float:
+    start = time.perf_counter()
+    call()
+    return round(1e3 * (time.perf_counter() - start), 1)
+
+
+def formula_contest(peer: str, allocating: bool = True) -> Contest:
+    a, b, c = arrays = [random_array(SIZE, "float32", seed) for seed in range(3)]
+    tensors = [as_torch(x) for x in arrays]
+    written = np.ones_like(a)
+    out = None if allocating else written
+    ours = partial(lw.fuse(partial(formula, lw.select)), a, b, c, SHIFT, SCALE, out=out)
+
+    def check() -> bool:
+        return np.array_equal(ours(), formula(np.where, a, b, c, SHIFT, SCALE))
+
+    contest = Contest(ours, check, limit=limit_loops([[x] for x in arrays], [[written]]))
+    if peer == "numexpr":
+        # Python floats would make it compute in float64.
+        names = {"a": a, "b": b, "c": c, "shift": np.float32(SHIFT), "scale": np.float32(SCALE)}
+        text = "where(a > b, (a - b) * c + shift, a * b - c * scale)"
+        contest.peers = {peer: numexpr and partial(numexpr.evaluate, text, names, out=out)}
+    elif peer == "torch" or torch is None:
+        contest.peers = {peer: torch and partial(formula, torch.where, *tensors, SHIFT, SCALE)}
+    else:
+        compiled = partial(torch.compile(formula), torch.where, *tensors, SHIFT, SCALE)
+        contest.peers = {peer: compiled}
+        with (
+            tempfile.TemporaryDirectory() as empty,
+            mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=empty),
+        ):
+            contest.notes = {
+                "first call, ms": first_call_ms(ours),
+                "torch.compile's first call with an empty cache, ms": first_call_ms(compiled),
+            }
+    return contest
+
+
+def adamw_contest(shapes: list, peer: str) -> Contest:
+    from examples.optimizers import AdamW  # It needs PyTorch.
+
+    def parameters(shapes: list) -> list:
+        params = [as_torch(random_array(shape, "float32", 1)) for shape in shapes]
+        for param in params:
+            param.grad = as_torch(random_array(param.shape, "float32", 2))
+        return params
+
+    def check() -> bool:
+        mine, theirs = parameters(shapes[-2:]), parameters(shapes[-2:])
+        for optimizer in (AdamW(mine), torch.optim.AdamW(theirs, **{peer: True})):
+            for _ in range(3):
+                optimizer.step()
+        return all(torch.allclose(x, y, atol=1e-6) for x, y in zip(mine, theirs, strict=True))
+
+    params = parameters(shapes)
+    rival = torch.optim.AdamW(params, **{peer: True})
+    return Contest(AdamW(params).step, check, {f"torch {peer}=True": rival.step})
+
+
+def groups() -> Iterator[Group]:
+    title = "fuse, eight operations on 32M float32"
+    limit = Target(worst=0.75)
+    forms = {
+        "allocating": partial(formula_contest, "numexpr"),
+        "into out": partial(formula_contest, "numexpr", allocating=False),
+    }
+    yield Group(f"{title}, against numexpr", forms, limit, Target(worst=1.5))
+    for peer, target in (("torch", Target(worst=4)), ("torch.compile", Target())):
+        cases = {"allocating": partial(formula_contest, peer)}
+        yield Group(f"{title}, against {peer}", cases, limit, target)
+    if torch is None:
+        return
+    lists = {"32 x 1M": [(1 << 20,)] * 32, "4-layer transformer": transformer(layers=4)[1:]}
+    for peer, ratio in (("fused", 0.9), ("foreach", 3)):
+        cases = {name: partial(adamw_contest, shapes, peer) for name, shapes in lists.items()}
+        yield Group(f"fuse, AdamW against {peer}=True", cases, against_peer=Target(worst=ratio))

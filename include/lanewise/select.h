@@ -1,0 +1,18 @@
+#pragma once
+
+#include "lanewise/context.h"
+#include "lanewise/tensor.h"
+
+namespace lanewise {
+
+/// Returns `a` where the condition holds and `b` elsewhere. `condition` is a bool tensor, or a
+/// uint8 one in MaskMode::bit. `a` and `b` have one real dtype. All three broadcast as in NumPy,
+/// but a packed condition not along its last axis.
+LANEWISE_API Tensor select(const TensorView& condition, const TensorView& a, const TensorView& b,
+                           const Context& context = {});
+
+/// Writes the result to `out`, which may be exactly an input.
+LANEWISE_API void select(const TensorView& condition, const TensorView& a, const TensorView& b,
+                         const TensorView& out, const Context& context = {});
+
+}  // namespace lanewise

@@ -1,0 +1,1 @@
+"""Traces Python functions into the fused kernels of the C++ library."""

@@ -1,0 +1,139 @@
+"""The functions of formulas. Outside a fused function they run at once."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from lanewise._fuse.kernel import FusedKernel
+from lanewise._fuse.numbers import COMPARISONS, OPERATIONS, as_number
+from lanewise._fuse.trace import Traced, active
+
+_CAST_DTYPES = ("float16", "bfloat16", "float32", "int32", "bool")
+
+
+class _SelectKernel(FusedKernel):
+    def _type_of(self, name: str, dtype: str) -> str:
+        # Only the condition can be a mask, so uint8 branches are images or the like.
+        return super()._type_of(name, dtype) if name == "condition" else dtype
+
+
+@functools.cache
+def _kernel(op: str, dtype: str | None = None) -> FusedKernel:
+    functions: dict[str, Callable[..., Any]] = {
+        "select": lambda condition, a, b: _apply(op, condition, a, b),
+        "minimum": lambda a, b: _apply(op, a, b),
+        "maximum": lambda a, b: _apply(op, a, b),
+        "cast": lambda x: cast(x, dtype),
+    }
+    function = functions.get(op, lambda x: _apply(op, x))
+    function.__name__ = op
+    return (_SelectKernel if op == "select" else FusedKernel)(function)
+
+
+def _apply(op: str, *operands: Any, out: Any = None) -> Any:
+    if out is None:
+        numbers = [as_number(x) for x in operands]
+        if op in OPERATIONS and None not in numbers:
+            return OPERATIONS[op][0](*numbers)
+        if (trace := active.get()) is not None:
+            return trace.apply(op, *operands)
+    return _kernel(op)(*operands, out=out)
+
+
+def traced_compare(lhs: Traced, rhs: object, op: str, mode: str, out: object) -> Any:
+    """``lw.compare`` within a fused function."""
+    for name, value, choices in (("op", op, COMPARISONS), ("mode", mode, ("bool", "bit"))):
+        if value not in choices:
+            wanted = ", ".join(map(repr, choices))
+            raise ValueError(f"compare: {name} is {value!r}, expected one of {wanted}")
+    mask = _apply(op, lhs, rhs, out=out)
+    return pack_bits(mask) if mode == "bit" else mask
+
+
+def select(condition: Any, a: Any, b: Any, *, out: Any = None) -> Any:
+    """Return ``a`` where ``condition`` holds and ``b`` elsewhere. All three broadcast.
+
+    Args:
+        condition: A bool tensor, or a packed uint8 one as from ``lw.compare(..., mode="bit")``.
+        a, b: Tensors of a real dtype, or numbers. Two numbers give float32, int32 or bool.
+        out: Receives the result and is returned. It may be exactly an input.
+    """
+    return _apply("select", condition, a, b, out=out)
+
+
+def minimum(a: Any, b: Any) -> Any:
+    """Return the smaller of each pair. A NaN wins, and -0 is below +0."""
+    return _apply("minimum", a, b)
+
+
+def maximum(a: Any, b: Any) -> Any:
+    """Return the larger of each pair. A NaN wins, and +0 is above -0."""
+    return _apply("maximum", a, b)
+
+
+def abs(x: Any) -> Any:
+    """Return the magnitude. Python's own ``abs`` does the same in a fused function."""
+    return _apply("abs", x)
+
+
+def sqrt(x: Any) -> Any:
+    """Return the square root, correctly rounded."""
+    return _apply("sqrt", x)
+
+
+def reciprocal(x: Any) -> Any:
+    """Return ``1 / x``, correctly rounded."""
+    return _apply("reciprocal", x)
+
+
+def exp(x: Any) -> Any:
+    """Return e to the power ``x``, within 1 ulp."""
+    return _apply("exp", x)
+
+
+def log(x: Any) -> Any:
+    """Return the natural logarithm, within 1 ulp."""
+    return _apply("log", x)
+
+
+def floor(x: Any) -> Any:
+    """Round down to a whole number of the same dtype."""
+    return _apply("floor", x)
+
+
+def ceil(x: Any) -> Any:
+    """Round up to a whole number of the same dtype."""
+    return _apply("ceil", x)
+
+
+def round(x: Any) -> Any:
+    """Round to the nearest whole number of the same dtype, with ties to even."""
+    return _apply("round", x)
+
+
+def cast(x: Any, dtype: Any) -> Any:
+    """Convert to float16, bfloat16, float32, int32 or bool.
+
+    Float to int32 truncates and saturates, and NaN gives 0. To bool is ``x != 0``.
+
+    Args:
+        dtype: A name such as ``"float16"``, or a dtype of NumPy or PyTorch.
+    """
+    name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+    if name not in _CAST_DTYPES:
+        raise TypeError(f"cast: dtype is {name}, expected one of {', '.join(_CAST_DTYPES)}")
+    trace = active.get()
+    return _kernel("cast", name)(x) if trace is None else trace.cast(x, name)
+
+
+def pack_bits(mask: Any) -> Any:
+    """Pack a bool mask as ``np.packbits(mask, axis=-1, bitorder="little")`` does."""
+    return _apply("pack_bits", mask)
+
+
+def unpack_bits(mask: Any) -> Any:
+    """Turn a packed mask into bools.
+
+    Rows get the length of the fused function's other tensors, or else 8 elements for each byte.
+    """
+    return _apply("unpack_bits", mask)

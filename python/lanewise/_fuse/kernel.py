@@ -1,0 +1,176 @@
+"""``lw.fuse``: sorts a call's arguments, traces once for their types, and runs the kernel."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from lanewise import _core
+from lanewise._fuse.numbers import NumberProgram, as_number
+from lanewise._fuse.trace import PACKED, Trace, active
+
+
+class _Compiled(NamedTuple):
+    kernel: object
+    numbers: NumberProgram
+    returns_tuple: bool
+
+
+class FusedKernel:
+    """A function that runs as one pass over memory. Make one with :func:`fuse`."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"fuse: got {type(function).__name__}, expected a function")
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._name: str = getattr(function, "__name__", "<lambda>").replace("<lambda>", "fuse")
+        self._cache: dict[tuple[object, ...], _Compiled] = {}
+        parameters = inspect.signature(function).parameters.values()
+        if any(parameter.name == "out" for parameter in parameters):
+            raise TypeError(f"{self._name}: the name 'out' is taken by the kernel's own argument")
+        self._names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+    def __repr__(self) -> str:
+        return f"<fused {self._function!r}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # A decorated function is pickled by name, as it would be without the decorator.
+        name = getattr(self, "__qualname__", "")
+        if getattr(inspect.getmodule(self._function), name, None) is self:
+            return name
+        return type(self), (self._function,)
+
+    def __call__(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        """Run on tensors, which broadcast together, and numbers.
+
+        Args:
+            out: Receives the result and is returned: a tensor, or a tuple of them for several
+                results. Each may be exactly an input, which updates it in place.
+        """
+        if active.get() is not None and out is None:
+            return self._function(*args, **kwargs)  # Becomes part of the caller's formula.
+        if out is None:
+            return self._run(args, kwargs, None, False)
+        self._run(args, kwargs, out if isinstance(out, tuple | list) else (out,), False)
+        return out
+
+    def foreach(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        """Run on each position of lists of tensors, in one parallel pass.
+
+        Each tensor argument becomes a list with one dtype, and numbers stay numbers. The result
+        is a list, or a tuple of lists for several results.
+
+        Args:
+            out: Receives the results in the same form. A list may be one of the arguments.
+        """
+        if out is None:
+            return self._run(args, kwargs, None, True)
+        if not isinstance(out, list | tuple) and _is_list(out):
+            out = list(out)
+        several = isinstance(out, list | tuple) and len(out) > 0 and _is_list(out[0])
+        self._run(args, kwargs, out if several else (out,), True)
+        return out
+
+    def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any, foreach: bool) -> Any:
+        if active.get() is not None:
+            raise TypeError(f"{self._name}: out= and foreach cannot be used in a fused function")
+        names = self._names[: len(args)]
+        names += [f"argument {i}" for i in range(len(names), len(args))]
+        names += kwargs
+        kinds: list[type | None] = []  # None for a tensor.
+        numbers, tensors, tensor_names = [], [], []
+        for name, value in zip(names, (*args, *kwargs.values()), strict=True):
+            number = None if hasattr(value, "__dlpack__") else as_number(value)
+            if number is None:
+                kinds.append(None)
+                tensors.append(value)
+                tensor_names.append(name)
+            else:
+                kinds.append(type(number))
+                numbers.append(number)
+        if not tensors:
+            raise TypeError(f"{self._name}: at least one argument must be a tensor")
+        compiled = None
+
+        def prepare(dtypes: list[str]) -> tuple[object, list[float]]:
+            nonlocal compiled
+            key = (*kinds, *dtypes, *kwargs)
+            compiled = self._cache.get(key)
+            if compiled is None:
+                compiled = self._cache[key] = self._trace(names, len(args), kinds, dtypes)
+            return compiled.kernel, compiled.numbers.run(numbers)
+
+        try:
+            results = _core.run_fused(self._name, tensor_names, tensors, out, foreach, prepare)
+        except _NoDtypesError:
+            return []
+        assert compiled is not None
+        return tuple(results) if compiled.returns_tuple or not results else results[0]
+
+    def _type_of(self, name: str, dtype: str) -> str:
+        return PACKED if dtype == "uint8" else dtype
+
+    def _trace(
+        self, names: list[str], positional: int, kinds: list[type | None], dtypes: list[str]
+    ) -> _Compiled:
+        if "" in dtypes:
+            return self._trace_empty(names, positional, kinds, dtypes)
+        trace = Trace()
+        unused = iter(dtypes)
+        values = [
+            trace.number_argument(name, kind.__name__)
+            if kind
+            else trace.tensor_argument(name, self._type_of(name, next(unused)))
+            for name, kind in zip(names, kinds, strict=True)
+        ]
+        keywords = dict(zip(names[positional:], values[positional:], strict=True))
+        token = active.set(trace)
+        try:
+            result = self._function(*values[:positional], **keywords)
+            several = isinstance(result, tuple | list)
+            kernel = trace.compile(list(result) if several else [result], self._name)
+        finally:
+            active.reset(token)
+        return _Compiled(kernel, trace.numbers, several)
+
+    def _trace_empty(
+        self, names: list[str], positional: int, kinds: list[type | None], dtypes: list[str]
+    ) -> _Compiled:
+        """Empty lists have no dtype, yet the number of results is wanted: try float32."""
+        if any(dtypes):
+            lists = [name for name, kind in zip(names, kinds, strict=True) if kind is None]
+            full = next(name for name, dtype in zip(lists, dtypes, strict=True) if dtype)
+            raise ValueError(f"{self._name}: {lists[dtypes.index('')]} is empty but {full} is not")
+        try:
+            return self._trace(names, positional, kinds, ["float32"] * len(dtypes))
+        except TypeError:
+            raise _NoDtypesError from None
+
+
+class _NoDtypesError(Exception):
+    """All lists are empty, and the function cannot be traced without their dtypes."""
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Iterable) and not hasattr(value, "__dlpack__")
+
+
+def fuse(function: Callable[..., Any]) -> FusedKernel:
+    """Turn an element-wise function into a kernel that makes one pass over memory.
+
+    The function uses Python's operators and ``lw`` functions such as ``lw.select`` and ``lw.sqrt``,
+    and returns a value or a tuple of them. It is traced once for each set of argument dtypes.
+    Numbers passed to the kernel are run-time values; any others that the function reads are fixed
+    when it is traced. Each operation rounds to its dtype, as in NumPy.
+
+    Example::
+
+        @lw.fuse
+        def leaky_relu(x, slope):
+            return lw.select(x > 0, x, x * slope)
+
+        y = leaky_relu(x, 0.01)
+        leaky_relu.foreach(xs, 0.01, out=xs)
+    """
+    return FusedKernel(function)

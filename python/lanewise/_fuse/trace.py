@@ -1,0 +1,202 @@
+"""The values that a traced function sees, and the rules for mixing their dtypes."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+from lanewise import _core
+from lanewise._fuse import numbers
+
+PACKED = "packed"  # The type of a bit mask, whose dtype is uint8.
+_FLOATS = ("float16", "bfloat16", "float32")
+
+active: ContextVar["Trace | None"] = ContextVar("lanewise_trace", default=None)
+
+
+def _operator(op: str, reflected: bool = False) -> Callable[..., "Traced"]:
+    def method(self: "Traced", *other: object) -> "Traced":
+        return self._trace.apply(op, *((*other, self) if reflected else (self, *other)))
+
+    return method
+
+
+class Traced:
+    """Stands for a tensor or a scalar argument while ``lw.fuse`` traces a function."""
+
+    __slots__ = ("_is_number", "_name", "_place", "_trace", "_type")
+    __array_ufunc__ = None  # NumPy's operators defer to ours.
+
+    def __init__(
+        self, trace: "Trace", place: int, type: str, is_number: bool = False, name: str = ""
+    ) -> None:
+        self._trace = trace
+        self._place = place  # In the formula, or for a number in the trace's NumberProgram.
+        self._type = type
+        self._is_number = is_number
+        self._name = name
+
+    @property
+    def dtype(self) -> str:
+        """The name of a tensor's dtype, such as ``"float32"``."""
+        if self._is_number:
+            raise AttributeError("fuse: a scalar argument has no dtype until it meets a tensor")
+        return "uint8" if self._type == PACKED else self._type
+
+    def __repr__(self) -> str:
+        return f"<traced {self._type} {'number' if self._is_number else 'tensor'}>"
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(
+            "fuse: cannot branch on a traced value, which is not known until the kernel runs. "
+            "Use lw.select(condition, a, b) for `if`; &, | and ~ for `and`, `or` and `not`; and "
+            "lw.minimum and lw.maximum for min and max"
+        )
+
+    def _refuse_conversion(self, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(
+            "fuse: a traced value is not known until the kernel runs, so it cannot become a number "
+            "or an array. Use Python's operators and lw functions such as lw.sqrt and lw.cast"
+        )
+
+    __float__ = __int__ = __index__ = __array__ = _refuse_conversion
+
+    def __pos__(self) -> "Traced":
+        return self
+
+    def __pow__(self, exponent: object) -> "Traced":
+        if self._is_number:
+            return self._trace.apply("power", self, exponent)
+        known = numbers.as_number(exponent)
+        if known == 2 and (isinstance(known, int) or self._type in _FLOATS):
+            return self * self
+        if known in (0.5, -1):
+            return self._trace.apply("sqrt" if known == 0.5 else "reciprocal", self)
+        return self._trace.apply("power", self, exponent)
+
+    __neg__, __abs__ = _operator("negative"), _operator("abs")
+    __invert__ = _operator("logical_not")
+    __add__, __radd__ = _operator("add"), _operator("add", True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
+    __floordiv__, __rfloordiv__ = _operator("floor_divide"), _operator("floor_divide", True)
+    __mod__, __rmod__ = _operator("remainder"), _operator("remainder", True)
+    __rpow__ = _operator("power", True)
+    __and__ = __rand__ = _operator("logical_and")
+    __or__ = __ror__ = _operator("logical_or")
+    __xor__ = __rxor__ = _operator("logical_xor")
+    __lt__, __le__ = _operator("lt"), _operator("le")
+    __gt__, __ge__ = _operator("gt"), _operator("ge")
+    __eq__, __ne__ = _operator("eq"), _operator("ne")  # type: ignore[assignment]
+
+
+Operand = Traced | float
+
+
+def _is_tensor(x: Operand) -> bool:
+    return isinstance(x, Traced) and not x._is_number
+
+
+def _type_of(x: Operand) -> str:
+    return x._type if isinstance(x, Traced) else type(x).__name__
+
+
+def _common_type(op: str, operands: list[Operand]) -> str:
+    """Promotes as NumPy 2 does, and refuses what would need float64 there."""
+    types = sorted({_type_of(x) for x in operands if _is_tensor(x)} - {"bool"})
+    kind = numbers.widest(["bool", *(_type_of(x) for x in operands if not _is_tensor(x))])
+    if not types:
+        return numbers.DEFAULT_DTYPES[kind]
+    if PACKED in types and not all(_type_of(x) == PACKED for x in operands):
+        raise TypeError(f"fuse: {op} got a packed mask (uint8); use lw.unpack_bits first")
+    if len(types) > 1 and not all(name in _FLOATS for name in types):
+        raise TypeError(f"fuse: {op} got {' and '.join(types)}; cast one of them")
+    if kind == "float" and "float" not in types[0]:
+        raise TypeError(
+            f"fuse: {op} got a tensor of {types[0]} and a float; cast the tensor or use an int"
+        )
+    return types[0] if len(types) == 1 else "float32"
+
+
+class Trace:
+    """Builds the formula of one function for one set of argument types."""
+
+    def __init__(self) -> None:
+        self._formula = _core.new_formula()
+        self._scalars: dict[tuple[int, str], int] = {}
+        self.numbers = numbers.NumberProgram()
+
+    def tensor_argument(self, name: str, type: str) -> Traced:
+        kind, dtype = ("packed_input", "uint8") if type == PACKED else ("input", type)
+        return Traced(self, _core.add_leaf(self._formula, kind, dtype, name), type)
+
+    def number_argument(self, name: str, kind: str) -> Traced:
+        return Traced(self, self.numbers.argument(), kind, True, name)
+
+    def apply(self, op: str, *arguments: object) -> Traced:
+        operands = [self._operand(op, argument) for argument in arguments]
+        if op == "select" and _type_of(operands[0]) not in ("bool", PACKED):
+            raise TypeError(
+                f"select: the condition is {_type_of(operands[0])}, expected bool or a packed "
+                "mask (uint8)"
+            )
+        if op in numbers.OPERATIONS and not any(map(_is_tensor, operands)):
+            kind = numbers.result_kind(op, [_type_of(x) for x in operands])
+            places = [
+                x._place if isinstance(x, Traced) else self.numbers.literal(x) for x in operands
+            ]
+            return Traced(self, self.numbers.step(op, places), kind, True)
+        if op == "power":
+            raise TypeError("fuse: a tensor's exponent must be the literal 2, 0.5 or -1")
+        if op in ("floor_divide", "remainder"):
+            raise TypeError("fuse: // and % take no tensors; use lw.floor(a / b)")
+
+        places = []
+        if op == "select":
+            condition = operands.pop(0)
+            places.append(self._place_as(condition, _type_of(condition)))
+        type = _common_type(op, operands)
+        places += [self._place_as(x, type) for x in operands]
+        if op in numbers.COMPARISONS or op == "unpack_bits":
+            type = "bool"
+        place = _core.add_node(self._formula, op, places, "")
+        return Traced(self, place, PACKED if op == "pack_bits" else type)
+
+    def cast(self, argument: object, dtype: str) -> Traced:
+        x = self._operand("cast", argument)
+        if _type_of(x) == "float" and "int" in dtype:
+            # Truncates as a tensor's cast does. float32 would lose digits on the way.
+            x = self.apply("select", x < 0, self.apply("ceil", x), self.apply("floor", x))
+        return Traced(self, self._place_as(x, dtype), dtype)
+
+    def compile(self, results: list[object], name: str) -> Any:
+        operands = [self._operand("the function's result", result) for result in results]
+        places = [self._place_as(x, _common_type(name, [x])) for x in operands]
+        return _core.compile_formula(self._formula, places, name)
+
+    def _operand(self, op: str, value: object) -> Operand:
+        if isinstance(value, Traced):
+            if value._trace is not self or active.get() is not self:
+                raise ValueError("fuse: a traced value was used outside the call that made it")
+            return value
+        number = numbers.as_number(value)
+        if number is not None:
+            return number
+        if hasattr(value, "__dlpack__"):
+            raise TypeError(
+                f"fuse: {op} got a tensor from outside the function; pass it as an argument"
+            )
+        raise TypeError(f"fuse: {op} got {type(value).__name__}, expected a tensor or a number")
+
+    def _place_as(self, x: Operand, type: str) -> int:
+        if not isinstance(x, Traced):
+            return _core.add_leaf(self._formula, "constant", type, x)
+        if x._is_number:
+            if (x._place, type) not in self._scalars:
+                name = x._name or "a number computed from the arguments"
+                self._scalars[x._place, type] = _core.add_leaf(self._formula, "scalar", type, name)
+                self.numbers.results.append(x._place)
+            return self._scalars[x._place, type]
+        if x._type == type:
+            return x._place
+        return _core.add_node(self._formula, "cast", [x._place], type)

@@ -1,0 +1,202 @@
+"""Turns a script's tensors into a kernel."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise import _core
+from lanewise.compat.tbe._graph import (
+    MASKS,
+    NUMBERS,
+    Tensor,
+    ancestors,
+    check_tensor,
+    element_shape,
+)
+
+_ONE_BIT = "bool_storage_as_1bit"
+_KEYS = (
+    "tensor_list",
+    "name",
+    "print_ir",
+    "need_build",
+    _ONE_BIT,
+    "kernel_meta_parent_dir",
+    "tbe_debug_level",
+)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    outputs: tuple[Tensor, ...]
+
+
+def _tensors(op: str, name: str, value: object) -> list[Tensor]:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [check_tensor(op, f"{name}[{i}]", x, NUMBERS + MASKS) for i, x in enumerate(items)]
+
+
+def auto_schedule(outs: Tensor | list[Tensor], option: object = None) -> Schedule:
+    """Name the outputs of a kernel: one tensor or a list. ``option`` is ignored."""
+    outputs = _tensors("auto_schedule", "outs", outs)
+    if not outputs:
+        raise ValueError("auto_schedule: the list of outputs is empty")
+    for tensor in outputs:
+        if tensor._compute is None:
+            raise ValueError(f"auto_schedule: {tensor.name} is a placeholder, expected a result")
+    return Schedule(tuple(outputs))
+
+
+class _Pass:
+    """Computes the outputs that have one shape."""
+
+    def __init__(
+        self, name: str, shape: tuple[int, ...], outputs: list[Tensor], one_bit: bool
+    ) -> None:
+        self.outputs = outputs
+        self._one_bit = one_bit
+        self._nodes = ancestors(outputs)
+        self.inputs = [node for node in self._nodes if node._compute is None]
+        # Takes no memory and is never read: it stretches the inputs to the outputs' shape.
+        self._frame = np.broadcast_to(np.False_, shape)
+        self._kernel = lw.fuse(self._formula)
+        self._kernel._name = name
+        self._kernel._names = ["the output's shape", *(x.name for x in self.inputs)]
+
+    def run(self, arrays: dict[Tensor, Any]) -> None:
+        inputs = [arrays[x] for x in self.inputs]
+        self._kernel(self._frame, *inputs, out=[arrays[x] for x in self.outputs])
+
+    def _formula(self, frame: Any, *inputs: Any) -> list[Any]:
+        values: dict[Tensor, Any] = dict(zip(self.inputs, inputs, strict=True))
+        for node in self._nodes:
+            if node._compute is not None:
+                operands = [values[x] if isinstance(x, Tensor) else x for x in node._operands]
+                values[node] = node._compute(*operands)
+        return [
+            lw.pack_bits(values[x]) if self._one_bit and x.dtype == "bool" else values[x]
+            for x in self.outputs
+        ]
+
+
+class Kernel:
+    """Call it with an array for each tensor of ``tensor_list``. It writes the outputs in place."""
+
+    def __init__(self, name: str, tensors: list[Tensor], one_bit: bool) -> None:
+        self.name = name
+        self._tensors = tensors
+        self._one_bit = one_bit
+        groups: dict[tuple[int, ...], list[Tensor]] = {}
+        for tensor in tensors:
+            if tensor._compute is not None:
+                groups.setdefault(element_shape(tensor), []).append(tensor)
+        self._passes = [_Pass(name, shape, outputs, one_bit) for shape, outputs in groups.items()]
+
+    def __repr__(self) -> str:
+        return f"<TBE kernel {self.name}({', '.join(x.name for x in self._tensors)})>"
+
+    def __call__(self, *arrays: Any) -> None:
+        if len(arrays) != len(self._tensors):
+            raise TypeError(
+                f"{self.name}: got {len(arrays)} arrays, but tensor_list has {len(self._tensors)}"
+            )
+        given = dict(zip(self._tensors, arrays, strict=True))
+        for tensor, array in given.items():
+            self._check(tensor, array)
+        if len(self._passes) > 1:
+            self._check_passes_apart(given)
+        for one_pass in self._passes:
+            one_pass.run(given)
+
+    def _label(self, tensor: Tensor) -> str:
+        return f"argument {self._tensors.index(tensor)} ({tensor.name})"
+
+    def _check(self, tensor: Tensor, array: Any) -> None:
+        label = self._label(tensor)
+        written = tensor._compute is not None
+        dtype, shape = _core.describe_tensor(self.name, label, array, written)
+        wanted_dtype = tensor.dtype
+        wanted_shape: tuple[int, ...] = tensor.shape
+        reason = ""
+        if written and tensor.dtype == "bool":
+            reason = f", as {_ONE_BIT} is {self._one_bit}"
+            if self._one_bit:
+                wanted_dtype, wanted_shape = (
+                    "uint8",
+                    (*tensor.shape[:-1], -(-tensor.shape[-1] // 8)),
+                )
+                reason += "; set it to False in build's config to get a bool array"
+        if dtype != wanted_dtype:
+            raise TypeError(
+                f"{self.name}: {label} has dtype {dtype}, expected {wanted_dtype}{reason}"
+            )
+        if shape != wanted_shape:
+            raise ValueError(
+                f"{self.name}: {label} has shape {shape}, expected {wanted_shape}{reason}"
+            )
+
+    def _check_passes_apart(self, given: dict[Tensor, Any]) -> None:
+        """One pass may update its inputs in place. With several, no output may be refused late."""
+        for one_pass in self._passes:
+            for output in one_pass.outputs:
+                for other in self._tensors:
+                    if other is not output and _core.tensors_overlap(given[output], given[other]):
+                        raise ValueError(
+                            f"{self.name}: {self._label(output)} overlaps {self._label(other)}; "
+                            "a kernel whose outputs differ in shape cannot work in place"
+                        )
+
+
+def _listing(name: str, tensors: list[Tensor]) -> str:
+    lines = [f"kernel {name}({', '.join(x.name for x in tensors)}):"]
+    for node in ancestors(tensors):
+        operands = ", ".join(x.name if isinstance(x, Tensor) else repr(x) for x in node._operands)
+        source = "" if node._compute is None else f" = {node._op}({operands})"
+        lines.append(f"  {node.name}: {node.dtype}{list(node.shape)}{source}")
+    return "\n".join(lines)
+
+
+def _check_tensor_list(tensors: list[Tensor], schedule: Schedule, one_bit: bool) -> None:
+    listed: set[Tensor] = set()
+    for tensor in tensors:
+        if tensor in listed:
+            raise ValueError(f"build: tensor_list has {tensor.name} twice")
+        listed.add(tensor)
+    scheduled = ancestors(schedule.outputs)
+    for tensor in [*(x for x in scheduled if x._compute is None), *schedule.outputs]:
+        if tensor not in listed:
+            raise ValueError(f"build: tensor_list lacks {tensor.name}, which the schedule needs")
+    known = set(scheduled)
+    for tensor in (x for x in tensors if x._compute is not None):
+        if tensor not in known:
+            raise ValueError(f"build: tensor_list has {tensor.name}, which is not in the schedule")
+        if one_bit and tensor.dtype == "bool" and not tensor.shape:
+            raise ValueError(f"build: {tensor.name} has no axis to pack; set {_ONE_BIT} to False")
+
+
+def build(sch: Schedule, config_map: Mapping[str, Any] | None = None) -> Kernel:
+    """Return the kernel of a schedule, which takes arrays in the order of ``tensor_list``.
+
+    Args:
+        config_map: ``tensor_list`` is required. ``name`` starts the kernel's error messages, and
+            ``print_ir`` lists its operations. With ``bool_storage_as_1bit``, which is the default,
+            a bool output is packed into uint8 as in ``vcmp``'s bit mode. ``need_build``,
+            ``kernel_meta_parent_dir`` and ``tbe_debug_level`` have no effect.
+    """
+    if not isinstance(sch, Schedule):
+        raise TypeError(f"build: got {type(sch).__name__}, expected the result of auto_schedule")
+    if not isinstance(config_map, Mapping) or "tensor_list" not in config_map:
+        raise ValueError("build: the config must be a dict with the key 'tensor_list'")
+    for key in config_map:
+        if key not in _KEYS:
+            raise ValueError(f"build: unknown key {key!r}, expected one of {', '.join(_KEYS)}")
+    tensors = _tensors("build", "tensor_list", config_map["tensor_list"])
+    one_bit = bool(config_map.get(_ONE_BIT, True))
+    _check_tensor_list(tensors, sch, one_bit)
+    name = str(config_map.get("name", "kernel"))
+    if config_map.get("print_ir"):
+        print(_listing(name, tensors))
+    return Kernel(name, tensors, one_bit)

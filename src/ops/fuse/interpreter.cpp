@@ -1,0 +1,257 @@
+// Runs every step of a program on one short strip of the operands, then moves on to the next.
+// Between steps it prefetches a few lines of a later strip, so memory stays busy during arithmetic.
+
+#include "ops/fuse/interpreter.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/check.h"
+#include "core/isa.h"
+#include "core/memory.h"
+#include "core/parallel.h"
+#include "elementwise/run.h"
+#include "ops/compare/kernels.h"
+#include "ops/fuse/kernels.h"
+
+namespace lanewise::detail {
+namespace {
+
+// Bytes in a strip of the widest dtype. Longer strips spend less on calls; shorter ones spread
+// their loads and stores more evenly over time.
+constexpr std::int64_t kStripBytes = 1024;
+// How far ahead operands are prefetched, in bytes of the widest dtype.
+constexpr std::int64_t kPrefetchBytes = 2048;
+
+// A step with its kernel. One of the two is null.
+struct Instruction {
+  StepKernel kernel;
+  CompareKernel compare;
+  const Step* step;
+  std::size_t prefetch_end;  // The prefetches up to here come before it.
+};
+
+struct Prefetch {
+  Slot slot;
+  std::int32_t offset;
+};
+
+// How an output gets to memory.
+enum class Route : std::uint8_t {
+  direct,
+  copied,  // It replaces an input that a later step still reads.
+  streamed,
+};
+
+// One thread's state.
+struct Workspace {
+  std::byte** slots;
+  Route* routes;
+  std::byte* strips;  // One for each operand that cannot be used where it lies, then the buffers.
+};
+
+// All strips together fill at most half of L1, unless there are very many.
+std::int64_t strip_size(const Program& program, std::int64_t elements) {
+  const auto slots = std::ssize(program.operands) + std::ssize(program.uniforms) + program.buffers;
+  const std::int64_t bytes = std::min(kStripBytes, cache_sizes().l1 / 2 / slots);
+  return std::clamp(bytes / program.widest / kFuseBlock * kFuseBlock, kFuseBlock,
+                    round_up(elements, kFuseBlock));
+}
+
+void fill(std::byte* strip, std::int64_t bytes, std::uint64_t bits, int width) {
+  for (int filled = width; filled < 8; filled *= 2) bits |= bits << (8 * filled);
+  for (std::int64_t i = 0; i < bytes; i += sizeof bits) std::memcpy(strip + i, &bits, sizeof bits);
+}
+
+class Interpreter {
+ public:
+  Interpreter(const Program& program, const ElementwisePlan& plan,
+              std::span<const std::uint64_t> scalars, Isa isa, int threads)
+      : program_(program),
+        operands_(program.operands),
+        outputs_(std::ssize(program.outputs)),
+        in_place_(plan.in_place()),
+        strip_(strip_size(program, plan.size())),
+        strip_bytes_(strip_ * program.widest),
+        kernels_(fuse_kernels(isa)),
+        workspaces_(threads) {
+    if (plan.bytes() > cache_sizes().l2) plan_prefetches(plan);
+    choose_kernels(isa);
+    ScratchLayout measure;
+    lay_out(measure);
+    scratch_ = allocate(measure.bytes());
+    ScratchLayout layout(scratch_.get());
+    set_up(lay_out(layout), scalars);
+  }
+
+  void run(const Tile& tile) const {
+    const Workspace& space = workspaces_[tile.worker];
+    const std::int64_t whole = tile.size / kFuseBlock * kFuseBlock;
+    if (whole > 0) run_blocks(tile, whole, space);
+    if (whole < tile.size) run_tail(tile, whole, space);
+  }
+
+ private:
+  void plan_prefetches(const ElementwisePlan& plan) {
+    // Otherwise the outputs are inputs too, or are streamed.
+    const bool with_outputs = !in_place_ && !exceeds_cache(plan.bytes());
+    const std::int64_t distance = kPrefetchBytes / program_.widest;
+    for (std::int64_t line = 0; line < strip_bytes_; line += kCacheLine) {
+      for (auto i = with_outputs ? 0 : outputs_; i < std::ssize(operands_); ++i) {
+        if (line >= operands_[i].bytes(strip_)) continue;
+        const std::int64_t offset = operands_[i].bytes(distance) + line;
+        prefetches_.push_back({static_cast<Slot>(i), static_cast<std::int32_t>(offset)});
+      }
+    }
+  }
+
+  void choose_kernels(Isa isa) {
+    code_.reserve(program_.steps.size());
+    for (const Step& step : program_.steps) {
+      const bool compares = step.op == Opcode::compare;
+      code_.push_back({compares ? nullptr : kernels_.step(step.op, step.dtype, step.source_dtype),
+                       compares ? compare_kernel(isa, step.comparison) : nullptr, &step,
+                       prefetches_.size() * (code_.size() + 1) / program_.steps.size()});
+    }
+  }
+
+  // Returns the strips of the uniforms, which all threads share.
+  std::byte* lay_out(ScratchLayout& layout) {
+    const auto own_strips = std::ssize(operands_) + program_.buffers;
+    const auto uniforms = std::ssize(program_.uniforms);
+    for (Workspace& space : workspaces_) {
+      space = {layout.take<std::byte*>(own_strips + uniforms), layout.take<Route>(outputs_),
+               layout.take<std::byte>(own_strips * strip_bytes_)};
+      if (workspaces_.size() > 1) layout.take<std::byte>(4096);
+    }
+    return layout.take<std::byte>(uniforms * strip_bytes_);
+  }
+
+  void set_up(std::byte* uniforms, std::span<const std::uint64_t> scalars) {
+    auto slot = std::ssize(operands_);
+    for (const Node& node : program_.uniforms) {
+      const std::uint64_t bits = node.op == Opcode::scalar ? scalars[node.detail] : node.detail;
+      fill(uniforms, strip_ * bits_in(node.dtype) / 8, bits, size_of(node.dtype));
+      for (const Workspace& space : workspaces_) space.slots[slot] = uniforms;
+      uniforms += strip_bytes_;
+      ++slot;
+    }
+    for (const Workspace& space : workspaces_) {
+      for (int i = 0; i < program_.buffers; ++i) {
+        space.slots[slot + i] = own_strip(space, std::ssize(operands_) + i);
+      }
+    }
+  }
+
+  std::byte* own_strip(const Workspace& space, std::int64_t index) const {
+    return space.strips + index * strip_bytes_;
+  }
+
+  Route choose_route(const Tile& tile, std::int64_t output) const {
+    if (tile.stream && !operands_[output].kind.packed() &&
+        bytes_to_line_start(tile.data[output]) == 0) {
+      return Route::streamed;
+    }
+    for (auto i = outputs_; in_place_ && i < std::ssize(operands_); ++i) {
+      if (tile.data[i] == tile.data[output] && operands_[i].step > operands_[output].step) {
+        return Route::copied;
+      }
+    }
+    return Route::direct;
+  }
+
+  void run_blocks(const Tile& tile, std::int64_t end, const Workspace& space) const {
+    for (std::int64_t i = 0; i < outputs_; ++i) space.routes[i] = choose_route(tile, i);
+    for (std::int64_t begin = 0; begin < end; begin += strip_) {
+      const std::int64_t size = std::min(strip_, end - begin);
+      for (std::int64_t i = 0; i < std::ssize(operands_); ++i) {
+        const bool direct = i >= outputs_ || space.routes[i] == Route::direct;
+        space.slots[i] = direct ? tile.data[i] + operands_[i].bytes(begin) : own_strip(space, i);
+      }
+      run_steps(space.slots, size);
+      for (std::int64_t i = 0; i < outputs_; ++i) {
+        if (space.routes[i] == Route::direct) continue;
+        std::byte* const to = tile.data[i] + operands_[i].bytes(begin);
+        if (space.routes[i] == Route::streamed) {
+          kernels_.stream(to, space.slots[i], operands_[i].bytes(size));
+        } else {
+          std::memcpy(to, space.slots[i], operands_[i].bytes(size));
+        }
+      }
+    }
+    if (tile.stream) kernels_.finish_streaming();
+  }
+
+  // Runs the last elements as a padded block, so that no kernel needs a tail of its own.
+  void run_tail(const Tile& tile, std::int64_t begin, const Workspace& space) const {
+    const std::int64_t size = tile.size - begin;
+    for (std::int64_t i = 0; i < std::ssize(operands_); ++i) {
+      space.slots[i] = own_strip(space, i);
+      if (i < outputs_) continue;
+      const Operand& input = operands_[i];
+      std::memset(space.slots[i], 0, input.bytes(kFuseBlock));
+      std::memcpy(space.slots[i], tile.data[i] + input.bytes(begin), input.bytes(size));
+    }
+    run_steps(space.slots, kFuseBlock);
+    for (std::int64_t i = 0; i < outputs_; ++i) {
+      const Operand& output = operands_[i];
+      if (output.kind.packed()) {
+        space.slots[i][size / 8] &= static_cast<std::byte>((1U << (size % 8)) - 1);
+      }
+      std::memcpy(tile.data[i] + output.bytes(begin), space.slots[i], output.bytes(size));
+    }
+  }
+
+  void run_steps(std::byte* const* slots, std::int64_t size) const {
+    const Prefetch* const prefetches = prefetches_.data();
+    std::size_t next = 0;
+    for (const Instruction& instruction : code_) {
+      for (; next < instruction.prefetch_end; ++next) {
+        const auto address =
+            reinterpret_cast<std::intptr_t>(slots[prefetches[next].slot]) + prefetches[next].offset;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside the buffer.
+        __builtin_prefetch(reinterpret_cast<const void*>(address));
+      }
+      const Step& step = *instruction.step;
+      const auto& [a, b, c] = step.operands;
+      if (instruction.kernel != nullptr) {
+        instruction.kernel(slots[step.result], slots[a], slots[b], slots[c], size);
+      } else {
+        instruction.compare(step.comparison,
+                            {slots[a], slots[b], slots[step.result], size, MaskMode::bit, false});
+      }
+    }
+  }
+
+  const Program& program_;
+  std::span<const Operand> operands_;
+  std::int64_t outputs_;
+  bool in_place_;
+  std::int64_t strip_;  // In elements.
+  std::int64_t strip_bytes_;
+  FuseKernels kernels_;
+  std::vector<Workspace> workspaces_;
+  std::vector<Prefetch> prefetches_;
+  std::vector<Instruction> code_;
+  std::shared_ptr<void> scratch_;
+};
+
+// The bytes that memory could move in the time of the pass. A step runs in L1, where an element
+// takes about as long as a byte of memory does.
+std::int64_t work_in_bytes(const Program& program, const ElementwisePlan& plan) {
+  const auto steps = std::ssize(program.steps);
+  return std::max(plan.bytes(), std::min(plan.size(), kMaxBytes / steps) * steps);
+}
+
+}  // namespace
+
+void interpret(const Program& program, const ElementwisePlan& plan,
+               std::span<const std::uint64_t> scalars, const Context& context) {
+  const Isa isa = resolve_isa(program.name.c_str(), context);
+  const int threads = plan_threads(program.name.c_str(), context, work_in_bytes(program, plan));
+  if (plan.size() == 0) return;
+  const Interpreter interpreter(program, plan, scalars, isa, threads);
+  run_elementwise(plan, threads, [&](const Tile& tile) { interpreter.run(tile); });
+}
+
+}  // namespace lanewise::detail

@@ -1,0 +1,186 @@
+#include "ops/fuse/kernels.h"
+
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/fuse/kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "ops/fuse/math-inl.h"
+#include "simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+namespace {
+
+using In = const std::byte*;
+
+template <Opcode kOp, class V>
+HWY_INLINE V unary(V x) {
+  if constexpr (kOp == Opcode::negative) return math::negative(x);
+  if constexpr (kOp == Opcode::abs) return math::abs(x);
+  if constexpr (kOp == Opcode::sqrt) return hn::Sqrt(x);
+  if constexpr (kOp == Opcode::exp) return math::exp(x);
+  if constexpr (kOp == Opcode::log) return math::log(x);
+  if constexpr (kOp == Opcode::floor) return math::floor(x);
+  if constexpr (kOp == Opcode::ceil) return math::ceil(x);
+  if constexpr (kOp == Opcode::round) return math::round(x);
+}
+
+template <Opcode kOp, class V>
+HWY_INLINE V binary(V a, V b) {
+  if constexpr (kOp == Opcode::add) return math::add(a, b);
+  if constexpr (kOp == Opcode::subtract) return math::subtract(a, b);
+  if constexpr (kOp == Opcode::multiply) return math::multiply(a, b);
+  if constexpr (kOp == Opcode::divide) return hn::Div(a, b);
+  if constexpr (kOp == Opcode::minimum) return math::minimum(a, b);
+  if constexpr (kOp == Opcode::maximum) return math::maximum(a, b);
+}
+
+template <Opcode kOp, class T>
+HWY_INLINE void arithmetic_vector(std::byte* out, In a, In b, std::int64_t i) {
+  const hn::ScalableTag<Wide<T>> d;
+  auto x = load_wide(d, reinterpret_cast<const T*>(a) + i);
+  if constexpr (kOp < Opcode::add) {
+    x = unary<kOp>(x);
+  } else {
+    x = binary<kOp>(x, load_wide(d, reinterpret_cast<const T*>(b) + i));
+  }
+  store_narrow(x, d, reinterpret_cast<T*>(out) + i);
+}
+
+// float32 has more than twice the digits of the 16-bit floats, so for + - * / and sqrt, rounding
+// first to it and then to T gives the correctly rounded result.
+template <Opcode kOp, class T>
+void arithmetic(std::byte* out, In a, In b, In /*c*/, std::int64_t size) {
+  constexpr std::int64_t kStep = kLanes<math::DF>;
+  // Unrolling pays only where a vector takes a few instructions.
+  constexpr bool kShort =
+      !kIsHalf<T> && !LANEWISE_PORTABLE && kOp != Opcode::exp && kOp != Opcode::log;
+  constexpr std::int64_t kRound = kShort ? 4 * kStep : kStep;
+  for (std::int64_t i = 0; i < size; i += kRound) {
+#pragma GCC unroll 4
+    for (std::int64_t j = 0; j < kRound; j += kStep) arithmetic_vector<kOp, T>(out, a, b, i + j);
+  }
+}
+
+template <class To, class From>
+void cast(std::byte* out, In a, In /*b*/, In /*c*/, std::int64_t size) {
+  const hn::ScalableTag<Wide<From>> from;
+  const hn::ScalableTag<Wide<To>> to;
+  for (std::int64_t i = 0; i < size; i += kLanes<math::DF>) {
+    const auto x = load_wide(from, reinterpret_cast<const From*>(a) + i);
+    if constexpr (std::is_same_v<Wide<From>, Wide<To>>) {
+      store_narrow(x, to, reinterpret_cast<To*>(out) + i);
+    } else if constexpr (std::is_integral_v<To>) {
+      store_narrow(math::to_int(x), to, reinterpret_cast<To*>(out) + i);
+    } else {
+      store_narrow(hn::ConvertTo(to, x), to, reinterpret_cast<To*>(out) + i);
+    }
+  }
+}
+
+HWY_INLINE std::uint64_t mask_word(In mask, std::int64_t block) {
+  std::uint64_t word = 0;
+  std::memcpy(&word, mask + block * sizeof word, sizeof word);
+  return word;
+}
+
+template <class T>
+void select_lanes(std::byte* out, In mask, In a, In b, std::int64_t size) {
+  const hn::ScalableTag<T> d;
+  for (std::int64_t block = 0; block * kFuseBlock < size; ++block) {
+    const std::uint64_t word = mask_word(mask, block);
+#pragma GCC unroll 8
+    for (std::int64_t lane = 0; lane < kFuseBlock; lane += kLanes<decltype(d)>) {
+      const std::uint64_t part = word >> lane;
+      const std::int64_t i = block * kFuseBlock + lane;
+      const auto chosen =
+          hn::IfThenElse(hn::LoadMaskBits(d, reinterpret_cast<const std::uint8_t*>(&part)),
+                         hn::LoadU(d, reinterpret_cast<const T*>(a) + i),
+                         hn::LoadU(d, reinterpret_cast<const T*>(b) + i));
+      hn::StoreU(chosen, d, reinterpret_cast<T*>(out) + i);
+    }
+  }
+}
+
+// All logic on masks reduces to this.
+void select_bits(std::byte* out, In mask, In a, In b, std::int64_t size) {
+  for (std::int64_t block = 0; block * kFuseBlock < size; ++block) {
+    const std::uint64_t word = mask_word(mask, block);
+    const std::uint64_t chosen = (word & mask_word(a, block)) | (~word & mask_word(b, block));
+    std::memcpy(out + block * sizeof chosen, &chosen, sizeof chosen);
+  }
+}
+
+StepKernel select_kernel(int bits) {
+  return bits == 1    ? select_bits
+         : bits == 8  ? select_lanes<std::uint8_t>
+         : bits == 16 ? select_lanes<std::uint16_t>
+         : bits == 32 ? select_lanes<std::uint32_t>
+                      : select_lanes<std::uint64_t>;
+}
+
+template <class To>
+StepKernel cast_kernel(DType from) {
+  return from == DType::float16    ? cast<To, Float16>
+         : from == DType::bfloat16 ? cast<To, BFloat16>
+         : from == DType::float32  ? cast<To, float>
+                                   : cast<To, std::int32_t>;
+}
+
+// The arithmetic kernel of the first of kOps that is `op`.
+template <class T, Opcode... kOps>
+StepKernel find_arithmetic(Opcode op) {
+  StepKernel kernel = nullptr;
+  ((kernel = op == kOps ? arithmetic<kOps, T> : kernel), ...);
+  return kernel;
+}
+
+template <class T>
+StepKernel typed_kernel(Opcode op, DType source_dtype) {
+  if (op == Opcode::cast) return cast_kernel<T>(source_dtype);
+  if constexpr (!std::is_integral_v<T>) {
+    const StepKernel kernel =
+        find_arithmetic<T, Opcode::divide, Opcode::sqrt, Opcode::exp, Opcode::log, Opcode::floor,
+                        Opcode::ceil, Opcode::round>(op);
+    if (kernel != nullptr) return kernel;
+  }
+  return find_arithmetic<T, Opcode::negative, Opcode::abs, Opcode::add, Opcode::subtract,
+                         Opcode::multiply, Opcode::minimum, Opcode::maximum>(op);
+}
+
+StepKernel step_kernel(Opcode op, DType dtype, DType source_dtype) {
+  if (op == Opcode::select) return select_kernel(bits_in(dtype));
+  switch (dtype) {
+    case DType::float16:
+      return typed_kernel<Float16>(op, source_dtype);
+    case DType::bfloat16:
+      return typed_kernel<BFloat16>(op, source_dtype);
+    case DType::float32:
+      return typed_kernel<float>(op, source_dtype);
+    default:
+      return typed_kernel<std::int32_t>(op, source_dtype);
+  }
+}
+
+void stream_lines(std::byte* to, In from, std::int64_t bytes) {
+  for (std::int64_t i = 0; i < bytes; i += kCacheLine) stream_line(to + i, from + i);
+}
+
+void finish_lines() { finish_streaming(); }
+
+}  // namespace
+
+FuseKernels choose_fuse_kernels() { return {step_kernel, stream_lines, finish_lines}; }
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lanewise::detail {
+
+FuseKernels fuse_kernels(Isa isa) { return LANEWISE_DISPATCH(isa, choose_fuse_kernels)(); }
+
+}  // namespace lanewise::detail
+#endif

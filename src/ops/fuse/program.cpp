@@ -1,0 +1,145 @@
+#include "ops/fuse/program.h"
+
+#include <algorithm>
+
+#include "core/fail.h"
+
+namespace lanewise::detail {
+namespace {
+
+constexpr Slot kNoSlot = -1;
+
+OperandKind kind_of(const Parameter& parameter, bool output) {
+  return {parameter.packed ? OperandKind::kPacked : size_of(parameter.dtype), output};
+}
+
+class Compiler {
+ public:
+  Compiler(Graph& graph, Program& program) : graph_(graph), program_(program) {}
+
+  void run(const std::vector<Formula::Value>& outputs) {
+    for (const Formula::Value value : outputs) add_output(value, outputs.size());
+    find_last_uses();
+    place_leaves();
+    for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
+      if (graph_.nodes[id].computed() && live(id)) add_step(id);
+    }
+  }
+
+ private:
+  // Gives the output a computed node of its own.
+  void add_output(Formula::Value value, std::size_t count) {
+    NodeId node = graph_.node_of(value);
+    if (value.dtype() == DType::boolean) {
+      const NodeId one = graph_.constant(1, DType::uint8);
+      node = graph_.select(node, one, graph_.constant(0, DType::uint8));
+    }
+    slots_.resize(graph_.nodes.size(), kNoSlot);
+    if (!graph_.nodes[node].computed() || slots_[node] != kNoSlot) {
+      const NodeId always = graph_.constant(1, DType::boolean);
+      graph_.nodes.push_back({Opcode::select, graph_.nodes[node].dtype, {always, node, node}});
+      node = static_cast<NodeId>(graph_.nodes.size() - 1);
+      slots_.resize(graph_.nodes.size(), kNoSlot);
+    }
+    const std::size_t index = program_.outputs.size();
+    slots_[node] = static_cast<Slot>(index);
+    const std::string name = count == 1 ? "out" : "out[" + std::to_string(index) + "]";
+    program_.outputs.push_back({name, value.dtype(), value.packed()});
+    program_.operands.push_back({kind_of(program_.outputs.back(), true), index, 0});
+  }
+
+  bool live(NodeId id) const { return last_use_[id] != kNoNode || slots_[id] != kNoSlot; }
+
+  void find_last_uses() {
+    last_use_.assign(graph_.nodes.size(), kNoNode);
+    for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
+      if (!live(id)) continue;
+      program_.widest = std::max(program_.widest, size_of(graph_.nodes[id].dtype));
+      for (const NodeId operand : graph_.nodes[id].operands) {
+        if (operand != kNoNode) last_use_[operand] = std::max(last_use_[operand], id);
+      }
+    }
+  }
+
+  void place_leaves() {
+    for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
+      const Node& node = graph_.nodes[id];
+      if (node.op != Opcode::input || !live(id)) continue;
+      slots_[id] = static_cast<Slot>(program_.operands.size());
+      program_.operands.push_back({kind_of(graph_.inputs[node.detail], false), node.detail, 0});
+    }
+    first_buffer_ = static_cast<Slot>(program_.operands.size());
+    for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
+      const Node& node = graph_.nodes[id];
+      if (node.op == Opcode::input || node.computed() || !live(id)) continue;
+      slots_[id] = first_buffer_++;
+      program_.uniforms.push_back(node);
+    }
+  }
+
+  // Frees the buffers that `user` is the last to read: those of its own width, or the others.
+  void release_operands(NodeId user, bool same_width) {
+    const Node& node = graph_.nodes[user];
+    for (const NodeId operand : node.operands) {
+      if (operand == kNoNode || last_use_[operand] != user || slots_[operand] < first_buffer_ ||
+          (bits_in(graph_.nodes[operand].dtype) == bits_in(node.dtype)) != same_width) {
+        continue;
+      }
+      free_.push_back(slots_[operand]);
+      last_use_[operand] = kNoNode;
+    }
+  }
+
+  Slot take_buffer() {
+    if (free_.empty()) return first_buffer_ + program_.buffers++;
+    const Slot slot = free_.back();
+    free_.pop_back();
+    return slot;
+  }
+
+  void add_step(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    // A kernel may write over an operand only if their elements lie at the same places.
+    release_operands(id, true);
+    if (slots_[id] == kNoSlot) slots_[id] = take_buffer();
+    release_operands(id, false);
+
+    Step step{node.op, node.dtype, graph_.nodes[node.operands[0]].dtype, slots_[id], {}, {}};
+    const auto outputs = std::ssize(program_.outputs);
+    if (step.result < outputs) program_.operands[step.result].step = program_.steps.size();
+    for (std::size_t i = 0; i < node.operands.size() && node.operands[i] != kNoNode; ++i) {
+      const Slot slot = slots_[node.operands[i]];
+      step.operands[i] = slot;
+      if (slot >= outputs && slot < std::ssize(program_.operands)) {
+        program_.operands[slot].step = program_.steps.size();
+      }
+    }
+    if (node.op == Opcode::compare) {
+      step.comparison = plan_comparison(step.source_dtype, static_cast<CompareOp>(node.detail));
+      if (step.comparison.swap_operands) std::swap(step.operands[0], step.operands[1]);
+    }
+    program_.steps.push_back(step);
+  }
+
+  Graph& graph_;
+  Program& program_;
+  std::vector<Slot> slots_;
+  std::vector<NodeId> last_use_;
+  std::vector<Slot> free_;
+  Slot first_buffer_ = 0;
+};
+
+}  // namespace
+
+Program compile(Graph graph, const std::vector<Formula::Value>& outputs, const std::string& name) {
+  if (graph.inputs.empty()) fail_value(name.c_str(), "a formula needs at least one tensor input");
+  if (outputs.empty()) fail_value(name.c_str(), "a formula needs at least one output");
+  Program program;
+  Compiler(graph, program).run(outputs);
+  program.name = name;
+  program.inputs = std::move(graph.inputs);
+  program.scalars = std::move(graph.scalars);
+  return program;
+}
+
+}  // namespace lanewise::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+// The compiler: it turns a graph into steps that each run one kernel over a tile.
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "elementwise/plan.h"
+#include "ops/compare/plan.h"
+#include "ops/fuse/graph.h"
+
+namespace lanewise::detail {
+
+// Steps name their tiles by slot. The outputs come first, then the inputs that are read (together
+// the planner's operands), then the uniforms, then the buffers.
+using Slot = std::int32_t;
+
+struct Step {
+  Opcode op;
+  DType dtype;
+  DType source_dtype;  // Of the first operand.
+  Slot result;
+  std::array<Slot, 3> operands;  // Those that the kernel lacks are 0.
+  Comparison comparison;
+};
+
+struct Operand {
+  OperandKind kind;
+  std::size_t parameter;  // Its place among the outputs or the inputs.
+  std::size_t step;       // The one that writes an output, or the last that reads an input.
+
+  std::int64_t bytes(std::int64_t elements) const {
+    return kind.packed() ? (elements + 7) >> 3 : elements * kind.width;
+  }
+};
+
+struct Program {
+  std::string name;
+  std::vector<Parameter> inputs;
+  std::vector<Parameter> scalars;
+  std::vector<Parameter> outputs;
+
+  std::vector<Operand> operands;
+  std::vector<Node> uniforms;  // Constants and scalars, each of which fills a tile.
+  int buffers = 0;
+  int widest = 1;  // The most bytes in an element of any slot.
+  std::vector<Step> steps;
+};
+
+// Drops dead code and reuses buffers, in time linear in the graph.
+Program compile(Graph graph, const std::vector<Formula::Value>& outputs, const std::string& name);
+
+}  // namespace lanewise::detail

@@ -1,0 +1,233 @@
+#include "lanewise/fuse.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <vector>
+
+#include "core/half.h"
+#include "lanewise/select.h"
+#include "ops/fuse/program.h"
+#include "support.h"
+
+namespace lanewise::test {
+namespace {
+
+using detail::Opcode;
+using Value = Formula::Value;
+using enum DType;
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+bool same(float a, float b) {
+  return std::bit_cast<std::uint32_t>(a) == std::bit_cast<std::uint32_t>(b) ||
+         (std::isnan(a) && std::isnan(b));
+}
+
+// Special values and ties, then bit patterns from the whole range.
+std::vector<float> awkward_floats() {
+  std::vector<float> x{0.0F, -0.0F, 0.5F,    -0.5F,    1.5F,      2.5F,
+                       1,    -1,    0x1p31F, -0x1p31F, kInfinity, -kInfinity};
+  for (std::uint32_t i = 0; i < 20000; ++i) x.push_back(std::bit_cast<float>(i * 214741U));
+  return x;
+}
+
+TEST(Fuse, StaysInsideBuffersOfEveryWidth) {
+  Formula f;
+  const Value x = f.input(float32);
+  const Value h = f.input(float16);
+  const Value flag = f.input(boolean);
+  const Value bits = f.packed_input();
+  const Value product = f.apply(BinaryOp::multiply, x, f.scalar(float32));
+  const Value y = f.select(bits, product, f.cast(h, float32));
+  const Value mask = f.apply(BinaryOp::logical_xor, flag, f.compare(y, x, CompareOp::gt));
+  const FusedKernel kernel(f, {y, f.cast(x, float16), mask, f.pack_bits(mask)});
+
+  const TinyCaches caches;
+  for_each_context([&](const Context& context) {
+    for (const Edge edge : {Edge::start, Edge::end}) {
+      for (const std::int64_t n : {1, 7, 63, 64, 65, 257, 1024, 20011, 20480}) {
+        const std::int64_t bytes = (n + 7) / 8;
+        const GuardedBuffer in[] = {{4 * n, edge}, {2 * n, edge}, {n, edge}, {bytes, edge}};
+        const GuardedBuffer out[] = {{4 * n, edge}, {2 * n, edge}, {n, edge}, {bytes, edge}};
+        const auto views = [&](const GuardedBuffer* b) {
+          return std::vector<TensorView>{{b[0].data(), float32, {n}},
+                                         {b[1].data(), float16, {n}},
+                                         {b[2].data(), boolean, {n}},
+                                         {b[3].data(), uint8, {bytes}}};
+        };
+        for (std::int64_t i = 0; i < n; ++i) {
+          in[0].data<float>()[i] = static_cast<float>(i % 101 - 50);
+          in[1].data<detail::Float16>()[i] = detail::to_float16(static_cast<double>(i % 13));
+          in[2].data<bool>()[i] = i % 3 == 0;
+          in[3].data<std::uint8_t>()[i / 8] |= (i % 5 < 2) << (i % 8);
+        }
+        kernel(views(in), {1.5}, views(out), context);
+        kernel(views(in), {1.5}, views(in), context);
+        for (const GuardedBuffer* result : {out, in}) {
+          std::vector<std::uint8_t> packed(bytes);
+          for (std::int64_t i = 0; i < n; ++i) {
+            const auto old = static_cast<float>(i % 101 - 50);
+            const float chosen = i % 5 < 2 ? old * 1.5F : static_cast<float>(i % 13);
+            const bool holds = (i % 3 == 0) != (chosen > old);
+            packed[i / 8] |= holds << (i % 8);
+            ASSERT_EQ(result[0].data<float>()[i], chosen) << i << " of " << n;
+            ASSERT_EQ(widen(result[1].data<detail::Float16>()[i]), old) << i << " of " << n;
+            ASSERT_EQ(result[2].data<std::uint8_t>()[i], holds) << i << " of " << n;
+          }
+          ASSERT_EQ(std::memcmp(result[3].data(), packed.data(), bytes), 0) << n;
+        }
+      }
+    }
+  });
+}
+
+TEST(Fuse, ExactFunctionsEqualTheCLibrary) {
+  const std::vector<float> a = awkward_floats();
+  std::vector<float> b = a;
+  std::swap(b[0], b[1]);
+  std::reverse(b.begin() + 2, b.end());
+  Formula f;
+  const Value x = f.input(float32);
+  const Value y = f.input(float32);
+  const Value whole = f.cast(x, int32);
+  const FusedKernel kernel(
+      f, {f.apply(UnaryOp::floor, x), f.apply(UnaryOp::ceil, x), f.apply(UnaryOp::round, x),
+          f.apply(UnaryOp::sqrt, x), f.apply(UnaryOp::reciprocal, x),
+          f.apply(BinaryOp::minimum, x, y), f.apply(BinaryOp::maximum, x, y),
+          f.cast(f.cast(x, float16), float32), f.cast(f.cast(x, bfloat16), float32),
+          f.apply(BinaryOp::multiply, whole, f.apply(UnaryOp::abs, whole))});
+  for_each_context([&](const Context& context) {
+    const auto out =
+        kernel({{a.data(), {std::ssize(a)}}, {b.data(), {std::ssize(b)}}}, {}, context);
+    for (std::size_t i = 0; i < a.size(); ++i) {
+      const float v = a[i];
+      const bool unordered = std::isunordered(v, b[i]);
+      const bool less = v < b[i] || (v == b[i] && std::signbit(v));
+      const float expected[] = {std::floor(v),
+                                std::ceil(v),
+                                std::nearbyint(v),
+                                std::sqrt(v),
+                                1 / v,
+                                unordered ? NAN
+                                : less    ? v
+                                          : b[i],
+                                unordered ? NAN
+                                : less    ? b[i]
+                                          : v,
+                                widen(detail::to_float16(v)),
+                                widen(detail::to_bfloat16(v))};
+      for (std::size_t k = 0; k < std::size(expected); ++k) {
+        ASSERT_TRUE(same(out[k].data_as<float>()[i], expected[k])) << "output " << k << " of " << v;
+      }
+      const auto n =
+          std::isnan(v) ? 0 : static_cast<std::int64_t>(std::clamp<double>(v, -0x1p31, 0x1p31 - 1));
+      ASSERT_EQ(out.back().data_as<std::int32_t>()[i], static_cast<std::int32_t>(n * std::abs(n)));
+    }
+  });
+}
+
+TEST(Fuse, ExpAndLogAreWithinAnUlpAndTheSameEverywhere) {
+  const std::vector<float> a = awkward_floats();
+  const std::vector<TensorView> in{{a.data(), {std::ssize(a)}}};
+  Formula f;
+  const Value x = f.input(float32);
+  const FusedKernel kernel(f, {f.apply(UnaryOp::exp, x), f.apply(UnaryOp::log, x)});
+  const std::vector<Tensor> portable = kernel(in, {}, Context{.isa = Isa::portable});
+  for_each_context([&](const Context& context) {
+    const std::vector<Tensor> out = kernel(in, {}, context);
+    for (std::size_t i = 0; i < a.size(); ++i) {
+      const double exact[] = {std::exp(double{a[i]}), std::log(double{a[i]})};
+      for (const int k : {0, 1}) {
+        const float y = out[k].data_as<float>()[i];
+        ASSERT_TRUE(same(y, portable[k].data_as<float>()[i])) << a[i];
+        const bool adjacent =
+            std::nextafter(y, -kInfinity) < exact[k] && exact[k] < std::nextafter(y, kInfinity);
+        ASSERT_TRUE(adjacent || same(y, detail::to_float32(exact[k]))) << a[i];
+      }
+    }
+  });
+}
+
+TEST(Fuse, UpdatesListsInPlace) {
+  Formula f;
+  const Value x = f.input(int32);
+  const Value row = f.input(int32);
+  const FusedKernel kernel(f, {f.apply(BinaryOp::subtract, x, row)});
+  for_each_context([&](const Context& context) {
+    std::vector<std::int32_t> data{10, 20, 30, 40, 50};
+    const std::int32_t steps[] = {1, 2};
+    const std::vector<TensorView> xs{{data.data(), {2, 2}}, {&data[4], {1}}};
+    const std::vector<TensorView> rows{{steps, {2}}, {steps, {}}};
+    EXPECT_EQ(kernel.foreach ({xs, rows}, {}, context)[0][1].data_as<std::int32_t>()[0], 49);
+    kernel.foreach ({xs, rows}, {}, {xs}, context);
+    EXPECT_EQ(data, (std::vector{9, 18, 29, 38, 49}));
+  });
+}
+
+TEST(Fuse, SharesSubexpressionsAndDropsDeadCode) {
+  Formula f;
+  const Value x = f.input(float32);
+  const Value y = f.input(float32);
+  f.apply(UnaryOp::exp, f.input(float32));
+  const Value sum = f.apply(BinaryOp::add, x, y);
+  const detail::Program program = detail::compile(
+      detail::Graph::of(f), {f.apply(BinaryOp::multiply, sum, f.apply(BinaryOp::add, y, x))}, "");
+  ASSERT_EQ(program.steps.size(), 2);
+  EXPECT_EQ(program.steps[0].op, Opcode::add);
+  EXPECT_EQ(program.operands.size(), 3);
+}
+
+// So long that a quadratic pass would take minutes, and a recursive one would overflow the stack.
+TEST(Fuse, ALongChainNeedsOneBuffer) {
+  constexpr int kLength = 300000;
+  Formula f;
+  const Value x = f.input(int32);
+  Value sum = x;
+  for (int i = 0; i < kLength; ++i) sum = f.apply(BinaryOp::add, sum, x);
+  EXPECT_EQ(detail::compile(detail::Graph::of(f), {sum}, "").buffers, 1);
+  const std::int32_t three = 3;
+  EXPECT_EQ(FusedKernel(f, {sum})({{&three, {1}}})[0].data_as<std::int32_t>()[0],
+            3 * (kLength + 1));
+}
+
+TEST(Fuse, RefusesMistakes) {
+  Formula f;
+  Formula other;
+  const Value x = f.input(float32, "x");
+  const Value n = f.scalar(int32);
+  EXPECT_TRUE(refuses("add got float32 and int32", [&] { f.apply(BinaryOp::add, x, n); }));
+  EXPECT_TRUE(refuses("another formula", [&] { other.apply(UnaryOp::abs, x); }));
+  EXPECT_TRUE(refuses("at least one output", [&] { FusedKernel(f, {}); }));
+  const FusedKernel kernel(f, {x, n}, "mine");
+  float value = 0;
+  const TensorView view(&value, {1});
+  const TensorView on_gpu(&value, {1}, {}, {DeviceType::cuda, 0});
+  EXPECT_TRUE(refuses("mine: the number of inputs is 0", [&] { kernel({}, {1}); }));
+  EXPECT_TRUE(refuses("the number of scalars is 0", [&] { kernel({view}); }));
+  EXPECT_TRUE(refuses("scalar 0 is 0.5, which int32", [&] { kernel({view}, {0.5}); }));
+  EXPECT_TRUE(
+      refuses("x is on cuda:0, but this operator has no GPU", [&] { kernel({on_gpu}, {1}); }));
+}
+
+TEST(Select, TakesBoolAndPackedConditions) {
+  const bool flags[] = {true, false, true};
+  const std::uint8_t bits = 0b110;
+  const double zero = 0;
+  for_each_context([&](const Context& context) {
+    std::vector<double> a{1, 2, 3};
+    const TensorView view(a.data(), {3});
+    const Tensor chosen = select({flags, {3}}, view, {&zero, {}}, context);
+    EXPECT_EQ(std::vector(chosen.data_as<double>(), chosen.data_as<double>() + 3),
+              (std::vector{1.0, 0.0, 3.0}));
+    select({&bits, {1}}, view, {&zero, {}}, view, context);
+    EXPECT_EQ(a, (std::vector{0.0, 2.0, 3.0}));
+    EXPECT_TRUE(refuses("condition has dtype float64", [&] { select(view, view, view); }));
+    EXPECT_TRUE(refuses("b has dtype bool", [&] { select({flags, {3}}, view, {flags, {3}}); }));
+  });
+}
+
+}  // namespace
+}  // namespace lanewise::test

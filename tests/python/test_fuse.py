@@ -1,0 +1,269 @@
+"""The values that fused kernels give, against NumPy."""
+
+import operator
+import random
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import lanewise as lw
+
+FLOATS = ["float16", "bfloat16", "float32"]
+NUMBERS = [*FLOATS, "int32"]
+DTYPES = [*NUMBERS, "bool"]
+COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.gt, operator.le, operator.ge]
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def sample(dtype, shape, seed):
+    """Ordinary values, with ties, extremes and special values among them."""
+    rng = np.random.default_rng(seed)
+    if dtype == "bool":
+        return rng.random(shape) < 0.5
+    if dtype == "int32":
+        special = [0, 1, -1, 2**31 - 1, -(2**31), 2**24 + 1, 65520]
+        ordinary = rng.integers(-50, 50, shape)
+    else:
+        info = ml_dtypes.finfo(dtype)
+        special = [0.0, -0.0, 1, 0.5, -0.5, 2.5, -3.5, np.inf, -np.inf, np.nan, 2**31, -(2**31)]
+        special += [float(info.max), float(info.smallest_subnormal), 2**23 - 0.5, 0.49999997]
+        ordinary = rng.standard_normal(shape) * 4
+    return np.where(rng.random(shape) < 0.25, rng.choice(special, shape), ordinary).astype(dtype)
+
+
+def assert_same_bits(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    unsigned = f"u{actual.itemsize}"
+    both_nan = (actual != actual) & (expected != expected)
+    wrong = (actual.view(unsigned) != expected.view(unsigned)) & ~both_nan
+    assert not wrong.any(), f"{actual[wrong][:5]} should be {expected[wrong][:5]}"
+
+
+def extreme(function, negative_zero_wins):
+    """NumPy leaves the choice between zeros open."""
+
+    def reference(a, b):
+        first = np.signbit(a.astype("float64")) == negative_zero_wins
+        return np.where(a == b, np.where(first, a, b), function(a, b))
+
+    return reference
+
+
+def whole(function):
+    return lambda x: x if x.dtype == "int32" else function(x)
+
+
+def numpy_cast(x, dtype):
+    if dtype == "int32":
+        return np.clip(np.nan_to_num(x.astype("float64")), -(2**31), 2**31 - 1).astype(dtype)
+    return x.astype("float32").astype(dtype)
+
+
+# Our function, NumPy's, the number of operands, and their dtypes.
+OPERATIONS = [
+    *[(f, f, 2, NUMBERS) for f in (operator.add, operator.sub, operator.mul)],
+    *[(f, f, 1, NUMBERS) for f in (operator.neg, abs)],
+    *[(f, f, 2, DTYPES) for f in COMPARISONS],
+    *[(f, f, 2, ["bool"]) for f in (operator.and_, operator.or_, operator.xor)],
+    (operator.invert, operator.invert, 1, ["bool"]),
+    (lambda x: lw.unpack_bits(~lw.pack_bits(x)), operator.invert, 1, ["bool"]),
+    (operator.truediv, operator.truediv, 2, FLOATS),
+    (lw.minimum, extreme(np.minimum, True), 2, NUMBERS),
+    (lw.maximum, extreme(np.maximum, False), 2, NUMBERS),
+    (lw.sqrt, np.sqrt, 1, FLOATS),
+    (lw.reciprocal, np.reciprocal, 1, FLOATS),
+    (lw.floor, whole(np.floor), 1, NUMBERS),
+    (lw.ceil, whole(np.ceil), 1, NUMBERS),
+    (lw.round, whole(np.rint), 1, NUMBERS),
+    *[(lambda x, t=t: lw.cast(x, t), lambda x, t=t: numpy_cast(x, t), 1, DTYPES) for t in DTYPES],
+]
+
+
+def test_each_operation_equals_numpy(isa):
+    for ours, theirs, count, dtypes in OPERATIONS:
+        for dtype in dtypes:
+            operands = [sample(dtype, 1 << 16, seed) for seed in range(count)]
+            if operands[0].itemsize == 2:
+                operands[0] = np.arange(1 << 16, dtype="uint16").view(dtype)
+            kernel = lw.fuse(lambda *x, ours=ours: ours(*x))
+            assert_same_bits(kernel(*operands), theirs(*operands))
+
+
+def random_graph(seed, inputs):
+    """Returns a function, and the results of replaying it in NumPy."""
+    rng = random.Random(seed)
+    values, steps = list(inputs), []
+
+    def pick(dtype):
+        places = [i for i, x in enumerate(values) if x.dtype == dtype]
+        return rng.choice(places[-3:] if rng.random() < 0.6 else places)
+
+    for _ in range(rng.randint(1, 60)):
+        ours, theirs, count, dtypes = rng.choice(OPERATIONS)
+        dtype = rng.choice(dtypes)
+        places = [pick(dtype) for _ in range(count)]
+        if rng.random() < 0.15:
+            ours, theirs, places = lw.select, np.where, [pick("bool"), pick(dtype), pick(dtype)]
+        numbers = []
+        if len(places) > 1 and dtype != "bool" and rng.random() < 0.3:
+            places.pop()
+            numbers = [rng.randint(-3, 3) if dtype == "int32" else rng.choice([0.1, -2.5, 0, 1e5])]
+        steps.append((ours, places, numbers))
+        operands = [values[i] for i in places] + [np.array(x, dtype) for x in numbers]
+        values.append(np.asarray(theirs(*operands)))
+    results = [len(values) - 1, *rng.choices(range(len(values)), k=rng.randint(0, 5))]
+
+    def function(*traced):
+        traced = list(traced)
+        for ours, places, numbers in steps:
+            traced.append(ours(*[traced[i] for i in places], *numbers))
+        return [traced[i] for i in results]
+
+    shape = np.broadcast_shapes(*(x.shape for x in inputs))
+    return function, [np.broadcast_to(values[i], shape).copy() for i in results]
+
+
+def random_layout(rng, dtype, shape):
+    seed = rng.randrange(1 << 30)
+    layout = rng.choice(["dense"] * 4 + ["row", "column", "transposed", "reversed"])
+    shape = {"row": shape[1:], "column": (shape[0], 1)}.get(layout, shape)
+    if layout == "transposed":
+        return sample(dtype, shape[::-1], seed).T
+    return sample(dtype, shape, seed)[..., :: -1 if layout == "reversed" else 1]
+
+
+def test_random_graphs_equal_a_numpy_replay(isa):
+    for seed in range(150):
+        rng = random.Random(seed)
+        shape = rng.choice([(1, 1), (3, 7), (2, 64), (5, 333), (1, 2100), (0, 4)])
+        inputs = [random_layout(rng, dtype, shape) for dtype in DTYPES * 2]
+        function, expected = random_graph(seed, inputs)
+        kernel = lw.fuse(function)
+        for actual, wanted in zip(kernel(*inputs), expected, strict=True):
+            assert_same_bits(actual, wanted)
+
+        # Again, over whichever inputs fit.
+        spare, out = dict(enumerate(inputs)), []
+        for wanted in expected:
+            fits = [
+                i for i, x in spare.items() if (x.dtype, x.shape) == (wanted.dtype, wanted.shape)
+            ]
+            out.append(spare.pop(rng.choice(fits)) if fits else np.empty_like(wanted))
+        for actual, wanted in zip(kernel(*inputs, out=out), expected, strict=True):
+            assert_same_bits(actual, wanted)
+
+
+def test_large_lists_in_place(isa, threads):
+    def update(x, y, rate):
+        return x * rate + y, x - y
+
+    sizes = [0, 1, 63, 300_001, 64, 200_000, 1000]
+    xs, ys = ([sample("float32", n, seed) for n in sizes] for seed in (1, 2))
+    expected = [update(x, y, 0.3) for x, y in zip(xs, ys, strict=True)]
+    lw.fuse(update).foreach(xs, ys, 0.3, out=(xs, ys))
+    for x, y, (wanted_x, wanted_y) in zip(xs, ys, expected, strict=True):
+        assert_same_bits(x, wanted_x)
+        assert_same_bits(y, wanted_y)
+
+
+def test_a_chain_of_ten_thousand_nodes():
+    def chain(x, rate):
+        for i in range(5000):
+            x = x * rate + i / 4096
+        return x
+
+    x = sample("float32", 200, 0)
+    assert_same_bits(lw.fuse(chain)(x, 0.999), chain(x, 0.999))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("ours", "theirs"), [(lw.exp, np.exp), (lw.log, np.log)])
+def test_exp_and_log_keep_their_bounds(isa, dtype, ours, theirs):
+    if dtype == "float32":
+        x = np.arange(0, 1 << 32, 16411).astype("uint32").view(dtype)
+    else:
+        x = np.arange(1 << 16, dtype="uint16").view(dtype)
+    exact = theirs(x.astype("float64"))
+    actual = ours(x)
+    finite = np.isfinite(exact.astype(dtype))
+    assert_same_bits(actual[~finite], exact.astype(dtype)[~finite])
+    info = ml_dtypes.finfo(dtype)
+    exponent = np.frexp(np.maximum(abs(exact[finite]), float(info.smallest_normal)))[1]
+    ulps = abs(actual[finite].astype("float64") - exact[finite]) / 2.0 ** (
+        exponent - 1 - info.nmant
+    )
+    assert ulps.max() < (1 if dtype == "float32" else 0.501)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_special_values_of_exp_and_log(isa, dtype):
+    inf, nan = np.inf, np.nan
+    x = np.array([0.0, -0.0, inf, -inf, nan, 100, -200], dtype)
+    assert_same_bits(lw.exp(x), np.array([1, 1, inf, 0, nan, inf, 0], dtype))
+    x = np.array([1, 0.0, -0.0, inf, -inf, nan, -1], dtype)
+    assert_same_bits(lw.log(x), np.array([0, -inf, -inf, inf, nan, nan, nan], dtype))
+
+
+@pytest.mark.parametrize("columns", [1, 5, 8, 64, 77, 256, 1001])
+def test_packed_masks_in_and_out(isa, columns):
+    a, b = (sample("float16", (6, columns), seed) for seed in (1, 2))
+    mask = sample("bool", (6, columns), 3)
+
+    @lw.fuse
+    def kernel(bits, a, b):
+        return lw.select(bits, a, b), ~bits | lw.compare(a, b, "le", mode="bit")
+
+    for rows in (mask, mask[0]):
+        chosen, bits = kernel(np.packbits(rows, axis=-1, bitorder="little"), a, b)
+        assert_same_bits(chosen, np.where(rows, a, b))
+        assert_same_bits(bits, np.packbits(~rows | (a <= b), axis=-1, bitorder="little"))
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "uint8", "int8", "int16", "int64", "uint64", "float64"])
+def test_select_takes_every_real_dtype(isa, dtype):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 100, (2, 5, 131)).astype(dtype)
+    mask = rng.random((5, 131)) < 0.5
+    for condition in (mask, (mask.view("uint8") * 7).view(bool), lw.pack_bits(mask)):
+        assert_same_bits(lw.select(condition, a, b[0]), np.where(mask, a, b[0]))
+        assert_same_bits(lw.select(condition, True, b), np.where(mask, np.ones_like(b), b))
+    expected = np.where(mask, a, b)
+    assert lw.select(mask, a, b, out=b) is b
+    assert_same_bits(b, expected)
+
+
+def test_select_between_numbers():
+    mask = np.array([True, False, True])
+    assert_same_bits(lw.select(mask, 1, 0.5), np.array([1, 0.5, 1], "float32"))
+    assert_same_bits(lw.select(mask, 1, -1), np.array([1, -1, 1], "int32"))
+    assert lw.select(lw.pack_bits(mask), 1, 0).tolist() == [1, 0, 1, 0, 0, 0, 0, 0]
+    assert lw.select(False, 1, 2) == 2
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [("float16", "float32"), ("bfloat16", "float32"), ("bool", "float16"), ("int32", "bool")],
+)
+def test_mixed_dtypes_promote_as_in_numpy(a, b):
+    x, y = sample(a, 100, 1), sample(b, 100, 2)
+    assert_same_bits(lw.fuse(lambda x, y: x * y)(x, y), x * y)
+
+
+def test_numbers_are_combined_in_python_and_then_rounded():
+    def function(x, beta, step, flag):
+        rate = lw.select(flag & (step % 2 == 1), 1 - beta**step, lw.sqrt(beta) + 2**-step)
+        return (3 - x) ** 2 * rate + lw.maximum(step, 2) / x
+
+    kernel = lw.fuse(function)
+    for dtype in ("float16", "float32"):
+        x = sample(dtype, 100, 0)
+        for numbers in [(0.999, 1, True), (0.999, 2, True), (0.9, 7, False)]:
+            assert_same_bits(kernel(x, *numbers), function(x, *numbers))
+
+
+def test_casts_of_numbers():
+    kernel = lw.fuse(lambda x, n: (lw.cast(n, "int32"), lw.cast(0.1, np.float16), x + 1, 2.5))
+    results = kernel(np.zeros(2, "int32"), -16777217.9)
+    assert [x[0] for x in results] == [-16777217, np.float16(0.1), 1, 2.5]

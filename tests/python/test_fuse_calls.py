@@ -1,0 +1,180 @@
+"""How fused functions are traced and called, and what they refuse."""
+
+import math
+import pickle
+import runpy
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+
+X = np.arange(1, 7, dtype="float32")
+
+
+@lw.fuse
+def axpy(x, y, a=2):
+    """Scales and adds."""
+    return a * x + y
+
+
+pair = lw.fuse(lambda x, y: (x + y, x - y))
+
+
+def test_traces_once_for_each_dtype():
+    traced = []
+
+    @lw.fuse
+    def scale(x, rate):
+        traced.append(x.dtype)
+        return x * rate
+
+    for rate in (0.5, 0.25, np.float32(4), np.float64(8)):
+        for x in (X, X.reshape(2, 3), X.astype("float16")):
+            assert np.array_equal(scale(x, rate), x * float(rate))
+            assert np.array_equal(scale.foreach([x], rate)[0], x * float(rate))
+    assert traced == ["float32", "float16"]
+
+
+def test_behaves_like_the_function():
+    assert (axpy.__name__, axpy.__doc__) == ("axpy", "Scales and adds.")
+    assert np.array_equal(axpy(X, 1), 2 * X + 1)
+    assert np.array_equal(axpy(a=X, y=3, x=-1), 3 - X)
+    assert np.array_equal(axpy(y=X, a=3, x=-1), X - 3)
+    assert np.array_equal(lw.fuse(lambda x: np.float32(3) * axpy(x, x))(X), 9 * X)
+    assert pickle.loads(pickle.dumps(axpy)) is axpy
+    assert axpy(np.array(2, "float32"), 1).shape == ()
+
+
+def test_foreach_forms():
+    xs = [X, X.reshape(3, 2)]
+    sums, differences = pair.foreach(iter(xs), (X[:1], X[:2]))
+    assert np.array_equal(sums[1], xs[1] + X[:2])
+    assert np.array_equal(differences[0], X - 1)
+    assert axpy.foreach(xs, 1, out=sums) is sums
+    assert np.array_equal(sums[1], 2 * xs[1] + 1)
+    assert axpy.foreach([], []) == []
+    assert pair.foreach([], []) == ([], [])
+    assert pair.foreach([], [], out=([], [])) == ([], [])
+    assert lw.fuse(lambda mask: ~mask).foreach([]) == []
+
+
+def test_threads_trace_and_run_at_once():
+    kernel = lw.fuse(lambda x, n: sum(x * n for _ in range(200)))
+    x = np.ones(5000, "float32")
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda n: kernel(x, n), range(16)))
+    assert all((result == 200 * n).all() for n, result in enumerate(results))
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x, n: x if x > 0 else -x, "lw.select"),
+        (lambda x, n: x if n else -x, "lw.select"),
+        (lambda x, n: max(x, 0), "lw.maximum"),
+        (lambda x, n: x * math.sqrt(n), "lw.sqrt"),
+        (lambda x, n: np.where(x > 0, x, n), "cannot become a number or an array"),
+        (lambda x, n: X + x, "pass it as an argument"),
+        (lambda x, n: x + "1", "got str"),
+        (lambda x, n: None, "result got NoneType"),
+        (lambda x, n: x**3, "exponent"),
+        (lambda x, n: x // 2, "lw.floor"),
+        (lambda x, n: x & x, "logical_and got float32, expected bool"),
+        (lambda x, n: x * ~n, "logical_not got a number of type float"),
+        (lambda x, n: x + lw.cast(x, "int32"), "float32 and int32; cast"),
+        (lambda x, n: lw.cast(x, "int32") * n, "int32 and a float"),
+        (lambda x, n: lw.sqrt(lw.cast(x, "int32")), "sqrt got int32"),
+        (lambda x, n: lw.cast(x, float), "dtype is float, expected"),
+        (lambda x, n: lw.select(x, x, n), "the condition is float32"),
+        (lambda x, n: lw.pack_bits(x), "pack_bits got float32"),
+        (lambda x, n: lw.pack_bits(x > 0) * x, "lw.unpack_bits"),
+        (lambda x, n: lw.select(x > 0, x, n, out=x), "out= and foreach cannot"),
+    ],
+)
+def test_refuses_what_cannot_be_traced(function, words):
+    with pytest.raises(TypeError, match=words):
+        lw.fuse(function)(X, 0.5)
+
+
+def test_refuses_a_value_that_outlived_its_trace():
+    kept = []
+    lw.fuse(lambda x: kept.append(x) or x)(X)
+    for use in (lambda: kept[0] + 1, lambda: lw.fuse(lambda x: x + kept[0])(X)):
+        with pytest.raises(ValueError, match="outside the call"):
+            use()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda o: axpy(X, X[:4], out=o), ValueError, r"axpy: y has shape \[4\]"),
+        (lambda o: axpy(X, [1], out=o), TypeError, "axpy: y is of type list"),
+        (lambda o: axpy(1, 2, out=o), TypeError, "at least one argument must be a tensor"),
+        (lambda o: axpy(X.astype("float64"), 1, out=o), TypeError, "got float64"),
+        (lambda o: axpy(X.astype("float16"), 1, out=o), TypeError, "out has dtype float32"),
+        (lambda o: axpy(X[:3], 1, out=o), ValueError, "out has shape"),
+        (lambda o: axpy(o[1:], 1, out=o[:-1]), ValueError, "overlaps x"),
+        (lambda o: axpy(X.view("int32"), 2**31), ValueError, "y is 2147483648, which int32"),
+        (lambda o: pair(X, X, out=o), ValueError, "number of outputs is 1, expected 2"),
+        (lambda o: pair(X, X, out=(o, o)), ValueError, "overlaps"),
+        (lambda o: pair(X, X, out=(o, np.broadcast_to(X, 6))), ValueError, "read-only"),
+        (lambda o: axpy.foreach([X, X], [X], out=[o]), ValueError, "y has 1 tensors but x has 2"),
+        (lambda o: axpy.foreach([X], []), ValueError, "y is empty but x is not"),
+        (lambda o: axpy.foreach([X], X), TypeError, "expected a list of tensors"),
+        (lambda o: axpy.foreach([X, X > 0], 1), TypeError, r"x\[1\] has dtype bool"),
+        (lambda o: axpy.foreach([X, o], 1, out=[o, X + 0]), ValueError, r"overlaps x\[1\]"),
+        (lambda o: lw.select(np.ones(6, "uint8"), X, 0, out=o), ValueError, "last axis of 1"),
+        (lambda o: lw.pack_bits(np.array(True)), ValueError, "no axes"),
+        (lambda o: lw.fuse(lambda x, out: x), TypeError, "'out' is taken"),
+    ],
+)
+def test_refuses_bad_arguments_and_writes_nothing(call, error, words):
+    out = X.copy()
+    with pytest.raises(error, match=words):
+        call(out)
+    assert np.array_equal(out, X)
+
+
+def test_pytorch_tensors(torch):
+    x = torch.linspace(-2, 2, 100, dtype=torch.bfloat16)
+    assert torch.equal(axpy(x, x * x), 2 * x + x * x)
+    assert torch.equal(lw.select((x > 0).numpy(), x, 0), x.relu())
+    assert torch.equal(lw.cast(x, torch.float16), x.half())
+    weight = torch.ones(3, requires_grad=True)
+    with pytest.raises(RuntimeError, match="x requires grad"):
+        axpy(weight, 1)
+    with torch.no_grad():
+        axpy.foreach([weight], 1, out=[weight])
+    assert (weight.tolist(), weight._version) == ([3, 3, 3], 1)
+
+
+@pytest.fixture(scope="module")
+def example(torch):
+    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / "optimizers.py"))
+
+
+def test_the_adamw_example_follows_pytorch(torch, example):
+    ours, losses = example["train"](example["AdamW"], 2e-2, steps=60)
+    theirs, _ = example["train"](torch.optim.AdamW, 2e-2, steps=60)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=2e-5)
+    assert losses[-1] < losses[0] / 2
+
+
+def test_the_lion_example_trains_and_follows_its_definition(torch, example):
+    _, losses = example["train"](example["Lion"], 1e-2, steps=100)
+    assert losses[-1] < losses[0] / 2
+
+    param = torch.randn(100, dtype=torch.bfloat16)
+    optimizer = example["Lion"]([param], lr=0.1, weight_decay=0.5)
+    expected, mean = param.clone(), torch.zeros(100)
+    for _ in range(3):
+        param.grad = torch.randn_like(param).relu() - torch.randn_like(param).relu()
+        optimizer.step()
+        grad = param.grad.float()
+        sign = (mean * 0.9 + grad * (1 - 0.9)).sign()
+        expected = (expected.float() * (1 - 0.1 * 0.5) - 0.1 * sign).bfloat16()
+        mean = mean * 0.99 + grad * (1 - 0.99)
+    assert torch.equal(param, expected)
