@@ -31,11 +31,20 @@ Context context_for(Device device);
 // The instruction set of later calls. Tests and benchmarks switch it within one process.
 void force_isa(Isa isa);
 
+// set_num_threads(), except that the default in a worker of PyTorch's DataLoader is one thread.
+void choose_threads(int threads);
+
+// The first time in such a worker, replaces the count that it inherited by that default.
+void notice_loader_worker();
+
 // Runs `work` without the GIL, unless it is so short that winning the GIL back would cost more.
 template <class Work>
 auto without_gil(std::int64_t elements, const Work& work) {
   std::optional<nb::gil_scoped_release> released;
-  if (elements > 2048) released.emplace();
+  if (elements > 2048) {
+    notice_loader_worker();
+    released.emplace();
+  }
   return work();
 }
 

@@ -5,6 +5,7 @@ namespace lanewise::python {
 namespace {
 
 nb::dict describe_runtime() {
+  notice_loader_worker();
   const RuntimeInfo info = runtime_info();
   nb::list available;
   for (const Isa isa : info.available_isas) available.append(name_of(isa));
@@ -21,8 +22,11 @@ nb::dict describe_runtime() {
 void bind_runtime(nb::module_& module) {
   module.attr("version") = LANEWISE_VERSION;
   module.def("runtime_info", describe_runtime);
-  module.def("set_num_threads", set_num_threads);
-  module.def("get_num_threads", get_num_threads);
+  module.def("set_num_threads", choose_threads);
+  module.def("get_num_threads", [] {
+    notice_loader_worker();
+    return get_num_threads();
+  });
   module.def("release_memory", release_memory);
   module.def("force_isa",
              [](const char* name) { force_isa(detail::parse_isa("force_isa", name)); });

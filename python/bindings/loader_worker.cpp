@@ -1,0 +1,38 @@
+// PyTorch's DataLoader already runs a worker on each core, so there one thread is the default.
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "bindings/arguments.h"
+
+namespace lanewise::python {
+namespace {
+
+pid_t noticed_worker = 0;  // Guarded by the GIL.
+
+bool in_loader_worker() {
+  // Never imports: in a worker, the module is there.
+  const nb::object module =
+      nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch.utils.data"));
+  if (!module.is_valid()) return false;
+  const nb::object worker_info = nb::getattr(module, "get_worker_info", nb::none());
+  return !worker_info.is_none() && !worker_info().is_none();
+}
+
+}  // namespace
+
+void choose_threads(int threads) {
+  if (in_loader_worker()) {
+    noticed_worker = getpid();
+    const char* const from_environment = std::getenv("LANEWISE_NUM_THREADS");
+    if (threads == 0 && (from_environment == nullptr || *from_environment == '\0')) threads = 1;
+  }
+  set_num_threads(threads);
+}
+
+void notice_loader_worker() {
+  if (in_loader_worker() && noticed_worker != getpid()) choose_threads(0);
+}
+
+}  // namespace lanewise::python
