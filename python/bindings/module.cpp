@@ -7,6 +7,7 @@ void bind_runtime(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_voxelize(nb::module_& module);
 void bind_fuse(nb::module_& module);
+void bind_scatter(nb::module_& module);
 void bind_memory_loop(nb::module_& module);
 
 namespace {
@@ -34,5 +35,6 @@ NB_MODULE(_core, module) {
   bind_operators(module);
   bind_voxelize(module);
   bind_fuse(module);
+  bind_scatter(module);
   bind_memory_loop(module);
 }

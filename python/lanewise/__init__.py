@@ -20,6 +20,14 @@ from lanewise._fuse.functions import (
 from lanewise._fuse.kernel import FusedKernel, fuse
 from lanewise._operators import compare, foreach_addcdiv, swap_last2_axes
 from lanewise._runtime import get_num_threads, release_memory, runtime_info, set_num_threads
+from lanewise._scatter import (
+    Scattered,
+    bev_canvas,
+    bev_canvas_backward,
+    gather_to_points,
+    scatter_reduce,
+    scatter_reduce_backward,
+)
 from lanewise._voxelize import (
     VoxelFeatures,
     Voxelizer,
@@ -34,12 +42,15 @@ __version__: str = _core.version
 
 __all__ = [
     "FusedKernel",
+    "Scattered",
     "VoxelFeatures",
     "VoxelStatistics",
     "Voxelizer",
     "Voxels",
     "VoxelsWithIds",
     "abs",
+    "bev_canvas",
+    "bev_canvas_backward",
     "cast",
     "ceil",
     "compare",
@@ -47,6 +58,7 @@ __all__ = [
     "floor",
     "foreach_addcdiv",
     "fuse",
+    "gather_to_points",
     "get_num_threads",
     "log",
     "maximum",
@@ -57,6 +69,8 @@ __all__ = [
     "release_memory",
     "round",
     "runtime_info",
+    "scatter_reduce",
+    "scatter_reduce_backward",
     "select",
     "set_num_threads",
     "sqrt",

@@ -1,0 +1,133 @@
+"""Stand-ins for the voxel generators of spconv 2. They need neither spconv nor PyTorch."""
+
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise.compat.spconv import tensorview
+
+__all__ = ["Point2VoxelCPU3d", "PointToVoxel", "gather_features_by_pc_voxel_id", "tensorview"]
+
+
+def _is_torch(value: object) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+class _Generator:
+    """The settings under spconv's names. Its lists run z, y, x."""
+
+    ndim = 3
+
+    def __init__(
+        self,
+        vsize_xyz: Sequence[float],
+        coors_range_xyz: Sequence[float],
+        num_point_features: int,
+        max_num_voxels: int,
+        max_num_points_per_voxel: int,
+    ) -> None:
+        self._voxelizer = lw.Voxelizer(
+            voxel_size=vsize_xyz,
+            point_range=coors_range_xyz,
+            max_points=max_num_points_per_voxel,
+            max_voxels=max_num_voxels,
+        )
+        self.num_point_features = num_point_features
+        self.max_num_voxels = max_num_voxels
+        self.max_num_points_per_voxel = max_num_points_per_voxel
+        self.grid_size = list(self._voxelizer.grid_size[::-1])
+        self.grid_stride = [math.prod(self.grid_size[axis + 1 :]) for axis in range(3)]
+        self.vsize = np.array(self._voxelizer.voxel_size, np.float32)[::-1].tolist()
+        bounds = np.array(self._voxelizer.point_range, np.float32)
+        self.coors_range = bounds[[2, 1, 0, 5, 4, 3]].tolist()
+
+    def _generate(self, points: Any, empty_mean: bool, with_ids: bool) -> tuple[Any, ...]:
+        shape = tuple(getattr(points, "shape", ()))
+        if len(shape) != 2 or shape[1] != self.num_point_features:
+            raise ValueError(
+                f"{type(self).__name__}: the points are a {type(points).__name__} of shape {shape},"
+                f" expected [N, {self.num_point_features}] as num_point_features says"
+            )
+        result = self._voxelizer.with_ids(points) if with_ids else self._voxelizer(points)
+        if empty_mean:
+            means = self._voxelizer.mean(points).features
+            for slot in range(1, self.max_num_points_per_voxel):
+                empty = result.num_points <= slot
+                result.voxels[empty, slot] = means[empty]
+        return tuple(result)
+
+
+class PointToVoxel(_Generator):
+    """``spconv.pytorch.utils.PointToVoxel``. It takes NumPy arrays too.
+
+    Results are on the points' device. Padding is always written, whatever ``clear_voxels`` says.
+    """
+
+    def __init__(
+        self,
+        vsize_xyz: Sequence[float],
+        coors_range_xyz: Sequence[float],
+        num_point_features: int,
+        max_num_voxels: int,
+        max_num_points_per_voxel: int,
+        device: Any = "cpu",
+    ) -> None:
+        super().__init__(
+            vsize_xyz, coors_range_xyz, num_point_features, max_num_voxels, max_num_points_per_voxel
+        )
+        self.device = sys.modules["torch"].device(device) if "torch" in sys.modules else device
+
+    def __call__(
+        self, pc: Any, clear_voxels: bool = True, empty_mean: bool = False
+    ) -> tuple[Any, ...]:
+        """Return voxels, indices and counts. ``empty_mean`` pads each voxel with its mean."""
+        return self._generate_anywhere(pc, empty_mean, with_ids=False)
+
+    def generate_voxel_with_id(
+        self, pc: Any, clear_voxels: bool = True, empty_mean: bool = False
+    ) -> tuple[Any, ...]:
+        """Return voxels, indices, counts and int64 ``pc_voxel_id``, which is -1 for no voxel."""
+        return self._generate_anywhere(pc, empty_mean, with_ids=True)
+
+    def _generate_anywhere(self, pc: Any, empty_mean: bool, with_ids: bool) -> tuple[Any, ...]:
+        if not _is_torch(pc):
+            return self._generate(pc, empty_mean, with_ids)
+        results = self._generate(pc.detach().cpu(), empty_mean, with_ids)  # As spconv detaches.
+        return tuple(result.to(pc.device) for result in results)
+
+
+class Point2VoxelCPU3d(_Generator):
+    """``spconv.utils.Point2VoxelCPU3d``. It takes cumm's tensors or NumPy arrays.
+
+    Each result is a NumPy array that also has ``numpy()``.
+    """
+
+    def point_to_voxel(self, points: Any, clear_voxels: bool = True) -> tuple[Any, ...]:
+        """Return voxels, indices and counts."""
+        return self._generate_views(points, empty_mean=False)
+
+    def point_to_voxel_empty_mean(self, points: Any, clear_voxels: bool = True) -> tuple[Any, ...]:
+        """The same, with each voxel padded with its mean."""
+        return self._generate_views(points, empty_mean=True)
+
+    def _generate_views(self, points: Any, empty_mean: bool) -> tuple[Any, ...]:
+        array = points.numpy_view() if hasattr(points, "numpy_view") else np.asarray(points)
+        return tuple(map(tensorview.from_numpy, self._generate(array, empty_mean, with_ids=False)))
+
+
+def gather_features_by_pc_voxel_id(
+    seg_res_features: Any, pc_voxel_id: Any, invalid_value: float = 0
+) -> Any:
+    """Return each point's row of the voxels' features, or ``invalid_value`` where its id is -1."""
+    if _is_torch(seg_res_features):
+        from lanewise.torch import gather_to_points
+
+        ids = sys.modules["torch"].as_tensor(pc_voxel_id)
+        return gather_to_points(seg_res_features, ids, invalid_value)
+    count, *shape = seg_res_features.shape
+    rows = seg_res_features.reshape(count, math.prod(shape))
+    return lw.gather_to_points(rows, pc_voxel_id, invalid_value).reshape(len(pc_voxel_id), *shape)

@@ -1,0 +1,26 @@
+"""The little of ``cumm.tensorview`` that callers of `Point2VoxelCPU3d` use."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+__all__ = ["Tensor", "from_numpy"]
+
+
+class Tensor(np.ndarray[Any, Any]):
+    """A NumPy array that also answers cumm's calls for one."""
+
+    def numpy(self) -> NDArray[Any]:
+        """Return a plain array of the same memory. No later voxelization writes to it."""
+        return np.asarray(self)
+
+    numpy_view = numpy
+
+    def cpu(self) -> "Tensor":
+        return self
+
+
+def from_numpy(array: NDArray[Any]) -> Tensor:
+    """Return a view of ``array``."""
+    return array.view(Tensor)

@@ -1,0 +1,129 @@
+"""voxelize, scatter_reduce, gather_to_points and bev_canvas."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import lanewise as lw
+from lanewise._scatter import Reduce, canvas_size
+from lanewise._voxelize import Order
+from lanewise.torch._register import register
+
+
+def voxelize(
+    points: Tensor,
+    *,
+    voxel_size: Sequence[float],
+    point_range: Sequence[float],
+    max_points: int,
+    max_voxels: int | None = None,
+    order: Order = "first_seen",
+) -> lw.Voxels:
+    """`lanewise.voxelize` for one cloud. It has no gradient: a backward pass through it raises."""
+    sizes, bounds = [float(size) for size in voxel_size], [float(bound) for bound in point_range]
+    return lw.Voxels(
+        *torch.ops.lanewise.voxelize(points, sizes, bounds, max_points, max_voxels, order)
+    )
+
+
+def _voxelize(
+    points: Tensor,
+    voxel_size: list[float],
+    point_range: list[float],
+    max_points: int,
+    max_voxels: int | None,
+    order: Order,
+) -> tuple[Tensor, ...]:
+    voxelizer = lw.Voxelizer(
+        voxel_size=voxel_size,
+        point_range=point_range,
+        max_points=max_points,
+        max_voxels=max_voxels,
+        order=order,
+    )
+    return tuple(voxelizer(points))
+
+
+def _fake_voxels(like: Tensor, shape: tuple[int, ...], axes: int) -> tuple[Tensor, ...]:
+    """Features, coordinates and counts for a number of voxels that only the data can tell."""
+    count = torch.library.get_ctx().new_dynamic_size()
+    return (
+        like.new_empty((count, *shape)),
+        like.new_empty((count, axes), dtype=torch.int32),
+        like.new_empty(count, dtype=torch.int32),
+    )
+
+
+register(
+    "voxelize(Tensor points, float[] voxel_size, float[] point_range, SymInt max_points,"
+    " SymInt? max_voxels, str order) -> (Tensor, Tensor, Tensor)",
+    _voxelize,
+    lambda points, size, bounds, limit, *_: _fake_voxels(points, (limit, points.shape[1]), 3),
+)
+
+
+def scatter_reduce(features: Tensor, coors: Tensor, reduce: Reduce = "max") -> lw.Scattered:
+    """`lanewise.scatter_reduce`, with a gradient. Among equal maxima, the first row gets it."""
+    return lw.Scattered(*torch.ops.lanewise.scatter_reduce(features, coors, reduce))
+
+
+def _scatter_fake(features: Tensor, coors: Tensor, reduce: str) -> tuple[Tensor, ...]:
+    ids = coors.new_empty(coors.shape[0], dtype=torch.int64)
+    return *_fake_voxels(features, (features.shape[1],), coors.shape[1]), ids
+
+
+def _scatter_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
+    features, _, ctx.reduce = inputs
+    ctx.save_for_backward(features, output[3])
+
+
+def _scatter_backward(ctx: Any, grad: Tensor, *_: object) -> tuple[Any, ...]:
+    by_features = torch.ops.lanewise.scatter_reduce_backward(grad, *ctx.saved_tensors, ctx.reduce)
+    return by_features, None, None
+
+
+register(
+    "scatter_reduce(Tensor features, Tensor coors, str reduce) -> (Tensor, Tensor, Tensor, Tensor)",
+    lambda *arguments: tuple(lw.scatter_reduce(*arguments)),
+    _scatter_fake,
+    backward=_scatter_backward,
+    setup_context=_scatter_context,
+)
+register(
+    "scatter_reduce_backward(Tensor grad, Tensor features, Tensor voxel_ids, str reduce) -> Tensor",
+    lw.scatter_reduce_backward,
+    lambda grad, features, *_: features.new_empty(features.shape),
+)
+
+
+def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: float = 0) -> Tensor:
+    """`lanewise.gather_to_points`, with a gradient, for features of any rank and on any device."""
+    padded = torch.cat([features.new_full((1, *features.shape[1:]), fill), features])
+    return padded.index_select(0, voxel_ids.to(features.device) + 1)
+
+
+def bev_canvas(
+    features: Tensor, coors: Tensor, *, batch_size: int, grid_size: Sequence[int]
+) -> Tensor:
+    """`lanewise.bev_canvas`, with a gradient."""
+    return torch.ops.lanewise.bev_canvas(features, coors, batch_size, *canvas_size(grid_size))
+
+
+def _canvas_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+    return torch.ops.lanewise.bev_canvas_backward(grad, *ctx.saved_tensors), None, None, None, None
+
+
+register(
+    "bev_canvas(Tensor features, Tensor coors, SymInt batch_size, SymInt nx, SymInt ny) -> Tensor",
+    lambda features, coors, b, *size: lw.bev_canvas(features, coors, batch_size=b, grid_size=size),
+    lambda features, coors, b, nx, ny: features.new_empty((b, features.shape[1], ny, nx)),
+    backward=_canvas_backward,
+    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(inputs[1]),
+)
+register(
+    "bev_canvas_backward(Tensor grad, Tensor coors) -> Tensor",
+    lw.bev_canvas_backward,
+    lambda grad, coors: grad.new_empty((coors.shape[0], grad.shape[1])),
+)

@@ -1,0 +1,155 @@
+import runpy
+from pathlib import Path
+
+import pytest
+from voxel_reference import SMALL, assert_all_same
+
+import lanewise as lw
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed: make test TORCH=1")
+lwt = pytest.importorskip("lanewise.torch")
+
+COORS = torch.tensor([[0, 0, 1, 2], [1, 0, 0, 0], [0, 0, 1, 2], [1, 0, 2, 3], [0, 0, 1, 2]]).int()
+INVALID = torch.cat([COORS, -COORS[:1]])
+
+
+def values(*shape, grad=True):
+    generator = torch.Generator().manual_seed(sum(shape))
+    return (torch.rand(shape, dtype=torch.float64, generator=generator) + 0.5).requires_grad_(grad)
+
+
+def pair(grad=True):
+    return [values(3, 2, grad=grad), values(5, grad=grad)]
+
+
+SAMPLES = {
+    "swap_last2_axes": lambda: (values(2, 3, 4),),
+    "compare": lambda: (values(3, 1), values(11), "ge", "bit"),
+    "compare_scalar": lambda: (values(3, 11), 1.0, "lt", "bool"),
+    "foreach_addcdiv": lambda: (pair(), pair(), pair(), 0.3, "once"),
+    "foreach_addcdiv_": lambda: (pair(False), pair(False), pair(False), 0.3, "once"),
+    "voxelize": lambda: (
+        values(30, 4, grad=False),
+        [0.5] * 3,
+        [0.0] * 3 + [2.0] * 3,
+        3,
+        None,
+        "sorted",
+    ),
+    "scatter_reduce": lambda: (values(6, 3), INVALID, "max"),
+    "scatter_reduce_backward": lambda: (
+        values(2, 3, grad=False),
+        values(3, 3, grad=False),
+        torch.tensor([1, -1, 0]),
+        "mean",
+    ),
+    "bev_canvas": lambda: (values(5, 2), COORS, 3, 4, 3),
+    "bev_canvas_backward": lambda: (values(2, 2, 3, 4, grad=False), COORS),
+}
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_opcheck(name):
+    torch.library.opcheck(getattr(torch.ops.lanewise, name).default, SAMPLES[name]())
+
+
+def addcdiv(*tensors):
+    return tuple(lwt.foreach_addcdiv(tensors[0:2], tensors[2:4], tensors[4:6], -0.7))
+
+
+DIFFERENTIABLE = {
+    "swap": (lwt.swap_last2_axes, [values(2, 3, 4)]),
+    "addcdiv": (addcdiv, [x.detach().add(i).requires_grad_() for i in range(3) for x in pair()]),
+    "sum": (lambda x: lwt.scatter_reduce(x, INVALID, "sum").features, [values(6, 3)]),
+    "mean": (lambda x: lwt.scatter_reduce(x, INVALID, "mean").features, [values(6, 3)]),
+    "max": (lambda x: lwt.scatter_reduce(x, INVALID, "max").features, [values(6, 3)]),
+    "gather": (lambda x: lwt.gather_to_points(x, torch.tensor([1, -1, 1])), [values(2, 3)]),
+    "canvas": (lambda x: lwt.bev_canvas(x, COORS, batch_size=3, grid_size=(4, 3)), [values(5, 2)]),
+}
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_gradcheck(name):
+    assert torch.autograd.gradcheck(*DIFFERENTIABLE[name])
+
+
+def test_results_are_those_of_the_library():
+    a, b = values(3, 11, grad=False), values(11, grad=False)
+    assert torch.equal(lwt.swap_last2_axes(a), a.T)
+    assert torch.equal(lwt.compare(a, b, "gt"), a > b)
+    assert torch.equal(lwt.compare(a, 1, mode="bit"), lw.compare(a, 1, mode="bit"))
+    assert lwt.foreach_addcdiv([], [], [], 1) == []
+    expected = a + (a / (a + 1)) * 0.3
+    assert torch.equal(lwt.foreach_addcdiv([a], [a], [a + 1], 0.3)[0], expected)
+    version = a._version
+    lwt.foreach_addcdiv_([a], [a], [a + 1], 0.3)
+    assert torch.equal(a, expected)
+    assert a._version > version
+    assert_all_same(lwt.voxelize(a, **SMALL), lw.voxelize(a, **SMALL))
+
+
+def test_no_gradient_is_lost_in_silence():
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        lwt.voxelize(values(9, 4), **SMALL).voxels.sum().backward()
+    with pytest.raises(RuntimeError, match="requires grad"):
+        lwt.foreach_addcdiv_(pair(), pair(), pair(), 1)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_one_compiled_graph_holds_every_operator(backend):
+    def network(points, weights):
+        voxels, coors, _ = lwt.voxelize(points, **SMALL)
+        (scale,) = lwt.foreach_addcdiv([weights], [weights], [weights], 0.5)
+        pillars = lwt.scatter_reduce(voxels[:, 0], coors, "mean")
+        features = lwt.scatter_reduce(scale, INVALID, "max")
+        canvas = lwt.bev_canvas(features.features, features.coors, batch_size=2, grid_size=(4, 3))
+        return lwt.swap_last2_axes(canvas), lwt.compare(canvas, 1.5, mode="bit"), pillars.features
+
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        compiled = torch.compile(network, backend=backend, fullgraph=True)
+        results = []
+        for function in (network, compiled):
+            weights = values(6, 3)
+            outputs = function(values(40, 4, grad=False), weights)
+            outputs[0].square().sum().backward()
+            results.append((*outputs, weights.grad))
+    torch.testing.assert_close(*results)
+
+
+def default_threads(_):
+    seen = [lw.get_num_threads()]
+    for threads in (3, 0):
+        lw.set_num_threads(threads)
+        seen.append(lw.get_num_threads())
+    return seen
+
+
+def threads_started_by_a_large_call(_):
+    before = len(list(Path("/proc/self/task").iterdir()))
+    lw.swap_last2_axes(torch.ones(2000, 2000))
+    return len(list(Path("/proc/self/task").iterdir())) - before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_loader_worker_defaults_to_one_thread(monkeypatch):
+    def in_worker(function):
+        (result,) = torch.utils.data.DataLoader(
+            [0], num_workers=1, collate_fn=function, multiprocessing_context="fork"
+        )
+        return result
+
+    monkeypatch.delenv("LANEWISE_NUM_THREADS", raising=False)
+    lw.set_num_threads(5)
+    try:
+        assert in_worker(default_threads) == [1, 3, 1]
+        assert in_worker(threads_started_by_a_large_call) == 0
+        assert lw.get_num_threads() == 5
+    finally:
+        lw.set_num_threads(0)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_the_training_example_learns():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "train_pillars.py"))
+    losses = example["train"](steps=16)
+    assert max(losses[-3:]) < 0.6 * losses[0]
