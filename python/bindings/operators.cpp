@@ -12,7 +12,7 @@ namespace {
 void check_same_dtype(const char* op, nb::handle x, nb::handle out) {
   const auto name = [](nb::handle tensor) -> std::string {
     if (!is_numpy_array(tensor) && !is_torch_tensor(tensor)) return "";
-    const std::string text = nb::str(tensor.attr("dtype")).c_str();
+    const std::string text = nb::str(nb::handle(nb::getattr(tensor, "dtype"))).c_str();
     return text.substr(text.rfind('.') + 1);
   };
   if (nb::getattr(x, "dtype", nb::none()).is(nb::getattr(out, "dtype", nb::none()))) return;

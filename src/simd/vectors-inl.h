@@ -169,18 +169,22 @@ HWY_INLINE void prefetch_ahead(const T* at) {
   }
 }
 
-// Streams one cache line to an aligned `to`.
-HWY_INLINE void stream_line(std::byte* to, const std::byte* from) {
+// Copies 64 bytes in whole vectors, which the compiler's memcpy does not always use.
+template <bool kStream = false>
+HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
 #if LANEWISE_PORTABLE
   std::memcpy(to, from, kCacheLine);
 #else
   const hn::ScalableTag<std::uint8_t> d;
   for (std::int64_t i = 0; i < kCacheLine; i += kLanes<decltype(d)>) {
-    hn::Stream(hn::LoadU(d, reinterpret_cast<const std::uint8_t*>(from + i)), d,
-               reinterpret_cast<std::uint8_t*>(to + i));
+    store<kStream>(hn::LoadU(d, reinterpret_cast<const std::uint8_t*>(from + i)), d,
+                   reinterpret_cast<std::uint8_t*>(to + i));
   }
 #endif
 }
+
+// Streams one cache line to an aligned `to`.
+HWY_INLINE void stream_line(std::byte* to, const std::byte* from) { copy_line<true>(to, from); }
 
 // memcpy that streams the whole cache lines of the destination. Follow it with finish_streaming().
 HWY_INLINE void stream_copy(std::byte* to, const std::byte* from, std::int64_t bytes) {

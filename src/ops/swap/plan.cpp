@@ -1,0 +1,177 @@
+#include "ops/swap/plan.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "core/check.h"
+
+namespace lanewise::detail {
+namespace {
+
+void merge_leading_axes(const TensorView& x, const TensorView& out, SwapPlan& plan) {
+  SwapBlock& whole = plan.whole;
+  for (std::size_t axis = x.rank() - 2; axis-- > 0;) {
+    const std::int64_t length = x.shape()[axis];
+    const std::int64_t from = x.byte_strides()[axis];
+    const std::int64_t to = out.byte_strides()[axis];
+    if (length == 1) continue;
+    if (whole.size.batch == 1) {
+      whole.size.batch = length;
+      whole.from_strides.batch = from;
+      whole.to_strides.batch = to;
+    } else if (plan.outer_lengths.empty() && from == whole.from_strides.batch * whole.size.batch &&
+               to == whole.to_strides.batch * whole.size.batch) {
+      whole.size.batch *= length;
+    } else {
+      plan.outer_lengths.push_back(length);
+      plan.outer_from_strides.push_back(from);
+      plan.outer_to_strides.push_back(to);
+    }
+  }
+}
+
+// The length, near `wanted`, of equal pieces of `total`: a multiple of `grain`, or all of it.
+std::int64_t even_piece(std::int64_t total, std::int64_t wanted, std::int64_t grain) {
+  if (total <= wanted + wanted / 2) return total;
+  return std::min(total,
+                  round_up(ceil_div(total, ceil_div(total, std::max(wanted, grain))), grain));
+}
+
+// Tiles are tall and about a cache line wide, so that the output is written in a few long runs.
+Triple direct_tile(Triple size, int width, const CacheSizes& caches) {
+  const std::int64_t elements = caches.l1 * 2 / 3 / width;
+  if (size.row * size.column <= elements) {
+    return {std::min(size.batch, elements / (size.row * size.column)), size.row, size.column};
+  }
+  const std::int64_t line = kCacheLine / width;
+  const std::int64_t rows = even_piece(size.row, elements / std::min(line, size.column), line);
+  return {1, rows, even_piece(size.column, std::max(line, elements / rows / line * line), line)};
+}
+
+// The tile for a streamed swap that reads `band_rows` rows together. A band about fills L1, but
+// reads need runs of a KB, even if the band must then wait in L2.
+Triple streamed_tile(const SwapPlan& plan, std::int64_t band_rows, const CacheSizes& caches) {
+  const Triple size = plan.whole.size;
+  const std::int64_t line = kCacheLine / plan.width;
+  const std::int64_t shortest_run = std::min(16 * kCacheLine, caches.l2 / 4 / band_rows);
+  const std::int64_t run =
+      std::max(std::min(caches.l1 * 2 / 3 / band_rows, caches.l1 / 8), shortest_run);
+  Triple tile{1, size.row, even_piece(size.column, std::max(line, run / plan.width), line)};
+  if (!plan.dense_output) {
+    // Tall tiles have few partial lines, and short ones keep a memory-mapped file's pages resident.
+    const std::int64_t bytes = std::max(caches.l1 / 2, caches.l2 / 2 / tile.column);
+    tile.row = even_piece(size.row, bytes / plan.width, kBandBytes / plan.width);
+  } else if (tile.column == size.column) {
+    const std::int64_t matrix_bytes = size.row * size.column * plan.width;
+    tile.batch = std::clamp<std::int64_t>(caches.l2 / 8 / matrix_bytes, 1, size.batch);
+  }
+  return tile;
+}
+
+// A unit has few enough lines that one burst does not fill the core's queues to memory.
+Triple streamed_unit(const SwapPlan& plan, std::int64_t band_rows, const CacheSizes& caches) {
+  const Triple size = plan.whole.size;
+  const std::int64_t elements = caches.l1 / 32 / plan.width;
+  const std::int64_t matrix = size.row * size.column;
+  if (plan.dense_output && plan.tile.column == size.column && matrix <= 2 * elements &&
+      plan.whole.to_strides.batch == matrix * plan.width) {
+    return {ceil_div(elements, matrix), size.row, size.column};
+  }
+  // Tiles turn 16 bytes of columns at a time, and a few dense rows are interleaved by the vector.
+  const std::int64_t grain = (plan.dense_output && band_rows > 4 ? 16 : kCacheLine) / plan.width;
+  const std::int64_t columns =
+      std::min(plan.tile.column, round_up(ceil_div(elements, band_rows), grain));
+  const std::int64_t bands = std::max<std::int64_t>(1, elements / columns / band_rows);
+  return {1, std::min(size.row, bands * band_rows), columns};
+}
+
+void plan_streaming(SwapPlan& plan, const CacheSizes& caches) {
+  const SwapBlock& whole = plan.whole;
+  const int width = plan.width;
+  const std::int64_t column_bytes = whole.size.row * width;
+  // Short rows of output would have a partial cache line at both ends, so they are written as one.
+  plan.dense_output = whole.to_strides.column == column_bytes && column_bytes <= caches.l1 / 32;
+  const std::int64_t band_rows =
+      plan.dense_output ? whole.size.row : std::min(whole.size.row, kBandBytes / width);
+  plan.tile = streamed_tile(plan, band_rows, caches);
+  const std::int64_t carry_bytes = (plan.dense_output ? 1 : plan.tile.column) * kCacheLine;
+  if (!plan.dense_output && whole.from_strides.column == width &&
+      whole.size.column * width >= 4 * kCacheLine) {
+    plan.method = SwapMethod::bands;
+    plan.scratch_bytes = carry_bytes;
+    return;
+  }
+
+  plan.method = SwapMethod::units;
+  plan.unit = streamed_unit(plan, band_rows, caches);
+  // A row of units reads all of its rows at once, so the prefetches lead by more than that.
+  plan.lead = plan.unit.batch * plan.unit.row * plan.tile.column * width + caches.l1 / 8;
+  // The last unit along an axis is up to twice as long, and the first up to a band taller. Each run
+  // has a line before it for the carry, and an odd stride spreads the runs over all cache sets.
+  const std::int64_t lines = ceil_div(2 * (plan.unit.row * width + kBandBytes), kCacheLine) + 1;
+  const std::int64_t stride = plan.dense_output ? column_bytes : (lines | 1) * kCacheLine;
+  plan.buffer_strides = {stride * whole.size.column, width, stride};
+  plan.buffer_bytes =
+      round_up(kCacheLine + 2 * stride * plan.unit.column * plan.unit.batch, kCacheLine);
+  plan.scratch_bytes = 2 * plan.buffer_bytes + carry_bytes;
+}
+
+}  // namespace
+
+SwapPlan plan_swap(const TensorView& x, const TensorView& out, const CacheSizes& caches) {
+  const std::size_t last = x.rank() - 1;
+  SwapPlan plan{};
+  plan.width = size_of(x.dtype());
+  SwapBlock& whole = plan.whole;
+  whole = {static_cast<const std::byte*>(x.data()),
+           static_cast<std::byte*>(out.data()),
+           {1, x.shape()[last - 1], x.shape()[last]},
+           {0, x.byte_strides()[last - 1], x.byte_strides()[last]},
+           {0, out.byte_strides()[last], out.byte_strides()[last - 1]}};
+  if (std::abs(whole.to_strides.row) > std::abs(whole.to_strides.column)) {
+    for (Triple* triple : {&whole.size, &whole.from_strides, &whole.to_strides}) {
+      std::swap(triple->row, triple->column);
+    }
+  }
+  if (whole.size.row == 1 || whole.size.column == 1 ||
+      std::abs(whole.from_strides.row) <= std::abs(whole.from_strides.column)) {
+    plan.method = SwapMethod::copy;
+    return plan;
+  }
+  merge_leading_axes(x, out, plan);
+
+  // Scattered stores use a cache worse than sequential ones, so streaming pays from half its size.
+  if (whole.to_strides.row == plan.width && 2 * x.size() * plan.width > caches.last_level / 2) {
+    plan_streaming(plan, caches);
+  } else {
+    plan.method = SwapMethod::direct;
+    plan.tile = direct_tile(whole.size, plan.width, caches);
+  }
+  plan.tile_counts = {ceil_div(whole.size.batch, plan.tile.batch),
+                      ceil_div(whole.size.row, plan.tile.row),
+                      ceil_div(whole.size.column, plan.tile.column)};
+  plan.tiles = plan.tile_counts.batch * plan.tile_counts.row * plan.tile_counts.column;
+  for (const std::int64_t length : plan.outer_lengths) plan.tiles *= length;
+  return plan;
+}
+
+SwapBlock SwapPlan::tile_at(std::int64_t index) const {
+  if (tiles == 1) return whole;
+  Triple start{};
+  start.column = index % tile_counts.column * tile.column;
+  index /= tile_counts.column;
+  start.row = index % tile_counts.row * tile.row;
+  index /= tile_counts.row;
+  start.batch = index % tile_counts.batch * tile.batch;
+  SwapBlock block = whole.part(start, {std::min(tile.batch, whole.size.batch - start.batch),
+                                       std::min(tile.row, whole.size.row - start.row),
+                                       std::min(tile.column, whole.size.column - start.column)});
+  index /= tile_counts.batch;
+  for (std::size_t axis = 0; axis < outer_lengths.size(); index /= outer_lengths[axis++]) {
+    block.from += index % outer_lengths[axis] * outer_from_strides[axis];
+    block.to += index % outer_lengths[axis] * outer_to_strides[axis];
+  }
+  return block;
+}
+
+}  // namespace lanewise::detail

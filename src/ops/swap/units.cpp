@@ -1,0 +1,219 @@
+// Swaps of thin or small matrices that together exceed the cache. Memory is fastest when reads and
+// writes overlap, so three things advance together, a unit of a few cache lines at a time: the
+// input ahead is prefetched, this unit is turned into a buffer in L1, and the previous one is
+// streamed out.
+
+#include <utility>
+
+#include "core/check.h"
+#include "ops/swap/kernels.h"
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/swap/units.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+namespace {
+
+// Prefetches the input of a range of tiles, in memory order within each.
+class Prefetcher {
+ public:
+  Prefetcher(const SwapPlan& plan, std::int64_t begin, std::int64_t end)
+      : plan_(plan), next_tile_(begin), end_(end) {}
+
+  HWY_INLINE void advance(std::int64_t bytes) {
+    for (credit_ += bytes; credit_ > 0;) {
+      if (at_ >= run_bytes_ && !next_run()) return;
+      const std::int64_t stop = std::min(run_bytes_, at_ + credit_);
+      std::int64_t at = at_;
+      for (; at < stop; at += kCacheLine) prefetch(run_, at);
+      credit_ -= std::min(at, run_bytes_) - std::max<std::int64_t>(at_, 0);
+      at_ = at;
+    }
+  }
+
+ private:
+  HWY_INLINE bool next_run() {
+    if (--runs_left_ > 0) {
+      run_ += run_stride_;
+    } else if (!next_tile()) {
+      return false;
+    }
+    at_ = -(reinterpret_cast<std::intptr_t>(run_) & (kCacheLine - 1));
+    return true;
+  }
+
+  HWY_NOINLINE bool next_tile() {
+    if (next_tile_ == end_ || plan_.whole.from_strides.column != plan_.width) return false;
+    const SwapBlock tile = plan_.tile_at(next_tile_++);
+    run_ = tile.from;
+    run_bytes_ = tile.size.column * plan_.width;
+    runs_left_ = tile.size.row;
+    run_stride_ = tile.from_strides.row;
+    if (run_stride_ == run_bytes_) {
+      run_bytes_ *= std::exchange(runs_left_, tile.size.batch);
+      run_stride_ = tile.from_strides.batch;
+      if (run_stride_ == run_bytes_) run_bytes_ *= std::exchange(runs_left_, 1);
+    }
+    return true;
+  }
+
+  const SwapPlan& plan_;
+  std::int64_t next_tile_;
+  std::int64_t end_;
+  const std::byte* run_ = nullptr;
+  std::int64_t run_bytes_ = 0;
+  std::int64_t run_stride_ = 0;
+  std::int64_t runs_left_ = 0;
+  std::int64_t at_ = 0;
+  std::int64_t credit_ = 0;
+};
+
+// A turned unit in its buffer: `count` runs of `bytes` each, on their way to the output.
+struct Runs {
+  std::byte* from;
+  std::byte* to;
+  std::int64_t count;
+  std::int64_t bytes;
+  // Writing part of a cache line makes the CPU read it from memory first. So where a later unit
+  // continues a run, the partial line waits here, and is then put in front of that unit's run.
+  std::byte* carry;
+  bool carry_in;
+  bool carry_out;
+};
+
+// The last step takes the remainder with it, so that it is never too short for a vector.
+HWY_INLINE std::int64_t step(std::int64_t left, std::int64_t unit) {
+  return left < 2 * unit ? left : unit;
+}
+
+class Pipeline {
+ public:
+  Pipeline(TurnKernel turn, const SwapPlan& plan, std::int64_t begin, std::int64_t end,
+           std::byte* scratch)
+      : turn_(turn),
+        plan_(plan),
+        prefetcher_(plan, begin, end),
+        buffer_(scratch + kCacheLine),
+        other_buffer_(buffer_ + plan.buffer_bytes),
+        carry_(scratch + 2 * plan.buffer_bytes) {
+    prefetcher_.advance(plan.lead);
+  }
+
+  HWY_INLINE void run_tile(const SwapBlock& tile) {
+    const std::int64_t head = rows_to_alignment(tile);
+    Triple at{};
+    Triple size{};
+    for (at.batch = 0; at.batch < tile.size.batch; at.batch += size.batch) {
+      size.batch = step(tile.size.batch - at.batch, plan_.unit.batch);
+      for (at.row = 0; at.row < tile.size.row; at.row += size.row) {
+        size.row = step(tile.size.row - at.row, plan_.unit.row + (at.row == 0 ? head : 0));
+        for (at.column = 0; at.column < tile.size.column; at.column += size.column) {
+          size.column = step(tile.size.column - at.column, plan_.unit.column);
+          run_unit(tile.part(at, size), at, at.row + size.row < tile.size.row);
+        }
+      }
+    }
+  }
+
+  void finish() {
+    write_pending();
+    finish_streaming();
+  }
+
+ private:
+  // If the first band takes this many more rows, the later ones need no carry.
+  std::int64_t rows_to_alignment(const SwapBlock& tile) const {
+    if (plan_.dense_output || tile.to_strides.column % kCacheLine != 0) return 0;
+    return (-reinterpret_cast<std::intptr_t>(tile.to) & (2 * kCacheLine - 1)) / plan_.width;
+  }
+
+  HWY_INLINE void run_unit(const SwapBlock& unit, Triple at, bool more_rows) {
+    const std::int64_t column_bytes = unit.size.row * plan_.width;
+    const std::int64_t bytes = unit.size.batch * unit.size.column * column_bytes;
+    prefetcher_.advance(bytes);
+    turn_({unit.from, buffer_, unit.size, unit.from_strides, plan_.buffer_strides});
+
+    Runs runs{buffer_,    unit.to,  unit.size.column, column_bytes, carry_ + at.column * kCacheLine,
+              at.row > 0, more_rows};
+    if (plan_.dense_output) {
+      pending_.carry_out = pending_.bytes >= kCacheLine && pending_.to + pending_.bytes == unit.to;
+      runs = {buffer_, unit.to, 1, bytes, carry_, pending_.carry_out, false};
+    }
+    // A unit is written one turn late, when its stores to the buffer have long been completed.
+    write_pending();
+    if (runs.carry_in && !aligned(runs)) {
+      for (std::int64_t i = 0; i < runs.count; ++i) {
+        copy_line(runs.from + i * plan_.buffer_strides.column - kCacheLine,
+                  runs.carry + i * kCacheLine);
+      }
+    }
+    pending_ = runs;
+    std::swap(buffer_, other_buffer_);
+  }
+
+  HWY_INLINE bool aligned(const Runs& runs) const {
+    const std::int64_t stride = runs.count > 1 ? plan_.whole.to_strides.column : 0;
+    return ((reinterpret_cast<std::intptr_t>(runs.to) | stride) & (kCacheLine - 1)) == 0;
+  }
+
+  HWY_INLINE void write_pending() const {
+    const Runs runs = pending_;
+    const std::int64_t from_stride = plan_.buffer_strides.column;
+    const std::int64_t to_stride = plan_.whole.to_strides.column;
+    const bool whole_lines = aligned(runs) && runs.bytes % kCacheLine == 0;
+    for (std::int64_t i = 0; i < runs.count; ++i) {
+      const std::byte* from = runs.from + i * from_stride;
+      std::byte* to = runs.to + i * to_stride;
+      std::int64_t at = 0;
+      if (whole_lines) {
+        for (; at < runs.bytes; at += kCacheLine) stream_line(to + at, from + at);
+        continue;
+      }
+      if (runs.carry_in) {
+        at = -(reinterpret_cast<std::intptr_t>(to) & (kCacheLine - 1));
+      } else {
+        at = std::min(bytes_to_line_start(to), runs.bytes);
+        std::memcpy(to, from, at);
+      }
+      for (; at + kCacheLine <= runs.bytes; at += kCacheLine) stream_line(to + at, from + at);
+      if (runs.carry_out) {
+        copy_line(runs.carry + i * kCacheLine, from + runs.bytes - kCacheLine);
+      } else {
+        std::memcpy(to + at, from + at, runs.bytes - at);
+      }
+    }
+  }
+
+  TurnKernel turn_;
+  const SwapPlan& plan_;
+  Prefetcher prefetcher_;
+  std::byte* buffer_;
+  std::byte* other_buffer_;
+  std::byte* carry_;
+  Runs pending_{};
+};
+
+}  // namespace
+
+void run_pipeline(TurnKernel turn, const SwapPlan& plan, std::int64_t begin, std::int64_t end,
+                  std::byte* scratch) {
+  Pipeline pipeline(turn, plan, begin, end, scratch);
+  for (std::int64_t index = begin; index < end; ++index) pipeline.run_tile(plan.tile_at(index));
+  pipeline.finish();
+}
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lanewise::detail {
+
+StreamKernel units_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, run_pipeline); }
+
+}  // namespace lanewise::detail
+#endif
