@@ -1,0 +1,115 @@
+"""Voxelization against spconv and mmcv, and against itself on other inputs and settings."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import lanewise as lw
+from bench.harness import Contest, Group, Target
+from bench.scans import (
+    PAIRS,
+    SOURCE,
+    load_scan,
+    numpy_voxelize,
+    peer_voxelizers,
+    read_and_fill,
+    scan_cases,
+)
+
+
+def checked(voxelizer: lw.Voxelizer, points: NDArray[Any], **rivals: Any) -> Contest:
+    def check() -> bool:
+        return all(map(np.array_equal, voxelizer(points), numpy_voxelize(voxelizer, points)))
+
+    return Contest(partial(voxelizer, points), check, **rivals)
+
+
+def against_peers(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
+    lw.release_memory()
+    result = voxelizer(points)
+    scratch = lw.release_memory()  # While the result lives, all idle memory was scratch.
+    return checked(
+        voxelizer,
+        points,
+        peers=peer_voxelizers(voxelizer, points),
+        limit=read_and_fill(points, result.voxels),
+        notes={"scratch bytes a point": round(scratch / len(points))},
+    )
+
+
+def against_strategies(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
+    names = ("voxel_size", "point_range", "max_points", "max_voxels")
+    settings = {name: getattr(voxelizer, name) for name in names}
+    small = voxelizer.grid_size[2] == 1
+    peers = {
+        strategy: partial(lw.Voxelizer(**settings, strategy=strategy), points)
+        for strategy in ["grid"] * small + ["hash", "sort"]
+    }
+    return checked(voxelizer, points, peers=peers)
+
+
+def sweeps(scan: str, count: int) -> NDArray[Any]:
+    """The scan as a sensor that drives and sways would accumulate it."""
+    points = load_scan(scan)
+    moves = np.zeros((count, 1, points.shape[1]), np.float32)
+    moves[:, 0, :3] = np.arange(count)[:, None] * [0.37, 0.053, 0.011]
+    return (points + moves).reshape(-1, points.shape[1])
+
+
+def tenfold(preset: str, scan: str) -> Contest:
+    voxelizer, one = lw.Voxelizer.preset(preset), load_scan(scan)
+
+    def ten_calls() -> None:
+        for _ in range(10):
+            voxelizer(one)
+
+    return checked(voxelizer, sweeps(scan, 10), peers={"ten scans in turn": ten_calls})
+
+
+def degenerate(preset: str, scan: str, step: int) -> Contest:
+    """A lattice through every `step`-th cell. With 0, all points share one cell."""
+    voxelizer, real = lw.Voxelizer.preset(preset), load_scan(scan)
+    shape = [-(-cells // step) if step else 1 for cells in voxelizer.grid_size[::-1]]
+    cells = np.stack(np.unravel_index(np.arange(len(real)) % np.prod(shape), shape)[::-1], axis=1)
+    points = real.copy()
+    points[:, :3] = (cells * step + 0.5) * voxelizer.voxel_size + voxelizer.point_range[:3]
+    return checked(voxelizer, points, peers={"the scan": partial(voxelizer, real)})
+
+
+def against_one_thread(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
+    def alone() -> None:
+        threads = lw.get_num_threads()
+        lw.set_num_threads(1)
+        voxelizer(points)
+        lw.set_num_threads(threads)
+
+    return checked(voxelizer, points, peers={"one thread": alone})
+
+
+def million(preset: str, scan: str) -> Contest:
+    return against_one_thread(lw.Voxelizer.preset(preset), sweeps(scan, 8)[:1_000_000])
+
+
+def groups() -> Iterator[Group]:
+    def alone(title: str, cases: dict[str, Any], target: Target) -> Group:
+        return Group(f"voxelize, {title}", cases, against_peer=target, one_thread_only=True)
+
+    large = [(preset, scan) for preset, scan in PAIRS if scan != "1 sweep"]
+    single = [(preset, scan) for preset, scan in PAIRS if scan != "10 sweeps"]
+    yield alone(SOURCE, scan_cases(against_peers), Target(4, 2))
+    yield alone("auto against the best strategy", scan_cases(against_strategies), Target(worst=0.9))
+    cases = {f"{preset}, {scan}": partial(tenfold, preset, scan) for preset, scan in single}
+    yield alone("10x the points against 10 calls", cases, Target(worst=0.77))
+    shapes = {"one cell": 0, "dense lattice": 1, "lattice of step 8": 8}
+    cases = {
+        f"{preset}, {name}": partial(degenerate, preset, scan, step)
+        for preset, scan in large
+        for name, step in shapes.items()
+    }
+    yield alone("degenerate clouds against a scan", cases, Target(worst=0.33))
+    yield Group("voxelize, scans against one thread", scan_cases(against_one_thread))
+    cases = {preset: partial(million, preset, scan) for preset, scan in large}
+    yield Group("voxelize, 1M points against one thread", cases)
