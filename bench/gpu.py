@@ -1,11 +1,13 @@
 """Time the CUDA back end beside PyTorch and a device-to-device copy: python -m bench.gpu."""
 
 import argparse
+import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import torch
 
@@ -136,6 +138,60 @@ def report_streaming(only: str) -> None:
         print(f"| {title} | {figures} | {peer / ours:.2f}x |", flush=True)
 
 
+def voxelize_in_torch(points: torch.Tensor, voxelizer: lw.Voxelizer) -> tuple[torch.Tensor, ...]:
+    """The same result from PyTorch's own operators, as it has no voxelizer."""
+    low, size, grid = map(
+        points.new_tensor, (voxelizer.point_range[:3], voxelizer.voxel_size, voxelizer.grid_size)
+    )
+    cells = (points[:, :3] - low) / size
+    inside = ((cells >= 0) & (cells < grid)).all(1).nonzero()[:, 0]
+    cells = cells[inside].long()
+    nx, ny, _ = voxelizer.grid_size
+    keys, order = ((cells[:, 2] * ny + cells[:, 1]) * nx + cells[:, 0]).sort(stable=True)
+    counts = keys.unique_consecutive(return_counts=True)[1]
+    starts = counts.cumsum(0) - counts
+    kept = order[starts].argsort()[: voxelizer.max_voxels]
+    starts, counts = starts[kept], counts[kept].clamp(max=voxelizer.max_points)
+    slots = torch.arange(voxelizer.max_points, device="cuda")
+    rows = inside[order][(starts[:, None] + slots).clamp(max=len(order) - 1)]
+    voxels = torch.where((slots < counts[:, None])[..., None], points[rows], 0)
+    return voxels, cells[order[starts]].flip(1).int(), counts.int()
+
+
+def clouds() -> Iterator[tuple[str, str, torch.Tensor]]:
+    """Yield the name of a cloud, a preset and the points."""
+    spread = torch.tensor([20, 20, 1, 1], device="cuda")
+    for preset in lw.Voxelizer.presets():
+        yield "normal", preset, random((250_000, 4), torch.float32) * spread
+    yield "normal", "waymo-centerpoint", random((2_500_000, 4), torch.float32) * spread
+    yield "one cell", "waymo-centerpoint", torch.rand(250_000, 4, device="cuda") / 1000 + 0.02
+    if not os.environ.get("LANEWISE_DATA"):
+        return
+    for name, file, layout in [
+        ("KITTI", "kitti_full_000002.bin", {"columns": 4}),
+        ("nuScenes", "nuscenes_multisweep_fp16.bin", {"columns": 5, "dtype": "float16"}),
+        ("Waymo", "waymo_spconv_benchmark.npy", {}),
+    ]:
+        points = lw.read_points(Path(os.environ["LANEWISE_DATA"], file), **layout)
+        for preset in lw.Voxelizer.presets():
+            if preset.startswith(name.lower()):
+                yield name, preset, torch.tensor(points, dtype=torch.float32, device="cuda")
+
+
+def report_voxelize() -> None:
+    print("\n| Cloud | Preset | Points | Voxels | Time (ms) | Against PyTorch |")
+    print("| --- | --- | --- | --- | --- | --- |")
+    for name, preset, points in clouds():
+        voxelizer = lw.Voxelizer.preset(preset)
+        calls = [partial(voxelizer, points), partial(voxelize_in_torch, points, voxelizer)]
+        result, expected = (call() for call in calls)
+        if not all(map(torch.equal, result, expected)):
+            raise SystemExit(f"{name}, {preset}: the result is wrong")
+        ours, peer = medians(calls, wall_seconds, 51)
+        figures = f"{len(points):,} | {len(result.coors):,} | {ours * 1e3:.3f} | {peer / ours:.1f}x"
+        print(f"| {name} | `{preset}` | {figures} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the cases whose names contain this")
@@ -144,6 +200,8 @@ def main() -> None:
         raise SystemExit("PyTorch sees no GPU")
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}\n")
     report_streaming(only)
+    if only in "voxelize":
+        report_voxelize()
 
 
 if __name__ == "__main__":

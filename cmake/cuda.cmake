@@ -21,10 +21,10 @@ set_target_properties(lanewise PROPERTIES CUDA_VISIBILITY_PRESET hidden CUDA_RUN
 # With the static runtime, the library loads on a machine that has no CUDA.
 target_link_libraries(lanewise PRIVATE CUDA::cudart_static)
 
-# The standard is a flag because CMake knows C++20 for nvcc only from 3.25.2. The three options on
+# The standard is a flag because CMake knows C++20 for nvcc only from 3.25.2. The four options on
 # floats give the CPU's bits.
-set(cuda_options -std=c++20 --expt-relaxed-constexpr --fmad=false --prec-div=true --ftz=false
-    -Xcompiler=-Wall,-Wextra,-ffp-contract=off,-fno-strict-aliasing
+set(cuda_options -std=c++20 --expt-relaxed-constexpr --fmad=false --prec-div=true --prec-sqrt=true
+    --ftz=false -Xcompiler=-Wall,-Wextra,-ffp-contract=off,-fno-strict-aliasing
     -Xptxas=--warn-on-spills,--warn-on-local-memory-usage)
 if(LANEWISE_WERROR)
   list(APPEND cuda_options --Werror=all-warnings)

@@ -45,8 +45,9 @@ nb::object on_points(const char* op, nb::handle object, Usage usage, const Metho
                    points.framework);
   }
   const TensorListArg clouds = tensor_list_arg(op, "points", object, usage);
-  const auto result =
-      without_gil(detail::kMaxBytes, [&] { return method(Voxelizer::Batch(clouds.views), {}); });
+  const Context context = context_for(clouds.views.empty() ? Device() : clouds.views[0].device());
+  const auto result = without_gil(detail::kMaxBytes,
+                                  [&] { return method(Voxelizer::Batch(clouds.views), context); });
   return convert(result, clouds.frameworks[0]);
 }
 

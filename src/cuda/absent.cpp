@@ -22,4 +22,16 @@ void compare(const Queue& queue, const ElementwisePlan&, const Comparison&) { re
 
 void addcdiv(const Queue& queue, const ElementwisePlan&, DType, double, Rounding) { refuse(queue); }
 
+Voxels voxels(const VoxelCall& call) { refuse(queue_of(call)); }
+
+VoxelsWithIds voxels_with_ids(const VoxelCall& call) { refuse(queue_of(call)); }
+
+Tensor voxel_ids(const VoxelCall& call) { refuse(queue_of(call)); }
+
+Tensor dynamic_coordinates(const VoxelCall& call) { refuse(queue_of(call)); }
+
+VoxelFeatures voxel_means(const VoxelCall& call) { refuse(queue_of(call)); }
+
+VoxelFeatures pillars(const VoxelCall& call, PillarLayout) { refuse(queue_of(call)); }
+
 }  // namespace lanewise::detail::gpu

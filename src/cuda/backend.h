@@ -10,6 +10,7 @@
 #include "lanewise/context.h"
 #include "lanewise/foreach.h"
 #include "ops/compare/plan.h"
+#include "ops/voxelize/grid.h"
 
 namespace lanewise::detail::gpu {
 
@@ -31,5 +32,17 @@ void compare(const Queue& queue, const ElementwisePlan& plan, const Comparison& 
 // The plan's operands are out, x1, x2 and x3.
 void addcdiv(const Queue& queue, const ElementwisePlan& plan, DType dtype, double scalar,
              Rounding rounding);
+
+inline Queue queue_of(const VoxelCall& call) {
+  return {call.op, call.clouds[0].device(), call.context};
+}
+
+// The methods of Voxelizer.
+Voxels voxels(const VoxelCall& call);
+VoxelsWithIds voxels_with_ids(const VoxelCall& call);
+Tensor voxel_ids(const VoxelCall& call);
+Tensor dynamic_coordinates(const VoxelCall& call);
+VoxelFeatures voxel_means(const VoxelCall& call);
+VoxelFeatures pillars(const VoxelCall& call, PillarLayout layout);
 
 }  // namespace lanewise::detail::gpu

@@ -27,7 +27,7 @@ struct KeyLayout {
   }
 
   bool wide() const { return bits > 32; }
-  std::int32_t unpack(std::uint64_t key, int axis) const {
+  constexpr std::int32_t unpack(std::uint64_t key, int axis) const {
     return static_cast<std::int32_t>((key >> shift[axis]) & mask[axis]);
   }
 

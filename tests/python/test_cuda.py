@@ -1,8 +1,11 @@
 """The CUDA back end through PyTorch, against the CPU path. `make gpu-check` runs it on a GPU."""
 
+import hashlib
+import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import lanewise as lw
@@ -99,6 +102,59 @@ def test_addcdiv(dtype, rounding):
             assert_same(seen[~seen.isnan()], wanted[~wanted.isnan()])
 
 
+def scan(count, dtype=torch.float32):
+    """Points that crowd near the origin, as a sensor's do."""
+    spread = torch.tensor([20, 20, 1, 1, 1], device="cuda")
+    return (torch.randn(count, 5, device="cuda") ** 3 * spread).to(dtype)
+
+
+@pytest.mark.parametrize("preset", lw.Voxelizer.presets())
+@pytest.mark.parametrize("order", ["first_seen", "sorted"])
+def test_voxelizer(preset, order):
+    voxelizer = lw.Voxelizer.preset(preset, order=order)
+    batch = [scan(50_000, torch.float16), scan(0, torch.float16), scan(999, torch.float16)]
+    for points in (scan(400_000), scan(30_000, torch.float64)[:, :3], batch):
+        on_cpu = [cloud.cpu() for cloud in batch] if points is batch else points.cpu()
+        for method in (voxelizer, voxelizer.with_ids, voxelizer.mean, voxelizer.pillars):
+            for seen, wanted in zip(method(points), method(on_cpu), strict=True):
+                assert_same(seen, wanted)
+        for method in (voxelizer.voxel_ids, voxelizer.dynamic):
+            assert_same(method(points), method(on_cpu))
+
+
+def test_real_scans_give_mmcvs_results(clouds):
+    cases = json.loads((clouds / "expected.json").read_text())
+    assert cases
+    for case in cases:
+        path = clouds / case["file"]
+        stored = np.float16 if "fp16" in path.name else np.float32
+        values = np.load(path) if path.suffix == ".npy" else np.fromfile(path, stored)
+        points = torch.from_numpy(values).cuda().float().reshape(-1, case["columns"])
+        keys = ("voxel_size", "point_range", "max_points", "max_voxels")
+        result = lw.voxelize(points, **{key: case[key] for key in keys})
+        for name, digest in case["sha256"].items():
+            assert hashlib.sha256(getattr(result, name).cpu().numpy()).hexdigest() == digest
+
+
+def test_voxelizer_memory_follows_the_points():
+    points = scan(1_000_000)
+    torch.cuda.reset_peak_memory_stats()
+    result = lw.Voxelizer.preset("argoverse2", order="sorted", max_voxels=None)(points)
+    assert len(result.coors) > 100_000
+    assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < 48 * len(points)
+
+
+def test_voxelizer_refuses_a_graph():
+    voxelizer = lw.Voxelizer.preset("kitti-pillars")
+    points = scan(1000)
+    expected = voxelizer(points)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        voxelizer.dynamic(points)
+        with pytest.raises(RuntimeError, match="cannot be captured"):
+            voxelizer(points)
+    assert torch.equal(voxelizer(points).voxels, expected.voxels)
+
+
 def test_work_follows_the_current_stream():
     x = torch.zeros(512, 512, device="cuda")
     lw.swap_last2_axes(x)  # Loading a kernel may wait for every stream.
@@ -160,6 +216,8 @@ def test_nothing_moves_between_devices():
         lw.swap_last2_axes(x.cpu().numpy(), out=x)
     with pytest.raises(ValueError, match=r"scalar is on cuda:0.*scalar\.item\(\)"):
         lw.foreach_addcdiv([x], [x], [x], x[0, 0])
+    with pytest.raises(RuntimeError, match="no GPU kernel"):
+        lw.Voxelizer.preset("kitti-pillars").statistics(x)
 
 
 def test_other_gpu_arrays_are_refused():

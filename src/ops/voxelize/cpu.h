@@ -9,16 +9,6 @@
 
 namespace lanewise::detail {
 
-// Checked arguments: one or more clouds of one dtype and width.
-struct VoxelCall {
-  const char* op;
-  const VoxelSettings& settings;
-  VoxelGrid grid;
-  Voxelizer::Batch clouds;
-  bool batched;  // Whether coordinates start with the cloud's index.
-  Context context;
-};
-
 // The clouds' points, grouped by voxel. Each result is written from this.
 class GroupedClouds {
  public:

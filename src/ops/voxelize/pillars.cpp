@@ -12,10 +12,10 @@ template <class T>
 void decorate(RawPillars pillars, const VoxelSettings& settings, PillarLayout layout) {
   using Xyz = std::array<T, 3>;
   Xyz size;
-  Xyz first_centre;  // Detectors compute it in Python, so in float64.
+  Xyz first_centre;
   for (int axis = 0; axis < 3; ++axis) {
     size[axis] = static_cast<T>(settings.voxel_size[axis]);
-    first_centre[axis] = static_cast<T>(settings.voxel_size[axis] / 2 + settings.point_range[axis]);
+    first_centre[axis] = static_cast<T>(first_centre_of(settings, axis));
   }
   const std::int64_t width = pillar_columns(pillars.point_columns, layout);
   const std::int64_t max_points = settings.max_points;

@@ -10,6 +10,11 @@ inline std::int64_t pillar_columns(std::int64_t point_columns, PillarLayout layo
   return point_columns + (layout.with_distance ? 7 : 6);
 }
 
+// The centre of cell 0. Detectors compute it in Python, so in float64.
+inline double first_centre_of(const VoxelSettings& settings, int axis) {
+  return settings.voxel_size[axis] / 2 + settings.point_range[axis];
+}
+
 // Pillars in float32 or float64 whose rows hold their raw columns so far.
 struct RawPillars {
   void* features;

@@ -1,6 +1,7 @@
 #include "lanewise/voxelize.h"
 
 #include "core/check.h"
+#include "cuda/backend.h"
 #include "ops/voxelize/cpu.h"
 
 namespace lanewise {
@@ -20,7 +21,6 @@ constexpr const char* kStatistics = "Voxelizer.statistics";
 VoxelCall checked(const char* op, const VoxelSettings& settings, const TensorView& points,
                   const Context& context) {
   check_points(op, "points", points);
-  require_cpu(op, "points", points);
   return {op, settings, make_grid(op, settings, points.dtype()), {&points, 1}, false, context};
 }
 
@@ -31,7 +31,7 @@ VoxelCall checked(const char* op, const VoxelSettings& settings, Batch clouds,
   for (std::int64_t i = 0; i < std::ssize(clouds); ++i) {
     const Name name("points", i);
     check_points(op, name, clouds[i]);
-    require_cpu(op, name, clouds[i]);
+    check_same_device(op, name, clouds[i], {"points", 0}, model);
     if (clouds[i].dtype() != model.dtype()) {
       fail_type(op, name, " has dtype ", clouds[i].dtype(), " but points[0] has dtype ",
                 model.dtype());
@@ -44,7 +44,36 @@ VoxelCall checked(const char* op, const VoxelSettings& settings, Batch clouds,
   return {op, settings, make_grid(op, settings, model.dtype()), clouds, true, context};
 }
 
+bool on_gpu(const VoxelCall& call) { return call.clouds[0].device().type == DeviceType::cuda; }
+
+Voxels voxels_of(const VoxelCall& call) {
+  return on_gpu(call) ? gpu::voxels(call) : GroupedClouds(call).voxels();
+}
+
+Tensor ids_of(const VoxelCall& call) {
+  return on_gpu(call) ? gpu::voxel_ids(call) : GroupedClouds(call).voxel_ids();
+}
+
+Tensor cells_of(const VoxelCall& call) {
+  return on_gpu(call) ? gpu::dynamic_coordinates(call) : dynamic_coordinates(call);
+}
+
+VoxelFeatures means_of(const VoxelCall& call) {
+  return on_gpu(call) ? gpu::voxel_means(call) : GroupedClouds(call, /*widen=*/true).mean();
+}
+
+VoxelFeatures pillars_of(const VoxelCall& call, PillarLayout layout) {
+  if (on_gpu(call)) return gpu::pillars(call, layout);
+  return GroupedClouds(call, /*widen=*/true).pillars(layout);
+}
+
+VoxelStatistics statistics_of(const VoxelCall& call) {
+  require_cpu(call.op, "points", call.clouds[0]);
+  return GroupedClouds(call).statistics();
+}
+
 VoxelsWithIds voxels_with_ids(const VoxelCall& call) {
+  if (on_gpu(call)) return gpu::voxels_with_ids(call);
   GroupedClouds grouped(call);
   Tensor ids = grouped.voxel_ids();
   auto [voxels, coors, num_points] = grouped.voxels();
@@ -54,11 +83,11 @@ VoxelsWithIds voxels_with_ids(const VoxelCall& call) {
 }  // namespace
 
 Voxels Voxelizer::operator()(const TensorView& points, const Context& context) const {
-  return GroupedClouds(checked(kVoxelize, settings_, points, context)).voxels();
+  return voxels_of(checked(kVoxelize, settings_, points, context));
 }
 
 Voxels Voxelizer::operator()(Batch clouds, const Context& context) const {
-  return GroupedClouds(checked(kVoxelize, settings_, clouds, context)).voxels();
+  return voxels_of(checked(kVoxelize, settings_, clouds, context));
 }
 
 VoxelsWithIds Voxelizer::with_ids(const TensorView& points, const Context& context) const {
@@ -70,46 +99,44 @@ VoxelsWithIds Voxelizer::with_ids(Batch clouds, const Context& context) const {
 }
 
 Tensor Voxelizer::voxel_ids(const TensorView& points, const Context& context) const {
-  return GroupedClouds(checked(kVoxelIds, settings_, points, context)).voxel_ids();
+  return ids_of(checked(kVoxelIds, settings_, points, context));
 }
 
 Tensor Voxelizer::voxel_ids(Batch clouds, const Context& context) const {
-  return GroupedClouds(checked(kVoxelIds, settings_, clouds, context)).voxel_ids();
+  return ids_of(checked(kVoxelIds, settings_, clouds, context));
 }
 
 Tensor Voxelizer::dynamic(const TensorView& points, const Context& context) const {
-  return dynamic_coordinates(checked(kDynamic, settings_, points, context));
+  return cells_of(checked(kDynamic, settings_, points, context));
 }
 
 Tensor Voxelizer::dynamic(Batch clouds, const Context& context) const {
-  return dynamic_coordinates(checked(kDynamic, settings_, clouds, context));
+  return cells_of(checked(kDynamic, settings_, clouds, context));
 }
 
 VoxelFeatures Voxelizer::mean(const TensorView& points, const Context& context) const {
-  return GroupedClouds(checked(kMean, settings_, points, context), /*widen=*/true).mean();
+  return means_of(checked(kMean, settings_, points, context));
 }
 
 VoxelFeatures Voxelizer::mean(Batch clouds, const Context& context) const {
-  return GroupedClouds(checked(kMean, settings_, clouds, context), /*widen=*/true).mean();
+  return means_of(checked(kMean, settings_, clouds, context));
 }
 
 VoxelFeatures Voxelizer::pillars(const TensorView& points, PillarLayout layout,
                                  const Context& context) const {
-  return GroupedClouds(checked(kPillars, settings_, points, context), /*widen=*/true)
-      .pillars(layout);
+  return pillars_of(checked(kPillars, settings_, points, context), layout);
 }
 
 VoxelFeatures Voxelizer::pillars(Batch clouds, PillarLayout layout, const Context& context) const {
-  return GroupedClouds(checked(kPillars, settings_, clouds, context), /*widen=*/true)
-      .pillars(layout);
+  return pillars_of(checked(kPillars, settings_, clouds, context), layout);
 }
 
 VoxelStatistics Voxelizer::statistics(const TensorView& points, const Context& context) const {
-  return GroupedClouds(checked(kStatistics, settings_, points, context)).statistics();
+  return statistics_of(checked(kStatistics, settings_, points, context));
 }
 
 VoxelStatistics Voxelizer::statistics(Batch clouds, const Context& context) const {
-  return GroupedClouds(checked(kStatistics, settings_, clouds, context)).statistics();
+  return statistics_of(checked(kStatistics, settings_, clouds, context));
 }
 
 Voxels voxelize(const TensorView& points, const VoxelSettings& settings, const Context& context) {

@@ -18,6 +18,8 @@ TEST(MissingGpu, IsAnErrorThatNamesIt) {
   EXPECT_TRUE(refuses(words, [&] { swap_last2_axes(x[0], out); }));
   EXPECT_TRUE(refuses(words, [&] { compare(x[0], 1, CompareOp::lt, MaskMode::boolean, mask); }));
   EXPECT_TRUE(refuses(words, [&] { foreach_addcdiv(x, x, x, 1, Rounding::once, x); }));
+  const TensorView points(data.data(), {2, 4}, {}, device);
+  EXPECT_TRUE(refuses(words, [&] { Voxelizer::preset("kitti-pillars")(points); }));
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <random>
 #include <vector>
@@ -24,14 +25,32 @@ inline std::uint64_t random_bits() {
   return engine();
 }
 
+inline std::uint64_t bits_of(DType dtype, double value) {
+  return dtype == DType::float16    ? detail::to_float16(value).bits
+         : dtype == DType::bfloat16 ? detail::to_bfloat16(value).bits
+         : dtype == DType::float32  ? detail::narrow_bits<8, 23>(value)
+                                    : std::bit_cast<std::uint64_t>(value);
+}
+
 inline bool is_nan(DType dtype, const std::byte* element) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, element, std::min(8, size_of(dtype)));
-  const std::uint64_t infinity = dtype == DType::float16    ? 0x7C00
-                                 : dtype == DType::bfloat16 ? 0x7F80
-                                 : dtype == DType::float32  ? 0x7F800000
-                                                            : 0x7FF0000000000000;
-  return (bits & ((std::uint64_t{1} << (8 * size_of(dtype) - 1)) - 1)) > infinity;
+  return (bits & ~bits_of(dtype, -0.0)) > bits_of(dtype, INFINITY);
+}
+
+// Compares memory whose elements start `offset` bytes in. With `any_nan`, all NaNs count as equal.
+inline testing::AssertionResult same_bytes(const void* gpu, const void* cpu, std::int64_t bytes,
+                                           DType dtype, std::int64_t offset, bool any_nan) {
+  std::vector<std::byte> seen(bytes);
+  copy_bytes(seen.data(), gpu, bytes);
+  const auto* wanted = static_cast<const std::byte*>(cpu);
+  for (std::int64_t i = 0; i < bytes; ++i) {
+    if (seen[i] == wanted[i]) continue;
+    const std::int64_t element = i - (i - offset) % size_of(dtype);
+    if (any_nan && is_nan(dtype, &seen[element]) && is_nan(dtype, &wanted[element])) continue;
+    return testing::AssertionFailure() << "byte " << i << " differs";
+  }
+  return testing::AssertionSuccess();
 }
 
 // A tensor of random bits, with the same layout on the CPU and on the device.
@@ -69,18 +88,10 @@ class Twin {
             kGpu};
   }
 
-  // Whether both hold the same bytes, in the gaps too. With `any_nan`, all NaNs count as equal.
+  // Whether both hold the same bytes, in the gaps too.
   testing::AssertionResult agrees(bool any_nan = false) const {
-    std::vector<std::byte> seen(host_.size());
-    copy_bytes(seen.data(), device_.get(), std::ssize(seen));
-    if (seen == host_) return testing::AssertionSuccess();
-    for (std::int64_t i = 0; i < std::ssize(seen); ++i) {
-      if (seen[i] == host_[i]) continue;
-      const std::int64_t element = i - (i - layout_.offset) % size_of(dtype_);
-      if (any_nan && is_nan(dtype_, &seen[element]) && is_nan(dtype_, &host_[element])) continue;
-      return testing::AssertionFailure() << "byte " << i << " differs";
-    }
-    return testing::AssertionSuccess();
+    return same_bytes(device_.get(), host_.data(), std::ssize(host_), dtype_, layout_.offset,
+                      any_nan);
   }
 
  private:
@@ -92,16 +103,13 @@ class Twin {
 };
 
 // Whether a result on the device equals one on the CPU.
-inline testing::AssertionResult same(const TensorView& gpu, const TensorView& cpu) {
+inline testing::AssertionResult same(const TensorView& gpu, const TensorView& cpu,
+                                     bool any_nan = false) {
   if (gpu.device() != kGpu || gpu.dtype() != cpu.dtype() || gpu.shape() != cpu.shape()) {
     return testing::AssertionFailure() << "the device, dtype or shape differs";
   }
-  std::vector<std::byte> seen(cpu.size() * size_of(cpu.dtype()));
-  copy_bytes(seen.data(), gpu.data(), std::ssize(seen));
-  const auto differs =
-      std::mismatch(seen.begin(), seen.end(), static_cast<const std::byte*>(cpu.data())).first;
-  if (differs == seen.end()) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "byte " << differs - seen.begin() << " differs";
+  return same_bytes(gpu.data(), cpu.data(), cpu.size() * size_of(cpu.dtype()), cpu.dtype(), 0,
+                    any_nan);
 }
 
 }  // namespace lanewise::test

@@ -2,12 +2,15 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <numeric>
 #include <thread>
 #include <vector>
 
 #include "cuda/layer.h"
+#include "cuda/primitives.h"
 #include "device.h"
 #include "support.h"
 
@@ -94,6 +97,33 @@ void run_grid(std::int64_t blocks, bool cooperative, FunctionRef<void(Thread)> b
 
 std::shared_ptr<void> allocate(const Queue& /*queue*/, std::int64_t bytes) {
   return test::device_memory(round_up(bytes, 16), false);
+}
+
+std::int64_t workspace_bytes(const Queue& /*queue*/, int count, int /*key_bits*/) { return count; }
+
+// Like CUB's, it looks at no other bits of the keys, and leaves only its result intact.
+Pairs sort_pairs(const Queue& /*queue*/, std::span<std::byte> workspace, Pairs pairs, Pairs spare,
+                 int count, int key_bits) {
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
+    return pairs.keys[a] << (64 - key_bits) < pairs.keys[b] << (64 - key_bits);
+  });
+  for (int i = 0; i < count; ++i) {
+    spare.keys[i] = std::exchange(pairs.keys[order[i]], 0);
+    spare.values[i] = std::exchange(pairs.values[order[i]], 0);
+  }
+  std::fill(workspace.begin(), workspace.end(), std::byte{0xA5});
+  return spare;
+}
+
+void running_sum(const Queue& /*queue*/, std::span<std::byte> /*workspace*/, std::uint32_t* values,
+                 int count) {
+  std::partial_sum(values, values + count, values);
+}
+
+void read_back(const Queue& /*queue*/, const std::uint32_t* values, std::span<std::uint32_t> host) {
+  std::copy_n(values, host.size(), host.begin());
 }
 
 }  // namespace lanewise::detail::gpu

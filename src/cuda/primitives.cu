@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <cub/device/device_radix_sort.cuh>
+#include <cub/device/device_scan.cuh>
+
+#include "core/fail.h"
+#include "cuda/primitives.h"
+#include "cuda/runtime.h"
+
+namespace lanewise::detail::gpu {
+namespace {
+
+// As in CUB, a null workspace asks for its size.
+Pairs sort(const Queue& queue, void* workspace, std::size_t& bytes, Pairs pairs, Pairs spare,
+           int count, int key_bits) {
+  cub::DoubleBuffer<std::uint64_t> keys(pairs.keys, spare.keys);
+  cub::DoubleBuffer<std::uint32_t> values(pairs.values, spare.values);
+  check(queue, cub::DeviceRadixSort::SortPairs(workspace, bytes, keys, values, count, 0, key_bits,
+                                               stream_of(queue)));
+  return {keys.Current(), values.Current()};
+}
+
+void sum(const Queue& queue, void* workspace, std::size_t& bytes, std::uint32_t* values,
+         int count) {
+  check(queue,
+        cub::DeviceScan::InclusiveSum(workspace, bytes, values, values, count, stream_of(queue)));
+}
+
+}  // namespace
+
+std::int64_t workspace_bytes(const Queue& queue, int count, int key_bits) {
+  const DeviceScope scope(queue);
+  std::size_t for_sort = 0;
+  std::size_t for_sum = 0;
+  sort(queue, nullptr, for_sort, {}, {}, count, key_bits);
+  sum(queue, nullptr, for_sum, nullptr, count);
+  return static_cast<std::int64_t>(std::max(for_sort, for_sum));
+}
+
+Pairs sort_pairs(const Queue& queue, std::span<std::byte> workspace, Pairs pairs, Pairs spare,
+                 int count, int key_bits) {
+  const DeviceScope scope(queue);
+  std::size_t bytes = workspace.size();
+  return sort(queue, workspace.data(), bytes, pairs, spare, count, key_bits);
+}
+
+void running_sum(const Queue& queue, std::span<std::byte> workspace, std::uint32_t* values,
+                 int count) {
+  const DeviceScope scope(queue);
+  std::size_t bytes = workspace.size();
+  sum(queue, workspace.data(), bytes, values, count);
+}
+
+void read_back(const Queue& queue, const std::uint32_t* values, std::span<std::uint32_t> host) {
+  const DeviceScope scope(queue);
+  cudaStreamCaptureStatus capture{};
+  check(queue, cudaStreamIsCapturing(stream_of(queue), &capture));
+  if (capture != cudaStreamCaptureStatusNone) {
+    fail_runtime(queue.op,
+                 "the shape of the result depends on the data, so the call cannot be "
+                 "captured in a CUDA graph");
+  }
+  check(queue, cudaMemcpyAsync(host.data(), values, host.size_bytes(), cudaMemcpyDeviceToHost,
+                               stream_of(queue)));
+  check(queue, cudaStreamSynchronize(stream_of(queue)));
+}
+
+}  // namespace lanewise::detail::gpu
