@@ -9,6 +9,11 @@
 namespace lanewise::detail::gpu {
 namespace {
 
+// For its own sum, CUB chooses so many items a thread that sm_90 spills registers.
+struct Add {
+  __device__ std::uint32_t operator()(std::uint32_t a, std::uint32_t b) const { return a + b; }
+};
+
 // As in CUB, a null workspace asks for its size.
 Pairs sort(const Queue& queue, void* workspace, std::size_t& bytes, Pairs pairs, Pairs spare,
            int count, int key_bits) {
@@ -21,8 +26,8 @@ Pairs sort(const Queue& queue, void* workspace, std::size_t& bytes, Pairs pairs,
 
 void sum(const Queue& queue, void* workspace, std::size_t& bytes, std::uint32_t* values,
          int count) {
-  check(queue,
-        cub::DeviceScan::InclusiveSum(workspace, bytes, values, values, count, stream_of(queue)));
+  check(queue, cub::DeviceScan::InclusiveScan(workspace, bytes, values, values, Add(), count,
+                                              stream_of(queue)));
 }
 
 }  // namespace
