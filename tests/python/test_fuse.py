@@ -80,6 +80,12 @@ OPERATIONS = [
     *[(lambda x, t=t: lw.cast(x, t), lambda x, t=t: numpy_cast(x, t), 1, DTYPES) for t in DTYPES],
 ]
 
+# Runs of these pass their values on in registers.
+CHAINED = [
+    (f, f, 2, ["float32"]) for f in (operator.add, operator.sub, operator.mul, operator.truediv)
+]
+CHAINED += [(lw.sqrt, np.sqrt, 1, ["float32"])]
+
 
 def test_each_operation_equals_numpy(isa):
     for ours, theirs, count, dtypes in OPERATIONS:
@@ -95,13 +101,14 @@ def random_graph(seed, inputs):
     """Returns a function, and the results of replaying it in NumPy."""
     rng = random.Random(seed)
     values, steps = list(inputs), []
+    chained = rng.choice([0, 0.5, 0.9])
 
     def pick(dtype):
         places = [i for i, x in enumerate(values) if x.dtype == dtype]
         return rng.choice(places[-3:] if rng.random() < 0.6 else places)
 
     for _ in range(rng.randint(1, 60)):
-        ours, theirs, count, dtypes = rng.choice(OPERATIONS)
+        ours, theirs, count, dtypes = rng.choice(CHAINED if rng.random() < chained else OPERATIONS)
         dtype = rng.choice(dtypes)
         places = [pick(dtype) for _ in range(count)]
         if rng.random() < 0.15:
@@ -135,7 +142,7 @@ def random_layout(rng, dtype, shape):
 
 
 def test_random_graphs_equal_a_numpy_replay(isa):
-    for seed in range(150):
+    for seed in range(250):
         rng = random.Random(seed)
         shape = rng.choice([(1, 1), (3, 7), (2, 64), (5, 333), (1, 2100), (0, 4)])
         inputs = [random_layout(rng, dtype, shape) for dtype in DTYPES * 2]

@@ -33,6 +33,7 @@ enum class Opcode : std::uint8_t {
   cast,
   compare,
   select,
+  chain,  // Only in programs: several steps that pass their values on in registers.
 };
 
 using NodeId = std::int32_t;

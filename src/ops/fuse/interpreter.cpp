@@ -1,9 +1,11 @@
 // Runs every step of a program on one short strip of the operands, then moves on to the next.
-// Between steps it prefetches a few lines of a later strip, so memory stays busy during arithmetic.
+// Between steps, and within chains, it prefetches a few lines of a later strip, so that memory
+// stays busy during arithmetic.
 
 #include "ops/fuse/interpreter.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "core/check.h"
@@ -19,11 +21,11 @@ namespace {
 
 // Bytes in a strip of the widest dtype. Longer strips spend less on calls; shorter ones spread
 // their loads and stores more evenly over time.
-constexpr std::int64_t kStripBytes = 1024;
+constexpr std::int64_t kStripBytes = 2048;
 // How far ahead operands are prefetched, in bytes of the widest dtype.
 constexpr std::int64_t kPrefetchBytes = 2048;
 
-// A step with its kernel. One of the two is null.
+// A step with its kernel. A chain has neither.
 struct Instruction {
   StepKernel kernel;
   CompareKernel compare;
@@ -54,8 +56,8 @@ struct Workspace {
 std::int64_t strip_size(const Program& program, std::int64_t elements) {
   const auto slots = std::ssize(program.operands) + std::ssize(program.uniforms) + program.buffers;
   const std::int64_t bytes = std::min(kStripBytes, cache_sizes().l1 / 2 / slots);
-  return std::clamp(bytes / program.widest / kFuseBlock * kFuseBlock, kFuseBlock,
-                    round_up(elements, kFuseBlock));
+  const std::int64_t size = std::bit_floor<std::uint64_t>(bytes / program.widest);
+  return std::clamp(size, kFuseBlock, round_up(elements, kFuseBlock));
 }
 
 void fill(std::byte* strip, std::int64_t bytes, std::uint64_t bits, int width) {
@@ -98,7 +100,7 @@ class Interpreter {
     const std::int64_t distance = kPrefetchBytes / program_.widest;
     for (std::int64_t line = 0; line < strip_bytes_; line += kCacheLine) {
       for (auto i = with_outputs ? 0 : outputs_; i < std::ssize(operands_); ++i) {
-        if (line >= operands_[i].bytes(strip_)) continue;
+        if (line >= operands_[i].bytes(strip_) || operands_[i].prefetched_by_chain) continue;
         const std::int64_t offset = operands_[i].bytes(distance) + line;
         prefetches_.push_back({static_cast<Slot>(i), static_cast<std::int32_t>(offset)});
       }
@@ -109,7 +111,8 @@ class Interpreter {
     code_.reserve(program_.steps.size());
     for (const Step& step : program_.steps) {
       const bool compares = step.op == Opcode::compare;
-      code_.push_back({compares ? nullptr : kernels_.step(step.op, step.dtype, step.source_dtype),
+      const bool plain = !compares && step.op != Opcode::chain;
+      code_.push_back({plain ? kernels_.step(step.op, step.dtype, step.source_dtype) : nullptr,
                        compares ? compare_kernel(isa, step.comparison) : nullptr, &step,
                        prefetches_.size() * (code_.size() + 1) / program_.steps.size()});
     }
@@ -122,7 +125,8 @@ class Interpreter {
     for (Workspace& space : workspaces_) {
       space = {layout.take<std::byte*>(own_strips + uniforms), layout.take<Route>(outputs_),
                layout.take<std::byte>(own_strips * strip_bytes_)};
-      if (workspaces_.size() > 1) layout.take<std::byte>(4096);
+      // Prefetches run past a strip's end, and must not take lines from another thread.
+      if (workspaces_.size() > 1) layout.take<std::byte>(kPrefetchBytes + strip_bytes_);
     }
     return layout.take<std::byte>(uniforms * strip_bytes_);
   }
@@ -153,7 +157,7 @@ class Interpreter {
       return Route::streamed;
     }
     for (auto i = outputs_; in_place_ && i < std::ssize(operands_); ++i) {
-      if (tile.data[i] == tile.data[output] && operands_[i].step > operands_[output].step) {
+      if (tile.data[i] == tile.data[output] && operands_[i].node > operands_[output].node) {
         return Route::copied;
       }
     }
@@ -216,6 +220,8 @@ class Interpreter {
       const auto& [a, b, c] = step.operands;
       if (instruction.kernel != nullptr) {
         instruction.kernel(slots[step.result], slots[a], slots[b], slots[c], size);
+      } else if (instruction.compare == nullptr) {
+        kernels_.chain(step.links, slots, size, kPrefetchBytes);
       } else {
         instruction.compare(step.comparison,
                             {slots[a], slots[b], slots[step.result], size, MaskMode::bit, false});
@@ -239,7 +245,8 @@ class Interpreter {
 // The bytes that memory could move in the time of the pass. A step runs in L1, where an element
 // takes about as long as a byte of memory does.
 std::int64_t work_in_bytes(const Program& program, const ElementwisePlan& plan) {
-  const auto steps = std::ssize(program.steps);
+  std::int64_t steps = 0;
+  for (const Step& step : program.steps) steps += 1 + std::ssize(step.links) / 4;
   return std::max(plan.bytes(), std::min(plan.size(), kMaxBytes / steps) * steps);
 }
 

@@ -1,5 +1,7 @@
 #include "ops/fuse/kernels.h"
 
+#include <utility>
+
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -61,6 +63,75 @@ void arithmetic(std::byte* out, In a, In b, In /*c*/, std::int64_t size) {
   for (std::int64_t i = 0; i < size; i += kRound) {
 #pragma GCC unroll 4
     for (std::int64_t j = 0; j < kRound; j += kStep) arithmetic_vector<kOp, T>(out, a, b, i + j);
+  }
+}
+
+// Runs a chain on a few vectors, from element `begin` on.
+template <std::size_t... kVector>
+HWY_INLINE void chain_vectors(std::span<const Link> links, std::byte* const* slots,
+                              std::int64_t begin, std::int64_t ahead,
+                              std::index_sequence<kVector...> /*vectors*/) {
+  const math::DF d;
+  constexpr std::int64_t kStep = kLanes<math::DF>;
+  constexpr std::int64_t kPart = sizeof...(kVector) * kStep * sizeof(float) / Link::kParts;
+  math::Floats x[] = {(static_cast<void>(kVector), hn::Zero(d))...};
+  for (const Link& link : links) {
+    float* const at = reinterpret_cast<float*>(slots[link.slot]) + begin;
+    if (link.prefetched != kNoSlot) {
+      const std::int64_t first = begin * std::int64_t{sizeof(float)} + ahead + link.part * kPart;
+#pragma GCC unroll 4
+      for (std::int64_t i = 0; i < kPart; i += kCacheLine) {
+        prefetch(slots[link.prefetched], first + i);
+      }
+    }
+    switch (link.op) {
+      case Link::Op::nothing:
+        break;
+      case Link::Op::load:
+        ((x[kVector] = hn::LoadU(d, at + kVector * kStep)), ...);
+        break;
+      case Link::Op::store:
+        (hn::StoreU(x[kVector], d, at + kVector * kStep), ...);
+        break;
+      case Link::Op::add:
+        ((x[kVector] = hn::Add(x[kVector], hn::LoadU(d, at + kVector * kStep))), ...);
+        break;
+      case Link::Op::subtract:
+        ((x[kVector] = hn::Sub(x[kVector], hn::LoadU(d, at + kVector * kStep))), ...);
+        break;
+      case Link::Op::subtract_from:
+        ((x[kVector] = hn::Sub(hn::LoadU(d, at + kVector * kStep), x[kVector])), ...);
+        break;
+      case Link::Op::multiply:
+        ((x[kVector] = hn::Mul(x[kVector], hn::LoadU(d, at + kVector * kStep))), ...);
+        break;
+      case Link::Op::divide:
+        ((x[kVector] = hn::Div(x[kVector], hn::LoadU(d, at + kVector * kStep))), ...);
+        break;
+      case Link::Op::divide_into:
+        ((x[kVector] = hn::Div(hn::LoadU(d, at + kVector * kStep), x[kVector])), ...);
+        break;
+      case Link::Op::sqrt:
+        ((x[kVector] = hn::Sqrt(x[kVector])), ...);
+        break;
+    }
+  }
+}
+
+void chain(std::span<const Link> links, std::byte* const* slots, std::int64_t size,
+           std::int64_t ahead) {
+  // The accumulator takes half of the vector registers.
+  constexpr std::int64_t kVectors = HWY_TARGET == HWY_AVX2 || LANEWISE_PORTABLE ? 8 : 16;
+  constexpr std::int64_t kRound = kVectors * kLanes<math::DF>;
+  std::int64_t i = 0;
+  for (; i + kRound <= size; i += kRound) {
+    chain_vectors(links, slots, i, ahead, std::make_index_sequence<kVectors>());
+  }
+  if constexpr (kRound > kFuseBlock) {
+    for (; i < size; i += kFuseBlock) {
+      chain_vectors(links, slots, i, ahead,
+                    std::make_index_sequence<kFuseBlock / kLanes<math::DF>>());
+    }
   }
 }
 
@@ -129,25 +200,27 @@ StepKernel cast_kernel(DType from) {
                                    : cast<To, std::int32_t>;
 }
 
-// The arithmetic kernel of the first of kOps that is `op`.
+// The arithmetic kernel of `op` if that is one of kOps, else `otherwise`.
 template <class T, Opcode... kOps>
-StepKernel find_arithmetic(Opcode op) {
-  StepKernel kernel = nullptr;
-  ((kernel = op == kOps ? arithmetic<kOps, T> : kernel), ...);
-  return kernel;
+StepKernel find_arithmetic(Opcode op, StepKernel otherwise) {
+  ((otherwise = op == kOps ? arithmetic<kOps, T> : otherwise), ...);
+  return otherwise;
 }
 
 template <class T>
 StepKernel typed_kernel(Opcode op, DType source_dtype) {
-  if (op == Opcode::cast) return cast_kernel<T>(source_dtype);
+  using enum Opcode;
+  StepKernel kernel =
+      find_arithmetic<T, negative, abs, minimum, maximum>(op, cast_kernel<T>(source_dtype));
   if constexpr (!std::is_integral_v<T>) {
-    const StepKernel kernel =
-        find_arithmetic<T, Opcode::divide, Opcode::sqrt, Opcode::exp, Opcode::log, Opcode::floor,
-                        Opcode::ceil, Opcode::round>(op);
-    if (kernel != nullptr) return kernel;
+    kernel = find_arithmetic<T, exp, log, floor, ceil, round>(op, kernel);
   }
-  return find_arithmetic<T, Opcode::negative, Opcode::abs, Opcode::add, Opcode::subtract,
-                         Opcode::multiply, Opcode::minimum, Opcode::maximum>(op);
+  // For float32 the rest are links of a chain.
+  if constexpr (!std::is_same_v<T, float>) {
+    kernel = find_arithmetic<T, add, subtract, multiply>(op, kernel);
+  }
+  if constexpr (kIsHalf<T>) kernel = find_arithmetic<T, divide, sqrt>(op, kernel);
+  return kernel;
 }
 
 StepKernel step_kernel(Opcode op, DType dtype, DType source_dtype) {
@@ -172,7 +245,7 @@ void finish_lines() { finish_streaming(); }
 
 }  // namespace
 
-FuseKernels choose_fuse_kernels() { return {step_kernel, stream_lines, finish_lines}; }
+FuseKernels choose_fuse_kernels() { return {step_kernel, chain, stream_lines, finish_lines}; }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -2,8 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
-#include "ops/fuse/graph.h"
+#include "ops/fuse/program.h"
 
 namespace lanewise::detail {
 
@@ -15,8 +16,11 @@ using StepKernel = void (*)(std::byte* out, const std::byte* a, const std::byte*
                             const std::byte* c, std::int64_t size);
 
 struct FuseKernels {
-  // For every computed opcode but `compare`, which uses that operator's kernels.
+  // For every step but a chain and a comparison, which uses that operator's kernels.
   StepKernel (*step)(Opcode op, DType dtype, DType source_dtype);
+  // Prefetches `ahead` bytes beyond what it reads.
+  void (*chain)(std::span<const Link> links, std::byte* const* slots, std::int64_t size,
+                std::int64_t ahead);
   // Copies whole cache lines past the caches. `to` is aligned to one.
   void (*stream)(std::byte* to, const std::byte* from, std::int64_t bytes);
   void (*finish_streaming)();

@@ -1,16 +1,35 @@
 #include "ops/fuse/program.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/fail.h"
 
 namespace lanewise::detail {
 namespace {
 
-constexpr Slot kNoSlot = -1;
-
 OperandKind kind_of(const Parameter& parameter, bool output) {
   return {parameter.packed ? OperandKind::kPacked : size_of(parameter.dtype), output};
+}
+
+bool fits_chain(const Node& node) {
+  return node.dtype == DType::float32 &&
+         (node.op == Opcode::sqrt || (node.op >= Opcode::add && node.op <= Opcode::divide));
+}
+
+Link::Op link_op(Opcode op, bool reversed) {
+  switch (op) {
+    case Opcode::add:
+      return Link::Op::add;
+    case Opcode::subtract:
+      return reversed ? Link::Op::subtract_from : Link::Op::subtract;
+    case Opcode::multiply:
+      return Link::Op::multiply;
+    case Opcode::divide:
+      return reversed ? Link::Op::divide_into : Link::Op::divide;
+    default:
+      return Link::Op::sqrt;
+  }
 }
 
 class Compiler {
@@ -24,6 +43,7 @@ class Compiler {
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       if (graph_.nodes[id].computed() && live(id)) add_step(id);
     }
+    for (Step& step : program_.steps) add_prefetches(step.links);
   }
 
  private:
@@ -45,7 +65,7 @@ class Compiler {
     slots_[node] = static_cast<Slot>(index);
     const std::string name = count == 1 ? "out" : "out[" + std::to_string(index) + "]";
     program_.outputs.push_back({name, value.dtype(), value.packed()});
-    program_.operands.push_back({kind_of(program_.outputs.back(), true), index, 0});
+    program_.operands.push_back({kind_of(program_.outputs.back(), true), index, node});
   }
 
   bool live(NodeId id) const { return last_use_[id] != kNoNode || slots_[id] != kNoSlot; }
@@ -66,7 +86,8 @@ class Compiler {
       const Node& node = graph_.nodes[id];
       if (node.op != Opcode::input || !live(id)) continue;
       slots_[id] = static_cast<Slot>(program_.operands.size());
-      program_.operands.push_back({kind_of(graph_.inputs[node.detail], false), node.detail, 0});
+      program_.operands.push_back(
+          {kind_of(graph_.inputs[node.detail], false), node.detail, last_use_[id]});
     }
     first_buffer_ = static_cast<Slot>(program_.operands.size());
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
@@ -104,29 +125,69 @@ class Compiler {
     if (slots_[id] == kNoSlot) slots_[id] = take_buffer();
     release_operands(id, false);
 
-    Step step{node.op, node.dtype, graph_.nodes[node.operands[0]].dtype, slots_[id], {}, {}};
-    const auto outputs = std::ssize(program_.outputs);
-    if (step.result < outputs) program_.operands[step.result].step = program_.steps.size();
+    if (fits_chain(node)) return add_to_chain(id);
+
+    Step step{node.op, node.dtype, graph_.nodes[node.operands[0]].dtype, slots_[id], {}, {}, {}};
     for (std::size_t i = 0; i < node.operands.size() && node.operands[i] != kNoNode; ++i) {
-      const Slot slot = slots_[node.operands[i]];
-      step.operands[i] = slot;
-      if (slot >= outputs && slot < std::ssize(program_.operands)) {
-        program_.operands[slot].step = program_.steps.size();
-      }
+      step.operands[i] = slots_[node.operands[i]];
     }
     if (node.op == Opcode::compare) {
       step.comparison = plan_comparison(step.source_dtype, static_cast<CompareOp>(node.detail));
       if (step.comparison.swap_operands) std::swap(step.operands[0], step.operands[1]);
     }
     program_.steps.push_back(step);
+    accumulator_ = kNoNode;
+  }
+
+  void add_to_chain(NodeId id) {
+    const Node& node = graph_.nodes[id];
+    if (accumulator_ == kNoNode) {
+      program_.steps.push_back({Opcode::chain, node.dtype, node.dtype, 0, {}, {}, {}});
+    }
+    NodeId held = node.operands[0];
+    NodeId other = node.operands[1];
+    const bool reversed = other != kNoNode && other == accumulator_;
+    if (reversed) std::swap(held, other);
+    if (held != accumulator_) {
+      link(Link::Op::load, held);
+    } else if (other != held && last_use_[held] == kNoNode && slots_[held] >= first_buffer_) {
+      program_.steps.back().links.pop_back();  // Nothing would read that store.
+    }
+    link(link_op(node.op, reversed), other);
+    link(Link::Op::store, id);
+    accumulator_ = id;
+  }
+
+  void link(Link::Op op, NodeId operand) {
+    program_.steps.back().links.push_back({op, operand == kNoNode ? 0 : slots_[operand]});
+  }
+
+  // Spreads evenly over a chain the prefetches of the inputs that no earlier chain has taken.
+  void add_prefetches(std::vector<Link>& links) {
+    std::vector<Slot> inputs;
+    for (const Link& link : links) {
+      if (link.slot >= std::ssize(program_.operands)) continue;
+      Operand& operand = program_.operands[link.slot];
+      if (!operand.kind.output && !std::exchange(operand.prefetched_by_chain, true)) {
+        inputs.push_back(link.slot);
+      }
+    }
+    const std::size_t count = inputs.size() * Link::kParts;
+    if (links.size() < count) links.resize(count, {Link::Op::nothing, 0});
+    for (std::size_t i = 0; i < count; ++i) {
+      Link& link = links[i * links.size() / count];
+      link.prefetched = inputs[i % inputs.size()];
+      link.part = static_cast<std::int32_t>(i / inputs.size());
+    }
   }
 
   Graph& graph_;
   Program& program_;
   std::vector<Slot> slots_;
-  std::vector<NodeId> last_use_;
+  std::vector<NodeId> last_use_;  // kNoNode for dead nodes, and once a buffer has been released.
   std::vector<Slot> free_;
   Slot first_buffer_ = 0;
+  NodeId accumulator_ = kNoNode;  // What it holds, if the last step is a chain.
 };
 
 }  // namespace

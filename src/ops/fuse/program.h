@@ -16,6 +16,32 @@ namespace lanewise::detail {
 // Steps name their tiles by slot. The outputs come first, then the inputs that are read (together
 // the planner's operands), then the uniforms, then the buffers.
 using Slot = std::int32_t;
+inline constexpr Slot kNoSlot = -1;
+
+// One instruction of a chain, which is a machine with a float32 accumulator. A chain saves most of
+// the stores and calls that would otherwise make long formulas slower than memory.
+struct Link {
+  enum class Op : std::uint8_t {
+    nothing,
+    load,
+    store,
+    add,
+    subtract,
+    subtract_from,  // The accumulator is the right-hand operand.
+    multiply,
+    divide,
+    divide_into,  // Likewise.
+    sqrt,
+  };
+
+  // Each input is prefetched in this many parts, by different links. Bursts would stall the core.
+  static constexpr int kParts = 4;
+
+  Op op;
+  Slot slot;
+  Slot prefetched = kNoSlot;
+  std::int32_t part = 0;
+};
 
 struct Step {
   Opcode op;
@@ -24,12 +50,14 @@ struct Step {
   Slot result;
   std::array<Slot, 3> operands;  // Those that the kernel lacks are 0.
   Comparison comparison;
+  std::vector<Link> links;
 };
 
 struct Operand {
   OperandKind kind;
   std::size_t parameter;  // Its place among the outputs or the inputs.
-  std::size_t step;       // The one that writes an output, or the last that reads an input.
+  NodeId node = kNoNode;  // The one that writes an output, or the last that reads an input.
+  bool prefetched_by_chain = false;
 
   std::int64_t bytes(std::int64_t elements) const {
     return kind.packed() ? (elements + 7) >> 3 : elements * kind.width;

@@ -169,15 +169,28 @@ TEST(Fuse, UpdatesListsInPlace) {
 
 TEST(Fuse, SharesSubexpressionsAndDropsDeadCode) {
   Formula f;
-  const Value x = f.input(float32);
-  const Value y = f.input(float32);
-  f.apply(UnaryOp::exp, f.input(float32));
+  const Value x = f.input(float16);
+  const Value y = f.input(float16);
+  f.apply(UnaryOp::exp, f.input(float16));
   const Value sum = f.apply(BinaryOp::add, x, y);
   const detail::Program program = detail::compile(
       detail::Graph::of(f), {f.apply(BinaryOp::multiply, sum, f.apply(BinaryOp::add, y, x))}, "");
   ASSERT_EQ(program.steps.size(), 2);
   EXPECT_EQ(program.steps[0].op, Opcode::add);
   EXPECT_EQ(program.operands.size(), 3);
+}
+
+TEST(Fuse, KeepsFloat32InRegistersUntilItIsNeededAgain) {
+  Formula f;
+  const Value x = f.input(float32);
+  const Value root = f.apply(UnaryOp::sqrt, f.apply(BinaryOp::multiply, x, x));
+  const Value y = f.apply(BinaryOp::divide, root, f.apply(BinaryOp::subtract, root, x));
+  const detail::Program program = detail::compile(detail::Graph::of(f), {y}, "");
+  ASSERT_EQ(program.steps.size(), 1);
+  using enum detail::Link::Op;
+  std::vector<detail::Link::Op> ops;
+  for (const detail::Link& link : program.steps[0].links) ops.push_back(link.op);
+  EXPECT_EQ(ops, (std::vector{load, multiply, sqrt, store, subtract, divide_into, store}));
 }
 
 // So long that a quadratic pass would take minutes, and a recursive one would overflow the stack.
