@@ -111,6 +111,12 @@ HWY_INLINE void chain_vectors(std::span<const Link> links, std::byte* const* slo
       case Link::Op::divide_into:
         ((x[kVector] = hn::Div(hn::LoadU(d, at + kVector * kStep), x[kVector])), ...);
         break;
+      case Link::Op::add_uniform:
+        ((x[kVector] = hn::Add(x[kVector], hn::Set(d, at[-begin]))), ...);
+        break;
+      case Link::Op::multiply_uniform:
+        ((x[kVector] = hn::Mul(x[kVector], hn::Set(d, at[-begin]))), ...);
+        break;
       case Link::Op::sqrt:
         ((x[kVector] = hn::Sqrt(x[kVector])), ...);
         break;

@@ -17,14 +17,14 @@ bool fits_chain(const Node& node) {
          (node.op == Opcode::sqrt || (node.op >= Opcode::add && node.op <= Opcode::divide));
 }
 
-Link::Op link_op(Opcode op, bool reversed) {
+Link::Op link_op(Opcode op, bool reversed, bool uniform) {
   switch (op) {
     case Opcode::add:
-      return Link::Op::add;
+      return uniform ? Link::Op::add_uniform : Link::Op::add;
     case Opcode::subtract:
       return reversed ? Link::Op::subtract_from : Link::Op::subtract;
     case Opcode::multiply:
-      return Link::Op::multiply;
+      return uniform ? Link::Op::multiply_uniform : Link::Op::multiply;
     case Opcode::divide:
       return reversed ? Link::Op::divide_into : Link::Op::divide;
     default:
@@ -70,6 +70,10 @@ class Compiler {
 
   bool live(NodeId id) const { return last_use_[id] != kNoNode || slots_[id] != kNoSlot; }
 
+  bool is_uniform(NodeId id) const {
+    return id != kNoNode && graph_.nodes[id].op != Opcode::input && !graph_.nodes[id].computed();
+  }
+
   void find_last_uses() {
     last_use_.assign(graph_.nodes.size(), kNoNode);
     for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
@@ -91,10 +95,9 @@ class Compiler {
     }
     first_buffer_ = static_cast<Slot>(program_.operands.size());
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
-      const Node& node = graph_.nodes[id];
-      if (node.op == Opcode::input || node.computed() || !live(id)) continue;
+      if (!is_uniform(id) || !live(id)) continue;
       slots_[id] = first_buffer_++;
-      program_.uniforms.push_back(node);
+      program_.uniforms.push_back(graph_.nodes[id]);
     }
   }
 
@@ -146,14 +149,14 @@ class Compiler {
     }
     NodeId held = node.operands[0];
     NodeId other = node.operands[1];
-    const bool reversed = other != kNoNode && other == accumulator_;
+    const bool reversed = other != kNoNode && (other == accumulator_ || is_uniform(held));
     if (reversed) std::swap(held, other);
     if (held != accumulator_) {
       link(Link::Op::load, held);
     } else if (other != held && last_use_[held] == kNoNode && slots_[held] >= first_buffer_) {
       program_.steps.back().links.pop_back();  // Nothing would read that store.
     }
-    link(link_op(node.op, reversed), other);
+    link(link_op(node.op, reversed, is_uniform(other)), other);
     link(Link::Op::store, id);
     accumulator_ = id;
   }

@@ -32,6 +32,8 @@ struct Link {
     divide,
     divide_into,  // Likewise.
     sqrt,
+    add_uniform,  // These two read one element of their operand.
+    multiply_uniform,
   };
 
   // Each input is prefetched in this many parts, by different links. Bursts would stall the core.
