@@ -11,7 +11,7 @@ pip = scripts/requirements $(1) | xargs -d '\n' scripts/need-venv $(VENV)
         test-asan test-tsan test-slow lint format clean
 
 demo: extension
-	@scripts/need-venv $(VENV) matplotlib
+	@$(call pip,plot)
 	@$(VENV_PYTHON) examples/demo.py $(if $(CLOUD),"$(CLOUD)") $(if $(PRESET),--preset "$(PRESET)")
 
 test: test-cpp test-python
@@ -57,13 +57,14 @@ bench-kernels: toolchain
 sources = git ls-files -z --cached --others --exclude-standard $(1)
 
 lint: configure
-	@scripts/need-packages clang-format clang-tidy libbenchmark-dev
+	@scripts/need-packages clang-format clang-tidy libbenchmark-dev libclang-rt-dev
 	@scripts/need-venv $(VENV) ruff mypy
 	$(call sources,'*.h' '*.cpp' '*.cu' '*.cuh') | xargs -0 clang-format --dry-run -Werror
 	$(VENV_PYTHON) -m ruff format --check -q .
 	$(VENV_PYTHON) -m ruff check -q .
 	$(VENV_PYTHON) -m mypy
-	$(call sources,'*.cpp') | xargs -0 -n 1 -P $(JOBS) scripts/tidy
+	$(call sources,'*.cpp' 'src/ops/*.cu') | xargs -0 -n 1 -P $(JOBS) \
+	  clang-tidy -p build/dev --quiet --extra-arg=-fno-caret-diagnostics
 
 format:
 	@scripts/need-packages clang-format

@@ -1,5 +1,7 @@
 #include "bindings/arguments.h"
 
+#include <unistd.h>
+
 #include <cmath>
 
 #include "bindings/interop.h"
@@ -49,6 +51,20 @@ std::size_t choice_index(const char* op, Name name, nb::handle object,
 Context context_for(Device device) {
   if (device.type == DeviceType::cpu) return {.isa = forced_isa};
   return {.stream = torch_stream(device), .allocate = allocate_with_torch};
+}
+
+// Once the interpreter is exiting, Python before 3.14 ends a daemon thread that asks for the GIL by
+// unwinding its stack, which aborts the process in our frames. The thread sleeps for good instead.
+[[gnu::noinline]] ReleasedGil::~ReleasedGil() noexcept(false) {
+  struct Sleeper {
+    bool unwinding = true;
+    ~Sleeper() {
+      if (!unwinding) return;
+      for (;;) pause();
+    }
+  } sleeper;
+  PyEval_RestoreThread(state_);
+  sleeper.unwinding = false;
 }
 
 void force_isa(Isa isa) { forced_isa = isa; }

@@ -37,10 +37,22 @@ void choose_threads(int threads);
 // The first time in such a worker, replaces the count that it inherited by that default.
 void notice_loader_worker();
 
+// Releases the GIL while it lives. Unlike nanobind's, it survives the interpreter's exit.
+class ReleasedGil {
+ public:
+  ReleasedGil() : state_(PyEval_SaveThread()) {}
+  ~ReleasedGil() noexcept(false);
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+
+ private:
+  PyThreadState* state_;
+};
+
 // Runs `work` without the GIL, unless it is so short that winning the GIL back would cost more.
 template <class Work>
 auto without_gil(std::int64_t elements, const Work& work) {
-  std::optional<nb::gil_scoped_release> released;
+  std::optional<ReleasedGil> released;
   if (elements > 2048) {
     notice_loader_worker();
     released.emplace();

@@ -31,7 +31,6 @@ struct DataType {
   std::uint8_t code;
   std::uint8_t bits;
   std::uint16_t lanes;
-  friend bool operator==(const DataType&, const DataType&) = default;
 };
 
 struct Tensor {

@@ -1,4 +1,5 @@
 #include <array>
+#include <bit>
 #include <memory>
 
 #include "bindings/interop.h"
@@ -30,7 +31,8 @@ constexpr std::array<dlpack::DataType, 15> kDataTypes{{
 
 DType dtype_from(const Argument& argument, dlpack::DataType type) {
   for (std::size_t i = kDataTypes.size(); i-- > 0;) {
-    if (kDataTypes[i] == type) return static_cast<DType>(i);
+    if (std::bit_cast<std::uint32_t>(kDataTypes[i]) == std::bit_cast<std::uint32_t>(type))
+      return static_cast<DType>(i);
   }
   if (argument.usage.bits_only && type.lanes == 1 && type.bits % 8 == 0) {
     if (const auto dtype = dtype_of_width(type.bits / 8)) return *dtype;

@@ -1,4 +1,5 @@
 #include "io/lzf.h"
+#include "bindings/arguments.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -14,7 +15,7 @@ using Bytes = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 nb::tuple decode(const Bytes<const std::uint8_t>& in, const Bytes<std::uint8_t>& out) {
   detail::LzfProgress done;
   {
-    const nb::gil_scoped_release unlocked;
+    const ReleasedGil unlocked;
     done = detail::lzf_decode({in.data(), in.size()}, {out.data(), out.size()});
   }
   return nb::make_tuple(done.read, done.written);

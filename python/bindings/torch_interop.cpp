@@ -26,10 +26,9 @@ const dlpack::ExchangeApi* find_exchange_api(nb::handle type) {
   return api != nullptr && api->export_borrowed != nullptr ? api : nullptr;
 }
 
-// Null until the program has imported PyTorch. The GIL guards it, and it is never destroyed.
-const Torch* torch() {
-  static const Torch* found = nullptr;
-  if (found != nullptr) return found;
+const Torch* found = nullptr;  // The GIL guards it, and it is never destroyed.
+
+[[gnu::noinline]] const Torch* find_torch() {
   const nb::object module = nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
   if (!module.is_valid() || !nb::hasattr(module, "from_dlpack")) return nullptr;
   const nb::object type = module.attr("Tensor");
@@ -44,6 +43,9 @@ const Torch* torch() {
                     find_exchange_api(type)};
   return found;
 }
+
+// Null until the program has imported PyTorch.
+const Torch* torch() { return found != nullptr ? found : find_torch(); }
 
 bool is_true(PyObject* result) {
   if (result == nullptr) throw nb::python_error();
@@ -71,7 +73,7 @@ nb::object tensor_of(nb::handle owner) {
   return PyTuple_Check(owner.ptr()) ? nb::object(owner[0]) : nb::borrow(owner);
 }
 
-TensorArg view_torch(const Argument& argument, nb::object owner) {
+TensorView view_torch(const Argument& argument, nb::object& owner) {
   dlpack::Tensor description{};
   try {
     description = describe(owner);
@@ -80,7 +82,7 @@ TensorArg view_torch(const Argument& argument, nb::object owner) {
     detail::fail_type(argument.op, argument.name,
                       " is not a dense tensor in memory: ", reason.substr(0, reason.find('\n')));
   }
-  return {view_of(argument, description), std::move(owner), Framework::torch};
+  return view_of(argument, description);
 }
 
 }  // namespace
@@ -102,14 +104,16 @@ TensorArg from_torch(const Argument& argument, nb::handle tensor) {
                          " requires grad, which this call would not record; use lanewise.torch, "
                          "torch.no_grad() or detach()");
   }
-  TensorArg result = view_torch(argument, nb::borrow(tensor));
+  nb::object owner = nb::borrow(tensor);
+  TensorArg result{view_torch(argument, owner), std::move(owner), Framework::torch};
   const bool maybe_complex = detail::is_complex(result.view.dtype()) || argument.usage.bits_only;
   if (ask(api.is_neg, tensor) || (maybe_complex && ask(api.is_conj, tensor))) {
     if (argument.usage.written) {
       detail::fail_value(argument.op, argument.name,
                          " is lazily conjugated or negated, so it cannot be written in place");
     }
-    result = view_torch(argument, tensor.attr("resolve_conj")().attr("resolve_neg")());
+    result.owner = tensor.attr("resolve_conj")().attr("resolve_neg")();
+    result.view = view_torch(argument, result.owner);
   }
   return result;
 }

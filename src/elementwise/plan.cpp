@@ -29,7 +29,8 @@ void ElementwisePlan::add(const Dims& shape, std::span<const TensorView* const> 
   for (const std::int64_t length : shape) size *= length;
   if (size == 0) return;
   const std::size_t layout = layouts_.size();
-  const int rank = is_dense(shape, size, operands) ? 0 : add_layout(shape, operands);
+  const int rank =
+      operands_are_dense(kinds_, shape, size, operands) ? 0 : add_layout(shape, operands);
   problems_.push_back({size_, size, rank, layout});
   size_ += size;
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -43,20 +44,21 @@ void ElementwisePlan::add(const Dims& shape, std::span<const TensorView* const> 
 std::int64_t ElementwisePlan::bytes() const {
   std::int64_t width = 0;
   for (const OperandKind kind : kinds_) width += kind.width;
-  width = std::max<std::int64_t>(width, 1);
-  return std::min(size_, kMaxBytes / width) * width;
+  std::int64_t bytes = 0;
+  return __builtin_mul_overflow(size_, std::max<std::int64_t>(width, 1), &bytes) ? kMaxBytes
+                                                                                 : bytes;
 }
 
-bool ElementwisePlan::is_dense(const Dims& shape, std::int64_t size,
-                               std::span<const TensorView* const> operands) const {
+bool operands_are_dense(std::span<const OperandKind> kinds, const Dims& shape, std::int64_t size,
+                        std::span<const TensorView* const> operands) {
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const TensorView& operand = *operands[i];
     if (!operand.contiguous()) return false;
-    if (kinds_[i].packed()) {
+    if (kinds[i].packed()) {
       const bool padded_inside = shape.back() % 8 != 0 && shape.back() != size;
       if (padded_inside || operand.size() != ceil_div(size, 8)) return false;
     } else if (operand.size() != size ||
-               (reinterpret_cast<std::uintptr_t>(operand.data()) & (kinds_[i].width - 1)) != 0) {
+               (reinterpret_cast<std::uintptr_t>(operand.data()) & (kinds[i].width - 1)) != 0) {
       return false;
     }
   }

@@ -22,6 +22,10 @@ struct OperandKind {
   bool packed() const { return width == kPacked; }
 };
 
+// Whether a kernel can take the operands, of `size` elements in all, just as they lie.
+bool operands_are_dense(std::span<const OperandKind> kinds, const Dims& shape, std::int64_t size,
+                        std::span<const TensorView* const> operands);
+
 // One position of the lists, in canonical form: no axes of length 1, no axes that could be merged,
 // and the smallest stride of the first output innermost. A packed operand pins the last axis.
 struct Problem {
@@ -61,8 +65,6 @@ class ElementwisePlan {
   }
 
  private:
-  bool is_dense(const Dims& shape, std::int64_t size,
-                std::span<const TensorView* const> operands) const;
   int add_layout(const Dims& shape, std::span<const TensorView* const> operands);
 
   std::vector<OperandKind> kinds_;

@@ -24,3 +24,8 @@ lanewise_compile_options(ascend_swap_last2_axes)
 lanewise_compile_options(ascend_foreach_addcdiv)
 add_subdirectory(cuda)
 lanewise_test(fuse)
+
+add_executable(operators_example ${PROJECT_SOURCE_DIR}/examples/operators.cpp)
+lanewise_compile_options(operators_example)
+target_link_libraries(operators_example PRIVATE lanewise::lanewise)
+add_test(NAME operators_example COMMAND operators_example)

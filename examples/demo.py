@@ -1,0 +1,127 @@
+"""Runs the four operators, checks each against NumPy, and times it beside the memory limit."""
+
+import argparse
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import lanewise as lw
+from lanewise._limit import limit_loops
+from lanewise._simulate import simulate_scan
+from lanewise.cli._plot import write_picture
+
+
+def median_times(calls):
+    """Milliseconds for each call, timed in turn."""
+    rounds = []
+    for _ in range(8):
+        marks = [time.perf_counter()]
+        for call in calls:
+            call()
+            marks.append(time.perf_counter())
+        rounds.append(np.diff(marks) * 1e3)
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def report(name, call, correct, loops):
+    ours, *limits = median_times([call, *loops.values()])
+    verdict = "equals NumPy" if correct else "WRONG"
+    print(f"{name:<44}{ours:>7.2f} ms{min(limits):>9.2f} ms{min(limits) / ours:>10.2f}   {verdict}")
+    return correct
+
+
+def voxelize_in_numpy(points, voxelizer):
+    wide = np.promote_types(points.dtype, np.float32)
+    size, low = np.array(voxelizer.voxel_size, wide), np.array(voxelizer.point_range[:3], wide)
+    with np.errstate(all="ignore"):
+        cells = np.floor((points[:, :3].astype(wide) - low) / size)
+    inside = ((cells >= 0) & (cells < voxelizer.grid_size)).all(axis=1)
+    members = {}
+    for row, cell in zip(np.flatnonzero(inside), cells[inside].astype(int).tolist(), strict=True):
+        members.setdefault(tuple(cell[::-1]), []).append(row)
+    kept = [rows[: voxelizer.max_points] for rows in members.values()][: voxelizer.max_voxels]
+    voxels = np.zeros((len(kept), voxelizer.max_points, points.shape[1]), points.dtype)
+    for voxel, rows in zip(voxels, kept, strict=True):
+        voxel[: len(rows)] = points[rows]
+    return voxels, np.reshape(list(members)[: len(kept)], (-1, 3)), [len(rows) for rows in kept]
+
+
+def show_voxelize(points, voxelizer):
+    result = voxelizer(points)
+    expected = voxelize_in_numpy(points, voxelizer)
+    correct = all(
+        np.array_equal(*pair, equal_nan=True) for pair in zip(result, expected, strict=True)
+    )
+    # A copy that touches as many bytes as the points and the voxels have together.
+    half = np.ones((points.nbytes + result.voxels.nbytes) // 2, np.uint8)
+    loops = limit_loops([half], [half.copy()])
+    return report(f"voxelize, {len(points)} points", lambda: voxelizer(points), correct, loops)
+
+
+def show_swap(rng):
+    x = rng.random((4000, 8000), np.float32).view(np.complex64)
+    out = lw.swap_last2_axes(x)
+    name = "swap_last2_axes, complex64 4000 x 4000"
+    correct = np.array_equal(out, x.T)
+    return report(name, lambda: lw.swap_last2_axes(x, out=out), correct, limit_loops([x], [out]))
+
+
+def show_addcdiv(rng):
+    lists = [[rng.random(1 << 20, np.float32) + 0.1 for _ in range(16)] for _ in range(3)]
+    out = lw.foreach_addcdiv(*lists, 0.37)
+    expected = [a + b / c * np.float32(0.37) for a, b, c in zip(*lists, strict=True)]
+    name = "foreach_addcdiv, float32 16 x 1M"
+    correct = np.array_equal(out, expected)
+    loops = limit_loops(lists, [out])
+    return report(name, lambda: lw.foreach_addcdiv(*lists, 0.37, out=out), correct, loops)
+
+
+def show_compare(rng):
+    a, b = (rng.random(32 << 20, np.float32) for _ in range(2))
+    out = lw.compare(a, b, mode="bit")
+    name = "compare to bits, float32 32M"
+    correct = np.array_equal(out, np.packbits(a < b, bitorder="little"))
+    loops = limit_loops([a, b], [out])
+    return report(name, lambda: lw.compare(a, b, mode="bit", out=out), correct, loops)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cloud", nargs="?", help="a point cloud file (default: a simulated scan)")
+    parser.add_argument("--preset", default="kitti-pillars", choices=lw.Voxelizer.presets())
+    parser.add_argument("--picture", type=Path, default=Path("build/demo.png"))
+    args = parser.parse_args()
+    try:
+        points = lw.read_points(args.cloud) if args.cloud else simulate_scan()
+    except (OSError, ValueError, ImportError) as error:
+        sys.exit(f"demo: {error}")
+
+    print("Lanewise {version} with {isa} on {threads} threads\n".format(**lw.runtime_info()))
+    voxelizer = lw.Voxelizer.preset(args.preset)
+    counts = voxelizer.statistics(points)
+    source = Path(args.cloud).name if args.cloud else "A simulated scan"
+    print(f"{source}: {counts.voxels} voxels for {args.preset},", end=" ")
+    print(f"holding {counts.kept} of {counts.points} points\n")
+
+    print(f"{'':<44}{'time':>10}{'limit':>12}{'of limit':>10}")
+    rng = np.random.default_rng(0)
+    results = [
+        show_voxelize(points, voxelizer),
+        show_swap(rng),
+        show_addcdiv(rng),
+        show_compare(rng),
+    ]
+    print("\nThe limit is the fastest plain loop that moves the same bytes.")
+    print("Voxelizing is bound by finding each point's voxel, not by memory.")
+    args.picture.parent.mkdir(parents=True, exist_ok=True)
+    write_picture(args.picture, points, voxelizer, source)
+    print(f"Wrote {args.picture}")
+    if not all(results):
+        sys.exit("demo: a result was wrong")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,164 @@
+// Fuzzes the argument checks. Each input describes a call on views into one arena: any dtypes,
+// shapes, strides and overlaps. It must either throw Error and change nothing, or succeed and
+// change nothing but its outputs. The sanitizers watch for the rest.
+
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdlib>
+#include <cstring>
+#include <limits>
+#include <vector>
+
+#include "lanewise/lanewise.h"
+
+namespace {
+
+using namespace lanewise;
+
+constexpr std::int64_t kArena = 1024;
+
+class Call {
+ public:
+  Call(const std::uint8_t* data, std::size_t size) : fuzz_(data, size), arena_(kArena) {
+    for (std::int64_t i = 0; i < kArena; ++i) arena_[i] = i % 8 < 4 ? 0 : i * 37 % 67;
+    const auto start = fuzz_.ConsumeBytes<std::uint8_t>(pick(0, 32));
+    std::copy(start.begin(), start.end(), arena_.begin());
+    before_ = arena_;
+  }
+
+  void run() {
+    try {
+      dispatch();
+      for (const TensorView& out : outputs_) undo(out, 0, static_cast<std::uint8_t*>(out.data()));
+    } catch (const Error& error) {
+      if (std::strstr(error.what(), ": ") == nullptr) std::abort();
+    }
+    if (arena_ != before_) std::abort();
+  }
+
+ private:
+  std::int64_t pick(std::int64_t least, std::int64_t most) {
+    return fuzz_.ConsumeIntegralInRange(least, most);
+  }
+  // One more than `last` is no enumerator.
+  template <class Enum>
+  Enum choice(Enum last) {
+    return static_cast<Enum>(pick(0, static_cast<int>(last) + 1));
+  }
+  // Small, or so large that it overflows: what lies between would only take long.
+  std::int64_t length() {
+    const std::int64_t value = pick(-1, 10);
+    return value == 10 ? std::numeric_limits<std::int64_t>::max() - pick(0, 1) : value;
+  }
+  double number() {
+    if (pick(0, 3) > 0) return static_cast<double>(pick(-8, 8)) / 2;
+    return std::bit_cast<double>(fuzz_.ConsumeIntegral<std::uint64_t>());
+  }
+
+  TensorView view() {
+    if (pick(0, 1) == 0) {  // Most calls need operands that agree.
+      dtype_ = choice(DType::complex128);
+      shape_ = {};
+      for (std::int64_t rank = pick(0, 3); rank > 0; --rank) shape_.push_back(length());
+    }
+    Dims strides;
+    for (std::size_t i = pick(0, 1) == 0 ? shape_.size() : 0; i < shape_.size(); ++i) {
+      strides.push_back(pick(-40, 40));
+    }
+    std::int64_t low = pick(0, kArena - 1);
+    const auto made = TensorView::from_byte_strides(&arena_[low], dtype_, shape_, strides);
+    std::int64_t high = low + size_of(dtype_);
+    for (std::size_t axis = 0; axis < made.rank() && made.size() > 0; ++axis) {
+      const std::int64_t span = made.byte_strides()[axis] * (shape_[axis] - 1);
+      (span < 0 ? low : high) += span;
+    }
+    if (low < 0 || high > kArena) throw Error(ErrorKind::invalid_value, "fuzz: outside the arena");
+    return pick(0, 15) == 15 ? made.read_only() : made;
+  }
+  TensorView output() { return outputs_.emplace_back(view()); }
+  std::vector<TensorView> list() {
+    std::vector<TensorView> views;
+    for (std::int64_t count = pick(0, 2); count > 0; --count) views.push_back(view());
+    return views;
+  }
+
+  void undo(const TensorView& out, std::size_t axis, std::uint8_t* at) {
+    if (axis == out.rank()) {
+      std::memcpy(at, &before_[at - arena_.data()], size_of(out.dtype()));
+      return;
+    }
+    for (std::int64_t i = 0; i < out.shape()[axis] && out.size() > 0; ++i) {
+      undo(out, axis + 1, at + i * out.byte_strides()[axis]);
+    }
+  }
+
+  void voxelize() {
+    VoxelSettings settings{.max_points = length(),
+                           .max_voxels = length(),
+                           .order = choice(VoxelOrder::sorted),
+                           .strategy = choice(VoxelStrategy::sort)};
+    for (double& size : settings.voxel_size) size = number();
+    for (double& bound : settings.point_range) bound = number();
+    const Voxelizer voxelizer(settings);
+    const std::vector<TensorView> clouds = list();
+    voxelizer.with_ids(clouds);
+    voxelizer.dynamic(clouds);
+    voxelizer.mean(clouds);
+    voxelizer.pillars(clouds);
+    voxelizer.statistics(clouds);
+  }
+
+  void addcdiv() {
+    const std::array lists{list(), list(), list()};
+    outputs_ = list();
+    foreach_addcdiv(lists[0], lists[1], lists[2], number(), choice(Rounding::stepwise), outputs_);
+  }
+
+  void fuse() {
+    const std::vector<TensorView> inputs{view(), view()};
+    Formula formula;
+    const std::array values{formula.input(inputs[0].dtype()), formula.input(inputs[1].dtype())};
+    const auto sum = formula.apply(choice(BinaryOp::logical_xor), values[0], values[1]);
+    const auto result = formula.apply(choice(UnaryOp::logical_not), sum);
+    const FusedKernel kernel(formula, {formula.cast(result, choice(DType::complex128))});
+    kernel(inputs, {}, std::vector{output()});
+  }
+
+  void dispatch() {
+    const std::int64_t which = pick(0, 11);
+    if (which == 0) return voxelize();
+    if (which == 1) return addcdiv();
+    if (which == 2) return fuse();
+    const TensorView a = view();
+    const auto op = choice(CompareOp::ge);
+    const auto mode = choice(MaskMode::bit);
+    if (which == 3) swap_last2_axes(a, output());
+    if (which == 4) compare(a, number(), op, mode, output());
+    if (which <= 4) return;
+    const TensorView b = view();
+    if (which == 5) compare(a, b, op, mode, output());
+    if (which == 6) scatter_reduce(a, b, choice(Reduce::max));
+    if (which == 7) scatter_reduce_backward(a, b, view(), choice(Reduce::max));
+    if (which == 8) gather_to_points(a, b, number());
+    if (which == 9) bev_canvas(a, b, length(), {length(), length()});
+    if (which == 10) bev_canvas_backward(a, b);
+    if (which == 11) select(a, b, view(), output());
+  }
+
+  FuzzedDataProvider fuzz_;
+  std::vector<std::uint8_t> arena_;
+  std::vector<std::uint8_t> before_;
+  std::vector<TensorView> outputs_;
+  DType dtype_ = DType::float32;
+  Dims shape_{4, 4};
+};
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  Call(data, size).run();
+  return 0;
+}

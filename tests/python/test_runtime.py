@@ -1,0 +1,176 @@
+"""Settings, threads, forks and memory."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import workload
+from processes import run_python
+
+import lanewise as lw
+
+
+def test_import_is_light():
+    code = "print([name for name in ('torch', 'matplotlib', 'ml_dtypes') if name in sys.modules])"
+    assert run_python(code) == "[]"
+
+
+def test_environment_overrides_the_defaults():
+    code = """
+        lw.compare(np.ones(3), 1)
+        print(lw._core.take_last_kernel_isa(), lw.runtime_info()["isa"], lw.get_num_threads())
+    """
+    printed = run_python(code, LANEWISE_ISA="portable", LANEWISE_NUM_THREADS="5")
+    assert printed == "portable portable 5"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("LANEWISE_ISA", "avx3"), ("LANEWISE_NUM_THREADS", "two"), ("LANEWISE_NUM_THREADS", "0")],
+)
+def test_an_unknown_setting_is_an_error(name, value):
+    code = """
+        try:
+            lw.compare(np.ones(3), 1)
+        except ValueError as error:
+            print(error)
+    """
+    assert run_python(code, **{name: value}).startswith(f"{name}: '{value}' is no")
+
+
+def test_thread_count(threads):
+    assert lw.get_num_threads() == lw.runtime_info()["threads"] == threads
+    for wrong in (-1, 1025, 2**40):
+        with pytest.raises(ValueError, match="expected 1 to 1024"):
+            lw.set_num_threads(wrong)
+
+
+def test_the_default_follows_affinity():
+    code = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(lw.get_num_threads())"
+    assert run_python(code) == "1"
+
+
+@pytest.mark.parametrize("index", range(7))
+def test_the_gil_is_released(index):
+    call = workload.calls(512)[index]
+    call()
+    go, ran = threading.Event(), []
+    other = threading.Thread(target=lambda: go.wait() and ran.append(True))
+    other.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)  # The other thread now runs only if this one lets it.
+    try:
+        go.set()
+        assert any(call() is not None and ran for _ in range(2000))
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+
+
+def test_eight_callers_at_once(threads):
+    calls = workload.calls(768)
+    expected = workload.digest(calls)
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(workload.digest, [calls] * 8)) == [expected] * 8
+
+
+def test_fork_while_another_thread_is_inside_a_call():
+    run_python("""
+        import signal, workload
+        lw.set_num_threads(4)
+        calls = workload.calls(768)
+        expected = workload.digest(calls)
+        stop = threading.Event()
+
+        def keep_calling():
+            while not stop.is_set():
+                for call in calls:
+                    call()
+
+        thread = threading.Thread(target=keep_calling, daemon=True)
+        thread.start()
+        for _ in range(15):
+            child = os.fork()
+            if child == 0:
+                signal.alarm(100)
+                right = workload.digest(calls) == expected
+                os._exit(0 if right and len(os.listdir("/proc/self/task")) > 1 else 1)
+            assert os.waitpid(child, 0)[1] == 0
+        stop.set()
+        thread.join()
+    """)
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_exit_while_calls_are_running(attempt):
+    run_python("""
+        import itertools, time, workload
+        lw.set_num_threads(4)
+        for call in workload.calls(768):
+            threading.Thread(target=lambda f=call: any(not f() for _ in itertools.count()), daemon=True).start()
+        time.sleep(0.1)
+    """)
+
+
+def test_a_memory_cap_gives_memory_errors_and_no_damage():
+    code = """
+        import resource, workload
+        lw.set_num_threads(4)
+        calls = workload.calls(2048)
+        failures = 0
+        for spare in (0, 1, 2, 4, 8, 16, 32, 64):
+            for call in calls:
+                lw.release_memory()
+                cap = workload.memory_status("VmSize") + (spare << 20) + (256 << 10)
+                resource.setrlimit(resource.RLIMIT_AS, (cap, -1))
+                try:
+                    call()
+                except MemoryError:
+                    failures += 1
+                resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+        after = workload.digest(calls)
+        lw.set_num_threads(1)
+        assert after == workload.digest(calls)
+        print(failures)
+    """
+    assert int(run_python(code)) >= 7
+
+
+def test_an_impossible_result_is_a_memory_error():
+    with pytest.raises(MemoryError, match="cannot allocate 281474976710656 bytes"):
+        lw.swap_last2_axes(np.broadcast_to(np.uint8(1), (1 << 24, 1 << 24)))
+
+
+def test_resident_memory_is_flat_over_100_000_calls():
+    code = """
+        import contextlib, workload
+
+        def refused():
+            with contextlib.suppress(ValueError):
+                lw.compare(np.ones(2), np.ones(3))
+
+        calls = [*workload.calls(8), refused]
+        try:
+            import torch
+            t = torch.ones(4, 4)
+            calls += [lambda: lw.swap_last2_axes(t), lambda: lw.foreach_addcdiv([t], [t], [t], 0, out=[t])]
+        except ImportError:
+            pass
+        resident = []
+        for count in (1000, 100_000):
+            for call in calls:
+                for _ in range(count):
+                    call()
+            resident.append(workload.memory_status("VmRSS"))
+        print(resident[1] - resident[0])
+    """
+    assert int(run_python(code)) < 1 << 20  # The smallest leak in any one call would be 3 MB.
+
+
+def test_dropped_results_are_pooled_until_released():
+    lw.release_memory()
+    lw.swap_last2_axes(np.ones((1024, 1024)))
+    assert lw.release_memory() >= 8 << 20
+    assert lw.release_memory() == 0

@@ -1,0 +1,37 @@
+"""One call of every operator, for the tests of threads, forks and memory."""
+
+import hashlib
+
+import numpy as np
+
+import lanewise as lw
+
+
+def calls(side):
+    """Calls on data of `side` x `side` elements. Each returns a sequence of arrays."""
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 60, (side, side)).astype(np.float32)
+    points = x.reshape(-1, 4) - np.float32([0, 30, 0, 0])
+    points[:, 2] = 0
+    voxelizer = lw.Voxelizer.preset("kitti-second")
+    coors = voxelizer.dynamic(points)
+    kernel = lw.fuse(lambda a, b: lw.select(a < b, a * b, lw.sqrt(a)))
+    return [
+        lambda: [lw.swap_last2_axes(x)],
+        lambda: [lw.compare(x, x[::-1], mode="bit")],
+        lambda: lw.foreach_addcdiv([x], [x], [x], 0.5),
+        lambda: voxelizer(points),
+        lambda: voxelizer.mean([points, points]),
+        lambda: lw.scatter_reduce(points, coors),
+        lambda: [kernel(x, x[::-1])],
+    ]
+
+
+def digest(calls):
+    return [[hashlib.sha1(array).digest() for array in call()] for call in calls]
+
+
+def memory_status(key):
+    """A figure from /proc/self/status, in bytes."""
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) << 10 for line in status if line.startswith(key))
