@@ -106,10 +106,15 @@ def test_fork_while_another_thread_is_inside_a_call():
 @pytest.mark.parametrize("attempt", range(3))
 def test_exit_while_calls_are_running(attempt):
     run_python("""
-        import itertools, time, workload
+        import time, workload
         lw.set_num_threads(4)
+
+        def keep_calling(call):
+            while True:
+                call()
+
         for call in workload.calls(768):
-            threading.Thread(target=lambda f=call: any(not f() for _ in itertools.count()), daemon=True).start()
+            threading.Thread(target=keep_calling, args=[call], daemon=True).start()
         time.sleep(0.1)
     """)
 
@@ -155,7 +160,8 @@ def test_resident_memory_is_flat_over_100_000_calls():
         try:
             import torch
             t = torch.ones(4, 4)
-            calls += [lambda: lw.swap_last2_axes(t), lambda: lw.foreach_addcdiv([t], [t], [t], 0, out=[t])]
+            calls.append(lambda: lw.swap_last2_axes(t))
+            calls.append(lambda: lw.foreach_addcdiv([t], [t], [t], 0, out=[t]))
         except ImportError:
             pass
         resident = []
