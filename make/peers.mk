@@ -1,0 +1,24 @@
+# The real spconv (PyPI) and mmcv (conda-forge), in an environment of their own.
+
+CONDA ?= micromamba
+PEERS_ENV ?= .venv-peers
+# The extension is built for one minor version of Python.
+python_version = $(shell $(VENV_PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
+
+.PHONY: peers test-peers bench-peers
+
+peers: extension
+	@test -e $(PEERS_ENV)/conda-meta || command -v $(CONDA) >/dev/null || \
+	  { echo "mmcv comes from conda-forge: install micromamba, or set CONDA=conda" >&2; exit 1; }
+	@test -e $(PEERS_ENV)/conda-meta || $(CONDA) create -y -q -p $(abspath $(PEERS_ENV)) \
+	  -c conda-forge python=$(python_version) 'mmcv=2.2.0=cpu*' pip pytest
+	@$(PEERS_ENV)/bin/python -m pip install -q spconv==2.3.8 opencv-python-headless matplotlib ml_dtypes
+
+test-peers:
+	@test -d "$(LANEWISE_DATA)" || { echo "Set LANEWISE_DATA to the folder of real scans" >&2; exit 1; }
+	@$(MAKE) --no-print-directory peers
+	PYTHONPATH=python $(PEERS_ENV)/bin/python -m pytest -q tests/peers
+
+# The LiDAR benchmarks with mmcv among the peers.
+bench-peers: peers
+	PYTHONPATH=python $(PEERS_ENV)/bin/python -m bench --suite voxelize lidar $(BENCH_ARGS)
