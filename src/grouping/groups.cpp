@@ -1,13 +1,13 @@
 #include "grouping/groups.h"
 
 #include <algorithm>
-#include <cstring>
 #include <vector>
 
 #include "core/check.h"
 #include "core/memory.h"
 #include "core/parallel.h"
-#include "grouping/firsts.h"
+#include "grouping/kernels.h"
+#include "grouping/sort.h"
 
 namespace lanewise::detail {
 namespace {
@@ -15,39 +15,42 @@ namespace {
 // Keeps all scratch memory within 64 bytes a row.
 constexpr std::uint64_t kGridSlotsPerRow = 8;
 
-// Dealing members to more tiles than this would overflow L1 with half-written lines.
-constexpr std::int64_t kMostTiles = 512;
+constexpr std::int64_t kMostTileBytes = 1 << 30;
 
 template <class Key>
 struct Scratch {
   Scratch(const GroupingPlan& plan, ScratchLayout& layout)
       : keys(layout.take<Key>(plan.rows)),
-        rows(layout.take<std::uint32_t>(plan.rows)),
-        first(layout.take<std::uint32_t>(plan.rows)),
-        members(layout.take<Member>(plan.rows)),
-        work(layout.take<std::byte>(work_bytes(plan))) {}
+        rows(layout.take<std::uint32_t>(plan.rows + kSpareLanes)),
+        first(layout.take<std::uint32_t>(plan.rows + kSpareLanes)),
+        leaders(layout.take<std::uint32_t>(plan.rows + kSpareLanes)),
+        table(layout.take<std::byte>(table_bytes(plan))),
+        sorting(layout.take<SortEntry<Key>>(sorts(plan) ? 2 * plan.rows : 0)) {}
 
-  static std::int64_t work_bytes(const GroupingPlan& plan) {
-    const bool sorts = plan.strategy == VoxelStrategy::sort || plan.order == VoxelOrder::sorted;
-    const std::uint64_t table = plan.strategy == VoxelStrategy::grid
-                                    ? (plan.key.largest + 1) * sizeof(std::uint32_t)
-                                    : hash_slots(plan.rows) * sizeof(Key);
-    const std::uint64_t lists = plan.rows * (sorts ? 2 * sizeof(SortEntry<Key>) : sizeof(Member));
-    return static_cast<std::int64_t>(std::max(table, lists));
+  static bool sorts(const GroupingPlan& plan) {
+    return plan.strategy == VoxelStrategy::sort || plan.order == VoxelOrder::sorted;
+  }
+
+  // Once the strategy is done with it, the table holds the group of each leader.
+  static std::int64_t table_bytes(const GroupingPlan& plan) {
+    if (plan.strategy == VoxelStrategy::hash) return hash_slots(plan.rows) * sizeof(Key);
+    const std::uint64_t cells = plan.strategy == VoxelStrategy::grid ? plan.key.largest + 1 : 0;
+    return std::max<std::int64_t>(cells, plan.rows) * sizeof(std::uint32_t);
   }
 
   Key* keys;
   std::uint32_t* rows;
-  std::uint32_t* first;
-  Member* members;
-  void* work;  // A table, the sort's buffers or the dealt members, one after the other.
+  std::uint32_t* first;    // For each key, the index at which it first appears: its leader.
+  std::uint32_t* leaders;  // In ascending order.
+  void* table;
+  SortEntry<Key>* sorting;
 };
 
 // Returns the number of keys.
 template <class Key>
 std::int64_t collect_keys(const Scratch<Key>& scratch, std::int64_t rows, int threads,
                           KeyWriter write_keys) {
-  const std::int64_t tasks = threads == 1 ? 1 : 4 * threads;
+  const std::int64_t tasks = threads;
   const auto start = [&](std::int64_t task) { return rows * task / tasks; };
   std::vector<std::int64_t> written(tasks);
   parallel_for(threads, tasks, [&](std::int64_t task, int /*worker*/) {
@@ -63,76 +66,79 @@ std::int64_t collect_keys(const Scratch<Key>& scratch, std::int64_t rows, int th
   return count;
 }
 
+template <class Index, class T>
+void look_up(const T* table, const Index* indices, std::int64_t count, T* values) {
+#pragma GCC unroll 8
+  for (std::int64_t i = 0; i < count; ++i) values[i] = table[indices[i]];
+}
+
+// The grid, like the hash table, is written from the last key to the first, which leaves each slot
+// with its earliest writer. Every slot that is then read has been written, so nothing is cleared.
 template <class Key>
-void find_firsts(const GroupingPlan& plan, const Scratch<Key>& scratch, std::int64_t count) {
-  const std::span<const Key> keys(scratch.keys, count);
+void find_firsts_by_grid(const Key* keys, std::int64_t count, std::uint32_t* table,
+                         std::uint32_t* first) {
+  constexpr std::int64_t kAhead = 32;  // Covers a miss in L2 at a few cycles a key.
+  std::int64_t i = count - 1;
+#pragma GCC unroll 8
+  for (; i >= kAhead; --i) {
+    __builtin_prefetch(table + keys[i - kAhead]);
+    table[keys[i]] = static_cast<std::uint32_t>(i);
+  }
+  for (; i >= 0; --i) table[keys[i]] = static_cast<std::uint32_t>(i);
+  look_up(table, keys, count, first);
+}
+
+template <class Key>
+void find_firsts_by_sort(std::span<const Key> keys, int bits, SortEntry<Key>* work,
+                         std::uint32_t* first) {
+  if (keys.empty()) return;
+  const auto sorted = radix_sort(keys, bits, work);
+  SortEntry<Key> leader = sorted.front();
+  for (const SortEntry<Key> entry : sorted) {
+    const std::uint32_t same = 0U - static_cast<std::uint32_t>(entry.key == leader.key);
+    leader = {entry.key, (leader.index & same) | (entry.index & ~same)};
+    first[entry.index] = leader.index;
+  }
+}
+
+template <class Key>
+void find_firsts(const GroupingPlan& plan, const GroupingKernels& kernels, Scratch<Key> scratch,
+                 std::int64_t count) {
   if (plan.strategy == VoxelStrategy::grid) {
-    find_firsts_by_grid(keys, static_cast<std::uint32_t*>(scratch.work), scratch.first);
+    find_firsts_by_grid(scratch.keys, count, static_cast<std::uint32_t*>(scratch.table),
+                        scratch.first);
   } else if (plan.strategy == VoxelStrategy::hash) {
-    find_firsts_by_hash(keys, static_cast<Key*>(scratch.work), scratch.first,
-                        reinterpret_cast<std::uint32_t*>(scratch.members));
+    kernels.find_firsts_by_hash(plan.key.wide(), scratch.keys, count, scratch.table, scratch.first,
+                                scratch.leaders);
   } else {
-    find_firsts_by_sort(keys, plan.key.bits, static_cast<SortEntry<Key>*>(scratch.work),
+    find_firsts_by_sort(std::span<const Key>(scratch.keys, count), plan.key.bits, scratch.sorting,
                         scratch.first);
   }
 }
 
-struct Numbered {
-  std::int64_t groups;
-  std::int64_t members;
-};
-
-// Numbers the groups by first appearance, moves their keys to the front and lists the members.
+// Leaves the groups' keys in `keys` and each row's group in `first`. Returns the number of groups.
 template <class Key>
-Numbered number_groups(Scratch<Key> scratch, std::int64_t count, std::int64_t max_groups) {
-  std::int64_t groups = 0;
-  std::int64_t members = 0;
-  for (std::int64_t i = 0; i < count; ++i) {
-    // Entries behind i hold group numbers by now. A row that opens a group reads its own.
-    const std::uint32_t first = scratch.first[i];
-    scratch.first[i] = static_cast<std::uint32_t>(groups);
-    const std::uint32_t group = scratch.first[first];
-    scratch.keys[groups] = scratch.keys[i];
-    groups += first == i;
-    scratch.members[members] = {scratch.rows[i], group};
-    members += group < max_groups;
+std::int64_t number_groups(const GroupingPlan& plan, const GroupingKernels& kernels,
+                           Scratch<Key> scratch, std::int64_t count) {
+  const std::int64_t leaders = kernels.list_leaders(scratch.first, count, scratch.leaders);
+  const std::int64_t groups = std::min(leaders, plan.max_groups);
+  auto* const group_at = static_cast<std::uint32_t*>(scratch.table);
+#pragma GCC unroll 8
+  for (std::int64_t group = 0; group < leaders; ++group) {
+    const std::uint32_t leader = scratch.leaders[group];
+    group_at[leader] = static_cast<std::uint32_t>(group);
+    scratch.keys[group] = scratch.keys[leader];
   }
-  return {std::min(groups, max_groups), members};
-}
-
-template <class Key>
-void sort_groups(Scratch<Key> scratch, Numbered numbered, int key_bits) {
-  std::uint32_t* const renumbered = scratch.first;
-  std::uint32_t rank = 0;
-  for (const SortEntry<Key> entry :
-       radix_sort(std::span<const Key>(scratch.keys, numbered.groups), key_bits,
-                  static_cast<SortEntry<Key>*>(scratch.work))) {
-    scratch.keys[rank] = entry.key;
-    renumbered[entry.index] = rank++;
+  if (plan.order == VoxelOrder::sorted) {
+    std::uint32_t rank = 0;
+    for (const SortEntry<Key> entry :
+         radix_sort(std::span<const Key>(scratch.keys, groups), plan.key.bits, scratch.sorting)) {
+      scratch.keys[rank] = entry.key;
+      group_at[scratch.leaders[entry.index]] = rank++;
+    }
   }
-  for (Member& member : std::span(scratch.members, numbered.members)) {
-    member.group = renumbered[member.group];
-  }
-}
-
-// Copies the members to `dealt`, ordered by `group >> shift`. Returns where each tile ends.
-std::vector<std::uint32_t> deal(std::span<const Member> members, int shift, std::int64_t tiles,
-                                Member* dealt) {
-  std::vector<std::uint32_t> cursors(tiles);
-  std::uint32_t* const next = cursors.data();
-  for (const Member member : members) ++next[member.group >> shift];
-  std::exclusive_scan(next, next + tiles, next, 0U);
-  for (const Member member : members) dealt[next[member.group >> shift]++] = member;
-  return cursors;
-}
-
-template <int kAxes, class Key>
-void unpack_keys(KeyLayout layout, const Key* keys, std::int64_t count, std::int32_t* coors,
-                 std::int64_t stride) {
-  for (std::int64_t i = 0; i < count; ++i, coors += stride) {
-    const Key key = keys[i];
-    for (int axis = 0; axis < kAxes; ++axis) coors[axis] = layout.unpack(key, axis);
-  }
+  look_up(group_at, scratch.first, count, scratch.first);
+  return groups;
 }
 
 }  // namespace
@@ -143,7 +149,8 @@ VoxelStrategy choose_strategy(const GroupingPlan& plan) {
                                                          : VoxelStrategy::hash;
 }
 
-Groups::Groups(const GroupingPlan& plan, int threads, KeyWriter write_keys) : plan_(plan) {
+Groups::Groups(const GroupingPlan& plan, Isa isa, int threads, KeyWriter write_keys)
+    : plan_(plan), kernels_(&grouping_kernels(isa)) {
   plan_.strategy = choose_strategy(plan);
   if (plan.key.wide()) {
     build<std::uint64_t>(threads, write_keys);
@@ -161,57 +168,53 @@ void Groups::build(int threads, KeyWriter write_keys) {
   scratch = Scratch<Key>(plan_, layout);
 
   keyed_rows_ = collect_keys(scratch, plan_.rows, threads, write_keys);
-  find_firsts(plan_, scratch, keyed_rows_);
-  const Numbered numbered = number_groups(scratch, keyed_rows_, plan_.max_groups);
-  if (plan_.order == VoxelOrder::sorted) sort_groups(scratch, numbered, plan_.key.bits);
-
+  find_firsts(plan_, *kernels_, scratch, keyed_rows_);
+  count_ = number_groups(plan_, *kernels_, scratch, keyed_rows_);
   keys_ = scratch.keys;
-  members_ = scratch.members;
-  work_ = scratch.work;
-  count_ = numbered.groups;
-  member_count_ = numbered.members;
-}
-
-void Groups::write_coordinates(const GroupTile& tile, std::int32_t* coors,
-                               std::int64_t stride) const {
-  const auto unpack = [&]<class Key>(const Key* keys) {
-    (plan_.key.axes == 3 ? unpack_keys<3, Key>
-                         : unpack_keys<4, Key>)(plan_.key, keys + tile.first, tile.count,
-                                                coors + tile.first * stride, stride);
-  };
-  if (plan_.key.wide()) {
-    unpack(static_cast<const std::uint64_t*>(keys_));
-  } else {
-    unpack(static_cast<const std::uint32_t*>(keys_));
-  }
+  rows_ = scratch.rows;
+  group_of_ = scratch.first;
 }
 
 void Groups::write_ids(std::int64_t first_id, std::int64_t* ids) const {
-  if (member_count_ < plan_.rows) std::fill_n(ids, plan_.rows, -1);
-  for (const Member member : members()) ids[member.row] = first_id + member.group;
+  if (keyed_rows_ < plan_.rows) std::fill_n(ids, plan_.rows, -1);
+  const std::uint32_t* const rows = rows_;
+  const std::uint32_t* const groups = group_of_;
+#pragma GCC unroll 4
+  for (std::int64_t i = 0, end = keyed_rows_, count = count_; i < end; ++i) {
+    ids[rows[i]] = (first_id + groups[i]) | -static_cast<std::int64_t>(groups[i] >= count);
+  }
 }
 
 void Groups::for_each_tile(std::int64_t group_bytes, int threads,
-                           FunctionRef<void(const GroupTile&)> body) {
-  if (count_ == 0) return;
-  // A tile takes a quarter of L2, which leaves room for the rows that pass through.
-  const std::int64_t fitting = cache_sizes().l2 / 4 / std::max<std::int64_t>(group_bytes, 1);
-  int shift = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(fitting / 2)));
-  while (count_ >> shift >= kMostTiles) ++shift;
-  const std::int64_t size = std::int64_t{1} << shift;
-  const bool cached = threads == 1 && count_ * group_bytes <= cache_sizes().l2;
-  const std::int64_t tiles = cached ? 1 : ceil_div(count_, size);
-  if (tiles == 1) {
-    parallel_for(1, 1, [&](std::int64_t, int) { body({0, count_, members()}); });
-    return;
-  }
-  auto* const dealt = static_cast<Member*>(work_);
-  const std::vector<std::uint32_t> ends = deal(members(), shift, tiles, dealt);
-  parallel_for(threads, tiles, [&](std::int64_t tile, int /*worker*/) {
-    const std::int64_t first = tile * size;
-    const Member* const begin = dealt + (tile == 0 ? 0 : ends[tile - 1]);
-    body({first, std::min(size, count_ - first), {begin, dealt + ends[tile]}});
+                           FunctionRef<void(const GroupTile&)> body) const {
+  // Each tile looks through all keyed rows for its own, so there are as few as will do.
+  const std::int64_t fitting = kMostTileBytes / std::max<std::int64_t>(group_bytes, 1);
+  const std::int64_t size = std::max<std::int64_t>(std::min(ceil_div(count_, threads), fitting), 1);
+  parallel_for(threads, ceil_div(count_, size), [&](std::int64_t tile, int /*worker*/) {
+    body({*this, tile * size, std::min(size, count_ - tile * size)});
   });
+}
+
+void GroupTile::for_each_block(std::int64_t limit, std::int32_t* counts,
+                               FunctionRef<void(const MemberBlock&)> visit) const {
+  std::fill_n(counts, count, 0);
+  MemberCursor cursor{groups.rows_, groups.group_of_, groups.keyed_rows_};
+  MemberBlock block;
+  block.groups_seen = 0;
+  while (cursor.left > 0) {
+    groups.kernels().fill_block(cursor, *this, static_cast<std::uint32_t>(limit), counts, block);
+    visit(block);
+  }
+  for (std::int32_t& members : std::span(counts, count)) {
+    members = std::min(members, static_cast<std::int32_t>(limit));
+  }
+}
+
+void GroupTile::write_coordinates(std::optional<std::int32_t> prefix, std::int32_t* coors) const {
+  const KeyLayout& layout = groups.plan_.key;
+  const auto* const keys = static_cast<const std::byte*>(groups.keys_);
+  groups.kernels().unpack_keys(layout, keys + first * (layout.wide() ? 8 : 4), count, prefix,
+                               coors);
 }
 
 }  // namespace lanewise::detail

@@ -24,6 +24,7 @@ lanewise_compile_options(ascend_swap_last2_axes)
 lanewise_compile_options(ascend_foreach_addcdiv)
 add_subdirectory(cuda)
 lanewise_test(fuse)
+lanewise_test(lidar)
 
 add_executable(operators_example ${PROJECT_SOURCE_DIR}/examples/operators.cpp)
 lanewise_compile_options(operators_example)

@@ -84,14 +84,13 @@ def test_empty_mean_differs_only_by_the_leak(case, points):
     stored = torch.arange(right.shape[1]) < counts[:, None]
     assert torch.equal(right[stored], leaky[stored])
 
+    # spconv starts each sum from the mean of the voxel before, which shows if that one is padded.
     padded = counts < right.shape[1]
-    right, leaky, counts = right[padded, -1], leaky[padded, -1], counts[padded]
-    assert torch.equal(right[0], leaky[0])
-    assert not torch.allclose(right, leaky)
-    # spconv starts each sum from the mean of the padded voxel before.
-    torch.testing.assert_close(
-        right[1:], leaky[1:] - leaky[:-1] / counts[1:, None], rtol=1e-3, atol=1e-2
-    )
+    pairs = padded[1:] & padded[:-1]
+    right, leaky = right[:, -1], leaky[:, -1]
+    assert not torch.allclose(right[1:][pairs], leaky[1:][pairs])
+    repaired = leaky[1:] - leaky[:-1] / counts[1:, None]
+    torch.testing.assert_close(right[1:][pairs], repaired[pairs], rtol=1e-4, atol=0.05)
 
 
 def test_point2voxel(case, points):

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/parallel.h"
-#include "grouping/firsts.h"
+#include "grouping/sort.h"
 #include "lanewise/scatter.h"
 #include "ops/scatter/checks.h"
 

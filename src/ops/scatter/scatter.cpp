@@ -8,6 +8,7 @@
 #include "core/parallel.h"
 #include "grouping/reduce.h"
 #include "ops/scatter/checks.h"
+#include "ops/scatter/kernels.h"
 
 namespace lanewise {
 namespace {
@@ -19,87 +20,70 @@ constexpr const char* kOp = "scatter_reduce";
 // A row of coordinates. With three columns, the fourth is 0.
 using Cell = std::array<std::int32_t, 4>;
 
-struct Cells {
-  std::span<const Cell> rows() const {
-    return {static_cast<const Cell*>(memory.data()), static_cast<std::size_t>(memory.shape()[0])};
-  }
-
-  Tensor memory;
-  std::array<std::int64_t, 4> extents{1, 1, 1, 1};
-};
-
-bool is_valid(const Cell& cell) { return (cell[0] | cell[1] | cell[2] | cell[3]) >= 0; }
-
-// A copy, so that a caller's thread that writes `coors` meanwhile cannot lead a key out of bounds.
-template <class Index, int kAxes>
-Cells read_cells(RowView coors) {
-  Cells cells{Tensor(DType::int32, {coors.count, 4})};
-  auto* const rows = static_cast<Cell*>(cells.memory.data());
-  std::array<Index, kAxes> largest{};
+// Copies the rows into cells, in which every negative coordinate is -1.
+std::vector<Cell> read_cells(const RowView& coors) {
+  std::vector<Cell> cells(coors.count);
   for (std::int64_t row = 0; row < coors.count; ++row) {
-    rows[row][3] = 0;
-    for (int axis = 0; axis < kAxes; ++axis) {
-      const auto value = load_unaligned<Index>(coors[row], axis);
-      largest[axis] = std::max(largest[axis], value);
-      rows[row][axis] = static_cast<std::int32_t>(std::max<Index>(value, -1));
+    for (int axis = 0; axis < coors.columns; ++axis) {
+      const std::int64_t value = load_index(coors[row], coors.dtype, axis);
+      if (value > kMostRows) {
+        fail_value(kOp, Name("coors", row), " holds ", value, ", which does not fit int32");
+      }
+      cells[row][axis] = static_cast<std::int32_t>(std::max<std::int64_t>(value, -1));
     }
-  }
-  for (int axis = 0; axis < kAxes; ++axis) {
-    const std::int64_t value = largest[axis];
-    if (value > kMostRows) fail_value(kOp, "coors holds ", value, ", which does not fit int32");
-    cells.extents[axis] = value + 1;
   }
   return cells;
 }
 
-Cells read_cells(const TensorView& coors) {
-  const Rows rows = rows_of(coors);
-  if (rows.dtype == DType::int32) {
-    return rows.columns == 3 ? read_cells<std::int32_t, 3>(rows)
-                             : read_cells<std::int32_t, 4>(rows);
-  }
-  return rows.columns == 3 ? read_cells<std::int64_t, 3>(rows) : read_cells<std::int64_t, 4>(rows);
+RowView view_of(const std::vector<Cell>& cells) {
+  return {reinterpret_cast<const std::byte*>(cells.data()), sizeof(Cell), std::ssize(cells), 4,
+          DType::int32};
 }
 
 // For coordinates too large to share a key: replaces each by its rank among the distinct ones, and
 // returns those.
-std::vector<Cell> replace_by_rank(Cells& cells) {
+std::vector<Cell> replace_by_rank(std::vector<Cell>& cells) {
+  const auto is_valid = [](const Cell& cell) {
+    return (cell[0] | cell[1] | cell[2] | cell[3]) >= 0;
+  };
   std::vector<Cell> distinct;
-  std::ranges::copy_if(cells.rows(), std::back_inserter(distinct), is_valid);
+  std::copy_if(cells.begin(), cells.end(), std::back_inserter(distinct), is_valid);
   std::sort(distinct.begin(), distinct.end());
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
-  for (Cell& cell : std::span(static_cast<Cell*>(cells.memory.data()), cells.rows().size())) {
-    if (!is_valid(cell)) continue;
+  for (Cell& cell : cells) {
     const auto rank = std::lower_bound(distinct.begin(), distinct.end(), cell) - distinct.begin();
-    cell = {static_cast<std::int32_t>(rank), 0, 0, 0};
+    cell = {is_valid(cell) ? static_cast<std::int32_t>(rank) : -1, 0, 0, 0};
   }
-  cells.extents = {std::ssize(distinct) + 1, 1, 1, 1};
   return distinct;
 }
 
-template <class Key>
-std::int64_t write_keys(std::span<const Cell> cells, KeyLayout layout, std::int64_t begin,
-                        std::int64_t end, void* keys, std::uint32_t* rows) {
-  std::int64_t count = 0;
-  for (std::int64_t row = begin; row < end; ++row) {
-    const Cell cell = cells[row];
-    Key key = 0;
-    for (int axis = 0; axis < 4; ++axis) key |= static_cast<Key>(cell[axis]) << layout.shift[axis];
-    static_cast<Key*>(keys)[count] = key;
-    rows[count] = static_cast<std::uint32_t>(row);
-    count += is_valid(cell);
-  }
-  return count;
-}
+struct GroupedCells {
+  Groups groups;
+  std::vector<Cell> ranked;  // If not empty, the groups' coordinates, which their keys do not hold.
+};
 
-Groups group_cells(const Cells& cells, std::int64_t axes, int threads) {
-  const KeyLayout layout(std::span(cells.extents).first(axes));
-  const auto write = layout.wide() ? write_keys<std::uint64_t> : write_keys<std::uint32_t>;
-  return {{.key = layout, .rows = std::ssize(cells.rows()), .order = VoxelOrder::sorted},
-          threads,
-          [&](std::int64_t begin, std::int64_t end, void* keys, std::uint32_t* rows) {
-            return write(cells.rows(), layout, begin, end, keys, rows);
-          }};
+GroupedCells group_cells(const TensorView& coors, Isa isa, int threads) {
+  const CoordinateKernels kernels = coordinate_kernels(isa);
+  const Rows given = rows_of(coors);
+  RowView rows = given;
+  const auto find_layout = [&] {
+    const std::array extents = kernels.find_extents(rows);
+    return KeyLayout(std::span(extents).first(given.columns));
+  };
+  std::vector<Cell> cells;
+  if (given.dtype == DType::int64) rows = view_of(cells = read_cells(given));
+  KeyLayout layout = find_layout();
+  std::vector<Cell> ranked;
+  if (layout.bits > 64) {
+    ranked = replace_by_rank(cells = read_cells(given));
+    rows = view_of(cells);
+    layout = find_layout();
+  }
+  return {Groups({.key = layout, .rows = rows.count, .order = VoxelOrder::sorted}, isa, threads,
+                 [&](std::int64_t begin, std::int64_t end, void* keys, std::uint32_t* indices) {
+                   return kernels.write_keys(layout, rows, begin, end, keys, indices);
+                 }),
+          std::move(ranked)};
 }
 
 }  // namespace
@@ -112,30 +96,26 @@ Scattered scatter_reduce(const TensorView& features, const TensorView& coors, Re
   const Isa isa = resolve_isa(kOp, context);
   const DType dtype = features.dtype();
   const std::int64_t axes = coors.shape()[1];
-
-  Cells cells = read_cells(coors);
-  const bool ranked = KeyLayout(cells.extents).bits > 64;
-  const std::vector<Cell> distinct = ranked ? replace_by_rank(cells) : std::vector<Cell>();
-  Groups groups = group_cells(cells, axes, plan_threads(kOp, context, coors.size()));
+  const GroupedCells cells = group_cells(coors, isa, plan_threads(kOp, context, coors.size()));
 
   const Rows rows = wide_rows_of(features, isa);
-  const std::int64_t voxels = groups.count();
+  const std::int64_t voxels = cells.groups.count();
   Scattered result{Tensor(dtype, {voxels, rows.columns}), Tensor(DType::int32, {voxels, axes}),
                    Tensor(DType::int32, {voxels}), Tensor(DType::int64, {rows.count})};
-  groups.write_ids(0, result.voxel_ids.data_as<std::int64_t>());
+  cells.groups.write_ids(0, result.voxel_ids.data_as<std::int64_t>());
   auto* const voxel_coors = result.coors.data_as<std::int32_t>();
   const std::int64_t row_bytes = rows.columns * size_of(dtype);
   const int threads = plan_threads(kOp, context, rows.count * row_bytes);
-  groups.for_each_tile(row_bytes, threads, [&](const GroupTile& tile) {
-    groups.write_coordinates(tile, voxel_coors, axes);
+  cells.groups.for_each_tile(row_bytes, threads, [&](const GroupTile& tile) {
+    tile.write_coordinates({}, voxel_coors + tile.first * axes);
     void* const out = static_cast<std::byte*>(result.features.data()) + tile.first * row_bytes;
     write_narrowed(out, tile.count * rows.columns, dtype, isa, [&](void* wide) {
       reduce_rows(rows, tile, kMostRows, reduce, wide,
                   result.num_points.data_as<std::int32_t>() + tile.first);
     });
   });
-  for (std::int64_t voxel = 0; voxel < std::ssize(distinct); ++voxel) {
-    std::copy_n(distinct[voxel].begin(), axes, voxel_coors + voxel * axes);
+  for (std::int64_t voxel = 0; voxel < std::ssize(cells.ranked); ++voxel) {
+    std::copy_n(cells.ranked[voxel].begin(), axes, voxel_coors + voxel * axes);
   }
   return result;
 }

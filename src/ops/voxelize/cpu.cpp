@@ -8,7 +8,6 @@
 #include "core/parallel.h"
 #include "grouping/reduce.h"
 #include "ops/voxelize/kernels.h"
-#include "ops/voxelize/pillars.h"
 
 namespace lanewise::detail {
 namespace {
@@ -72,10 +71,11 @@ GroupedClouds::GroupedClouds(const VoxelCall& call, bool widen)
     const GroupingPlan plan{call.grid.key, cloud.points.count,
                             call.settings.max_voxels.value_or(kMostRows), call.settings.order,
                             call.settings.strategy};
-    cloud.groups = Groups(
-        plan, threads, [&](std::int64_t begin, std::int64_t end, void* keys, std::uint32_t* rows) {
-          return kernel(call.grid, cloud.points, begin, end, keys, rows);
-        });
+    cloud.groups =
+        Groups(plan, isa_, threads,
+               [&](std::int64_t begin, std::int64_t end, void* keys, std::uint32_t* rows) {
+                 return kernel(call.grid, cloud.points, begin, end, keys, rows);
+               });
   });
   for (Cloud& cloud : clouds_) {
     cloud.first_point = std::exchange(points_, points_ + cloud.points.count);
@@ -84,7 +84,7 @@ GroupedClouds::GroupedClouds(const VoxelCall& call, bool widen)
 }
 
 VoxelFeatures GroupedClouds::write(const Dims& voxel_shape,
-                                   FunctionRef<void(const TileTask&)> write_tile) {
+                                   FunctionRef<void(const VoxelTile&)> write_tile) {
   Dims shape{voxels_};
   for (const std::int64_t length : voxel_shape) shape.push_back(length);
   const std::int64_t bytes = checked_bytes(call_.op, dtype_, shape);
@@ -94,18 +94,16 @@ VoxelFeatures GroupedClouds::write(const Dims& voxel_shape,
                        Tensor(DType::int32, {voxels_})};
 
   for_each_cloud(call_, bytes, [&](std::int64_t index, int threads) {
-    Cloud& cloud = clouds_[index];
-    std::int32_t* const coors = result.coors.data_as<std::int32_t>() + cloud.first_voxel * width;
+    const Cloud& cloud = clouds_[index];
+    std::optional<std::int32_t> prefix;
+    if (call_.batched) prefix = static_cast<std::int32_t>(index);
     cloud.groups.for_each_tile(voxel_bytes, threads, [&](const GroupTile& tile) {
-      std::int32_t* const zyx = coors + width - 3;
-      cloud.groups.write_coordinates(tile, zyx, width);
-      for (std::int64_t i = 0; call_.batched && i < tile.count; ++i) {
-        coors[(tile.first + i) * width] = static_cast<std::int32_t>(index);
-      }
       const std::int64_t first = cloud.first_voxel + tile.first;
+      std::int32_t* const coors = result.coors.data_as<std::int32_t>() + first * width;
+      tile.write_coordinates(prefix, coors);
       write_tile({cloud.points, tile,
                   static_cast<std::byte*>(result.features.data()) + first * voxel_bytes,
-                  result.num_points.data_as<std::int32_t>() + first, zyx + tile.first * width});
+                  result.num_points.data_as<std::int32_t>() + first, coors + width - 3, width});
     });
   });
   return result;
@@ -113,18 +111,17 @@ VoxelFeatures GroupedClouds::write(const Dims& voxel_shape,
 
 Voxels GroupedClouds::voxels() {
   const std::int64_t limit = call_.settings.max_points;
-  VoxelFeatures result = write({limit, columns_}, [&](const TileTask& task) {
-    stack_rows(task.points, task.tile, limit, task.points.row_bytes(), task.features,
-               task.num_points);
+  VoxelFeatures result = write({limit, columns_}, [&](const VoxelTile& tile) {
+    stack_rows(tile.points, tile.groups, limit, tile.features, tile.num_points);
   });
   return {std::move(result.features), std::move(result.coors), std::move(result.num_points)};
 }
 
 VoxelFeatures GroupedClouds::mean() {
-  return write({columns_}, [&](const TileTask& task) {
-    write_narrowed(task.features, task.tile.count * columns_, dtype_, isa_, [&](void* wide) {
-      reduce_rows(task.points, task.tile, call_.settings.max_points, Reduce::mean, wide,
-                  task.num_points);
+  return write({columns_}, [&](const VoxelTile& tile) {
+    write_narrowed(tile.features, tile.groups.count * columns_, dtype_, isa_, [&](void* wide) {
+      reduce_rows(tile.points, tile.groups, call_.settings.max_points, Reduce::mean, wide,
+                  tile.num_points);
     });
   });
 }
@@ -132,14 +129,9 @@ VoxelFeatures GroupedClouds::mean() {
 VoxelFeatures GroupedClouds::pillars(PillarLayout layout) {
   const std::int64_t limit = call_.settings.max_points;
   const std::int64_t width = pillar_columns(columns_, layout);
-  return write({limit, width}, [&](const TileTask& task) {
-    write_narrowed(task.features, task.tile.count * limit * width, dtype_, isa_, [&](void* wide) {
-      const DType dtype = task.points.dtype;
-      stack_rows(task.points, task.tile, limit, width * size_of(dtype), wide, task.num_points);
-      decorate_pillars({wide, dtype, task.tile.count, columns_, task.num_points, task.zyx,
-                        coordinate_columns(call_)},
-                       call_.settings, layout);
-    });
+  return write({limit, width}, [&](const VoxelTile& tile) {
+    write_narrowed(tile.features, tile.groups.count * limit * width, dtype_, isa_,
+                   [&](void* wide) { write_pillars(tile, call_.settings, layout, wide); });
   });
 }
 
@@ -156,11 +148,14 @@ VoxelStatistics GroupedClouds::statistics() const {
   VoxelStatistics total{.points = points_, .voxels = voxels_};
   for (const Cloud& cloud : clouds_) {
     std::vector<std::int32_t> counts(cloud.groups.count());
+    GroupTile{cloud.groups, 0, cloud.groups.count()}.for_each_block(kMostRows, counts.data(),
+                                                                    [](const MemberBlock&) {});
+    std::int64_t members = 0;
     std::int64_t kept = 0;
-    for (const Member member : cloud.groups.members()) {
-      kept += counts[member.group]++ < call_.settings.max_points;
+    for (const std::int64_t count : counts) {
+      members += count;
+      kept += std::min(count, call_.settings.max_points);
     }
-    const std::int64_t members = std::ssize(cloud.groups.members());
     const std::int64_t not_finite = count_not_finite(cloud.points);
     total.kept += kept;
     total.not_finite += not_finite;

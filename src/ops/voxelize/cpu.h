@@ -6,6 +6,7 @@
 #include "grouping/groups.h"
 #include "grouping/rows.h"
 #include "ops/voxelize/grid.h"
+#include "ops/voxelize/pillars.h"
 
 namespace lanewise::detail {
 
@@ -29,16 +30,7 @@ class GroupedClouds {
     std::int64_t first_voxel = 0;
   };
 
-  // A tile of one cloud's voxels, and where its results start. Coordinates are already there.
-  struct TileTask {
-    const RowView& points;
-    const GroupTile& tile;
-    void* features;
-    std::int32_t* num_points;
-    const std::int32_t* zyx;
-  };
-
-  VoxelFeatures write(const Dims& voxel_shape, FunctionRef<void(const TileTask&)> write_tile);
+  VoxelFeatures write(const Dims& voxel_shape, FunctionRef<void(const VoxelTile&)> write_tile);
 
   VoxelCall call_;
   Isa isa_;

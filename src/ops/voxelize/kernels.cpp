@@ -7,6 +7,8 @@
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"
+// This one builds on the helpers above.
+#include "grouping/columns-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
@@ -41,22 +43,7 @@ std::int64_t scalar_cells(VoxelGrid grid, RowView points, std::int64_t begin, st
 
 #if !LANEWISE_PORTABLE
 
-// Block b of the result is the first four columns of the row at `row + b * step`.
-template <class T, class D>
-HWY_INLINE hn::Vec<D> load_rows(D d, const std::byte* row, std::int64_t step) {
-  if constexpr (kLanes<D> == 4) {
-    std::array<T, 4> columns;
-    std::memcpy(columns.data(), row, sizeof columns);
-    return load_wide(d, columns.data());
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(d, load_rows<T>(half, row + kLanes<D> / 8 * step, step),
-                       load_rows<T>(half, row, step));
-  }
-}
-
-// Takes whole vectors of points from `begin` on, and advances it. Loading rows and transposing
-// them is faster than gathering, and serves every stride.
+// Takes whole vectors of points from `begin` on, and advances it.
 template <class T>
 std::int64_t vector_cells(VoxelGrid grid, RowView points, std::int64_t& begin, std::int64_t end,
                           std::uint32_t* keys, std::uint32_t* rows) {
@@ -68,23 +55,12 @@ std::int64_t vector_cells(VoxelGrid grid, RowView points, std::int64_t& begin, s
   const std::array min{set(grid.min[0]), set(grid.min[1]), set(grid.min[2])};
   const std::array size{set(grid.size[0]), set(grid.size[1]), set(grid.size[2])};
   const std::array cells{set(grid.cells[0]), set(grid.cells[1]), set(grid.cells[2])};
-  const std::int64_t stride = points.stride;
 
   std::int64_t count = 0;
   std::int64_t row = begin;
-  auto indices = hn::Iota(du, static_cast<std::uint32_t>(row));
   for (; row + kLanes<D> <= end; row += kLanes<D>) {
-    const std::byte* const at = points[row];
-    const auto r0 = load_rows<T>(d, at, 4 * stride);
-    const auto r1 = load_rows<T>(d, at + stride, 4 * stride);
-    const auto r2 = load_rows<T>(d, at + 2 * stride, 4 * stride);
-    const auto r3 = load_rows<T>(d, at + 3 * stride, 4 * stride);
-    const auto xy02 = hn::InterleaveLower(d, r0, r2);
-    const auto xy13 = hn::InterleaveLower(d, r1, r3);
-    const auto z =
-        hn::InterleaveLower(d, hn::InterleaveUpper(d, r0, r2), hn::InterleaveUpper(d, r1, r3));
-    const std::array position{hn::InterleaveLower(d, xy02, xy13),
-                              hn::InterleaveUpper(d, xy02, xy13), z};
+    prefetch_ahead<kLanes<D> * 5>(reinterpret_cast<const T*>(points[row]));
+    const auto position = load_columns<T>(d, points[row], points.stride);
     auto key = hn::Zero(du);
     auto inside = hn::Eq(key, key);
 #pragma GCC unroll 3
@@ -95,11 +71,7 @@ std::int64_t vector_cells(VoxelGrid grid, RowView points, std::int64_t& begin, s
       const auto index = hn::BitCast(du, hn::ConvertTo(di, cell));
       key = hn::Or(key, hn::ShiftLeftSame(index, grid.key.shift[2 - axis]));
     }
-    // CompressStore is slow on some processors with AVX-512.
-    hn::StoreU(hn::Compress(key, inside), du, keys + count);
-    hn::StoreU(hn::Compress(indices, inside), du, rows + count);
-    count += static_cast<std::int64_t>(hn::CountTrue(du, inside));
-    indices = hn::Add(indices, hn::Set(du, kLanes<D>));
+    count += store_keys(du, key, inside, row, keys + count, rows + count);
   }
   begin = row;
   return count;
@@ -117,10 +89,8 @@ std::int64_t find_cells(const VoxelGrid& grid, const RowView& points, std::int64
   std::int64_t count = 0;
 #if !LANEWISE_PORTABLE
   if constexpr (!std::is_same_v<T, double>) {
-    // A row is loaded with a fourth column. With three, that must be the start of the next row.
-    const bool dense = points.stride == points.row_bytes();
-    const std::int64_t loadable = points.columns > 3 ? end : dense ? end - 1 : begin;
-    count = vector_cells<T>(grid, points, begin, loadable, narrow_keys, rows);
+    count =
+        vector_cells<T>(grid, points, begin, loadable_end(points, begin, end), narrow_keys, rows);
   }
 #endif
   return count + scalar_cells<T>(grid, points, begin, end, narrow_keys + count, rows + count);

@@ -3,57 +3,91 @@
 #include <array>
 #include <cmath>
 
-#include "grouping/rows.h"
+#include "grouping/reduce.h"
 
 namespace lanewise::detail {
 namespace {
 
 template <class T>
-void decorate(RawPillars pillars, const VoxelSettings& settings, PillarLayout layout) {
-  using Xyz = std::array<T, 3>;
-  Xyz size;
-  Xyz first_centre;
-  for (int axis = 0; axis < 3; ++axis) {
-    size[axis] = static_cast<T>(settings.voxel_size[axis]);
-    first_centre[axis] = static_cast<T>(first_centre_of(settings, axis));
-  }
-  const std::int64_t width = pillar_columns(pillars.point_columns, layout);
-  const std::int64_t max_points = settings.max_points;
+using Xyz = std::array<T, 3>;
 
-  for (std::int64_t pillar = 0; pillar < pillars.count; ++pillar) {
-    T* const begin = static_cast<T*>(pillars.features) + pillar * max_points * width;
-    const std::int32_t points = pillars.num_points[pillar];
-    T* const end = begin + points * width;
-    Xyz mean{};
-    for (const T* row = begin; row != end; row += width) {
-      for (int axis = 0; axis < 3; ++axis) mean[axis] += row[axis];
-    }
-    Xyz centre;
-    for (int axis = 0; axis < 3; ++axis) {
-      mean[axis] /= static_cast<T>(points);
-      const auto index = static_cast<T>(pillars.zyx[pillar * pillars.zyx_stride + 2 - axis]);
-      centre[axis] = index * size[axis] + first_centre[axis];
-    }
-    for (T* row = begin; row != end; row += width) {
-      T* const added = row + pillars.point_columns;
-      const Xyz point{row[0], row[1], row[2]};
-      for (int axis = 0; axis < 3; ++axis) {
-        added[axis] = point[axis] - mean[axis];
-        added[axis + 3] = point[axis] - centre[axis];
-        if (layout.legacy) row[axis] = point[axis] - centre[axis];
-      }
-      if (layout.with_distance) {
-        added[6] = std::sqrt(row[0] * row[0] + row[1] * row[1] + row[2] * row[2]);
-      }
+template <class T>
+void find_centres(const VoxelTile& tile, const VoxelSettings& settings, Xyz<T>* centres) {
+  for (int axis = 0; axis < 3; ++axis) {
+    const double size = settings.voxel_size[axis];
+    const auto first = static_cast<T>(first_centre_of(settings, axis));
+    const std::int32_t* index = tile.zyx + 2 - axis;
+    for (std::int64_t i = 0, end = tile.groups.count; i < end; ++i) {
+      centres[i][axis] = static_cast<T>(index[i * tile.zyx_stride]) * static_cast<T>(size) + first;
     }
   }
 }
 
+// kColumns is the width of a point, or 0 for any.
+template <class T, std::int64_t kColumns>
+void decorate(RowView points, const MemberBlock& block, const Xyz<T>* means, const Xyz<T>* centres,
+              std::int64_t max_points, PillarLayout layout, T* out) {
+  constexpr std::int64_t kAhead = 16;  // An old pillar has left L2 by the time it gains a point.
+  const std::int64_t columns = kColumns > 0 ? kColumns : points.columns;
+  const std::int64_t width = pillar_columns(columns, layout);
+  const std::int64_t count = block.count;
+  std::array<T*, MemberBlock::kSize + kSpareLanes + kAhead> places;
+  for (std::int64_t j = 0; j < count; ++j) {
+    places[j] = out + (block.group[j] * max_points + block.slot[j]) * width;
+  }
+  std::fill_n(places.begin() + count, kAhead, out);
+
+  for (std::int64_t j = 0; j < count; ++j) {
+    __builtin_prefetch(places[j + kAhead]);
+    __builtin_prefetch(places[j + kAhead] + width - 1);
+    const std::byte* const raw = points[block.row[j]];
+    const std::int64_t pillar = block.group[j];
+    Xyz<T> point;
+    std::array<T, 6> offsets;
+    for (int axis = 0; axis < 3; ++axis) {
+      point[axis] = load_unaligned<T>(raw, axis);
+      offsets[axis] = point[axis] - means[pillar][axis];
+      offsets[axis + 3] = point[axis] - centres[pillar][axis];
+    }
+    T* const row = places[j];
+    std::memcpy(row, raw, columns * sizeof(T));
+    for (int i = 0; i < 6; ++i) row[columns + i] = offsets[i];
+    for (int axis = 0; layout.legacy && axis < 3; ++axis)
+      row[axis] = point[axis] = offsets[axis + 3];
+    if (layout.with_distance) {
+      row[columns + 6] = std::sqrt(point[0] * point[0] + point[1] * point[1] + point[2] * point[2]);
+    }
+  }
+}
+
+template <class T>
+void write(const VoxelTile& tile, const VoxelSettings& settings, PillarLayout layout, T* out) {
+  const Tensor memory(dtype_of<T>(), {2, tile.groups.count, 3});
+  auto* const means = static_cast<Xyz<T>*>(memory.data());
+  Xyz<T>* const centres = means + tile.groups.count;
+  RowView xyz = tile.points;
+  xyz.columns = 3;
+  reduce_rows(xyz, tile.groups, settings.max_points, Reduce::mean, means, tile.num_points);
+  find_centres(tile, settings, centres);
+
+  const std::int64_t columns = tile.points.columns;
+  const auto kernel = columns == 3   ? decorate<T, 3>
+                      : columns == 4 ? decorate<T, 4>
+                      : columns == 5 ? decorate<T, 5>
+                                     : decorate<T, 0>;
+  const std::int64_t bytes = settings.max_points * pillar_columns(columns, layout) * sizeof(T);
+  for_each_cleared_block(
+      tile.groups, settings.max_points, bytes, out, tile.num_points, [&](const MemberBlock& block) {
+        kernel(tile.points, block, means, centres, settings.max_points, layout, out);
+      });
+}
+
 }  // namespace
 
-void decorate_pillars(const RawPillars& pillars, const VoxelSettings& settings,
-                      PillarLayout layout) {
-  with_wide_type(pillars.dtype, [&]<class T>(T) { decorate<T>(pillars, settings, layout); });
+void write_pillars(const VoxelTile& tile, const VoxelSettings& settings, PillarLayout layout,
+                   void* out) {
+  with_wide_type(tile.points.dtype,
+                 [&]<class T>(T) { write(tile, settings, layout, static_cast<T*>(out)); });
 }
 
 }  // namespace lanewise::detail

@@ -2,9 +2,21 @@
 
 #include <cstdint>
 
+#include "grouping/groups.h"
+#include "grouping/rows.h"
 #include "lanewise/voxelize.h"
 
 namespace lanewise::detail {
+
+// A tile of one cloud's voxels, and where its results start. Coordinates are already there.
+struct VoxelTile {
+  RowView points;
+  const GroupTile& groups;
+  void* features;
+  std::int32_t* num_points;
+  const std::int32_t* zyx;
+  std::int64_t zyx_stride;
+};
 
 inline std::int64_t pillar_columns(std::int64_t point_columns, PillarLayout layout) {
   return point_columns + (layout.with_distance ? 7 : 6);
@@ -15,19 +27,8 @@ inline double first_centre_of(const VoxelSettings& settings, int axis) {
   return settings.voxel_size[axis] / 2 + settings.point_range[axis];
 }
 
-// Pillars in float32 or float64 whose rows hold their raw columns so far.
-struct RawPillars {
-  void* features;
-  DType dtype;
-  std::int64_t count;
-  std::int64_t point_columns;
-  const std::int32_t* num_points;
-  const std::int32_t* zyx;
-  std::int64_t zyx_stride;
-};
-
-// Fills in the other columns of each point.
-void decorate_pillars(const RawPillars& pillars, const VoxelSettings& settings,
-                      PillarLayout layout);
+// Writes the features of float32 or float64 points to `out`, in that dtype.
+void write_pillars(const VoxelTile& tile, const VoxelSettings& settings, PillarLayout layout,
+                   void* out);
 
 }  // namespace lanewise::detail

@@ -1,0 +1,226 @@
+// Inputs end or start at a guard page. Results come from the pool, whose spare bytes ASan poisons.
+
+#include <algorithm>
+#include <array>
+#include <cfenv>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <random>
+#include <vector>
+
+#include "grouping/groups.h"
+#include "lanewise/scatter.h"
+#include "lanewise/voxelize.h"
+#include "support.h"
+
+namespace lanewise::test {
+namespace {
+
+using Cell = std::array<std::int32_t, 3>;
+using Members = std::vector<std::pair<Cell, std::vector<std::int64_t>>>;
+
+constexpr VoxelSettings kSettings{{.3, .7, 1}, {-3, -7, -1, 3, 7, 2}, 3, 400};
+
+template <class T>
+std::vector<T> values_of(const Tensor& tensor) {
+  return {tensor.data_as<T>(), tensor.data_as<T>() + tensor.size()};
+}
+
+class Cloud {
+ public:
+  Cloud(std::int64_t count, std::int64_t columns, Edge edge)
+      : count_(count), columns_(columns), buffer_(count * columns * 4, edge) {
+    std::mt19937 random(count);
+    std::normal_distribution<float> normal(0, 1.5);
+    std::generate_n(buffer_.data<float>(), count * columns, [&] { return normal(random); });
+  }
+
+  TensorView view() const { return {buffer_.data<const float>(), {count_, columns_}}; }
+  float at(std::int64_t row, std::int64_t c) const {
+    return buffer_.data<float>()[row * columns_ + c];
+  }
+
+  // Each voxel's cell and rows, by the definition.
+  Members members(const VoxelSettings& settings) const {
+    Members members;
+    std::map<Cell, std::size_t> numbers;
+    for (std::int64_t row = 0; row < count_; ++row) {
+      Cell cell;
+      bool inside = true;
+      for (int axis = 0; axis < 3; ++axis) {
+        const auto min = static_cast<float>(settings.point_range[axis]);
+        const auto max = static_cast<float>(settings.point_range[axis + 3]);
+        const auto size = static_cast<float>(settings.voxel_size[axis]);
+        const float index = std::floor((at(row, axis) - min) / size);
+        inside = inside && index >= 0 && index < std::round((max - min) / size);
+        cell[2 - axis] = static_cast<std::int32_t>(index);
+      }
+      if (inside && !numbers.contains(cell) && std::ssize(members) != settings.max_voxels) {
+        numbers[cell] = members.size();
+        members.push_back({cell, {}});
+      }
+      if (inside && numbers.contains(cell)) members[numbers[cell]].second.push_back(row);
+    }
+    if (settings.order == VoxelOrder::sorted) std::sort(members.begin(), members.end());
+    return members;
+  }
+
+ private:
+  std::int64_t count_;
+  std::int64_t columns_;
+  GuardedBuffer buffer_;
+};
+
+void expect_definition(const Cloud& cloud, const VoxelSettings& settings) {
+  const TensorView points = cloud.view();
+  std::vector<float> voxels;
+  std::vector<float> means;
+  std::vector<std::int32_t> coors;
+  std::vector<std::int32_t> counts;
+  std::vector<std::int64_t> ids(points.shape()[0], -1);
+  for (const auto& [cell, rows] : cloud.members(settings)) {
+    for (const std::int64_t row : rows) ids[row] = std::ssize(counts);
+    const std::int64_t kept = std::min(std::ssize(rows), settings.max_points);
+    coors.insert(coors.end(), cell.begin(), cell.end());
+    counts.push_back(static_cast<std::int32_t>(kept));
+    std::vector<float> sum(points.shape()[1]);
+    for (std::int64_t slot = 0; slot < settings.max_points; ++slot) {
+      for (std::int64_t c = 0; c < std::ssize(sum); ++c) {
+        sum[c] += voxels.emplace_back(slot < kept ? cloud.at(rows[slot], c) : 0);
+      }
+    }
+    for (const float total : sum) means.push_back(total / static_cast<float>(kept));
+  }
+  const Voxelizer voxelizer(settings);
+  for_each_context([&](const Context& context) {
+    const VoxelsWithIds result = voxelizer.with_ids(points, context);
+    EXPECT_EQ(values_of<float>(result.voxels), voxels);
+    EXPECT_EQ(values_of<std::int32_t>(result.coors), coors);
+    EXPECT_EQ(values_of<std::int32_t>(result.num_points), counts);
+    EXPECT_EQ(values_of<std::int64_t>(result.voxel_ids), ids);
+    EXPECT_EQ(values_of<float>(voxelizer.mean(points, context).features), means);
+  });
+}
+
+TEST(Voxelize, StaysInsideThePoints) {
+  for (const Edge edge : {Edge::start, Edge::end}) {
+    for (const std::int64_t columns : {3, 4, 5, 9}) {
+      for (const std::int64_t count : {0, 1, 4, 8, 16, 17, 32, 47}) {
+        expect_definition(Cloud(count, columns, edge), kSettings);
+      }
+    }
+  }
+}
+
+TEST(Voxelize, EveryStrategyAndOrderInTilesAndThreads) {
+  const TinyCaches tiny;
+  VoxelSettings settings = kSettings;
+  for (const auto strategy : {VoxelStrategy::grid, VoxelStrategy::hash, VoxelStrategy::sort}) {
+    for (const auto order : {VoxelOrder::first_seen, VoxelOrder::sorted}) {
+      settings.strategy = strategy;
+      settings.order = order;
+      settings.max_points = order == VoxelOrder::sorted ? 3 : 40;
+      expect_definition(Cloud(12'001, 3 + static_cast<int>(strategy) % 3, Edge::end), settings);
+    }
+  }
+}
+
+TEST(Voxelize, SixteenBitPointsStayInsideToo) {
+  for (const std::int64_t count : {16, 33}) {
+    const GuardedBuffer zeros(count * 3 * 2, Edge::end);
+    const TensorView points(zeros.data(), DType::float16, {count, 3});
+    for_each_context([&](const Context& context) {
+      const Voxelizer voxelizer(kSettings);
+      EXPECT_EQ(voxelizer.statistics(points, context).lost_to_max_points, count - 3);
+      EXPECT_EQ(voxelizer.pillars(points, {}, context).features.shape(), (Dims{1, 3, 9}));
+    });
+  }
+}
+
+TEST(Voxelize, BatchesAndPillarsAreTheSameInAnyContext) {
+  const Cloud large(9000, 4, Edge::end);
+  const Cloud small(70, 4, Edge::start);
+  const std::array batch{large.view(), small.view()};
+  const Voxelizer voxelizer(kSettings);
+  const PillarLayout layout{.with_distance = true};
+  const auto pillars = values_of<float>(voxelizer.pillars(batch, layout).features);
+  const auto cells = values_of<std::int32_t>(voxelizer.dynamic(batch));
+  const TinyCaches tiny;
+  std::fesetround(FE_UPWARD);
+  for_each_context([&](const Context& context) {
+    EXPECT_EQ(values_of<float>(voxelizer.pillars(batch, layout, context).features), pillars);
+    EXPECT_EQ(values_of<std::int32_t>(voxelizer.dynamic(batch, context)), cells);
+  });
+  std::fesetround(FE_TONEAREST);
+}
+
+TEST(Voxelize, RefusesBadArguments) {
+  const Cloud flat(5, 2, Edge::end);
+  EXPECT_TRUE(refuses("at least 3 columns", [&] { voxelize(flat.view(), kSettings); }));
+  EXPECT_TRUE(refuses("voxel_size is 0", [&] { voxelize(flat.view(), {}); }));
+  EXPECT_TRUE(refuses("unknown preset", [] { Voxelizer::preset("kitti"); }));
+}
+
+TEST(Grouping, AutomaticUsesTheGridOnlyWhileItsTableFollowsThePoints) {
+  const detail::KeyLayout pillars(std::array<std::int64_t, 3>{1, 496, 432});
+  EXPECT_EQ(detail::choose_strategy({pillars, 120'000}), VoxelStrategy::grid);
+  EXPECT_EQ(detail::choose_strategy({pillars, 1000}), VoxelStrategy::hash);
+}
+
+TEST(Scatter, ReducesAndSpreadsTheGradient) {
+  VoxelSettings settings = kSettings;
+  settings.max_voxels.reset();
+  settings.order = VoxelOrder::sorted;
+  const TinyCaches tiny;
+  for (const std::int64_t columns : {3, 4, 5, 16, 37}) {
+    const Cloud cloud(3001, columns, Edge::end);
+    const Tensor coors = Voxelizer(settings).dynamic(cloud.view());
+    std::vector<float> maxima;
+    std::vector<float> gradient(cloud.view().size());
+    for (const auto& [cell, rows] : cloud.members(settings)) {
+      for (std::int64_t c = 0; c < columns; ++c) {
+        const auto less = [&](auto a, auto b) { return cloud.at(a, c) < cloud.at(b, c); };
+        const std::int64_t row = *std::max_element(rows.begin(), rows.end(), less);
+        gradient[row * columns + c] = maxima.emplace_back(cloud.at(row, c));
+      }
+    }
+    for_each_context([&](const Context& context) {
+      const Scattered result = scatter_reduce(cloud.view(), coors, Reduce::max, context);
+      EXPECT_EQ(values_of<float>(result.features), maxima);
+      EXPECT_EQ(values_of<float>(scatter_reduce_backward(result.features, cloud.view(),
+                                                         result.voxel_ids, Reduce::max, context)),
+                gradient);
+    });
+  }
+}
+
+TEST(Scatter, TheCanvasAndGatheringGiveRowsBack) {
+  const TinyCaches tiny;
+  const Cloud features(900, 7, Edge::end);
+  const GuardedBuffer indices(900 * 4 * 4, Edge::end);
+  auto* const coors = indices.data<std::int32_t>();
+  std::vector<std::int32_t> ids;
+  for (std::int32_t row = 0; row < 900; ++row) {
+    const std::int32_t cell = 2 * 41 * 37 - 1 - 3 * row;
+    std::copy_n(std::array{cell / 37 / 41, 0, cell / 37 % 41, cell % 37}.begin(), 4,
+                coors + 4 * row);
+    ids.push_back(row);
+  }
+  const TensorView cells(coors, {900, 4});
+  const auto* const begin = static_cast<const float*>(features.view().data());
+  const std::vector<float> rows(begin, begin + features.view().size());
+  for (const int threads : {1, 2, 7}) {
+    const Context context{.threads = threads};
+    const Tensor canvas = bev_canvas(features.view(), cells, 2, {37, 41}, context);
+    const std::vector<float> pixels = values_of<float>(canvas);
+    EXPECT_EQ(pixels.back(), features.at(0, 6));
+    EXPECT_EQ(std::count(pixels.begin(), pixels.end(), 0), canvas.size() - std::ssize(rows));
+    EXPECT_EQ(values_of<float>(bev_canvas_backward(canvas, cells, context)), rows);
+    EXPECT_EQ(values_of<float>(gather_to_points(features.view(), {ids.data(), {900}}, 0, context)),
+              rows);
+  }
+}
+
+}  // namespace
+}  // namespace lanewise::test
