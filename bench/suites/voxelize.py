@@ -55,18 +55,20 @@ def sweeps(scan: str, count: int) -> NDArray[Any]:
     """The scan as a sensor that drives and sways would accumulate it."""
     points = load_scan(scan)
     moves = np.zeros((count, 1, points.shape[1]), np.float32)
-    moves[:, 0, :3] = np.arange(count)[:, None] * [0.37, 0.053, 0.011]
+    # Centred, so that about the same share of the points stays in range.
+    moves[:, 0, :3] = np.linspace(-1, 1, count)[:, None] * [1.7, 0.24, 0.05]
     return (points + moves).reshape(-1, points.shape[1])
 
 
-def tenfold(preset: str, scan: str) -> Contest:
-    voxelizer, one = lw.Voxelizer.preset(preset), load_scan(scan)
+def tenfold(preset: str, scan: str, scans: int = 1) -> Contest:
+    voxelizer = lw.Voxelizer.preset(preset)
+    one = load_scan(scan) if scans == 1 else sweeps(scan, scans)
 
     def ten_calls() -> None:
         for _ in range(10):
             voxelizer(one)
 
-    return checked(voxelizer, sweeps(scan, 10), peers={"ten scans in turn": ten_calls})
+    return checked(voxelizer, sweeps(scan, 10 * scans), peers={"ten calls": ten_calls})
 
 
 def degenerate(preset: str, scan: str, step: int) -> Contest:
@@ -102,6 +104,7 @@ def groups() -> Iterator[Group]:
     yield alone(SOURCE, scan_cases(against_peers), Target(4, 2))
     yield alone("auto against the best strategy", scan_cases(against_strategies), Target(worst=0.9))
     cases = {f"{preset}, {scan}": partial(tenfold, preset, scan) for preset, scan in single}
+    cases |= {f"{p}, 4 x {scan}": partial(tenfold, p, scan, 4) for p, scan in PAIRS[:2]}
     yield alone("10x the points against 10 calls", cases, Target(worst=0.77))
     shapes = {"one cell": 0, "dense lattice": 1, "lattice of step 8": 8}
     cases = {

@@ -1,12 +1,12 @@
 #include "grouping/groups.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "core/check.h"
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "grouping/kernels.h"
+#include "grouping/shares.h"
 #include "grouping/sort.h"
 
 namespace lanewise::detail {
@@ -46,37 +46,23 @@ struct Scratch {
   SortEntry<Key>* sorting;
 };
 
-// Returns the number of keys.
-template <class Key>
-std::int64_t collect_keys(const Scratch<Key>& scratch, std::int64_t rows, int threads,
-                          KeyWriter write_keys) {
-  const std::int64_t tasks = threads;
-  const auto start = [&](std::int64_t task) { return rows * task / tasks; };
-  std::vector<std::int64_t> written(tasks);
-  parallel_for(threads, tasks, [&](std::int64_t task, int /*worker*/) {
-    const std::int64_t begin = start(task);
-    written[task] = write_keys(begin, start(task + 1), scratch.keys + begin, scratch.rows + begin);
-  });
-  std::int64_t count = 0;
-  for (std::int64_t task = 0; task < tasks; count += written[task++]) {
-    if (count == start(task)) continue;
-    std::copy_n(scratch.keys + start(task), written[task], scratch.keys + count);
-    std::copy_n(scratch.rows + start(task), written[task], scratch.rows + count);
-  }
-  return count;
-}
-
-template <class Index, class T>
-void look_up(const T* table, const Index* indices, std::int64_t count, T* values) {
+template <class Index>
+void look_up(const std::uint32_t* table, const Index* indices, std::int64_t count,
+             std::uint32_t* values, int threads) {
+  for_each_share(threads, count, [=](std::int64_t begin, std::int64_t end) {
+    const std::uint32_t* const from = table;  // Copies, which the stores cannot alias.
+    const Index* const at = indices;
+    std::uint32_t* const to = values;
 #pragma GCC unroll 8
-  for (std::int64_t i = 0; i < count; ++i) values[i] = table[indices[i]];
+    for (std::int64_t i = begin; i < end; ++i) to[i] = from[at[i]];
+  });
 }
 
 // The grid, like the hash table, is written from the last key to the first, which leaves each slot
 // with its earliest writer. Every slot that is then read has been written, so nothing is cleared.
 template <class Key>
 void find_firsts_by_grid(const Key* keys, std::int64_t count, std::uint32_t* table,
-                         std::uint32_t* first) {
+                         std::uint32_t* first, int threads) {
   constexpr std::int64_t kAhead = 32;  // Covers a miss in L2 at a few cycles a key.
   std::int64_t i = count - 1;
 #pragma GCC unroll 8
@@ -85,7 +71,7 @@ void find_firsts_by_grid(const Key* keys, std::int64_t count, std::uint32_t* tab
     table[keys[i]] = static_cast<std::uint32_t>(i);
   }
   for (; i >= 0; --i) table[keys[i]] = static_cast<std::uint32_t>(i);
-  look_up(table, keys, count, first);
+  look_up(table, keys, count, first, threads);
 }
 
 template <class Key>
@@ -103,13 +89,13 @@ void find_firsts_by_sort(std::span<const Key> keys, int bits, SortEntry<Key>* wo
 
 template <class Key>
 void find_firsts(const GroupingPlan& plan, const GroupingKernels& kernels, Scratch<Key> scratch,
-                 std::int64_t count) {
+                 std::int64_t count, int threads) {
   if (plan.strategy == VoxelStrategy::grid) {
     find_firsts_by_grid(scratch.keys, count, static_cast<std::uint32_t*>(scratch.table),
-                        scratch.first);
+                        scratch.first, threads);
   } else if (plan.strategy == VoxelStrategy::hash) {
     kernels.find_firsts_by_hash(plan.key.wide(), scratch.keys, count, scratch.table, scratch.first,
-                                scratch.leaders);
+                                scratch.leaders, threads);
   } else {
     find_firsts_by_sort(std::span<const Key>(scratch.keys, count), plan.key.bits, scratch.sorting,
                         scratch.first);
@@ -119,7 +105,7 @@ void find_firsts(const GroupingPlan& plan, const GroupingKernels& kernels, Scrat
 // Leaves the groups' keys in `keys` and each row's group in `first`. Returns the number of groups.
 template <class Key>
 std::int64_t number_groups(const GroupingPlan& plan, const GroupingKernels& kernels,
-                           Scratch<Key> scratch, std::int64_t count) {
+                           Scratch<Key> scratch, std::int64_t count, int threads) {
   const std::int64_t leaders = kernels.list_leaders(scratch.first, count, scratch.leaders);
   const std::int64_t groups = std::min(leaders, plan.max_groups);
   auto* const group_at = static_cast<std::uint32_t*>(scratch.table);
@@ -137,7 +123,7 @@ std::int64_t number_groups(const GroupingPlan& plan, const GroupingKernels& kern
       group_at[scratch.leaders[entry.index]] = rank++;
     }
   }
-  look_up(group_at, scratch.first, count, scratch.first);
+  look_up(group_at, scratch.first, count, scratch.first, threads);
   return groups;
 }
 
@@ -167,9 +153,14 @@ void Groups::build(int threads, KeyWriter write_keys) {
   layout = ScratchLayout(memory_.get());
   scratch = Scratch<Key>(plan_, layout);
 
-  keyed_rows_ = collect_keys(scratch, plan_.rows, threads, write_keys);
-  find_firsts(plan_, *kernels_, scratch, keyed_rows_);
-  count_ = number_groups(plan_, *kernels_, scratch, keyed_rows_);
+  keyed_rows_ = filter_in_shares(
+      threads, plan_.rows,
+      [&](std::int64_t begin, std::int64_t end) {
+        return write_keys(begin, end, scratch.keys + begin, scratch.rows + begin);
+      },
+      scratch.keys, scratch.rows);
+  find_firsts(plan_, *kernels_, scratch, keyed_rows_, threads);
+  count_ = number_groups(plan_, *kernels_, scratch, keyed_rows_, threads);
   keys_ = scratch.keys;
   rows_ = scratch.rows;
   group_of_ = scratch.first;

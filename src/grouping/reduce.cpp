@@ -21,7 +21,9 @@ void stack(RowView rows, const MemberBlock& block, std::uint32_t limit, std::byt
 #pragma GCC unroll 4
   for (std::int64_t j = 0; j < count; ++j) {
     __builtin_prefetch(out + place[j + kAhead] * bytes);
-    std::memcpy(out + place[j] * bytes, rows[block.row[j]], bytes);
+    const std::byte* const row = rows[block.row[j]];
+    prefetch_later_rows(row);
+    std::memcpy(out + place[j] * bytes, row, bytes);
   }
 }
 

@@ -20,6 +20,12 @@ T load_unaligned(const std::byte* from, std::int64_t index = 0) {
   return value;
 }
 
+// For a walk over ascending rows with gaps, which hardware prefetchers follow poorly.
+inline void prefetch_later_rows(const void* row) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the buffer.
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(row) + 2048));
+}
+
 // A matrix whose columns are adjacent in memory. Rows have any stride and alignment.
 struct RowView {
   const std::byte* operator[](std::int64_t row) const { return data + row * stride; }

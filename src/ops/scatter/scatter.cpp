@@ -96,7 +96,8 @@ Scattered scatter_reduce(const TensorView& features, const TensorView& coors, Re
   const Isa isa = resolve_isa(kOp, context);
   const DType dtype = features.dtype();
   const std::int64_t axes = coors.shape()[1];
-  const GroupedCells cells = group_cells(coors, isa, plan_threads(kOp, context, coors.size()));
+  const GroupedCells cells =
+      group_cells(coors, isa, plan_threads(kOp, context, coors.shape()[0] * 4));
 
   const Rows rows = wide_rows_of(features, isa);
   const std::int64_t voxels = cells.groups.count();
@@ -105,7 +106,7 @@ Scattered scatter_reduce(const TensorView& features, const TensorView& coors, Re
   cells.groups.write_ids(0, result.voxel_ids.data_as<std::int64_t>());
   auto* const voxel_coors = result.coors.data_as<std::int32_t>();
   const std::int64_t row_bytes = rows.columns * size_of(dtype);
-  const int threads = plan_threads(kOp, context, rows.count * row_bytes);
+  const int threads = plan_threads(kOp, context, rows.count * row_bytes / 4);
   cells.groups.for_each_tile(row_bytes, threads, [&](const GroupTile& tile) {
     tile.write_coordinates({}, voxel_coors + tile.first * axes);
     void* const out = static_cast<std::byte*>(result.features.data()) + tile.first * row_bytes;

@@ -12,8 +12,12 @@
 namespace lanewise::detail {
 namespace {
 
-// Grouping a point takes about as long as moving this many bytes.
+// The work on a point takes about as long as moving this many bytes.
 constexpr std::int64_t kPointCost = 32;
+
+// Threads that share one cloud pass its data between their caches and each look through all of its
+// points, so they need this many times the work to gain anything.
+constexpr std::int64_t kSharingCost = 8;
 
 std::int64_t coordinate_columns(const VoxelCall& call) { return call.batched ? 4 : 3; }
 
@@ -28,7 +32,8 @@ void for_each_cloud(const VoxelCall& call, std::int64_t bytes,
                     FunctionRef<void(std::int64_t, int)> body) {
   const int threads = plan_threads(call.op, call.context, bytes);
   const std::int64_t clouds = std::ssize(call.clouds);
-  const auto share = static_cast<int>(std::max<std::int64_t>(threads / clouds, 1));
+  const auto share = static_cast<int>(std::max<std::int64_t>(
+      std::min(threads / clouds, bytes / clouds / kSharingCost / bytes_per_thread()), 1));
   parallel_for(threads, clouds, [&](std::int64_t cloud, int /*worker*/) { body(cloud, share); });
 }
 
@@ -62,10 +67,7 @@ GroupedClouds::GroupedClouds(const VoxelCall& call, bool widen)
       columns_(call.clouds[0].shape()[1]),
       clouds_(call.clouds.size()) {
   const CellKernel kernel = cell_kernel(isa_, widen ? wide_dtype(dtype_) : dtype_);
-  const bool one = clouds_.size() == 1;
-  // Within one cloud, threads share only the pass over the points.
-  const std::int64_t bytes = count_points(call) * (one ? kPointCost / 8 : kPointCost);
-  for_each_cloud(call, bytes, [&](std::int64_t index, int threads) {
+  for_each_cloud(call, count_points(call) * kPointCost, [&](std::int64_t index, int threads) {
     Cloud& cloud = clouds_[index];
     cloud.points = widen ? wide_rows_of(call.clouds[index], isa_) : rows_of(call.clouds[index]);
     const GroupingPlan plan{call.grid.key, cloud.points.count,
@@ -93,7 +95,7 @@ VoxelFeatures GroupedClouds::write(const Dims& voxel_shape,
   VoxelFeatures result{Tensor(dtype_, shape), Tensor(DType::int32, {voxels_, width}),
                        Tensor(DType::int32, {voxels_})};
 
-  for_each_cloud(call_, bytes, [&](std::int64_t index, int threads) {
+  for_each_cloud(call_, bytes + points_ * kPointCost, [&](std::int64_t index, int threads) {
     const Cloud& cloud = clouds_[index];
     std::optional<std::int32_t> prefix;
     if (call_.batched) prefix = static_cast<std::int32_t>(index);

@@ -41,6 +41,7 @@ void decorate(RowView points, const MemberBlock& block, const Xyz<T>* means, con
     __builtin_prefetch(places[j + kAhead]);
     __builtin_prefetch(places[j + kAhead] + width - 1);
     const std::byte* const raw = points[block.row[j]];
+    prefetch_later_rows(raw);
     const std::int64_t pillar = block.group[j];
     Xyz<T> point;
     std::array<T, 6> offsets;
