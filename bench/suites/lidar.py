@@ -76,7 +76,7 @@ def scatter(preset: str, scan: str, columns: int, reduce: str) -> Contest:
     nx, ny, _ = voxelizer.grid_size
 
     def with_torch(features: Any, coors: Any) -> Any:
-        # On one key a row, as detectors do: torch.unique(dim=0) is some fifty times slower.
+        # On one key a row, as detectors do: torch.unique(dim=0) is far slower.
         keys = (coors[:, 0] * ny + coors[:, 1]) * nx + coors[:, 2]
         cells, ids = torch.unique(keys, return_inverse=True)
         how = "amax" if reduce == "max" else reduce
@@ -94,7 +94,8 @@ def scatter(preset: str, scan: str, columns: int, reduce: str) -> Contest:
         return np.array_equal(lw.scatter_reduce(features, coors, reduce).features, expected)
 
     peers = {"torch": torch and partial(with_torch, as_torch(features), as_torch(coors))}
-    return Contest(partial(lw.scatter_reduce, features, coors, reduce), check, peers)
+    ours = partial(lw.scatter_reduce, features, coors, reduce)
+    return Contest(ours, check, peers, read_and_fill(features, ours().features))
 
 
 def canvas(preset: str, scan: str) -> Contest:
