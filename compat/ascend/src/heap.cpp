@@ -80,7 +80,10 @@ void* Heap::allocate(std::size_t size, Side side, bool huge_pages) {
 
   const std::shared_ptr<void> addresses(data, [mapped](void* start) { munmap(start, mapped); });
   const std::shared_ptr<void> pages(data, [addresses, mapped](void* start) {
-    mmap(start, mapped, PROT_NONE, kMapFlags | MAP_FIXED | MAP_NORESERVE, -1, 0);
+    // Gives the pages back, and makes a direct access fault.
+    if (mmap(start, mapped, PROT_NONE, kMapFlags | MAP_FIXED | MAP_NORESERVE, -1, 0) != start) {
+      madvise(start, mapped, MADV_DONTNEED);
+    }
   });
   blocks_.emplace(address_of(data),
                   std::make_shared<Block>(Block{addresses, pages, size, mapped, side}));
