@@ -72,9 +72,10 @@ class Grouped {
   }
 
   Voxels voxels() const {
-    VoxelFeatures result = write({call_.settings.max_points, columns_}, [&](const auto& task) {
-      write_padded(task, RawColumn{task.points}, columns_);
-    });
+    VoxelFeatures result =
+        write({call_.settings.max_points, columns_}, [&]<class T>(const Task<T>& task) {
+          write_padded(task, RawColumn<T>{task.points}, columns_);
+        });
     return {std::move(result.features), std::move(result.coors), std::move(result.num_points)};
   }
 
