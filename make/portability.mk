@@ -10,7 +10,7 @@ aarch64_args = -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
 # $(call test_variant,CMAKE ARGUMENTS) builds and tests in the folder named after the target.
 define test_variant
 @cmake --preset release -B build/$(@:test-%=%) -DLANEWISE_TESTS=ON -DLANEWISE_WERROR=ON $(1) $(CMAKE_ARGS)
-@cmake --build build/$(@:test-%=%) -j $(JOBS)
+@cmake --build build/$(@:test-%=%) -j $(JOBS) -- -k 0
 ctest --test-dir build/$(@:test-%=%) -j $(JOBS) --output-on-failure
 endef
 

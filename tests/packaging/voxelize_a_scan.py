@@ -21,16 +21,17 @@ else:
 
 points = lw.read_points(scan, columns=4)
 voxels, coors, num_points = lw.voxelize(
-    points, voxel_size=(1, 1, 1), point_range=(0, 0, 0, 40, 40, 40), max_points=5
+    points, voxel_size=(1, 1, 1), point_range=(0, 0, -4, 40, 40, 36), max_points=5
 )
-cells = np.floor(points[:, 2::-1])
+origin = np.float32([-4, 0, 0])  # z, y, x
+cells = np.floor(points[:, 2::-1] - origin)
 cells = cells[((cells >= 0) & (cells < 40)).all(axis=1)]
 unique, first, counts = np.unique(cells, axis=0, return_index=True, return_counts=True)
 order = np.argsort(first)
 assert len(coors) > 100
 assert np.array_equal(coors, unique[order])
 assert np.array_equal(num_points, np.minimum(counts[order], 5))
-assert np.array_equal(np.floor(voxels[:, 0, 2::-1]), coors)
+assert np.array_equal(np.floor(voxels[:, 0, 2::-1] - origin), coors)
 print(
     f"ok: {sys.argv[1]}, Python {platform.python_version()}, NumPy {np.__version__}:"
     f" {len(coors)} voxels from {scan.name}"
