@@ -173,8 +173,8 @@ TEST(Fuse, SharesSubexpressionsAndDropsDeadCode) {
   const Value y = f.input(float16);
   f.apply(UnaryOp::exp, f.input(float16));
   const Value sum = f.apply(BinaryOp::add, x, y);
-  const detail::Program program = detail::compile(
-      detail::Graph::of(f), {f.apply(BinaryOp::multiply, sum, f.apply(BinaryOp::add, y, x))}, "");
+  const Value square = f.apply(BinaryOp::multiply, sum, f.apply(BinaryOp::add, y, x));
+  const detail::Program program = detail::compile(detail::Graph::of(f), {square}, "");
   ASSERT_EQ(program.steps.size(), 2);
   EXPECT_EQ(program.steps[0].op, Opcode::add);
   EXPECT_EQ(program.operands.size(), 3);
