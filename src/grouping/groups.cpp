@@ -1,12 +1,12 @@
 #include "grouping/groups.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "core/check.h"
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "grouping/kernels.h"
-#include "grouping/shares.h"
 #include "grouping/sort.h"
 
 namespace lanewise::detail {
@@ -46,23 +46,36 @@ struct Scratch {
   SortEntry<Key>* sorting;
 };
 
-template <class Index>
-void look_up(const std::uint32_t* table, const Index* indices, std::int64_t count,
-             std::uint32_t* values, int threads) {
-  for_each_share(threads, count, [=](std::int64_t begin, std::int64_t end) {
-    const std::uint32_t* const from = table;  // Copies, which the stores cannot alias.
-    const Index* const at = indices;
-    std::uint32_t* const to = values;
-#pragma GCC unroll 8
-    for (std::int64_t i = begin; i < end; ++i) to[i] = from[at[i]];
+// Returns the number of keys.
+template <class Key>
+std::int64_t collect_keys(const Scratch<Key>& scratch, std::int64_t rows, int threads,
+                          KeyWriter write_keys) {
+  const auto start = [&](std::int64_t task) { return rows * task / threads; };
+  std::vector<std::int64_t> written(threads);
+  parallel_for(threads, threads, [&](std::int64_t task, int /*worker*/) {
+    const std::int64_t begin = start(task);
+    written[task] = write_keys(begin, start(task + 1), scratch.keys + begin, scratch.rows + begin);
   });
+  std::int64_t count = 0;
+  for (std::int64_t task = 0; task < threads; count += written[task++]) {
+    if (count == start(task)) continue;
+    std::copy_n(scratch.keys + start(task), written[task], scratch.keys + count);
+    std::copy_n(scratch.rows + start(task), written[task], scratch.rows + count);
+  }
+  return count;
+}
+
+template <class Index, class T>
+void look_up(const T* table, const Index* indices, std::int64_t count, T* values) {
+#pragma GCC unroll 8
+  for (std::int64_t i = 0; i < count; ++i) values[i] = table[indices[i]];
 }
 
 // The grid, like the hash table, is written from the last key to the first, which leaves each slot
 // with its earliest writer. Every slot that is then read has been written, so nothing is cleared.
 template <class Key>
 void find_firsts_by_grid(const Key* keys, std::int64_t count, std::uint32_t* table,
-                         std::uint32_t* first, int threads) {
+                         std::uint32_t* first) {
   constexpr std::int64_t kAhead = 32;  // Covers a miss in L2 at a few cycles a key.
   std::int64_t i = count - 1;
 #pragma GCC unroll 8
@@ -71,7 +84,7 @@ void find_firsts_by_grid(const Key* keys, std::int64_t count, std::uint32_t* tab
     table[keys[i]] = static_cast<std::uint32_t>(i);
   }
   for (; i >= 0; --i) table[keys[i]] = static_cast<std::uint32_t>(i);
-  look_up(table, keys, count, first, threads);
+  look_up(table, keys, count, first);
 }
 
 template <class Key>
@@ -89,13 +102,13 @@ void find_firsts_by_sort(std::span<const Key> keys, int bits, SortEntry<Key>* wo
 
 template <class Key>
 void find_firsts(const GroupingPlan& plan, const GroupingKernels& kernels, Scratch<Key> scratch,
-                 std::int64_t count, int threads) {
+                 std::int64_t count) {
   if (plan.strategy == VoxelStrategy::grid) {
     find_firsts_by_grid(scratch.keys, count, static_cast<std::uint32_t*>(scratch.table),
-                        scratch.first, threads);
+                        scratch.first);
   } else if (plan.strategy == VoxelStrategy::hash) {
     kernels.find_firsts_by_hash(plan.key.wide(), scratch.keys, count, scratch.table, scratch.first,
-                                scratch.leaders, threads);
+                                scratch.leaders);
   } else {
     find_firsts_by_sort(std::span<const Key>(scratch.keys, count), plan.key.bits, scratch.sorting,
                         scratch.first);
@@ -105,7 +118,7 @@ void find_firsts(const GroupingPlan& plan, const GroupingKernels& kernels, Scrat
 // Leaves the groups' keys in `keys` and each row's group in `first`. Returns the number of groups.
 template <class Key>
 std::int64_t number_groups(const GroupingPlan& plan, const GroupingKernels& kernels,
-                           Scratch<Key> scratch, std::int64_t count, int threads) {
+                           Scratch<Key> scratch, std::int64_t count) {
   const std::int64_t leaders = kernels.list_leaders(scratch.first, count, scratch.leaders);
   const std::int64_t groups = std::min(leaders, plan.max_groups);
   auto* const group_at = static_cast<std::uint32_t*>(scratch.table);
@@ -123,7 +136,7 @@ std::int64_t number_groups(const GroupingPlan& plan, const GroupingKernels& kern
       group_at[scratch.leaders[entry.index]] = rank++;
     }
   }
-  look_up(group_at, scratch.first, count, scratch.first, threads);
+  look_up(group_at, scratch.first, count, scratch.first);
   return groups;
 }
 
@@ -153,14 +166,10 @@ void Groups::build(int threads, KeyWriter write_keys) {
   layout = ScratchLayout(memory_.get());
   scratch = Scratch<Key>(plan_, layout);
 
-  keyed_rows_ = filter_in_shares(
-      threads, plan_.rows,
-      [&](std::int64_t begin, std::int64_t end) {
-        return write_keys(begin, end, scratch.keys + begin, scratch.rows + begin);
-      },
-      scratch.keys, scratch.rows);
-  find_firsts(plan_, *kernels_, scratch, keyed_rows_, threads);
-  count_ = number_groups(plan_, *kernels_, scratch, keyed_rows_, threads);
+  keyed_rows_ = collect_keys(scratch, plan_.rows, threads, write_keys);
+  // The tables stay with one thread: moving them between cores costs more than sharing saves.
+  find_firsts(plan_, *kernels_, scratch, keyed_rows_);
+  count_ = number_groups(plan_, *kernels_, scratch, keyed_rows_);
   keys_ = scratch.keys;
   rows_ = scratch.rows;
   group_of_ = scratch.first;

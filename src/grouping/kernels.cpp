@@ -1,6 +1,5 @@
 #include "grouping/kernels.h"
 
-#include "grouping/shares.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -44,10 +43,12 @@ class HashRound {
         slots_(static_cast<Key>(hash_slots(count))),
         multiplier_(static_cast<Key>(seed >> (64 - 8 * sizeof(Key))) | 1) {}
 
-  // Both steps take keys by their index, or with kListed by their position in `losers`.
+  // Takes keys 0 to count - 1, or with kListed those in `losers`. Lists in `losers` the ones that
+  // lost their slot to another key, and returns how many those are.
   template <bool kListed>
-  void store(std::int64_t count, const std::uint32_t* losers) {
+  std::int64_t run(std::int64_t count, std::uint32_t* first, std::uint32_t* losers) {
     Key* const table = table_;
+    const Key slots = slots_;
     for (std::int64_t end = count; end > 0; end -= kBlock) {
       const std::int64_t size = std::min(end, kBlock);
       prepare<kListed>(losers, end - size, size);
@@ -56,18 +57,9 @@ class HashRound {
 #pragma GCC unroll 8
       for (std::int64_t j = size - 1; j >= 0; --j) table[slot_[j]] = word_[j];
     }
-  }
-
-  // Lists at `losers + begin` the keys that lost their slot to another, and returns how many.
-  template <bool kListed>
-  std::int64_t load(std::int64_t begin, std::int64_t end, std::uint32_t* first,
-                    std::uint32_t* losers) {
-    const Key* const table = table_;
-    const Key slots = slots_;
-    std::uint32_t* const new_losers = losers + begin;
     std::int64_t lost = 0;
-    for (; begin < end; begin += kBlock) {
-      const std::int64_t size = std::min(end - begin, kBlock);
+    for (std::int64_t begin = 0; begin < count; begin += kBlock) {
+      const std::int64_t size = std::min(count - begin, kBlock);
       prepare<kListed>(losers, begin, size);
       std::array<Key, kBlock> held;
       std::array<std::uint32_t, kBlock> found;
@@ -80,7 +72,7 @@ class HashRound {
       const auto other_key = hn::Set(du, static_cast<std::uint32_t>(slots));
       for (std::int64_t j = 0; j < size; j += kStep) {
         const auto keep = only_first(size - j, hn::Eq(hn::LoadU(du, &found[j]), other_key));
-        store_kept(hn::LoadU(du, &index_[j]), keep, new_losers + lost);
+        store_kept(hn::LoadU(du, &index_[j]), keep, losers + lost);
         lost += count_kept(keep);
       }
     }
@@ -120,30 +112,21 @@ class HashRound {
 // use, and no two keys collide under most multipliers.
 template <class Key>
 void hash_until_settled(const void* any_keys, std::int64_t count, void* any_table,
-                        std::uint32_t* first, std::uint32_t* losers, int threads) {
+                        std::uint32_t* first, std::uint32_t* losers) {
   const auto* const keys = static_cast<const Key*>(any_keys);
   auto* const table = static_cast<Key*>(any_table);
   std::uint64_t seed = 0x9E3779B97F4A7C15;  // The golden ratio, which spreads runs of keys evenly.
-  HashRound<Key>(keys, count, table, seed).template store<false>(count, losers);
-  std::int64_t lost = filter_in_shares(
-      threads, count,
-      [&](std::int64_t begin, std::int64_t end) HWY_ATTR {
-        return HashRound<Key>(keys, count, table, seed)
-            .template load<false>(begin, end, first, losers);
-      },
-      losers);
+  std::int64_t lost = HashRound(keys, count, table, seed).template run<false>(count, first, losers);
   while (lost > 0) {
     seed = seed * 6364136223846793005U + 1442695040888963407U;  // Knuth's MMIX generator.
-    HashRound<Key> round(keys, count, table, seed);
-    round.template store<true>(lost, losers);
-    lost = round.template load<true>(0, lost, first, losers);
+    lost = HashRound(keys, count, table, seed).template run<true>(lost, first, losers);
   }
 }
 
 void find_firsts_by_hash(bool wide, const void* keys, std::int64_t count, void* table,
-                         std::uint32_t* first, std::uint32_t* spare, int threads) {
-  (wide ? hash_until_settled<std::uint64_t>
-        : hash_until_settled<std::uint32_t>)(keys, count, table, first, spare, threads);
+                         std::uint32_t* first, std::uint32_t* spare) {
+  (wide ? hash_until_settled<std::uint64_t> : hash_until_settled<std::uint32_t>)(keys, count, table,
+                                                                                 first, spare);
 }
 
 std::int64_t list_leaders(const std::uint32_t* first, std::int64_t count, std::uint32_t* leaders) {

@@ -25,7 +25,7 @@ struct MemberCursor {
 struct GroupingKernels {
   // Sets first[i] to the lowest j with keys[j] == keys[i]. `table` has hash_slots() keys.
   void (*find_firsts_by_hash)(bool wide, const void* keys, std::int64_t count, void* table,
-                              std::uint32_t* first, std::uint32_t* spare, int threads);
+                              std::uint32_t* first, std::uint32_t* spare);
   // Lists each i with first[i] == i, and returns how many those are.
   std::int64_t (*list_leaders)(const std::uint32_t* first, std::int64_t count,
                                std::uint32_t* leaders);

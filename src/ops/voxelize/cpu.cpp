@@ -95,7 +95,8 @@ VoxelFeatures GroupedClouds::write(const Dims& voxel_shape,
   VoxelFeatures result{Tensor(dtype_, shape), Tensor(DType::int32, {voxels_, width}),
                        Tensor(DType::int32, {voxels_})};
 
-  for_each_cloud(call_, bytes + points_ * kPointCost, [&](std::int64_t index, int threads) {
+  const std::int64_t kept_at_most = std::min(points_, voxels_ * call_.settings.max_points);
+  for_each_cloud(call_, bytes + kept_at_most * kPointCost, [&](std::int64_t index, int threads) {
     const Cloud& cloud = clouds_[index];
     std::optional<std::int32_t> prefix;
     if (call_.batched) prefix = static_cast<std::int32_t>(index);
