@@ -71,6 +71,11 @@ SPELLINGS = {
     "letter case": CLEAN.upper(),
     "units": ("X [m],Y (m),z_m,Reflectance\n" + ROWS).replace(",", " "),
     "units row": HEADER + "m,m,m,-\n" + ROWS,
+    "units row with a range": HEADER + "(m),(m),(m),(0-255)\n" + ROWS,
+    "types row": HEADER + "float64,float64,float64,uint8\n" + ROWS,
+    "count line padded by a spreadsheet": "3,,,\n" + ROWS,
+    "empty column between tabs": "x\ty\tnote\tz\ti\n"
+    + each_row(lambda c: [*c[:2], "", *c[2:]], ROWS, "\t"),
     "survey names": "Easting,Northing,Elevation,Intensity\n" + ROWS,
     "column order": each_row(reversed),
     "pandas index": "," + HEADER + "".join(f"{i},{r}\n" for i, r in enumerate(ROWS.split())),
@@ -109,6 +114,12 @@ def test_suffixes(read, name):
         (CLEAN.replace("8.5", '"8.5'), "line 4"),
         (ROWS.replace("1.5,", "oops,"), "line 1, column 0: 'oops'"),
         ("1.5 2.5\n1 2 3\n4 5 6\n", "line 1"),
+        ("1.5\n1 2 3\n4 5 6\n", "line 1"),
+        ("x,y,z\n1.5m,2.5m,3m\n4m,5m,6m\n", "line 2, column 'x': '1.5m' is not a number"),
+        ("x y z\n1.5D+00 2.5D+00 3.5D+00\n", "line 2"),
+        ("x y z\nE1.5 N2.5 H3.5\n", "line 2"),
+        ("x;y;z\n2'600'000;1'200'000;1'003\n1;2;3\n", "line 2, .* no thousands separators"),
+        ("x;y;z\n1.234,5;2.234,5;3.234,5\n", "line 2, .* no thousands separators"),
         ("1 2\n3 4\n", "line 1: '1 2' has too few values"),
         (CLEAN.replace("494428", "494,428"), "line 3: .* 5 values, not 4; if the numbers contain"),
         (CLEAN.replace("494428.61", '"494,428.61"'), "line 3, .* no thousands separators"),
@@ -141,6 +152,25 @@ def test_missing_values_are_nan_with_a_warning(read, cell, separator):
     with pytest.warns(UserWarning, match="NaN: 1, the first on line 2"):
         points = read(CLEAN.replace("1.5,", cell + ",").replace(",", separator))
     assert_array_equal(points, np.where(POINTS == 1.5, np.nan, POINTS))
+
+
+def test_a_first_row_with_one_value_is_a_point(read):
+    with pytest.warns(UserWarning, match="NaN: 2, the first on line 1"):
+        assert_array_equal(read("1.5,,\n4,5,6\n7,8,9\n")[0], [1.5, np.nan, np.nan])
+
+
+def test_the_column_numbers_that_pandas_writes_are_not_a_point(read):
+    indexed = "".join(f"{i},{row}\n" for i, row in enumerate(ROWS.split()))
+    for content in ("0,1,2,3\n" + ROWS, ",0,1,2,3\n" + indexed, european("0,1,2,3\n" + ROWS)):
+        with pytest.warns(UserWarning, match="line 1 was read as the columns' numbers"):
+            assert_array_equal(read(content), POINTS)
+    assert_array_equal(read("0,1,2\n3,4,5\n"), [[0, 1, 2], [3, 4, 5]])
+    assert_array_equal(read(HEADER + "0,1,2,3\n" + ROWS), [[0, 1, 2, 3], *POINTS])
+
+
+def test_a_point_in_each_column_gets_a_warning(read):
+    with pytest.warns(UserWarning, match="3 rows of 200 values"):
+        read(("1.5 " * 200 + "\n") * 3)
 
 
 def test_nan_rows_are_points(read):

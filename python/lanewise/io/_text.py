@@ -13,7 +13,14 @@ import numpy as np
 from lanewise.io._fields import choose, choose_unnamed
 from lanewise.io._request import Array, ReadError, Request, quote
 from lanewise.io._rows import parse_clean, split_cells, split_lines, to_number
-from lanewise.io._text_layout import MISSING, Layout, comma_hint, find_layout, is_row
+from lanewise.io._text_layout import (
+    MISSING,
+    Layout,
+    comma_hint,
+    default_columns,
+    find_layout,
+    is_row,
+)
 
 _BOMS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -60,6 +67,16 @@ def read_text(path: Path, request: Request) -> Array:
             "the first column was read as x, but it counts up like a point number; "
             "if it is one, give fields=[1, 2, 3] (--fields 1,2,3)"
         )
+    if unlabelled and 3 <= len(points) <= 8 and layout.width > 100:
+        request.doubts.append(
+            f"has {len(points)} rows of {layout.width} values, which looks like a point in each "
+            "column; each row was read as one point"
+        )
+    if layout.numbered:
+        request.doubts.append(
+            f"line {layout.first_row} was read as the columns' numbers, not as a point; "
+            "if it is one, add a header"
+        )
     return points
 
 
@@ -96,8 +113,7 @@ def _choose_columns(layout: Layout, rows: list[str], request: Request) -> list[i
             f"{place}: {quote(rows[0])} is ambiguous: whole numbers, or decimal commas between "
             "commas? Add a header, or give fields=[0, 1, 2] (--fields 0,1,2) for whole numbers"
         )
-    # With six columns or more, the fourth is as likely a colour or a normal.
-    return [0, 1, 2, 3] if layout.width in (4, 5) else [0, 1, 2]
+    return default_columns(layout.width)
 
 
 def _cells(lines: list[str], layout: Layout, chosen: list[int]) -> Iterator[tuple[int, int, str]]:

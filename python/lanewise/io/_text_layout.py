@@ -22,6 +22,9 @@ _EMPTY = re.compile(r'[\s,;|"]*')
 _HEADER_PREFIX = re.compile(r"^ *(#+|//+|%+) *(\w+: +)?")
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
 _NO_BREAK_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}[\xa0\u2009\u202f]\d{3}(?!\d)")
+_DOTTED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\.\d{3})+,\d+")
+# A value in any notation, such as 1.5m, 1'000 or N47.5, but not a range such as 0-255.
+_LIKE_A_VALUE = re.compile(r"(?!\W?0(-|\.\.)\d+\W?$)(\W*\d|.*\d\.\d)")
 _SPACE_BEFORE_UNIT = re.compile(r" (?=[(\[])")
 
 
@@ -32,6 +35,7 @@ class Layout(NamedTuple):
     header_line: int | None  # positions in the list of lines, from 0
     first_row: int
     stated_count: int | None  # from a line that holds only the number of points
+    numbered: bool = False  # the header is 0,1,2,...
 
 
 def is_row(line: str) -> bool:
@@ -49,7 +53,7 @@ def find_layout(lines: list[str]) -> Layout:
         names = _axis_names(lines[header])
         return Layout(None, len(names), names, header, first_row, stated_count)
 
-    separator = _find_separator(sample)
+    separator = _find_separator(sample, "" if header is None else lines[header])
     if separator is None and _NO_BREAK_THOUSANDS.search(sample[0]):
         raise ReadError(
             f"line {first_row + 1}: {quote(sample[0])} has no-break spaces in its numbers; "
@@ -69,8 +73,28 @@ def find_layout(lines: list[str]) -> Layout:
                 f"{header + 1}{comma_hint(separator, len(rows[0]) > len(names))}"
             )
         _refuse_rows_above(lines, header, separator, width)
+    if names := _names_for_numbered_columns(rows):
+        return Layout(separator, len(names), names, None, first_row + 1, stated_count, True)
     header, other_names = _find_other_header(lines, first_row, separator, width)
     return Layout(separator, width, other_names, header, first_row, stated_count)
+
+
+def default_columns(width: int) -> list[int]:
+    """Of a table without names. With six or more, the fourth is as likely a colour or a normal."""
+    return [0, 1, 2, 3] if width in (4, 5) else [0, 1, 2]
+
+
+def _names_for_numbered_columns(rows: list[list[str]]) -> list[str]:
+    """Names to replace the header 0,1,2,... that pandas gives a bare array; otherwise []."""
+    has_index = rows[0][0] == ""
+    numbers = rows[0][has_index:]
+    if len(numbers) < 3 or numbers != [str(i) for i in range(len(numbers))]:
+        return []
+    # Among whole numbers, that row may just as well be a point.
+    if not has_index and not any(re.search(r"\d[.,]\d", c) for row in rows[1:] for c in row[:3]):
+        return []
+    named = len(default_columns(len(numbers)))
+    return ["index"] * has_index + [*XYZI[:named], *numbers[named:]]
 
 
 def comma_hint(separator: str | None, too_many: bool) -> str:
@@ -128,6 +152,8 @@ def _looks_like_data(line: str) -> bool:
         numbers = _count_numbers(cells)
         if numbers >= 3 or (numbers == 2 and (len(cells) == 3 or _count_numbers(cells[:1]))):
             return True
+        if numbers and numbers == sum(cell.lower() not in MISSING for cell in cells):
+            return True
     return False
 
 
@@ -137,8 +163,8 @@ def _find_first_row(lines: list[str], header: int | None) -> tuple[int, int | No
         line = lines[index]
         if not is_row(line):
             continue
-        if count is None and re.fullmatch(r"\s*[0-9]{1,18}\s*", line):
-            count = int(line.strip())
+        if count is None and (match := re.fullmatch(r"\s*([0-9]{1,18})[\s,;]*", line)):
+            count = int(match[1])
         elif _looks_like_data(line) or (header is not None and not _is_units(line)):
             return index, count
     return len(lines), count
@@ -147,24 +173,37 @@ def _find_first_row(lines: list[str], header: int | None) -> tuple[int, int | No
 def _is_units(line: str) -> bool:
     """Whether a line under the header is units or a rule: no cell is a value, missing or not."""
     cells = [cell for cell in re.split(r'[\s,;|"]+', line) if cell]
-    values = _count_numbers(cells) + sum(
-        cell.lower() in MISSING or cell[0] == "#" for cell in cells
+    values = sum(
+        bool(_count_numbers([cell]) or _LIKE_A_VALUE.match(cell))
+        or cell.lower() in MISSING
+        or cell[0] == "#"
+        for cell in cells
     )
     return values == 0 or (values == 1 and cells.count("m") == 3)
 
 
-def _find_separator(sample: list[str]) -> str | None:
+def _find_separator(sample: list[str], header: str) -> str | None:
     def numbers(separator: str | None) -> int:
         return sum(_count_numbers(split_cells(line, separator)) for line in sample)
 
     separator = max(SEPARATORS, key=numbers)
+    if not numbers(separator):  # only so that the error can show one cell
+        return max(SEPARATORS, key=lambda candidate: len(split_cells(sample[0], candidate)))
     if separator is None:
         # The spaces in "494 428,61" win the count, but do not separate columns.
         for candidate in (";", "\t", "|"):
             cells = split_cells(sample[0], candidate)
             if len(cells) >= 3 and any(map(_SPACED_THOUSANDS.fullmatch, cells[:3])):
                 return candidate
+    if separator == ",":
+        # So do the commas in "1.234,5;2.345,6;7,8".
+        cells = split_cells(sample[0], ";")
+        if len(cells) >= 3 and any(map(_DOTTED_THOUSANDS.fullmatch, cells)):
+            return ";"
     if separator == "\t":
+        names = _header_cells(header, "\t")
+        if all(names) and all(len(split_cells(line, "\t")) == len(names) for line in sample):
+            return separator  # every cell has a name, so the empty ones are missing values
         # Tabs that only line the columns up leave empty cells, but rows of equal length.
         words = [line.split() for line in sample]
         padded = any("" in _trimmed(split_cells(line, "\t")) for line in sample)
