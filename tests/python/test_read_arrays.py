@@ -219,6 +219,35 @@ class TestLas:
             lw.read_points(path)
 
 
+def test_raw_float16_is_not_read_as_float32_in_silence(tmp_path):
+    points = np.random.default_rng(0).uniform((0, -5, -3, 0.1), (70, 5, 1, 1), (2000, 4))
+    points.astype("<f4").tofile(tmp_path / "single.bin")
+    points.astype("<f2").tofile(tmp_path / "half.bin")
+    lw.read_points(tmp_path / "single.bin")
+    lw.read_points(tmp_path / "half.bin", dtype="float16")
+    with pytest.warns(UserWarning, match="look like float16"):
+        lw.read_points(tmp_path / "half.bin")
+
+
+def test_big_endian_raw_is_not_said_to_be_float16(tmp_path):
+    cloud(2000, dtype=">f4").tofile(tmp_path / "a.bin")
+    with pytest.raises(ValueError, match="describe the file with columns and dtype"):
+        lw.read_points(tmp_path / "a.bin")
+
+
+@pytest.mark.parametrize("count", [0, 4])
+def test_las_with_more_points_than_its_header_gives(tmp_path, count):
+    laspy = pytest.importorskip("laspy")
+    cloud = laspy.create(point_format=3, file_version="1.2")
+    cloud.x = cloud.y = cloud.z = np.arange(10.0)
+    cloud.write(tmp_path / "a.las")
+    with (tmp_path / "a.las").open("r+b") as file:
+        file.seek(107)
+        file.write(count.to_bytes(4, "little"))
+    with pytest.warns(UserWarning, match=f"gives {count} points; data for {10 - count} more"):
+        assert len(lw.read_points(tmp_path / "a.las")) == count
+
+
 def test_las_without_laspy_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "laspy", None)
     (tmp_path / "a.las").touch()

@@ -33,7 +33,7 @@ def read_las(path: Path, request: Request) -> Array:
             reader = laspy.open(file, closefd=False, laz_backend=backend, read_evlrs=False)
             if reader.header.are_points_compressed and not backend.is_available():
                 raise ImportError(f"{path}: reading LAZ files needs lazrs: {_INSTALL}")
-            _check_point_count(file, size, reader.header)
+            _check_point_count(file, size, reader.header, request)
             return _read_points(reader, request)
         except (ReadError, ImportError, KeyboardInterrupt, SystemExit):
             raise
@@ -56,11 +56,19 @@ def _check_preamble(file: IO[bytes], size: int) -> None:
         raise ReadError(f"byte 100: {records} header records do not fit before byte {points_start}")
 
 
-def _check_point_count(file: IO[bytes], size: int, header: Any) -> None:
+def _check_point_count(file: IO[bytes], size: int, header: Any, request: Request) -> None:
     count, start = header.point_count, header.offset_to_point_data
     if not header.are_points_compressed:
         end = header.start_of_first_evlr if header.number_of_evlrs else size
         require_bytes(f"{count} points", count * header.point_format.size, start, min(end, size))
+        # A writer that is cut off leaves the count at 0, or at that of an earlier write.
+        used = start + count * header.point_format.size
+        end = min(end, size, header.start_of_waveform_data_packet_record or size)
+        if (more := (end - used) // header.point_format.size) > 0:
+            request.doubts.append(
+                f"the header gives {count} points; data for {more} more follows at byte {used} "
+                "and was not read"
+            )
         return
     if count == 0:
         return

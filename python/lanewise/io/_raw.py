@@ -49,6 +49,11 @@ def read_raw(path: Path, request: Request) -> Array:
             raise ReadError(doubt)
         request.doubts.append(doubt)
 
+    if not doubt and request.dtype is None and _holds_float16(sample, columns):
+        request.doubts.append(
+            f"read as {layout}, but the values look like float16; give dtype (--dtype)"
+        )
+
     count, extra = divmod(data.size, columns * dtype.itemsize)
     if extra:
         raise ReadError(
@@ -90,6 +95,20 @@ def _wild(sample: Array, columns: int) -> bool:
     return sample.dtype.kind == "f" and implausible(rows[:, :3])
 
 
+def _holds_float16(sample: Array, columns: int) -> bool:
+    """Whether the low halves of float32 coordinates, which should be noise, are coordinates too.
+
+    Two float16 values make a plausible float32, so no other check sees this.
+    """
+    rows = sample[: sample.size // columns * columns].reshape(-1, columns)
+    for axis in range(3):
+        size = np.abs(np.unique(rows[:, axis].view("<u4").astype(np.uint16)).view(np.float16))
+        # Noise falls in this range 5 times in 8.
+        if size.size < 30 or ((size > 1e-3) & (size < 1e3)).mean() < 0.95:
+            return False
+    return True
+
+
 def _period(sample: Array) -> int | None:
     """The row length that the values show, if they show one clearly.
 
@@ -120,6 +139,9 @@ def _period(sample: Array) -> int | None:
 def _advice(data: Array, tried: np.dtype[Any]) -> str:
     for dtype in (tried, *map(np.dtype, ("<f4", "<f8", "<f2"))):
         sample = _sample(data, dtype)
+        # float16 is never wild by its size, but stray bits make it NaN one time in 32.
+        if dtype.itemsize == 2 and np.isnan(sample).sum() > 0.005 * sample.size:
+            continue
         columns = _period(sample)
         if columns and not _wild(sample, columns) and data.size % (columns * dtype.itemsize) == 0:
             return (
