@@ -92,6 +92,13 @@ def test_mistakes(capsys, array, arguments, message):
     assert os.listdir() == ["in.npy"] and Path("in.npy").read_bytes() == before
 
 
+def test_a_folder_is_not_taken_for_a_file_name(capsys):
+    np.save("in.npy", np.zeros((2, 3)))
+    assert main(["swap", "in.npy", "new/"]) == 2
+    assert "got the folder 'new/'" in capsys.readouterr().err
+    assert os.listdir() == ["in.npy"]
+
+
 def test_truncated_input(capsys):
     np.save("in.npy", np.zeros((10, 10)))
     os.truncate("in.npy", 500)

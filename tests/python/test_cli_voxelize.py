@@ -262,3 +262,21 @@ def test_a_real_scan(run, clouds):
     assert run(f"voxelize '{scan}' --preset kitti-pillars -o out.npz")[0] == 0
     with np.load("out.npz") as result:
         assert (result["voxels"].shape, result["num_points"].sum()) == ((5035, 32, 4), 34316)
+
+
+def test_negative_numbers_with_exponents(run):
+    code, out, _ = run(f"voxelize small.npy {GRID} --range -1e2 -1E+2 -.5 1e2 1e2 1.5 --json")
+    assert code == 0
+    assert json.loads(out)["settings"]["point_range"] == [-100, -100, -0.5, 100, 100, 1.5]
+
+
+def test_a_bad_environment_is_one_error_for_a_whole_folder(run):
+    np.save("other.npy", SMALL)
+    done = subprocess.run(
+        [sys.executable, "-m", "lanewise", "voxelize", ".", *GRID.split()],
+        env=os.environ | {"LANEWISE_ISA": "sse9"},
+        capture_output=True,
+        text=True,
+    )
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1 and "LANEWISE_ISA: 'sse9'" in line

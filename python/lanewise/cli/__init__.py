@@ -5,12 +5,13 @@ from __future__ import annotations
 import argparse
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from lanewise import __version__
+from lanewise import __version__, runtime_info
 from lanewise.cli import _info, _swap, _voxelize
 from lanewise.cli._console import EXPECTED_ERRORS, UsageError, describe, say
 
@@ -18,6 +19,11 @@ __all__ = ["main"]
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # Before Python 3.14, argparse takes a number such as -1e3 for an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see `{self.prog} --help`)")
 
@@ -41,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # file names need not be valid text
     try:
         args = _parser().parse_args(argv)
+        runtime_info()  # a bad LANEWISE_ISA is one error, not one for every file
         code: int = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `lanewise info | head -1`

@@ -90,9 +90,15 @@ def _memory(text: str) -> int:
     return int(float(match[1]) * 1024 ** ("KMG".index(match[2]) + 1))
 
 
+def _file_name(text: str) -> Path:
+    if text.endswith(os.sep):
+        raise argparse.ArgumentTypeError(f"wanted the name of a file, got the folder {text!r}")
+    return Path(text)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="IN.npy")
-    parser.add_argument("output", type=Path, metavar="OUT.npy")
+    parser.add_argument("output", type=_file_name, metavar="OUT.npy")
     parser.add_argument(
         "--memory",
         type=_memory,
