@@ -57,6 +57,15 @@ class FusedOptimizer(torch.optim.Optimizer):
                 self.update(group, step, *zip(*rows, strict=True))
         return loss
 
+    def load_state_dict(self, state_dict):
+        # PyTorch casts the state to each parameter's dtype, but the moments must stay float32.
+        super().load_state_dict(state_dict)
+        for group, saved in zip(self.param_groups, state_dict["param_groups"], strict=True):
+            for param, key in zip(group["params"], saved["params"], strict=True):
+                for name in self.moments if key in state_dict["state"] else ():
+                    moment = state_dict["state"][key][name]
+                    self.state[param][name] = moment.to(param.device, torch.float32, copy=True)
+
 
 class AdamW(FusedOptimizer):
     moments = ("mean", "square")
