@@ -151,6 +151,23 @@ def test_pytorch_tensors(torch):
     assert (weight.tolist(), weight._version) == ([3, 3, 3], 1)
 
 
+@pytest.mark.parametrize("half", ["float16", np.float16, np.dtype("float16")], ids=repr)
+def test_a_traced_dtype_equals_the_dtype_that_it_names(half):
+    kernel = lw.fuse(lambda x: (x + (x.dtype == half), x + (x.dtype != half)))
+    assert [y.item() for y in kernel(np.float16([0]))] == [1, 0]
+    assert [y.item() for y in kernel(np.float32([0]))] == [0, 1]
+
+
+def test_pytorch_dtypes_and_functions_in_a_formula(torch):
+    kernel = lw.fuse(lambda x: x + (x.dtype in (torch.float16, torch.bfloat16)))
+    assert kernel(torch.zeros(1, dtype=torch.bfloat16)).item() == 1
+    assert kernel(torch.zeros(1)).item() == 0
+    with pytest.raises(TypeError, match=r"PyTorch's where .* lw\.select"):
+        lw.fuse(lambda x: torch.where(x > 0, x, 0))(X)
+    with pytest.raises(TypeError, match="pass it as an argument"):
+        lw.fuse(lambda x: torch.ones(6) * x)(X)
+
+
 @pytest.fixture(scope="module")
 def example(torch):
     return runpy.run_path(str(Path(__file__).parents[2] / "examples" / "optimizers.py"))
@@ -178,3 +195,19 @@ def test_the_lion_example_trains_and_follows_its_definition(torch, example):
         expected = (expected.float() * (1 - 0.1 * 0.5) - 0.1 * sign).bfloat16()
         mean = mean * 0.99 + grad * (1 - 0.99)
     assert torch.equal(param, expected)
+
+
+@pytest.mark.parametrize("name", ["AdamW", "Lion"])
+def test_the_examples_resume_a_16_bit_model_from_a_checkpoint(torch, example, name):
+    param = torch.linspace(-1, 1, 50).bfloat16()
+    param.grad = torch.linspace(0.1, 3, 50).bfloat16()
+    optimizer = example[name]([param], lr=0.1)
+    optimizer.step()
+    twin = param.clone()
+    twin.grad = param.grad
+    resumed = example[name]([twin])
+    resumed.load_state_dict(optimizer.state_dict())
+    optimizer.step()
+    resumed.step()
+    assert torch.equal(twin, param)
+    assert torch.equal(resumed.state[twin]["mean"], optimizer.state[param]["mean"])

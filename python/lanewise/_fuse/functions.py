@@ -6,7 +6,7 @@ from typing import Any
 
 from lanewise._fuse.kernel import FusedKernel
 from lanewise._fuse.numbers import COMPARISONS, OPERATIONS, as_number
-from lanewise._fuse.trace import Traced, active
+from lanewise._fuse.trace import Traced, active, dtype_name
 
 _CAST_DTYPES = ("float16", "bfloat16", "float32", "int32", "bool")
 
@@ -119,7 +119,7 @@ def cast(x: Any, dtype: Any) -> Any:
     Args:
         dtype: A name such as ``"float16"``, or a dtype of NumPy or PyTorch.
     """
-    name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+    name = dtype_name(dtype)
     if name not in _CAST_DTYPES:
         raise TypeError(f"cast: dtype is {name}, expected one of {', '.join(_CAST_DTYPES)}")
     trace = active.get()

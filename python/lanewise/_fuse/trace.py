@@ -20,6 +20,24 @@ def _operator(op: str, reflected: bool = False) -> Callable[..., "Traced"]:
     return method
 
 
+def dtype_name(dtype: object) -> str:
+    """The name of a dtype of NumPy or PyTorch, or of a name."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+
+
+class _DTypeName(str):
+    """Equals the dtypes that it names, so that `x.dtype == np.float16` takes the right branch."""
+
+    __slots__ = ()
+    __hash__ = str.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == dtype_name(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
 class Traced:
     """Stands for a tensor or a scalar argument while ``lw.fuse`` traces a function."""
 
@@ -40,7 +58,7 @@ class Traced:
         """The name of a tensor's dtype, such as ``"float32"``."""
         if self._is_number:
             raise AttributeError("fuse: a scalar argument has no dtype until it meets a tensor")
-        return "uint8" if self._type == PACKED else self._type
+        return _DTypeName("uint8" if self._type == PACKED else self._type)
 
     def __repr__(self) -> str:
         return f"<traced {self._type} {'number' if self._is_number else 'tensor'}>"
@@ -59,6 +77,13 @@ class Traced:
         )
 
     __float__ = __int__ = __index__ = __array__ = _refuse_conversion
+
+    @classmethod
+    def __torch_function__(cls, function: object, *args: object, **kwargs: object) -> NoReturn:
+        raise TypeError(
+            f"fuse: PyTorch's {getattr(function, '__name__', 'function')} cannot take a traced "
+            "value. Use Python's operators and lw functions such as lw.sqrt and lw.select"
+        )
 
     def __pos__(self) -> "Traced":
         return self
