@@ -149,6 +149,13 @@ template <class D>
 HWY_INLINE std::uint64_t mask_bits(D d, hn::Mask<D> mask) {
   std::uint64_t bits = 0;
   hn::StoreMaskBits(d, mask, reinterpret_cast<std::uint8_t*>(&bits));
+#if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
+  // GCC 12 can spill a mask register at its own width and reload it as 64 bits, with whatever lay
+  // next to it. A stop in a general register keeps the widening.
+  auto narrow = static_cast<hwy::UnsignedFromSize<(kLanes<D> + 7) / 8>>(bits);
+  asm("" : "+r"(narrow));
+  bits = narrow;
+#endif
   return bits;
 }
 
