@@ -24,7 +24,7 @@ struct Queue {
 // Device memory that is allocated and freed in the order of the queue's stream.
 std::shared_ptr<void> allocate(const Queue& queue, std::int64_t bytes);
 
-void swap(const Queue& queue, const TensorView& x, const TensorView& out);
+void swap_axes(const Queue& queue, const TensorView& x, const TensorView& out);
 
 // The plan's operands are the mask, lhs and, unless the test is against a scalar, rhs.
 void compare(const Queue& queue, const ElementwisePlan& plan, const Comparison& comparison);

@@ -149,7 +149,7 @@ void copy_strided(const Queue& queue, std::byte* out, const std::byte* in, const
 
 }  // namespace
 
-void swap(const Queue& queue, const TensorView& x, const TensorView& out) {
+void swap_axes(const Queue& queue, const TensorView& x, const TensorView& out) {
   if (x.size() == 0) return;
   Dims strides = x.byte_strides();
   std::swap(strides[x.rank() - 2], strides[x.rank() - 1]);

@@ -21,7 +21,8 @@ Dims swapped_shape(const TensorView& x) {
 }
 
 void run(const TensorView& x, const TensorView& out, const Context& context) {
-  if (x.device().type == DeviceType::cuda) return gpu::swap({kOp, x.device(), context}, x, out);
+  if (x.device().type == DeviceType::cuda)
+    return gpu::swap_axes({kOp, x.device(), context}, x, out);
   swap_on_cpu(kOp, x, out, context);
 }
 
