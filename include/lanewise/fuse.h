@@ -118,12 +118,13 @@ class LANEWISE_API FusedKernel {
                   const std::vector<TensorView>& out, const Context& context = {}) const;
 
   /// Runs on each position of lists of one length, in one parallel pass. There is a list for each
-  /// input, and the result has a list for each output.
-  std::vector<std::vector<Tensor>> foreach (const std::vector<List>& inputs,
+  /// input, and the result has a list for each output. Python calls it `foreach`, which is a macro
+  /// in Qt.
+  std::vector<std::vector<Tensor>> for_each(const std::vector<List>& inputs,
                                             const std::vector<Scalar>& scalars = {},
                                             const Context& context = {}) const;
   /// Writes to `out`. An output may be exactly an input at its own position.
-  void foreach (const std::vector<List>& inputs, const std::vector<Scalar>& scalars,
+  void for_each(const std::vector<List>& inputs, const std::vector<Scalar>& scalars,
                 const std::vector<List>& out, const Context& context = {}) const;
 
  private:

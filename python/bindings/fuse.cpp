@@ -132,7 +132,7 @@ class Operands {
   void run_into(const FusedKernel& kernel, const std::vector<Scalar>& scalars) const {
     const Context context = context_for({});
     without_gil(elements(), [&] {
-      if (foreach_) return kernel.foreach (spans(inputs_), scalars, spans(outputs_), context);
+      if (foreach_) return kernel.for_each(spans(inputs_), scalars, spans(outputs_), context);
       return kernel(firsts(inputs_), scalars, firsts(outputs_), context);
     });
     for (const TensorListArg* output : outputs_) mark_written(*output);
@@ -149,7 +149,7 @@ class Operands {
       return results;
     }
     for (const std::vector<Tensor>& tensors : without_gil(
-             elements(), [&] { return kernel.foreach (spans(inputs_), scalars, context); })) {
+             elements(), [&] { return kernel.for_each(spans(inputs_), scalars, context); })) {
       nb::list list;
       for (std::size_t i = 0; i < tensors.size(); ++i) {
         list.append(to_python(tensors[i], framework_at(i)));

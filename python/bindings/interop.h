@@ -19,6 +19,8 @@ nb::object to_numpy(const Tensor& tensor, nb::handle dtype_from);
 // Never imports PyTorch: if the program has not, it has no such tensors.
 bool is_torch_tensor(nb::handle object);
 bool torch_grad_enabled();
+// A hint that from_torch() will be called on the object, if it is a tensor.
+void prefetch_torch_tensor(nb::handle object);
 TensorArg from_torch(const Argument& argument, nb::handle tensor);
 nb::object to_torch(const Tensor& tensor, nb::handle dtype_from);
 void raise_torch_versions(std::span<const nb::object> owners,

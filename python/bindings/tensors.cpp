@@ -36,13 +36,7 @@ TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list,
   if (count > 1 && is_torch_tensor(items[0]) && !torch_grad_enabled()) usage.ignores_grad = true;
   for (std::int64_t i = 0; i < count; ++i) {
     if (i + 8 < count) __builtin_prefetch(PyTuple_GET_ITEM(items.ptr(), i + 8));
-    if (i + 4 < count) {
-      PyObject* o = PyTuple_GET_ITEM(items.ptr(), i + 4);
-      if (Py_TYPE(o)->tp_basicsize >= 24) {
-        char* impl = *reinterpret_cast<char**>(o + 1);
-        for (int k = -2; k < 4; ++k) __builtin_prefetch(impl + 64 * k);
-      }
-    }
+    if (i + 4 < count) prefetch_torch_tensor(PyTuple_GET_ITEM(items.ptr(), i + 4));
     TensorArg item = tensor_arg(op, {name, i}, PyTuple_GET_ITEM(items.ptr(), i), usage);
     result.views.push_back(std::move(item.view));
     result.owners.push_back(std::move(item.owner));

@@ -73,6 +73,17 @@ nb::object tensor_of(nb::handle owner) {
   return PyTuple_Check(owner.ptr()) ? nb::object(owner[0]) : nb::borrow(owner);
 }
 
+// A functionalized, fake or sharded tensor may have no memory, and is then described as its offset
+// from null. Real addresses are nearly always too high to be that, and are spared the question.
+bool lacks_storage(const dlpack::Tensor& description, nb::handle owner) {
+  const auto address = reinterpret_cast<std::uintptr_t>(description.data) + description.byte_offset;
+  if (address >> 44 != 0) return false;
+  const nb::object tensor = tensor_of(owner);
+  const auto offset = nb::cast<std::uintptr_t>(tensor.attr("storage_offset")());
+  return (description.data == nullptr || address == offset * (description.dtype.bits / 8)) &&
+         nb::cast<std::int64_t>(tensor.attr("numel")()) > 0;
+}
+
 TensorView view_torch(const Argument& argument, nb::object& owner) {
   dlpack::Tensor description{};
   try {
@@ -81,6 +92,11 @@ TensorView view_torch(const Argument& argument, nb::object& owner) {
     const std::string reason = nb::str(error.value()).c_str();
     detail::fail_type(argument.op, argument.name,
                       " is not a dense tensor in memory: ", reason.substr(0, reason.find('\n')));
+  }
+  if (lacks_storage(description, owner)) {
+    detail::fail_type(argument.op, argument.name,
+                      " is not a dense tensor in memory: it has no storage. Under PyTorch's "
+                      "transforms and compiler, use lanewise.torch");
   }
   return view_of(argument, description);
 }
@@ -94,6 +110,18 @@ bool is_torch_tensor(nb::handle object) {
 }
 
 bool torch_grad_enabled() { return is_true(PyObject_CallNoArgs(torch()->is_grad_enabled.ptr())); }
+
+// Converting a long list waits mostly for cache misses. A tensor's first field points to its C++
+// object, which is allocated next to its storage's. If that layout changes, the hint is wasted and
+// nothing more: a prefetch cannot fault.
+void prefetch_torch_tensor(nb::handle object) {
+  if (found == nullptr || !is_torch_tensor(object)) return;
+  const auto address = *reinterpret_cast<const std::uintptr_t*>(object.ptr() + 1);
+  for (std::uintptr_t line = 0; line < 6; ++line) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address - 128 + 64 * line));
+  }
+}
 
 TensorArg from_torch(const Argument& argument, nb::handle tensor) {
   const Torch& api = *torch();

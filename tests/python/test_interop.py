@@ -109,7 +109,12 @@ def test_inference_mode(torch):
 
 
 def test_tensors_without_plain_memory_are_refused(torch):
-    for x in (torch.eye(2).to_sparse(), torch.empty(2, 2, device="meta")):
+    freed = torch.ones(100, 100)
+    views = freed[1:], freed[:1]
+    freed.untyped_storage().resize_(0)
+    with pytest.raises(TypeError, match="x is not a dense tensor"):
+        torch.func.functionalize(lambda a: lw.swap_last2_axes(a[1:]))(torch.ones(2, 3))
+    for x in (torch.eye(2).to_sparse(), torch.empty(2, 2, device="meta"), *views):
         with pytest.raises(TypeError, match=r"^swap_last2_axes: x is not a dense tensor"):
             lw.swap_last2_axes(x)
     with pytest.raises(TypeError, match="lhs has an unsupported dtype"):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import DTypeLike, NDArray
 
-__all__ = ["read_points"]
+__all__: list[str] = []  # The public name is lanewise.read_points.
 
 
 def read_points(

@@ -186,13 +186,13 @@ void FusedKernel::operator()(const std::vector<TensorView>& inputs,
   Call(*program_, lists_of_one(inputs), scalars, false).run_into(lists_of_one(out), context);
 }
 
-std::vector<std::vector<Tensor>> FusedKernel::foreach (const std::vector<List>& inputs,
+std::vector<std::vector<Tensor>> FusedKernel::for_each(const std::vector<List>& inputs,
                                                        const std::vector<Scalar>& scalars,
                                                        const Context& context) const {
   return Call(*program_, inputs, scalars, true).run_allocating(context);
 }
 
-void FusedKernel::foreach (const std::vector<List>& inputs, const std::vector<Scalar>& scalars,
+void FusedKernel::for_each(const std::vector<List>& inputs, const std::vector<Scalar>& scalars,
                            const std::vector<List>& out, const Context& context) const {
   Call(*program_, inputs, scalars, true).run_into(out, context);
 }

@@ -161,8 +161,8 @@ TEST(Fuse, UpdatesListsInPlace) {
     const std::int32_t steps[] = {1, 2};
     const std::vector<TensorView> xs{{data.data(), {2, 2}}, {&data[4], {1}}};
     const std::vector<TensorView> rows{{steps, {2}}, {steps, {}}};
-    EXPECT_EQ(kernel.foreach ({xs, rows}, {}, context)[0][1].data_as<std::int32_t>()[0], 49);
-    kernel.foreach ({xs, rows}, {}, {xs}, context);
+    EXPECT_EQ(kernel.for_each({xs, rows}, {}, context)[0][1].data_as<std::int32_t>()[0], 49);
+    kernel.for_each({xs, rows}, {}, {xs}, context);
     EXPECT_EQ(data, (std::vector{9, 18, 29, 38, 49}));
   });
 }
