@@ -77,7 +77,7 @@ void find_winners(RowView features, const std::int32_t* ids, const Tensor& winne
     auto* const winner = static_cast<std::int32_t*>(winners.data()) + ids[row] * features.columns;
     for (std::int64_t c = 0; c < features.columns; ++c) {
       const T value = load_unaligned<T>(features[row], c);
-      const bool wins = (value >= maximum[c]) | (value != value);
+      const bool wins = (value >= maximum[c]) | std::isnan(value);
       maximum[c] = wins ? value : maximum[c];
       winner[c] = wins ? row : winner[c];
     }
