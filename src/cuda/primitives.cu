@@ -9,7 +9,7 @@
 namespace lanewise::detail::gpu {
 namespace {
 
-// For its own sum, CUB chooses so many items a thread that sm_90 spills registers.
+// CUB's scan spills registers on sm_90 with its own sum, and on sm_80 with a 32-bit count.
 struct Add {
   __device__ std::uint32_t operator()(std::uint32_t a, std::uint32_t b) const { return a + b; }
 };
@@ -25,7 +25,7 @@ Pairs sort(const Queue& queue, void* workspace, std::size_t& bytes, Pairs pairs,
 }
 
 void sum(const Queue& queue, void* workspace, std::size_t& bytes, std::uint32_t* values,
-         int count) {
+         std::int64_t count) {
   check(queue, cub::DeviceScan::InclusiveScan(workspace, bytes, values, values, Add(), count,
                                               stream_of(queue)));
 }
