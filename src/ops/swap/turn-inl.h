@@ -39,7 +39,8 @@ HWY_INLINE void turn_in_registers(const std::byte* from, std::int64_t from_strid
                                   std::int64_t to_stride) {
   constexpr int kSide = 16 / kWidth;
   const hn::Repartition<Lane<kWidth>, Bytes<kBytes>> d;
-  std::array<hn::Vec<decltype(d)>, kSide> rows;
+  // No std::array: its constructor is compiled for no target, so cannot inline that of NEON's Vec.
+  hn::Vec<decltype(d)> rows[kSide];
 #pragma GCC unroll 16
   for (int i = 0; i < kSide; ++i) {
     rows[i] = hn::BitCast(d, load_parts<kBytes>(from + i * from_stride, kSide * from_stride));
@@ -47,7 +48,9 @@ HWY_INLINE void turn_in_registers(const std::byte* from, std::int64_t from_strid
   // Each perfect shuffle moves one bit of the row index into the column index.
 #pragma GCC unroll 4
   for (int done = 1; done < kSide; done *= 2) {
-    const auto before = rows;
+    hn::Vec<decltype(d)> before[kSide];
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) before[i] = rows[i];
 #pragma GCC unroll 8
     for (int i = 0; i < kSide / 2; ++i) {
       rows[2 * i] = hn::InterleaveLower(d, before[i], before[i + kSide / 2]);

@@ -56,7 +56,7 @@ HWY_NOINLINE void turn_tiles(const SwapBlock& block) {
 // Moves one vector for each of kWays planes, between the planes and their interleaved form.
 template <int kWays, bool kSplit, class D, class T>
 HWY_INLINE void move_planes(D d, const T* from, T* to, std::int64_t plane_stride) {
-  std::array<hn::Vec<D>, 4> v;
+  hn::Vec<D> v[4];
   if constexpr (kSplit) {
     if constexpr (kWays == 2) hn::LoadInterleaved2(d, from, v[0], v[1]);
     if constexpr (kWays == 3) hn::LoadInterleaved3(d, from, v[0], v[1], v[2]);
