@@ -31,26 +31,31 @@ namespace lanewise::detail::HWY_NAMESPACE {
 
 // Written buffer k gets bytes of read buffer k, so a loop in place changes nothing. `zero` is 0,
 // which the compiler cannot know, so it has to make every load.
-template <bool kStream, bool kPrefetch>
-void move_lines(const Piece& piece, std::uint8_t zero) {
+// Each buffer gets load instructions of its own, since hardware prefetchers track those.
+template <std::size_t kReads, bool kStream>
+void move_lines(const Piece& piece, bool prefetch, std::uint8_t zero) {
   const hn::ScalableTag<std::uint8_t> d;
   constexpr std::int64_t kStep = kLanes<decltype(d)>;
-  const std::span reads(piece.reads);
-  const std::span writes(piece.writes);
+  std::array<const std::uint8_t*, kReads> reads{};
+  std::array<std::uint8_t*, kReads> writes{};
+  std::copy_n(piece.reads.begin(), kReads, reads.begin());
+  std::copy_n(piece.writes.begin(), std::min(kReads, piece.writes.size()), writes.begin());
   const std::int64_t ratio = piece.ratio;
   for (std::int64_t at = 0, end = piece.lines * kCacheLine; at < end; at += kCacheLine) {
     auto sum = hn::Zero(d);
     for (std::int64_t line = at * ratio; line < (at + kCacheLine) * ratio; line += kCacheLine) {
+#pragma GCC unroll 4
       for (const std::uint8_t* read : reads) {
-        if (kPrefetch) prefetch_ahead<kCacheLine>(read + line);
+        if (prefetch) prefetch_ahead<kCacheLine>(read + line);
         for (std::int64_t i = 0; i < kCacheLine; i += kStep) {
           sum = hn::Xor(sum, hn::LoadU(d, read + line + i));
         }
       }
     }
     sum = hn::And(sum, hn::Set(d, zero));
-    for (std::size_t k = 0; k < writes.size(); ++k) {
-      for (std::int64_t i = 0; i < kCacheLine; i += kStep) {
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < kReads; ++k) {
+      for (std::int64_t i = 0; i < kCacheLine && writes[k] != nullptr; i += kStep) {
         store<kStream>(hn::Or(sum, hn::LoadU(d, reads[k] + at * ratio + i)), d, writes[k] + at + i);
       }
     }
@@ -58,9 +63,12 @@ void move_lines(const Piece& piece, std::uint8_t zero) {
   if (kStream) finish_streaming();
 }
 
+template <bool kStream>
+constexpr std::array kLoops{move_lines<1, kStream>, move_lines<2, kStream>, move_lines<3, kStream>,
+                            move_lines<4, kStream>};
+
 void move_piece(const Piece& piece, bool stream, bool prefetch, std::uint8_t zero) {
-  if (stream) return (prefetch ? move_lines<true, true> : move_lines<true, false>)(piece, zero);
-  (prefetch ? move_lines<false, true> : move_lines<false, false>)(piece, zero);
+  (stream ? kLoops<true> : kLoops<false>)[piece.reads.size() - 1](piece, prefetch, zero);
 }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
@@ -80,8 +88,8 @@ class MemoryLoop {
   MemoryLoop(const nb::list& reads, const nb::list& writes) {
     for (const nb::handle list : reads) reads_.push_back(tensor_list_arg(kOp, "reads", list));
     for (const nb::handle list : writes) writes_.push_back(tensor_list_arg(kOp, "writes", list));
-    if (writes_.empty() || writes_.size() > reads_.size()) {
-      fail_value(kOp, "expected from one to len(reads) written operands");
+    if (writes_.empty() || writes_.size() > reads_.size() || reads_.size() > 4) {
+      fail_value(kOp, "expected 1 <= len(writes) <= len(reads) <= 4");
     }
     for (std::size_t position = 0; position < writes_[0].views.size(); ++position) add(position);
   }
