@@ -169,7 +169,7 @@ HWY_INLINE void prefetch(const void* base, std::int64_t offset) {
 // boundary; this distance covers the latency of memory at the rate that one core can read.
 template <std::int64_t kCount, class T>
 HWY_INLINE void prefetch_ahead(const T* at) {
-  constexpr std::int64_t kDistance = 1024;
+  constexpr std::int64_t kDistance = 4096;
 #pragma GCC unroll 8
   for (std::int64_t i = 0; i < kCount * std::int64_t{sizeof(T)}; i += kCacheLine) {
     prefetch(at, kDistance + i);
