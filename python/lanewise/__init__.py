@@ -23,10 +23,8 @@ from lanewise._runtime import get_num_threads, release_memory, runtime_info, set
 from lanewise._scatter import (
     Scattered,
     bev_canvas,
-    bev_canvas_backward,
     gather_to_points,
     scatter_reduce,
-    scatter_reduce_backward,
 )
 from lanewise._voxelize import (
     VoxelFeatures,
@@ -50,7 +48,6 @@ __all__ = [
     "VoxelsWithIds",
     "abs",
     "bev_canvas",
-    "bev_canvas_backward",
     "cast",
     "ceil",
     "compare",
@@ -70,7 +67,6 @@ __all__ = [
     "round",
     "runtime_info",
     "scatter_reduce",
-    "scatter_reduce_backward",
     "select",
     "set_num_threads",
     "sqrt",

@@ -154,7 +154,7 @@ class Voxelizer:
         return tuple(self._core.grid_size(False))
 
     @property
-    def grid_size_float64(self) -> tuple[int, ...]:
+    def _grid_size_float64(self) -> tuple[int, ...]:
         """The grid of float64 points. It differs only where float32 is too coarse for the range."""
         return tuple(self._core.grid_size(True))
 
@@ -182,7 +182,7 @@ class Voxelizer:
         return VoxelFeatures(*self._core.mean(points))
 
     def pillars(
-        self, points: Points, legacy: bool = False, with_distance: bool = False
+        self, points: Points, *, legacy: bool = False, with_distance: bool = False
     ) -> VoxelFeatures:
         """Return PointPillars' features [M, max_points, C + 6], with zeros for padding.
 

@@ -21,9 +21,10 @@ def test_mean_and_pillars(isa, dtype):
         assert_all_same(
             voxelizer.mean(points), (reference.wide_mean(expected).astype(dtype), *rest)
         )
-        for layout in np.ndindex(2, 2):
-            features = reference.pillars(expected, voxelizer, *layout)
-            assert_all_same(voxelizer.pillars(points, *layout), (features, *rest))
+        for legacy, distance in np.ndindex(2, 2):
+            features = reference.pillars(expected, voxelizer, legacy, distance)
+            actual = voxelizer.pillars(points, legacy=legacy, with_distance=distance)
+            assert_all_same(actual, (features, *rest))
 
 
 def test_pillar_columns_by_example():

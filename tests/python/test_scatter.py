@@ -4,6 +4,7 @@ import pytest
 from voxel_reference import assert_all_same, assert_same, wide
 
 import lanewise as lw
+from lanewise._scatter import bev_canvas_backward, scatter_reduce_backward
 
 DTYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 REDUCTIONS = ["sum", "mean", "max"]
@@ -72,7 +73,7 @@ def test_gradient(dtype, reduce):
             expected[members[wide(features[members]).argmax(axis=0)], np.arange(21)] = row
         else:
             expected[members] = row / int(counts[voxel] if reduce == "mean" else 1)
-    assert_same(lw.scatter_reduce_backward(grad, features, ids, reduce), expected)
+    assert_same(scatter_reduce_backward(grad, features, ids, reduce), expected)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_canvas_and_its_gradient(dtype, threads):
     grad = rng.integers(1, 100, (4, 170, 211, 5)).astype(dtype).transpose(0, 3, 1, 2)
     expected = np.zeros(features.shape, dtype)
     expected[shown] = grad[b, :, y, x]
-    assert_same(lw.bev_canvas_backward(grad, coors), expected)
+    assert_same(bev_canvas_backward(grad, coors), expected)
 
 
 F, C, IDS = np.ones((2, 4), np.float32), np.zeros((2, 3), np.int32), np.array([0, 1])
@@ -137,10 +138,10 @@ def canvas(coors, batch_size=1, grid_size=(2, 2)):
         (lambda: lw.scatter_reduce(F, C[:1]), ValueError, "coors has 1 rows but features has 2"),
         (lambda: lw.scatter_reduce(F, C[:, :2]), ValueError, "3 or 4 columns"),
         (lambda: lw.scatter_reduce(F, np.full((2, 3), 2**31)), ValueError, "does not fit int32"),
-        (lambda: lw.scatter_reduce_backward(F[:1], F, IDS), ValueError, r"voxel_ids\[1\] is 1"),
-        (lambda: lw.scatter_reduce_backward(F, F, IDS[:1]), ValueError, "voxel_ids has 1 rows"),
-        (lambda: lw.scatter_reduce_backward(F[:, :3], F, IDS), ValueError, "grad has 3 columns"),
-        (lambda: lw.scatter_reduce_backward(F.astype("f8"), F, IDS), TypeError, "grad has dtype"),
+        (lambda: scatter_reduce_backward(F[:1], F, IDS), ValueError, r"voxel_ids\[1\] is 1"),
+        (lambda: scatter_reduce_backward(F, F, IDS[:1]), ValueError, "voxel_ids has 1 rows"),
+        (lambda: scatter_reduce_backward(F[:, :3], F, IDS), ValueError, "grad has 3 columns"),
+        (lambda: scatter_reduce_backward(F.astype("f8"), F, IDS), TypeError, "grad has dtype"),
         (lambda: lw.gather_to_points(F, IDS - 2), ValueError, r"voxel_ids\[0\] is -2"),
         (lambda: lw.gather_to_points(F, C), ValueError, "voxel_ids has shape"),
         (lambda: lw.gather_to_points(C, IDS, 0.5), ValueError, "cannot hold"),
@@ -153,7 +154,7 @@ def canvas(coors, batch_size=1, grid_size=(2, 2)):
         (lambda: canvas(C, grid_size=(0, 2)), ValueError, "grid_size"),
         (lambda: canvas(C, grid_size=(1, 496, 432)), ValueError, r"\(nx, ny, 1\)"),
         (lambda: canvas(C, grid_size=(2**40, 2**40)), ValueError, "overflows"),
-        (lambda: lw.bev_canvas_backward(F, C), ValueError, "grad has shape"),
+        (lambda: bev_canvas_backward(F, C), ValueError, "grad has shape"),
     ],
 )
 def test_bad_arguments(call, error, words):

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise._scatter import Reduce, canvas_size
+from lanewise._scatter import Reduce, bev_canvas_backward, canvas_size, scatter_reduce_backward
 from lanewise._voxelize import Order
 from lanewise.torch._register import register
 
@@ -93,7 +93,7 @@ register(
 )
 register(
     "scatter_reduce_backward(Tensor grad, Tensor features, Tensor voxel_ids, str reduce) -> Tensor",
-    lw.scatter_reduce_backward,
+    scatter_reduce_backward,
     lambda grad, features, *_: features.new_empty(features.shape),
 )
 
@@ -124,6 +124,6 @@ register(
 )
 register(
     "bev_canvas_backward(Tensor grad, Tensor coors) -> Tensor",
-    lw.bev_canvas_backward,
+    bev_canvas_backward,
     lambda grad, coors: grad.new_empty((coors.shape[0], grad.shape[1])),
 )
