@@ -220,6 +220,22 @@ def test_nothing_moves_between_devices():
         lw.Voxelizer.preset("kitti-pillars").statistics(x)
 
 
+def test_the_stand_ins_stay_on_the_gpu():
+    from lanewise.compat import mmcv, spconv
+
+    points, grid = torch.rand(500, 4, device="cuda"), ([0.25] * 3, [0, 0, 0, 1, 1, 1])
+    generator = spconv.PointToVoxel(*grid, 4, 50, 9, points.device)
+    for call in (
+        lambda p: generator.generate_voxel_with_id(p, empty_mean=True),
+        lambda p: mmcv.voxelization(p, *grid),
+        lambda p: [mmcv.voxelization(p, *grid, -1)],
+    ):
+        for on_gpu, on_cpu in zip(call(points), call(points.cpu()), strict=True):
+            assert_same(on_gpu, on_cpu)
+    with pytest.raises(RuntimeError, match="no GPU kernel"):
+        mmcv.dynamic_scatter(points, mmcv.voxelization(points, *grid, -1))
+
+
 def test_other_gpu_arrays_are_refused():
     class Foreign:
         def __dlpack__(self, **options):

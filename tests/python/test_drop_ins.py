@@ -97,3 +97,16 @@ def test_dynamic_scatter(torch, mmcv):
         assert cells.dtype == coors.dtype
         assert torch.autograd.grad(3 * reduced.sum(), feats)[0].ravel().tolist() == gradient
     assert mmcv.dynamic_scatter(feats, coors[:, 1:].int(), "sum")[0].tolist() == [[9], [1]]
+
+
+def test_nothing_is_copied_to_the_host(torch, mmcv, monkeypatch):
+    def refuse(tensor):
+        raise AssertionError("a stand-in called cpu()")
+
+    monkeypatch.setattr(torch.Tensor, "cpu", refuse)
+    points = torch.from_numpy(POINTS)
+    ids = spconv.PointToVoxel(SIZE, RANGE, 4, 200, 3).generate_voxel_with_id(points)[3]
+    mmcv.voxelization(points, SIZE, RANGE)
+    mmcv.dynamic_scatter(points, mmcv.voxelization(points, SIZE, RANGE, -1))
+    with pytest.raises(ValueError, match="features is on cpu but voxel_ids is on meta"):
+        spconv.gather_features_by_pc_voxel_id(points, ids.to("meta"))

@@ -28,15 +28,15 @@ def voxelization(
     """
     if max_points == -1 or max_voxels == -1:
         voxelizer = lw.Voxelizer(voxel_size=voxel_size, point_range=coors_range, max_points=1)
-        return voxelizer.dynamic(points.cpu()).to(points.device)
+        return voxelizer.dynamic(points)
     results = lanewise.torch.voxelize(
-        points.cpu(),
+        points,
         voxel_size=voxel_size,
         point_range=coors_range,
         max_points=max_points,
         max_voxels=max_voxels,
     )
-    return tuple(result.to(points.device) for result in results)
+    return tuple(results)
 
 
 def dynamic_scatter(
@@ -44,10 +44,10 @@ def dynamic_scatter(
 ) -> tuple[Tensor, Tensor]:
     """Reduce the rows of equal coordinates. Return features and coordinates, sorted by the latter.
 
-    Rows with a negative coordinate are ignored. ``feats`` gets a gradient.
+    Rows with a negative coordinate are ignored. ``feats`` gets a gradient. It has no GPU kernel.
     """
-    result = lanewise.torch.scatter_reduce(feats.cpu(), coors.cpu(), reduce_type)
-    return result.features.to(feats.device), result.coors.to(coors.device, coors.dtype)
+    result = lanewise.torch.scatter_reduce(feats, coors, reduce_type)
+    return result.features, result.coors.to(coors.dtype)
 
 
 class Voxelization(torch.nn.Module):  # type: ignore[misc]

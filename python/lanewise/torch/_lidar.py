@@ -100,8 +100,13 @@ register(
 
 def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: float = 0) -> Tensor:
     """`lanewise.gather_to_points`, with a gradient, for features of any rank and on any device."""
+    if voxel_ids.device != features.device:
+        raise ValueError(
+            f"gather_to_points: features is on {features.device} but voxel_ids is on"
+            f" {voxel_ids.device}, expected one device"
+        )
     padded = torch.cat([features.new_full((1, *features.shape[1:]), fill), features])
-    return padded.index_select(0, voxel_ids.to(features.device) + 1)
+    return padded.index_select(0, voxel_ids + 1)
 
 
 def bev_canvas(

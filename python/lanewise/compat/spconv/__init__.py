@@ -52,6 +52,8 @@ class _Generator:
                 f"{type(self).__name__}: the points are a {type(points).__name__} of shape {shape},"
                 f" expected [N, {self.num_point_features}] as num_point_features says"
             )
+        if _is_torch(points):
+            points = points.detach()  # As spconv does.
         result = self._voxelizer.with_ids(points) if with_ids else self._voxelizer(points)
         if empty_mean:
             means = self._voxelizer.mean(points).features
@@ -85,19 +87,13 @@ class PointToVoxel(_Generator):
         self, pc: Any, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Any, ...]:
         """Return voxels, indices and counts. ``empty_mean`` pads each voxel with its mean."""
-        return self._generate_anywhere(pc, empty_mean, with_ids=False)
+        return self._generate(pc, empty_mean, with_ids=False)
 
     def generate_voxel_with_id(
         self, pc: Any, clear_voxels: bool = True, empty_mean: bool = False
     ) -> tuple[Any, ...]:
         """Return voxels, indices, counts and int64 ``pc_voxel_id``, which is -1 for no voxel."""
-        return self._generate_anywhere(pc, empty_mean, with_ids=True)
-
-    def _generate_anywhere(self, pc: Any, empty_mean: bool, with_ids: bool) -> tuple[Any, ...]:
-        if not _is_torch(pc):
-            return self._generate(pc, empty_mean, with_ids)
-        results = self._generate(pc.detach().cpu(), empty_mean, with_ids)  # As spconv detaches.
-        return tuple(result.to(pc.device) for result in results)
+        return self._generate(pc, empty_mean, with_ids=True)
 
 
 class Point2VoxelCPU3d(_Generator):
@@ -127,6 +123,8 @@ def gather_features_by_pc_voxel_id(
         from lanewise.torch import gather_to_points
 
         ids = sys.modules["torch"].as_tensor(pc_voxel_id)
+        if ids.is_cpu:  # Ids from a data loader follow the features to their GPU.
+            ids = ids.to(seg_res_features.device)
         return gather_to_points(seg_res_features, ids, invalid_value)
     count, *shape = seg_res_features.shape
     rows = seg_res_features.reshape(count, math.prod(shape))
