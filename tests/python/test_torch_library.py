@@ -153,3 +153,12 @@ def test_the_training_example_learns():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "train_pillars.py"))
     losses = example["train"](steps=16)
     assert max(losses[-3:]) < 0.6 * losses[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # PyTorch's own, on loading forward mode.
+@pytest.mark.parametrize("name", [name for name in DIFFERENTIABLE if name != "gather"])
+def test_forward_mode_raises_instead_of_giving_zeros(name):
+    function, inputs = DIFFERENTIABLE[name]
+    inputs = tuple(x.detach() for x in inputs)
+    with pytest.raises(NotImplementedError, match="no forward-mode gradient"):
+        torch.func.jvp(function, inputs, inputs)

@@ -9,7 +9,7 @@ from torch import Tensor
 import lanewise as lw
 from lanewise._scatter import Reduce, bev_canvas_backward, canvas_size, scatter_reduce_backward
 from lanewise._voxelize import Order
-from lanewise.torch._register import register
+from lanewise.torch._register import refuse_tangents, register
 
 
 def voxelize(
@@ -22,6 +22,7 @@ def voxelize(
     order: Order = "first_seen",
 ) -> lw.Voxels:
     """`lanewise.voxelize` for one cloud. It has no gradient: a backward pass through it raises."""
+    refuse_tangents("voxelize", points)
     sizes, bounds = [float(size) for size in voxel_size], [float(bound) for bound in point_range]
     return lw.Voxels(
         *torch.ops.lanewise.voxelize(points, sizes, bounds, max_points, max_voxels, order)
@@ -66,6 +67,7 @@ register(
 
 def scatter_reduce(features: Tensor, coors: Tensor, reduce: Reduce = "max") -> lw.Scattered:
     """`lanewise.scatter_reduce`, with a gradient. Among equal maxima, the first row gets it."""
+    refuse_tangents("scatter_reduce", features)
     return lw.Scattered(*torch.ops.lanewise.scatter_reduce(features, coors, reduce))
 
 
@@ -113,6 +115,7 @@ def bev_canvas(
     features: Tensor, coors: Tensor, *, batch_size: int, grid_size: Sequence[int]
 ) -> Tensor:
     """`lanewise.bev_canvas`, with a gradient."""
+    refuse_tangents("bev_canvas", features)
     return torch.ops.lanewise.bev_canvas(features, coors, batch_size, *canvas_size(grid_size))
 
 

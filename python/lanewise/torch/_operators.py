@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise.torch._register import register
+from lanewise.torch._register import refuse_tangents, register
 
 
 def swap_last2_axes(x: Tensor) -> Tensor:
     """`lanewise.swap_last2_axes`, with a gradient."""
+    refuse_tangents("swap_last2_axes", x)
     return torch.ops.lanewise.swap_last2_axes(x)
 
 
@@ -54,7 +55,10 @@ for _name, _rhs in (("compare", "Tensor"), ("compare_scalar", "Scalar")):
 def _lists(*lists: Iterable[Tensor]) -> list[list[Tensor]]:
     if any(isinstance(tensors, Tensor) for tensors in lists):
         raise TypeError("foreach_addcdiv: x1, x2 and x3 must be lists of tensors, not tensors")
-    return [list(tensors) for tensors in lists]
+    result = [list(tensors) for tensors in lists]
+    for tensors in result:
+        refuse_tangents("foreach_addcdiv", *tensors)
+    return result
 
 
 def foreach_addcdiv(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
 
 def register(
@@ -23,3 +24,10 @@ def register(
     op.register_fake(fake)
     if backward is not None:
         op.register_autograd(backward, setup_context=setup_context)
+
+
+def refuse_tangents(op: str, *values: object) -> None:
+    """Refuse forward-mode differentiation, for which PyTorch would silently give zeros."""
+    for value in values:
+        if isinstance(value, torch.Tensor) and unpack_dual(value).tangent is not None:
+            raise NotImplementedError(f"{op}: there is no forward-mode gradient; use backward()")
