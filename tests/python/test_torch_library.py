@@ -162,3 +162,14 @@ def test_forward_mode_raises_instead_of_giving_zeros(name):
     inputs = tuple(x.detach() for x in inputs)
     with pytest.raises(NotImplementedError, match="no forward-mode gradient"):
         torch.func.jvp(function, inputs, inputs)
+
+
+@pytest.mark.parametrize("gather", [lw.gather_to_points, lwt.gather_to_points])
+def test_gather_neither_wraps_the_fill_nor_takes_a_mask_for_ids(gather):
+    labels, ids = torch.tensor([1, 2], dtype=torch.uint8), torch.tensor([1, -1])
+    assert gather(labels, ids, 255).tolist() == [2, 255]
+    for fill in (-1, 0.5, float("nan")):
+        with pytest.raises(ValueError, match="cannot hold"):
+            gather(labels, ids, fill)
+    with pytest.raises(TypeError, match="voxel_ids has dtype"):
+        gather(labels, ids > 0)

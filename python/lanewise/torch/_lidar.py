@@ -100,8 +100,26 @@ register(
 )
 
 
+def _holds(dtype: torch.dtype, value: float) -> bool:
+    if dtype.is_floating_point or dtype.is_complex:
+        return True
+    if dtype == torch.bool:
+        return value in (0, 1)
+    return bool(torch.iinfo(dtype).min <= value <= torch.iinfo(dtype).max) and value == int(value)
+
+
 def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: float = 0) -> Tensor:
     """`lanewise.gather_to_points`, with a gradient, for features of any rank and on any device."""
+    if voxel_ids.dtype not in (torch.int32, torch.int64):
+        raise TypeError(
+            f"gather_to_points: voxel_ids has dtype {voxel_ids.dtype},"
+            " expected torch.int32 or torch.int64"
+        )
+    if not _holds(features.dtype, fill):
+        raise ValueError(
+            f"gather_to_points: fill is {fill}, which features of dtype {features.dtype}"
+            " cannot hold"
+        )
     if voxel_ids.device != features.device:
         raise ValueError(
             f"gather_to_points: features is on {features.device} but voxel_ids is on"
