@@ -1,6 +1,7 @@
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 from voxel_reference import SMALL, assert_all_same
 
@@ -173,3 +174,9 @@ def test_gather_neither_wraps_the_fill_nor_takes_a_mask_for_ids(gather):
             gather(labels, ids, fill)
     with pytest.raises(TypeError, match="voxel_ids has dtype"):
         gather(labels, ids > 0)
+
+
+def test_numpy_scalars_are_numbers():
+    x = torch.tensor([0.3, 2.0])
+    assert lwt.compare(x, np.float32(0.3), "eq").tolist() == [True, False]
+    assert torch.equal(lwt.foreach_addcdiv([x], [x], [x], np.float32(0.5))[0], x + 0.5)

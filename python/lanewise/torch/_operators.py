@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,6 +25,11 @@ register(
 )
 
 
+def _number(value: object) -> object:
+    """PyTorch's operators take only Python's own numbers."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def compare(
     lhs: Tensor,
     rhs: Tensor | float,
@@ -34,7 +40,7 @@ def compare(
     """`lanewise.compare`. A mask has no gradient."""
     if isinstance(rhs, Tensor):
         return torch.ops.lanewise.compare(lhs, rhs, op, mode)
-    return torch.ops.lanewise.compare_scalar(lhs, rhs, op, mode)
+    return torch.ops.lanewise.compare_scalar(lhs, _number(rhs), op, mode)
 
 
 def _compare_fake(lhs: Tensor, rhs: Tensor | float, op: str, mode: str) -> Tensor:
@@ -71,7 +77,9 @@ def foreach_addcdiv(
 ) -> list[Tensor]:
     """`lanewise.foreach_addcdiv`, with gradients for the three lists."""
     lists = _lists(x1, x2, x3)
-    return list(torch.ops.lanewise.foreach_addcdiv(*lists, scalar, rounding)) if any(lists) else []
+    if not any(lists):
+        return []
+    return list(torch.ops.lanewise.foreach_addcdiv(*lists, _number(scalar), rounding))
 
 
 def foreach_addcdiv_(
@@ -90,7 +98,7 @@ def foreach_addcdiv_(
             "use foreach_addcdiv or torch.no_grad()"
         )
     if any(lists):
-        torch.ops.lanewise.foreach_addcdiv_(*lists, scalar, rounding)
+        torch.ops.lanewise.foreach_addcdiv_(*lists, _number(scalar), rounding)
 
 
 def _addcdiv_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
