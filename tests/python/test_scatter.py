@@ -154,6 +154,7 @@ def canvas(coors, batch_size=1, grid_size=(2, 2)):
         (lambda: canvas(C, grid_size=(0, 2)), ValueError, "grid_size"),
         (lambda: canvas(C, grid_size=(1, 496, 432)), ValueError, r"\(nx, ny, 1\)"),
         (lambda: canvas(C, grid_size=(2**40, 2**40)), ValueError, "overflows"),
+        (lambda: lw.scatter_reduce(F, IDS), ValueError, "coors has shape .* two axes"),
         (lambda: bev_canvas_backward(F, C), ValueError, "grad has shape"),
     ],
 )

@@ -13,9 +13,11 @@ namespace lanewise::detail {
 
 inline void check_matrix(const char* op, Name name, const TensorView& matrix) {
   require_cpu(op, name, matrix);
-  if (matrix.rank() != 2 || matrix.shape()[0] > kMostRows) {
-    fail_value(op, name, " has shape ", matrix.shape(), ", expected a matrix of at most ",
-               kMostRows, " rows");
+  if (matrix.rank() != 2) {
+    fail_value(op, name, " has shape ", matrix.shape(), ", expected a matrix: two axes");
+  }
+  if (matrix.shape()[0] > kMostRows) {
+    fail_value(op, name, " has ", matrix.shape()[0], " rows, expected at most ", kMostRows);
   }
 }
 
