@@ -10,6 +10,7 @@ namespace lanewise::ascend {
 // A serial number that looks like a pointer. None is given out twice, so a destroyed handle is
 // never mistaken for a newer one.
 void* new_handle();
+bool is_handle(const void* pointer);
 
 // The live objects of one kind.
 template <class Object>

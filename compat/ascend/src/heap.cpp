@@ -120,6 +120,10 @@ void Heap::forget_oldest_freed() {
 void Heap::check(Name name, const void* pointer, std::size_t bytes, Uses& uses) const {
   if (bytes == 0) return;
   if (pointer == nullptr) fail(ACLNN_ERR_PARAM_NULLPTR, "the address of ", name, " is null");
+  if (is_handle(pointer)) {
+    fail(ACL_ERROR_INVALID_PARAM, "the address of ", name,
+         " is a handle, such as a tensor or a stream; expected memory");
+  }
   const auto next = blocks_.upper_bound(address_of(pointer));
   if (next == blocks_.begin()) return;
   const auto& [start, block] = *std::prev(next);

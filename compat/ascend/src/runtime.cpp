@@ -8,6 +8,10 @@
 namespace lanewise::ascend {
 namespace {
 
+// Far above any address, so that a stray pointer is never a handle.
+constexpr std::uintptr_t kHandleBase = std::uintptr_t{0xAC} << 56;
+constinit std::atomic<std::uintptr_t> last_handle{kHandleBase};
+
 constinit std::atomic<Runtime*> the_runtime{nullptr};
 constinit thread_local aclrtContext thread_context = nullptr;
 
@@ -41,9 +45,12 @@ aclrtContext create_context(Runtime& runtime) {
 }  // namespace
 
 void* new_handle() {
-  // Far above any address, so that a stray pointer is never a handle.
-  static constinit std::atomic<std::uintptr_t> next{std::uintptr_t{0xAC} << 56};
-  return reinterpret_cast<void*>(next += 16);  // NOLINT(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(last_handle += 16);  // NOLINT(performance-no-int-to-ptr)
+}
+
+bool is_handle(const void* pointer) {
+  const auto value = reinterpret_cast<std::uintptr_t>(pointer);
+  return value > kHandleBase && value <= last_handle;
 }
 
 Runtime& Runtime::instance() {

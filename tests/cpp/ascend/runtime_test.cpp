@@ -96,6 +96,7 @@ TEST_F(Ascend, MemoryMistakesAreRefusedAndNothingIsWritten) {
   EXPECT_FAILS(aclrtMemcpy(block, 5000, host.data(), 4097, kAnyKind), kInvalid, "dst overruns");
   EXPECT_FAILS(aclrtMemcpy(host.data(), 5000, block + 4096, 1, kAnyKind), kInvalid, "src overruns");
   EXPECT_FAILS(aclrtMemcpyAsync(block, 8, nullptr, 8, kAnyKind, stream), kInvalid, "src is null");
+  EXPECT_FAILS(aclrtMemcpy(host.data(), 8, stream, 8, kAnyKind), kInvalid, "src is a handle");
   EXPECT_FAILS(aclrtMemset(block, 8, 0, 9), kInvalid, "maxCount is 8");
   EXPECT_FAILS(aclrtMemsetAsync(block + 1, SIZE_MAX, 0, SIZE_MAX, stream), kInvalid, "overruns");
   EXPECT_OK(aclrtMemcpy(nullptr, 0, nullptr, 0, kAnyKind));
