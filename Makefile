@@ -54,11 +54,13 @@ bench-kernels: toolchain
 	@cmake --build --preset release -j $(JOBS)
 	build/release/bench/kernels $(BENCH_ARGS)
 
+# Pinned, so that a new release's opinions do not fail an old commit.
+linters = ruff==0.17.8 mypy==2.5.0
 sources = git ls-files -z --cached --others --exclude-standard $(1)
 
 lint: configure
 	@scripts/need-packages clang-format clang-tidy libbenchmark-dev libclang-rt-dev
-	@scripts/need-venv $(VENV) ruff mypy
+	@scripts/need-venv $(VENV) $(linters)
 	$(call sources,'*.h' '*.cpp' '*.cu' '*.cuh') | xargs -0 clang-format --dry-run -Werror
 	$(VENV_PYTHON) -m ruff format --check -q .
 	$(VENV_PYTHON) -m ruff check -q .
@@ -68,7 +70,7 @@ lint: configure
 
 format:
 	@scripts/need-packages clang-format
-	@scripts/need-venv $(VENV) ruff mypy
+	@scripts/need-venv $(VENV) $(linters)
 	$(call sources,'*.h' '*.cpp' '*.cu' '*.cuh') | xargs -0 clang-format -i
 	$(VENV_PYTHON) -m ruff format -q .
 
