@@ -181,7 +181,7 @@ void raise_torch_versions(std::span<const nb::object> owners,
   for (std::size_t i = 0; i < owners.size(); ++i) {
     if (frameworks[i] == Framework::torch) tensors.append(tensor_of(owners[i]));
   }
-  if (tensors.size() > 0) torch()->increment_version(tensors);
+  if (nb::len(tensors) > 0) torch()->increment_version(tensors);
 }
 
 }  // namespace lanewise::python

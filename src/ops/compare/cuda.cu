@@ -47,7 +47,7 @@ LANEWISE_DEVICE void test_pairs(const Comparison& plan, const Pack<Word, kGroup>
     // Flipping the top bit too turns the signed comparison into an unsigned one.
     const auto flip = static_cast<Word>(plan.flip ^ std::uint64_t{1} << (8 * sizeof(Word) - 1));
     collect(masks, [&](int g, int i) { return (a[g][i] ^ flip) < (b[g][i] ^ flip); });
-  } else if constexpr (sizeof(Word) == 2) {
+  } else if constexpr (sizeof(Word) == 2) {  // NOLINT(bugprone-branch-clone): both are discarded.
     if (plan.infinity == kFloat16Infinity) {
       test_floats<Float16>(plan.test, a, b, masks);
     } else {
