@@ -210,8 +210,20 @@ template <std::int64_t kColumns, class D, class Step>
 HWY_INLINE void for_each_vector(D d, std::int64_t column, std::int64_t columns, const Step& step) {
   const std::int64_t end = kColumns > 0 ? kColumns : columns;
   for (; column + kLanes<D> <= end; column += kLanes<D>) step(d, column);
-  if constexpr (kLanes < D >> 1) {
+  if constexpr (kLanes<D> != 1) {
     if (column < end) for_each_vector<kColumns>(hn::Half<D>(), column, columns, step);
+  }
+}
+
+// A caller's rows need no alignment, but Highway's narrow float loads assume that of the element.
+template <class D>
+HWY_INLINE hn::Vec<D> load_from_row(D d, const std::byte* row, std::int64_t column) {
+  using T = hn::TFromD<D>;
+  if constexpr (kLanes<D> == 1) {
+    return hn::Set(d, load_unaligned<T>(row, column));
+  } else {
+    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(row) + column * sizeof(T);
+    return hn::BitCast(d, hn::LoadU(hn::Repartition<std::uint8_t, D>(), bytes));
   }
 }
 
@@ -228,11 +240,11 @@ void fold(RowView rows, const MemberBlock& block, T* out) {
       }
     }
     T* const to = out + block.group[j] * columns;
-    const auto* const from = reinterpret_cast<const T*>(rows[block.row[j]]);
+    const std::byte* const from = rows[block.row[j]];
     if (kColumns > 0) prefetch_later_rows(from);
     for_each_vector<kColumns>(hn::ScalableTag<T>(), 0, columns, [=](auto d, auto c) HWY_ATTR {
       const auto so_far = hn::LoadU(d, to + c);
-      const auto value = hn::LoadU(d, from + c);
+      const auto value = load_from_row(d, from, c);
       if constexpr (kMax) {
         const auto larger = hn::IfThenElse(hn::Lt(so_far, value), value, so_far);  // Keeps a NaN.
         hn::StoreU(hn::IfThenElse(hn::Eq(value, value), larger, value), d, to + c);
