@@ -9,6 +9,7 @@
 #endif
 
 #include "grouping/rows.h"
+#include "simd/compress-inl.h"
 
 #if !LANEWISE_PORTABLE
 
@@ -57,8 +58,8 @@ template <class D>
 HWY_INLINE std::int64_t store_keys(D d, hn::Vec<D> key, hn::Mask<D> valid, std::int64_t row,
                                    std::uint32_t* keys, std::uint32_t* rows) {
   const auto indices = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<std::uint32_t>(row)));
-  hn::StoreU(hn::Compress(key, valid), d, keys);
-  hn::StoreU(hn::Compress(indices, valid), d, rows);
+  hn::StoreU(compress(d, key, valid), d, keys);
+  hn::StoreU(compress(d, indices, valid), d, rows);
   return static_cast<std::int64_t>(hn::CountTrue(d, valid));
 }
 

@@ -7,6 +7,8 @@
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"
+// This one builds on the helpers above.
+#include "simd/compress-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
@@ -19,7 +21,7 @@ static_assert(kStep <= kSpareLanes);
 
 // CompressStore is slow on some processors with AVX-512.
 HWY_INLINE void store_kept(hn::Vec<Indices> v, hn::Mask<Indices> keep, std::uint32_t* to) {
-  hn::StoreU(hn::Compress(v, keep), du, to);
+  hn::StoreU(compress(du, v, keep), du, to);
 }
 
 HWY_INLINE std::int64_t count_kept(hn::Mask<Indices> keep) {

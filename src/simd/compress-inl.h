@@ -1,0 +1,44 @@
+// Moves chosen lanes to the front of a vector.
+
+#if defined(LANEWISE_SIMD_COMPRESS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LANEWISE_SIMD_COMPRESS_INL_H_
+#undef LANEWISE_SIMD_COMPRESS_INL_H_
+#else
+#define LANEWISE_SIMD_COMPRESS_INL_H_
+#endif
+
+// Kernel files include simd/vectors-inl.h before this.
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+
+// Row m lists the bits that are set in m.
+template <int kCount>
+struct CompressTable {
+  alignas(kCacheLine) std::uint32_t lanes[1 << kCount][kCount]{};
+
+  constexpr CompressTable() {
+    for (int mask = 0; mask < 1 << kCount; ++mask) {
+      for (int lane = 0, kept = 0; lane < kCount; ++lane) {
+        if ((mask >> lane & 1) != 0) lanes[mask][kept++] = lane;
+      }
+    }
+  }
+};
+
+// hn::Compress for uint32 lanes. Without AVX-512, Highway 1.0.3 keeps its table in a local
+// variable, which GCC copies to the stack at every use.
+template <class D>
+HWY_INLINE hn::Vec<D> compress(D d, hn::Vec<D> v, hn::Mask<D> keep) {
+  if constexpr (kLanes<D> == 4 || kLanes<D> == 8) {
+    static constexpr CompressTable<kLanes<D>> kTable;
+    return hn::TableLookupLanes(v, hn::SetTableIndices(d, kTable.lanes[mask_bits(d, keep)]));
+  } else {
+    return hn::Compress(v, keep);
+  }
+}
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
