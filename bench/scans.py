@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 import lanewise as lw
 from bench.data import as_torch, torch
 from bench.harness import Call, optional
-from lanewise._simulate import simulate_scan
+from examples.simulate import simulate_scan
 
 spconv = optional("spconv.utils")
 spconv_torch = optional("spconv.pytorch.utils")

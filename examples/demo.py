@@ -10,8 +10,8 @@ import numpy as np
 
 import lanewise as lw
 from lanewise._limit import limit_loops
-from lanewise._simulate import simulate_scan
 from lanewise.cli._plot import write_picture
+from simulate import simulate_scan
 
 
 def median_times(calls):

@@ -11,7 +11,7 @@ from torch import nn
 
 import lanewise as lw
 import lanewise.torch
-from lanewise._simulate import simulate_scene
+from simulate import simulate_scene
 
 BATCH_SIZE = 2
 VOXELIZER = lw.Voxelizer(

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lanewise as lw
-from lanewise._simulate import simulate_scan
+from examples.simulate import simulate_scan
 from lanewise.cli import _plot, main
 
 GRID = "--voxel-size 1 1 1 --range 0 0 0 4 3 1 --max-points 2 --max-voxels 2"

@@ -12,7 +12,7 @@ import pytest
 from voxel_reference import SMALL, assert_all_same, cloud
 
 import lanewise as lw
-from lanewise._simulate import simulate_scan
+from examples.simulate import simulate_scan
 from lanewise.compat.spconv import PointToVoxel
 
 

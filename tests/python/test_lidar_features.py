@@ -5,7 +5,7 @@ import voxel_reference as reference
 from voxel_reference import SMALL, assert_all_same, assert_same, cloud
 
 import lanewise as lw
-from lanewise._simulate import simulate_scan
+from examples.simulate import simulate_scan
 
 DTYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about the infinities.

@@ -8,7 +8,7 @@ import voxel_reference as reference
 from voxel_reference import SMALL, assert_all_same, assert_same, cloud
 
 import lanewise as lw
-from lanewise._simulate import simulate_scan
+from examples.simulate import simulate_scan
 
 STRATEGIES = ["auto", "grid", "hash", "sort"]
 ORDERS = ["first_seen", "sorted"]
