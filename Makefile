@@ -3,8 +3,8 @@
 VENV ?= .venv
 JOBS ?= $(shell nproc)
 VENV_PYTHON = $(abspath $(VENV))/bin/python
-# $(call pip,LIST) installs one of pyproject.toml's lists of requirements.
-pip = scripts/requirements $(1) | xargs -d '\n' scripts/need-venv $(VENV)
+# $(call pip,LIST[,ENVIRONMENT]) installs one of pyproject.toml's lists of requirements.
+pip = scripts/requirements $(1) | xargs -d '\n' scripts/need-venv $(or $(2),$(VENV))
 
 .NOTPARALLEL:
 .PHONY: demo test toolchain configure extension test-cpp test-python bench bench-kernels \
@@ -24,6 +24,7 @@ configure: toolchain
 	@cmake --preset dev -DPython_EXECUTABLE="$(VENV_PYTHON)" --log-level=WARNING $(CMAKE_ARGS) >/dev/null
 
 extension: configure
+	@$(call pip,dependencies)
 	@cmake --build --preset dev -j $(JOBS) --target _core
 
 test-cpp: configure
@@ -46,6 +47,7 @@ test-slow: extension
 
 bench: extension
 	@scripts/need-venv .venv-bench -r bench/requirements.txt
+	@$(call pip,dependencies,.venv-bench)
 	.venv-bench/bin/python -m bench --output build/bench $(BENCH_ARGS)
 
 bench-kernels: toolchain
@@ -60,6 +62,7 @@ sources = git ls-files -z --cached --others --exclude-standard $(1)
 
 lint: configure
 	@scripts/need-packages clang-format clang-tidy libbenchmark-dev libclang-rt-dev
+	@$(call pip,dependencies)
 	@scripts/need-venv $(VENV) $(linters)
 	$(call sources,'*.h' '*.cpp' '*.cu' '*.cuh') | xargs -0 clang-format --dry-run -Werror
 	$(VENV_PYTHON) -m ruff format --check -q .

@@ -28,6 +28,7 @@ gpu-tools:
 ifeq ($(GPU_PYTHON),$(VENV_PYTHON))
 	@$(MAKE) --no-print-directory toolchain
 	@$(call pip,requires)
+	@$(call pip,dependencies)
 	@$(call pip,test)
 	@$(call pip,torch)
 endif

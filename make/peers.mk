@@ -13,6 +13,7 @@ peers: extension
 	@test -e $(PEERS_ENV)/conda-meta || $(CONDA) create -y -q -p $(abspath $(PEERS_ENV)) \
 	  -c conda-forge python=$(python_version) 'mmcv=2.2.0=cpu*' pip pytest
 	@$(PEERS_ENV)/bin/python -m pip install -q spconv==2.3.8 opencv-python-headless matplotlib ml_dtypes
+	@scripts/requirements dependencies | xargs -d '\n' $(PEERS_ENV)/bin/python -m pip install -q
 
 test-peers:
 	@test -d "$(LANEWISE_DATA)" || { echo "Set LANEWISE_DATA to the folder of real scans" >&2; exit 1; }
