@@ -1,4 +1,4 @@
-# Adds the CUDA back end to the library, in place of src/cuda/absent.cpp.
+# Adds the CUDA back end to the library, in place of src/ops/absent_cuda.cpp.
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   # sm_86 and sm_89 run the code for sm_80. For GPUs after sm_90 the driver compiles the PTX.
@@ -16,7 +16,7 @@ find_package(CUDAToolkit 12 REQUIRED)
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cu)
 target_sources(lanewise PRIVATE ${cuda_sources})
-set_source_files_properties(src/cuda/absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
+set_source_files_properties(src/ops/absent_cuda.cpp PROPERTIES HEADER_FILE_ONLY ON)
 set_target_properties(lanewise PROPERTIES CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
 # With the static runtime, the library loads on a machine that has no CUDA.
 target_link_libraries(lanewise PRIVATE CUDA::cudart_static)

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "cuda/backend.h"
+#include "cuda/queue.h"
 
 namespace lanewise::detail::gpu {
 

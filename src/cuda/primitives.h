@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "cuda/backend.h"
+#include "cuda/queue.h"
 
 namespace lanewise::detail::gpu {
 

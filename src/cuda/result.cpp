@@ -1,7 +1,7 @@
 #include "cuda/result.h"
 
 #include "core/check.h"
-#include "cuda/backend.h"
+#include "cuda/queue.h"
 
 namespace lanewise::detail {
 

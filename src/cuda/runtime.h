@@ -4,7 +4,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "cuda/backend.h"
+#include "cuda/queue.h"
 
 namespace lanewise::detail::gpu {
 

@@ -3,14 +3,9 @@
 #include <array>
 
 #include "core/check.h"
-#include "core/float_environment.h"
-#include "core/isa.h"
 #include "core/overlap.h"
-#include "core/parallel.h"
-#include "cuda/backend.h"
 #include "cuda/result.h"
-#include "elementwise/run.h"
-#include "ops/compare/kernels.h"
+#include "ops/compare/backend.h"
 
 namespace lanewise {
 namespace {
@@ -18,8 +13,6 @@ namespace {
 using namespace detail;
 
 constexpr const char* kOp = "compare";
-// Up to this many elements, making a plan would take longer than comparing them.
-constexpr std::int64_t kTiny = 1024;
 
 // A call whose inputs have passed the checks.
 struct Call {
@@ -60,35 +53,14 @@ Call check_inputs(const TensorView& lhs, Scalar rhs, CompareOp op, MaskMode mode
 }
 
 void run(const Call& call, const TensorView& out, const Context& context) {
-  const std::size_t inputs = call.rhs != nullptr ? 2 : 1;
   std::array operands{&out, &call.lhs, call.rhs};
   if (call.comparison.swap_operands) std::swap(operands[1], operands[2]);
-  const OperandKind input{call.comparison.width};
-  const std::array kinds{OperandKind{call.mode == MaskMode::bit ? OperandKind::kPacked : 1, true},
-                         input, input};
-  const auto used = std::span(operands).first(1 + inputs);
-  const auto make_plan = [&] {
-    ElementwisePlan plan({kinds.begin(), kinds.begin() + used.size()});
-    plan.add(call.shape, used);
-    return plan;
-  };
+  const CompareCall checked{call.comparison, call.mode, call.shape,
+                            std::span(operands).first(call.rhs != nullptr ? 3 : 2)};
   if (out.device().type == DeviceType::cuda) {
-    return gpu::compare({kOp, out.device(), context}, make_plan(), call.comparison);
+    return gpu::compare({kOp, out.device(), context}, checked.plan(), call.comparison);
   }
-
-  const CompareKernel kernel = compare_kernel(resolve_isa(kOp, context), call.comparison);
-  const std::int64_t size = call.lhs.size();
-  if (size <= kTiny && plan_threads(kOp, context, size) == 1 && call.lhs.shape() == call.shape &&
-      size > 0 && operands_are_dense(kinds, call.shape, size, used)) {
-    const auto data = [&](std::size_t i) { return static_cast<std::byte*>(used[i]->data()); };
-    const DefaultFloatEnvironment environment;
-    return kernel(call.comparison, {data(1), data(inputs), data(0), size, call.mode, false});
-  }
-  const ElementwisePlan plan = make_plan();
-  run_elementwise(plan, plan_threads(kOp, context, plan.bytes()), [&](const Tile& tile) {
-    kernel(call.comparison,
-           {tile.data[1], tile.data[inputs], tile.data[0], tile.size, call.mode, tile.stream});
-  });
+  cpu::compare(kOp, checked, context);
 }
 
 Tensor run_allocating(const Call& call, const Context& context) {

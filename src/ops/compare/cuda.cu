@@ -1,8 +1,9 @@
 // A thread compares groups of eight elements, which make one byte of a bit mask or eight bools.
 
 #include "core/check.h"
-#include "cuda/axes.h"
 #include "cuda/pack.h"
+#include "elementwise/cuda_axes.h"
+#include "ops/compare/backend.h"
 
 namespace lanewise::detail::gpu {
 namespace {

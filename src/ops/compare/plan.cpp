@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "core/check.h"
+#include "core/element_bits.h"
 #include "core/float_environment.h"
-#include "core/half.h"
 
 namespace lanewise::detail {
 namespace {
@@ -20,19 +20,6 @@ struct KeyRange {
 };
 
 std::uint64_t sign_bit(DType dtype) { return std::uint64_t{1} << (8 * size_of(dtype) - 1); }
-
-std::uint64_t float_bits(DType dtype, double value) {
-  switch (dtype) {
-    case DType::float16:
-      return to_float16(value).bits;
-    case DType::bfloat16:
-      return to_bfloat16(value).bits;
-    case DType::float32:
-      return narrow_bits<8, 23>(value);
-    default:
-      return std::bit_cast<std::uint64_t>(value);
-  }
-}
 
 // The keys of all values but NaN. A negative float with magnitude bits m has the key -1 - m.
 KeyRange all_keys(DType dtype) {

@@ -3,12 +3,9 @@
 #include <array>
 
 #include "core/check.h"
-#include "core/isa.h"
 #include "core/overlap.h"
-#include "core/parallel.h"
-#include "cuda/backend.h"
 #include "cuda/result.h"
-#include "ops/foreach/kernels.h"
+#include "ops/foreach/backend.h"
 
 namespace lanewise {
 namespace {
@@ -89,10 +86,7 @@ void run(const Call& call, const Outputs& out, const Context& context) {
     return gpu::addcdiv({kOp, x1[0].device(), context}, plan, x1[0].dtype(), call.scalar,
                         call.rounding);
   }
-  const AddcdivKernel kernel =
-      addcdiv_kernel(resolve_isa(kOp, context), x1[0].dtype(), call.rounding);
-  run_elementwise(plan, plan_threads(kOp, context, plan.bytes()),
-                  [&](const Tile& tile) { kernel(tile, call.scalar); });
+  cpu::addcdiv(kOp, plan, x1[0].dtype(), call.scalar, call.rounding, context);
 }
 
 }  // namespace

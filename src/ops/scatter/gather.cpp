@@ -5,8 +5,8 @@
 #include <limits>
 #include <vector>
 
+#include "core/element_bits.h"
 #include "core/float_environment.h"
-#include "core/half.h"
 #include "core/isa.h"
 #include "core/parallel.h"
 #include "lanewise/scatter.h"
@@ -29,40 +29,6 @@ void for_each_run(const char* op, const Context& context, std::int64_t rows, std
                [&](std::int64_t task, int /*worker*/) {
                  body(task * run, std::min(rows, (task + 1) * run));
                });
-}
-
-std::uint64_t integer_bits(Scalar fill, DType dtype) {
-  const int digits = dtype == DType::boolean ? 1 : 8 * size_of(dtype) - is_signed_int(dtype);
-  const double value = fill.to_double();
-  const auto* const as_signed = std::get_if<std::int64_t>(&fill.value());
-  const auto* const as_unsigned = std::get_if<std::uint64_t>(&fill.value());
-  const bool whole = value == std::floor(value) && value >= -0x1p63 && value < 0x1p64;
-  const std::uint64_t bits = as_signed != nullptr     ? *as_signed
-                             : as_unsigned != nullptr ? *as_unsigned
-                             : !whole                 ? 0
-                             : value < 0              ? static_cast<std::int64_t>(value)
-                                                      : static_cast<std::uint64_t>(value);
-  const bool fits = static_cast<int>(std::bit_width(value < 0 ? ~bits : bits)) <= digits;
-  if (!(whole || as_unsigned != nullptr) || !fits || (value < 0 && !is_signed_int(dtype))) {
-    fail_value(kGather, "fill is ", value, ", which features of dtype ", dtype, " cannot hold");
-  }
-  return bits;
-}
-
-// The element is in the low bytes, which come first in memory.
-std::uint64_t fill_bits(Scalar fill, DType dtype) {
-  switch (dtype) {
-    case DType::float16:
-      return to_float16(fill.to_double()).bits;
-    case DType::bfloat16:
-      return to_bfloat16(fill.to_double()).bits;
-    case DType::float32:
-      return std::bit_cast<std::uint32_t>(to_float32(fill.to_double()));
-    case DType::float64:
-      return std::bit_cast<std::uint64_t>(fill.to_double());
-    default:
-      return integer_bits(fill, dtype);
-  }
 }
 
 // [M, C]: the first row that holds each voxel's maximum. A NaN beats every number.
@@ -155,7 +121,7 @@ Tensor gather_to_points(const TensorView& features, const TensorView& voxel_ids,
                                              {features.byte_strides()[0], 0}, features.device())
              : features;
   check_matrix(kGather, "features", matrix);
-  const std::uint64_t bits = fill_bits(fill, dtype);
+  const std::uint64_t bits = element_bits(kGather, "fill", fill, dtype);
   const Tensor checked_ids = checked_voxel_ids(kGather, voxel_ids, matrix.shape()[0]);
   const std::int32_t* const ids = checked_ids.data_as<std::int32_t>();
 

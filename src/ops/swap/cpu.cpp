@@ -1,5 +1,3 @@
-#include "ops/swap/cpu.h"
-
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -9,6 +7,7 @@
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "elementwise/run.h"
+#include "ops/swap/backend.h"
 #include "ops/swap/kernels.h"
 
 namespace lanewise::detail {
@@ -28,8 +27,8 @@ void copy_swapped_view(const TensorView& x, const TensorView& out, int threads) 
 
 }  // namespace
 
-void swap_on_cpu(const char* op, const TensorView& x, const TensorView& out,
-                 const Context& context) {
+void cpu::swap_axes(const char* op, const TensorView& x, const TensorView& out,
+                    const Context& context) {
   const std::int64_t bytes = 2 * x.size() * size_of(x.dtype());
   const Isa isa = resolve_isa(op, context);
   const int threads = plan_threads(op, context, bytes);

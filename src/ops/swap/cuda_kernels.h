@@ -2,8 +2,9 @@
 
 // The GPU kernels of swap. Rows and columns are those of the input.
 
-#include "cuda/axes.h"
 #include "cuda/pack.h"
+#include "elementwise/cuda_axes.h"
+#include "ops/swap/backend.h"
 
 namespace lanewise::detail::gpu {
 

@@ -2,9 +2,8 @@
 
 #include "core/check.h"
 #include "core/overlap.h"
-#include "cuda/backend.h"
 #include "cuda/result.h"
-#include "ops/swap/cpu.h"
+#include "ops/swap/backend.h"
 
 namespace lanewise {
 namespace {
@@ -23,7 +22,7 @@ Dims swapped_shape(const TensorView& x) {
 void run(const TensorView& x, const TensorView& out, const Context& context) {
   if (x.device().type == DeviceType::cuda)
     return gpu::swap_axes({kOp, x.device(), context}, x, out);
-  swap_on_cpu(kOp, x, out, context);
+  cpu::swap_axes(kOp, x, out, context);
 }
 
 }  // namespace

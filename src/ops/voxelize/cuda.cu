@@ -9,6 +9,7 @@
 #include "core/float_environment.h"
 #include "core/memory.h"
 #include "cuda/result.h"
+#include "ops/voxelize/backend.h"
 #include "ops/voxelize/cuda_results.h"
 #include "ops/voxelize/pillars.h"
 

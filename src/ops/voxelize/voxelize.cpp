@@ -1,7 +1,7 @@
 #include "lanewise/voxelize.h"
 
 #include "core/check.h"
-#include "cuda/backend.h"
+#include "ops/voxelize/backend.h"
 #include "ops/voxelize/cpu.h"
 
 namespace lanewise {

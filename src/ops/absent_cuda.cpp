@@ -1,7 +1,10 @@
 // The back end of a build without CUDA.
 
 #include "core/fail.h"
-#include "cuda/backend.h"
+#include "ops/compare/backend.h"
+#include "ops/foreach/backend.h"
+#include "ops/swap/backend.h"
+#include "ops/voxelize/backend.h"
 
 namespace lanewise::detail::gpu {
 namespace {

@@ -1,0 +1,19 @@
+#pragma once
+
+// A number as one element of a real dtype. The element is in the low bytes of the result, which
+// come first in memory.
+
+#include <cstdint>
+
+#include "core/fail.h"
+#include "lanewise/scalar.h"
+
+namespace lanewise::detail {
+
+// The nearest value of a floating dtype, with ties to even.
+std::uint64_t float_bits(DType dtype, double value);
+
+// Rounds to a floating dtype, and refuses a number that any other dtype cannot hold exactly.
+std::uint64_t element_bits(const char* op, Name name, Scalar value, DType dtype);
+
+}  // namespace lanewise::detail

@@ -1,0 +1,15 @@
+#include "core/isa.h"
+#include "core/parallel.h"
+#include "ops/foreach/backend.h"
+#include "ops/foreach/kernels.h"
+
+namespace lanewise::detail {
+
+void cpu::addcdiv(const char* op, const ElementwisePlan& plan, DType dtype, double scalar,
+                  Rounding rounding, const Context& context) {
+  const AddcdivKernel kernel = addcdiv_kernel(resolve_isa(op, context), dtype, rounding);
+  run_elementwise(plan, plan_threads(op, context, plan.bytes()),
+                  [&](const Tile& tile) { kernel(tile, scalar); });
+}
+
+}  // namespace lanewise::detail
