@@ -26,6 +26,9 @@ target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 if(SKBUILD)
   install(TARGETS _core LIBRARY DESTINATION lanewise COMPONENT python)
 else()
+  target_sources(_core PRIVATE bindings/testing/hooks.cpp)
+  set_property(SOURCE bindings/testing/hooks.cpp bindings/arguments.cpp bindings/module.cpp
+               APPEND PROPERTY COMPILE_DEFINITIONS LANEWISE_TEST_HOOKS)
   # Makes python/ importable in a checkout.
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/lanewise)
 endif()

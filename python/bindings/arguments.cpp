@@ -5,11 +5,10 @@
 #include <cmath>
 
 #include "bindings/interop.h"
+#include "bindings/testing/hooks.h"
 
 namespace lanewise::python {
 namespace {
-
-Isa forced_isa = Isa::automatic;  // The GIL guards it.
 
 Scalar integer_scalar(PyObject* integer, bool saturate) {
   int overflow = 0;
@@ -49,7 +48,7 @@ std::size_t choice_index(const char* op, Name name, nb::handle object,
 }
 
 Context context_for(Device device) {
-  if (device.type == DeviceType::cpu) return {.isa = forced_isa};
+  if (device.type == DeviceType::cpu) return {.isa = forced_isa()};
   return {.stream = torch_stream(device), .allocate = allocate_with_torch};
 }
 
@@ -66,7 +65,5 @@ Context context_for(Device device) {
   PyEval_RestoreThread(state_);
   sleeper.unwinding = false;
 }
-
-void force_isa(Isa isa) { forced_isa = isa; }
 
 }  // namespace lanewise::python

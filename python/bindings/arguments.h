@@ -28,9 +28,6 @@ Enum choice_arg(const char* op, Name name, nb::handle object,
 // The Context for a call on tensors of this device.
 Context context_for(Device device);
 
-// The instruction set of later calls. Tests and benchmarks switch it within one process.
-void force_isa(Isa isa);
-
 // set_num_threads(), except that the default in a worker of PyTorch's DataLoader is one thread.
 void choose_threads(int threads);
 

@@ -1,4 +1,5 @@
 #include "bindings/interop.h"
+#include "bindings/testing/hooks.h"
 
 namespace lanewise::python {
 
@@ -37,4 +38,5 @@ NB_MODULE(_core, module) {
   bind_fuse(module);
   bind_scatter(module);
   bind_memory_loop(module);
+  bind_test_hooks(module);
 }

@@ -28,10 +28,6 @@ void bind_runtime(nb::module_& module) {
     return get_num_threads();
   });
   module.def("release_memory", release_memory);
-  module.def("force_isa",
-             [](const char* name) { force_isa(detail::parse_isa("force_isa", name)); });
-  module.def("take_last_kernel_isa",
-             [] { return name_of(std::exchange(detail::last_kernel_isa(), Isa::automatic)); });
 }
 
 }  // namespace lanewise::python

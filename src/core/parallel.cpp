@@ -14,6 +14,7 @@
 
 #include "core/float_environment.h"
 #include "core/once.h"
+#include "core/thread_watch.h"
 
 namespace lanewise::detail {
 namespace {
@@ -33,21 +34,39 @@ bool spin_until(const Condition& condition) {
   return true;
 }
 
+constinit std::atomic<bool> watching{false};
+constinit std::atomic<int> most_threads_watched{1};
+
 // One call of parallel_for. It lives on the caller's stack.
 struct Job {
   FunctionRef<void(std::int64_t, int)> body;
   std::int64_t tasks;
   int seats;
+  bool watched = threads_are_watched();
   int seats_taken = 1;  // Guarded by the pool's mutex.
   std::atomic<int> helpers_inside{0};
   std::atomic<std::int64_t> next_task{0};
   std::atomic<bool> failed{false};
   std::exception_ptr error{};
+  std::atomic<int> threads_with_a_task{0};
+
+  // Gives up after some ten seconds, so that a missing thread fails its test instead of hanging it.
+  void wait_for_every_seat() {
+    const int arrived = ++threads_with_a_task;
+    int most = most_threads_watched;
+    while (most < arrived && !most_threads_watched.compare_exchange_weak(most, arrived)) {
+    }
+    for (int i = 0; i < 100'000 && threads_with_a_task < seats; ++i) {
+      std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+  }
 
   void work(int worker) noexcept {
     const DefaultFloatEnvironment environment;
     try {
-      for (std::int64_t task = next_task++; task < tasks; task = next_task++) body(task, worker);
+      std::int64_t task = next_task++;
+      if (watched && task < tasks) wait_for_every_seat();
+      for (; task < tasks; task = next_task++) body(task, worker);
     } catch (...) {
       next_task = tasks;
       if (!failed.exchange(true)) error = std::current_exception();
@@ -69,6 +88,7 @@ class Pool {
       std::unique_lock lock(mutex_);
       helper_left_.wait(lock, alone);
     }
+    if (job.watched) watched_helpers_ -= job.seats - 1;
   }
 
  private:
@@ -76,7 +96,9 @@ class Pool {
     const int wanted = job.seats - 1;
     {
       const std::lock_guard lock(mutex_);
-      while (workers_ < wanted && start_worker()) ++workers_;
+      // Watched jobs wait for their helpers, so those that run at once cannot share any.
+      const int needed = job.watched ? watched_helpers_ += wanted : wanted;
+      while (workers_ < needed && start_worker()) ++workers_;
       open_jobs_.push_back(&job);
       has_open_job_ = true;
     }
@@ -133,6 +155,7 @@ class Pool {
   std::condition_variable helper_left_;
   std::vector<Job*> open_jobs_;
   std::atomic<bool> has_open_job_{false};
+  std::atomic<int> watched_helpers_{0};
   int workers_ = 0;
 };
 
@@ -144,6 +167,12 @@ constinit Once<Pool> pool;
 }
 
 }  // namespace
+
+void watch_threads(bool on) { watching = on; }
+
+bool threads_are_watched() { return watching.load(std::memory_order_relaxed); }
+
+int take_threads_that_ran() { return most_threads_watched.exchange(1); }
 
 void parallel_for(int threads, std::int64_t tasks, FunctionRef<void(std::int64_t, int)> body) {
   if (threads <= 1 || tasks <= 1) {

@@ -11,7 +11,7 @@ namespace lanewise::detail {
 inline constexpr int kMaxThreads = 1024;
 
 // The least work that repays waking a thread. What fits one core's L2 is fastest there.
-inline std::int64_t bytes_per_thread() { return cache_sizes().l2; }
+std::int64_t bytes_per_thread();
 
 // The threads to use on work that takes as long as moving `bytes`: 1 for small inputs.
 int plan_threads(const char* op, const Context& context, std::int64_t bytes);

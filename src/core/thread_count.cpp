@@ -8,11 +8,15 @@
 #include "core/machine.h"
 #include "core/once.h"
 #include "core/parallel.h"
+#include "core/thread_watch.h"
 
 namespace lanewise {
 namespace {
 
 using detail::kMaxThreads;
+
+// The work for each thread while a test watches them, whatever the machine's caches are.
+constexpr std::int64_t kWatchedBytes = 1 << 10;
 
 constinit std::atomic<int> set_by_caller{0};
 constinit detail::Once<int> set_by_environment;
@@ -53,6 +57,10 @@ void set_num_threads(int threads) {
 int get_num_threads() {
   const int threads = chosen_threads();
   return threads > 0 ? threads : std::min(detail::usable_cores(), kMaxThreads);
+}
+
+std::int64_t detail::bytes_per_thread() {
+  return threads_are_watched() ? kWatchedBytes : cache_sizes().l2;
 }
 
 int detail::plan_threads(const char* op, const Context& context, std::int64_t bytes) {

@@ -8,29 +8,69 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <utility>
 
 #include "core/check.h"
 #include "core/isa.h"
 #include "core/machine.h"
+#include "core/thread_watch.h"
 #include "lanewise/context.h"
 #include "lanewise/error.h"
 
 namespace lanewise::test {
+
+// Every test of threads starts with one of these. While it lives, even small calls use the threads
+// that they are given. The test fails unless 1, 2 and 7 threads each really shared some call.
+class EveryThreadRuns {
+ public:
+  EveryThreadRuns() {
+    reached_.clear();
+    detail::watch_threads(true);
+  }
+  ~EveryThreadRuns() {
+    detail::watch_threads(false);
+    if (testing::Test::HasFailure() || testing::Test::IsSkipped()) return;
+    EXPECT_EQ(reached_, (std::set{1, 2, 7})) << "Some thread counts were asked for but never ran.";
+  }
+  EveryThreadRuns(const EveryThreadRuns&) = delete;
+  EveryThreadRuns& operator=(const EveryThreadRuns&) = delete;
+
+  static void record(int asked) {
+    const int ran = detail::take_threads_that_ran();
+    EXPECT_LE(ran, asked);
+    if (ran == asked) reached_.insert(ran);
+  }
+
+ private:
+  static inline std::set<int> reached_;
+};
+
+// Runs `body(threads)` with 1, 2 and 7 threads, and tells EveryThreadRuns how many ran.
+template <class Body>
+void for_each_thread_count(const Body& body) {
+  for (const int threads : {1, 2, 7}) {
+    SCOPED_TRACE("on " + std::to_string(threads) + " threads");
+    detail::take_threads_that_ran();
+    body(threads);
+    EveryThreadRuns::record(threads);
+    if (testing::Test::HasFailure()) return;
+  }
+}
 
 // Runs `body(context)` on every instruction set of this machine with 1, 2 and 7 threads, and
 // asserts that the instruction set's own kernel ran.
 template <class Body>
 void for_each_context(const Body& body) {
   for (const Isa isa : runtime_info().available_isas) {
-    for (const int threads : {1, 2, 7}) {
-      SCOPED_TRACE(std::string(name_of(isa)) + " on " + std::to_string(threads) + " threads");
+    SCOPED_TRACE(name_of(isa));
+    for_each_thread_count([&](int threads) {
       detail::last_kernel_isa() = Isa::automatic;
       body(Context{.threads = threads, .isa = isa});
       ASSERT_EQ(detail::last_kernel_isa(), isa);
-      if (testing::Test::HasFailure()) return;
-    }
+    });
+    if (testing::Test::HasFailure()) return;
   }
 }
 

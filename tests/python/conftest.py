@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from thread_watch import on_threads
 
 import lanewise as lw
 from lanewise import _core
@@ -19,9 +20,17 @@ def isa(request):
 
 @pytest.fixture(params=[1, 2, 7], ids="{}threads".format)
 def threads(request):
-    lw.set_num_threads(request.param)
-    yield request.param
-    lw.set_num_threads(0)
+    """Runs the test on 1, 2 and 7 threads, and asserts that so many shared one of its calls."""
+    with on_threads(request.param):
+        yield request.param
+
+
+@pytest.fixture
+def tiny_caches():
+    """Makes small inputs take the paths of large ones: many tiles, and streaming stores."""
+    before = _core.exchange_cache_sizes(4 << 10, 16 << 10, 8 << 10)
+    yield
+    _core.exchange_cache_sizes(*before)
 
 
 @pytest.fixture(scope="session")

@@ -41,6 +41,7 @@ def test_an_unknown_setting_is_an_error(name, value):
 
 
 def test_thread_count(threads):
+    lw.compare(np.ones(1 << 20), 1)
     assert lw.get_num_threads() == lw.runtime_info()["threads"] == threads
     for wrong in (-1, 1025, 2**40):
         with pytest.raises(ValueError, match="expected 1 to 1024"):

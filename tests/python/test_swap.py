@@ -32,8 +32,14 @@ def test_sizes_around_vector_edges(isa, dtype):
             check(random_bits((2, rows, columns), dtype))
 
 
-@pytest.mark.parametrize("shape", [(1411, 1409), (700_001, 3), (3, 700_001), (8001, 15, 17)])
-def test_larger_than_the_cache(isa, threads, shape):
+def test_larger_than_the_cache(isa, threads):
+    # The number of tiles, and so of threads that get one, depends on the machine's caches.
+    for shape in [(1411, 1409), (700_001, 3), (3, 700_001), (8001, 15, 17)]:
+        check(random_bits(shape, "complex64"))
+
+
+@pytest.mark.parametrize("shape", [(211, 2909), (70_001, 3), (3, 70_001), (801, 15, 17)])
+def test_every_method_is_shared_among_threads(isa, threads, tiny_caches, shape):
     check(random_bits(shape, "complex64"))
 
 

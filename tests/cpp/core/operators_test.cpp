@@ -42,6 +42,7 @@ Dims pick_shape(std::mt19937_64& random, std::int64_t rank, std::int64_t element
 TEST(Swap, MatchesAPlainLoop) {
   using enum DType;
   const TinyCaches caches;
+  const EveryThreadRuns watch;
   std::mt19937_64 random(2);
   std::set<std::pair<SwapMethod, DType>> reached;
   for (int round = 0; round < 500 && !HasFailure(); ++round) {
@@ -127,6 +128,7 @@ bool holds(CompareOp op, double a, double b) {
 TEST(Compare, MatchesAPlainLoop) {
   using enum DType;
   const TinyCaches caches;
+  const EveryThreadRuns watch;
   std::mt19937_64 random(3);
   for (int round = 0; round < 300 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
@@ -231,6 +233,7 @@ RandomTensor random_floats(std::mt19937_64& random, DType dtype, const Format& f
 TEST(ForeachAddcdiv, MatchesAPlainLoop) {
   using enum DType;
   const TinyCaches caches;
+  const EveryThreadRuns watch;
   std::mt19937_64 random(4);
   for (int round = 0; round < 64 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);

@@ -31,6 +31,19 @@ TEST(ParallelFor, GivesEachThreadAWorkerNumberOfItsOwn) {
   EXPECT_EQ(std::set(threads.begin(), threads.end()).size(), kThreads);
 }
 
+TEST(ParallelFor, TheWatchCountsTheThreadsThatRanTasks) {
+  const EveryThreadRuns watch;
+  for_each_thread_count([](int threads) {
+    std::array<std::thread::id, 20> ran{};
+    parallel_for(threads, std::ssize(ran),
+                 [&](std::int64_t task, int) { ran[task] = std::this_thread::get_id(); });
+    EXPECT_EQ(std::set(ran.begin(), ran.end()).size(), threads);
+  });
+  parallel_for(7, 3, [](std::int64_t, int) {});
+  EXPECT_EQ(detail::take_threads_that_ran(), 3);
+  EXPECT_EQ(detail::take_threads_that_ran(), 1);
+}
+
 TEST(ParallelFor, ServesConcurrentAndNestedCallers) {
   std::vector<std::jthread> callers(8);
   for (std::jthread& caller : callers) {

@@ -1,0 +1,37 @@
+// What the tests steer and observe. Only a checkout compiles this file; a wheel does not.
+
+#include "bindings/testing/hooks.h"
+
+#include <utility>
+
+#include "core/isa.h"
+#include "core/machine.h"
+#include "core/thread_watch.h"
+
+namespace lanewise::python {
+namespace {
+
+namespace nb = nanobind;
+
+Isa forced = Isa::automatic;  // The GIL guards it.
+
+nb::tuple exchange_cache_sizes(std::int64_t l1, std::int64_t l2, std::int64_t last_level) {
+  const detail::CacheSizes before = detail::cache_sizes();
+  detail::set_cache_sizes({l1, l2, last_level});
+  return nb::make_tuple(before.l1, before.l2, before.last_level);
+}
+
+}  // namespace
+
+Isa forced_isa() { return forced; }
+
+void bind_test_hooks(nb::module_& module) {
+  module.def("force_isa", [](const char* name) { forced = detail::parse_isa("force_isa", name); });
+  module.def("take_last_kernel_isa",
+             [] { return name_of(std::exchange(detail::last_kernel_isa(), Isa::automatic)); });
+  module.def("watch_threads", detail::watch_threads);
+  module.def("take_threads_that_ran", detail::take_threads_that_ran);
+  module.def("exchange_cache_sizes", exchange_cache_sizes);
+}
+
+}  // namespace lanewise::python

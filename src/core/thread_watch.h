@@ -1,0 +1,16 @@
+#pragma once
+
+// Lets tests prove that a call ran on the threads that they asked for.
+
+namespace lanewise::detail {
+
+// Left alone, a small call gets one thread, and the caller of a large one may finish every task
+// before a worker wakes. While threads are watched, a thread is planned for every few bytes, and
+// each thread of a parallel_for() holds its first task until all the others have one too.
+void watch_threads(bool on);
+bool threads_are_watched();
+
+// The most threads that ran tasks of one watched parallel_for() since this was last called, or 1.
+int take_threads_that_ran();
+
+}  // namespace lanewise::detail
