@@ -26,15 +26,16 @@ struct CompressTable {
   }
 };
 
-// hn::Compress for uint32 lanes. Without AVX-512, Highway 1.0.3 keeps its table in a local
+// highway::Compress for uint32 lanes. Without AVX-512, Highway 1.0.3 keeps its table in a local
 // variable, which GCC copies to the stack at every use.
 template <class D>
 HWY_INLINE hn::Vec<D> compress(D d, hn::Vec<D> v, hn::Mask<D> keep) {
   if constexpr (kLanes<D> == 4 || kLanes<D> == 8) {
     static constexpr CompressTable<kLanes<D>> kTable;
-    return hn::TableLookupLanes(v, hn::SetTableIndices(d, kTable.lanes[mask_bits(d, keep)]));
+    return highway::TableLookupLanes(v,
+                                     highway::SetTableIndices(d, kTable.lanes[mask_bits(d, keep)]));
   } else {
-    return hn::Compress(v, keep);
+    return highway::Compress(v, keep);
   }
 }
 

@@ -8,7 +8,11 @@
 #define HWY_IS_DEBUG_BUILD 0  // Highway's assertions call into its library.
 #define HWY_DISABLE_PCLMUL_AES
 #define HWY_COMPILE_ALL_ATTAINABLE
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | LANEWISE_HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | LANEWISE_HWY_NEON | HWY_SCALAR))
+// Highway has two portable targets, and chooses by its own version and the compiler's. We always
+// take the one with a single lane. On the other, EMU128, a float divided by zero is zero since
+// Highway 1.1, and GCC miscompiles it.
+#define HWY_BROKEN_EMU128 1
 // Since Highway 1.0.4, plain HWY_NEON needs the optional cryptography extension.
 #define LANEWISE_HWY_NEON (HWY_NEON_WITHOUT_AES != 0 ? HWY_NEON_WITHOUT_AES : HWY_NEON)
 

@@ -11,7 +11,6 @@
 #include "simd/targets.h"
 // Highway's headers must follow the choice of targets.
 #include <hwy/cache_control.h>
-#include <hwy/highway.h>
 
 #include <algorithm>
 #include <array>
@@ -22,14 +21,10 @@
 
 #include "core/half.h"
 #include "core/machine.h"
-
-// True on the portable target, which may have a single lane and then lacks the shuffles.
-#define LANEWISE_PORTABLE (HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128)
+#include "simd/operations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 inline Isa compiled_isa() {
   if (LANEWISE_PORTABLE) return Isa::portable;
@@ -51,7 +46,7 @@ using Wide = std::conditional_t<kIsHalf<T>, float, T>;
 template <bool kStream, class D>
 HWY_INLINE void store(hn::Vec<D> v, D d, hn::TFromD<D>* to) {
   if constexpr (kStream) {
-    hn::Stream(v, d, to);
+    highway::Stream(v, d, to);
   } else {
     hn::StoreU(v, d, to);
   }
@@ -83,7 +78,7 @@ HWY_INLINE auto narrow(D d, hn::Vec<D> v) {
   const hn::Rebind<std::uint16_t, D> d16;
   if constexpr (std::is_same_v<T, BFloat16>) {
     const auto bits = hn::ShiftRight<16>(bfloat16_in_upper_half(d, v));
-    return hn::DemoteTo(d16, hn::BitCast(hn::RebindToSigned<D>(), bits));
+    return highway::DemoteTo(d16, hn::BitCast(hn::RebindToSigned<D>(), bits));
   } else if constexpr (LANEWISE_PORTABLE) {  // Highway's emulation truncates.
     std::array<float, kLanes<D>> wide;
     std::array<std::uint16_t, kLanes<D>> bits;
@@ -91,7 +86,7 @@ HWY_INLINE auto narrow(D d, hn::Vec<D> v) {
     for (std::size_t i = 0; i < wide.size(); ++i) bits[i] = to_float16(wide[i]).bits;
     return hn::LoadU(d16, bits.data());
   } else {
-    return hn::BitCast(d16, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), v));
+    return hn::BitCast(d16, highway::DemoteTo(hn::Rebind<hwy::float16_t, D>(), v));
   }
 }
 
@@ -99,7 +94,7 @@ HWY_INLINE auto narrow(D d, hn::Vec<D> v) {
 template <class T, class D, class Bits>
 HWY_INLINE hn::Vec<D> widen_bits(D d, Bits bits) {
   if constexpr (std::is_same_v<T, BFloat16>) {
-    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
+    return hn::BitCast(d, hn::ShiftLeft<16>(highway::PromoteTo(hn::RebindToUnsigned<D>(), bits)));
   } else if constexpr (LANEWISE_PORTABLE) {  // Highway's emulation has no infinity.
     std::array<std::uint16_t, kLanes<D>> lanes;
     std::array<float, kLanes<D>> wide;
@@ -107,7 +102,7 @@ HWY_INLINE hn::Vec<D> widen_bits(D d, Bits bits) {
     for (std::size_t i = 0; i < wide.size(); ++i) wide[i] = widen(Float16{lanes[i]});
     return hn::LoadU(d, wide.data());
   } else {
-    return hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
+    return highway::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
   }
 }
 
@@ -148,7 +143,7 @@ HWY_INLINE hn::Vec<D> round_to(D d, hn::Vec<D> v) {
 template <class D>
 HWY_INLINE std::uint64_t mask_bits(D d, hn::Mask<D> mask) {
   std::uint64_t bits = 0;
-  hn::StoreMaskBits(d, mask, reinterpret_cast<std::uint8_t*>(&bits));
+  highway::StoreMaskBits(d, mask, reinterpret_cast<std::uint8_t*>(&bits));
 #if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
   // GCC 12 can spill a mask register at its own width and reload it as 64 bits, with whatever lay
   // next to it. A stop in a general register keeps the widening.

@@ -1,0 +1,105 @@
+// The Highway operations that kernels may use, as the namespace `hn`.
+//
+// Highway leaves many edge cases to the target, and changes some between releases. An operation is
+// listed here once tests/cpp/core/simd_test.cpp pins the cases that we rely on, so a kernel that
+// names any other does not compile. These are left out on purpose:
+//
+//   Ne                    Ne(NaN, NaN) is false on x86 and true elsewhere. Use Not(Eq()).
+//   MulAdd, Approximate*  They round differently on each target.
+//   Round, Floor, Ceil    The portable ones are not exact. See ops/fuse/math-inl.h.
+//   DemoteTo, PromoteTo   They mishandle 16-bit floats. Use narrow() and load_wide().
+//   SumOfLanes            Its order depends on the number of lanes.
+//   StoreMaskBits         It may write 8 bytes. Use mask_bits().
+//   Stream                It needs alignment and a fence. Use store<true>().
+//   Compress              It is slow in 1.0.3. Use compress().
+//   MaskedLoad, LoadN     The first may fault at a tail, and 1.0.3 lacks the second.
+
+#if defined(LANEWISE_SIMD_OPERATIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LANEWISE_SIMD_OPERATIONS_INL_H_
+#undef LANEWISE_SIMD_OPERATIONS_INL_H_
+#else
+#define LANEWISE_SIMD_OPERATIONS_INL_H_
+#endif
+
+#include "simd/targets.h"
+// Highway's headers must follow the choice of targets.
+#include <hwy/highway.h>
+
+#include <type_traits>
+
+static_assert(HWY_TARGET != HWY_EMU128, "Include simd/targets.h before any Highway header.");
+
+// True on the portable target, which has a single lane and lacks the shuffles.
+#define LANEWISE_PORTABLE (HWY_TARGET == HWY_SCALAR)
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+
+// All of Highway. It is for the helpers in this folder, which make up for its differences.
+namespace highway = hwy::HWY_NAMESPACE;
+
+namespace hn {
+
+// Types.
+using highway::CappedTag, highway::Half, highway::ScalableTag;
+using highway::Mask, highway::MaxLanes, highway::TFromD, highway::Vec;
+using highway::Rebind, highway::RebindToSigned, highway::RebindToUnsigned, highway::Repartition;
+
+// These move bits unchanged, those of a signalling NaN and of -0.0 too.
+using highway::BitCast, highway::GetLane, highway::LoadU, highway::StoreU;
+using highway::IfThenElse, highway::IfThenElseZero;
+using highway::Iota, highway::Set, highway::Zero;
+using highway::LoadInterleaved2, highway::LoadInterleaved3, highway::LoadInterleaved4;
+using highway::StoreInterleaved2, highway::StoreInterleaved3, highway::StoreInterleaved4;
+#if !LANEWISE_PORTABLE
+// The interleaves work within each block of 16 bytes.
+using highway::Combine, highway::Full128, highway::InterleaveLower, highway::InterleaveUpper;
+#endif
+
+// Logic on vectors and on masks. A shift's count is less than the width of a lane.
+using highway::And, highway::AndNot, highway::Not, highway::Or, highway::Xor;
+using highway::BroadcastSignBit, highway::ShiftLeft, highway::ShiftLeftSame, highway::ShiftRight;
+
+// Floats follow IEEE 754, with subnormals, infinities and signed zeros. Unsigned integers wrap.
+using highway::Add, highway::Mul, highway::Sqrt, highway::Sub;
+
+// Each is false where an operand is NaN. In 1.0.3, Le and Ge take floats only.
+using highway::Eq, highway::Ge, highway::Le, highway::Lt;
+
+// FirstN takes at most the number of lanes. LoadMaskBits may read 8 bytes, and ignores spare bits.
+using highway::CountTrue, highway::FirstN, highway::LoadMaskBits, highway::RebindMask;
+
+// From an integer it rounds to nearest even, and from a float it truncates. A lane that is NaN or
+// out of range gets a value that differs by target, so the caller must discard it.
+using highway::ConvertTo;
+
+template <class V>
+concept FloatVector = std::is_floating_point_v<highway::TFromV<V>>;
+template <class V>
+concept IntegerVector = std::is_integral_v<highway::TFromV<V>>;
+
+// An integer's quotient by zero differs by target.
+template <FloatVector V>
+HWY_INLINE V Div(V a, V b) {
+  return highway::Div(a, b);
+}
+
+// On floats, these three differ by target in their NaNs and zeros.
+template <IntegerVector V>
+HWY_INLINE V Min(V a, V b) {
+  return highway::Min(a, b);
+}
+template <IntegerVector V>
+HWY_INLINE V Max(V a, V b) {
+  return highway::Max(a, b);
+}
+template <class D, IntegerVector V>
+HWY_INLINE V MaxOfLanes(D d, V v) {
+  return highway::MaxOfLanes(d, v);
+}
+
+}  // namespace hn
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,391 @@
+// Pins the edge cases of every operation in simd/operations-inl.h, and of the helpers beside it, on
+// each target. The reference is plain C++ on one value at a time.
+
+#include <gtest/gtest.h>
+
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <vector>
+
+#include "lanewise/context.h"
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/simd_test.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/vectors-inl.h"
+// This needs the header above.
+#include "simd/compress-inl.h"
+
+#ifndef LANEWISE_SIMD_TEST_SHARED_
+#define LANEWISE_SIMD_TEST_SHARED_
+namespace lanewise::detail {
+namespace {
+
+template <class T>
+using BitsOf = hwy::UnsignedFromSize<sizeof(T)>;
+
+template <class T>
+std::uint64_t bits_of(T value) {
+  return std::bit_cast<BitsOf<T>>(value);
+}
+
+// Arithmetic may choose any NaN.
+template <class T>
+std::uint64_t bits_or_any_nan(T value) {
+  return std::isnan(value) ? ~std::uint64_t{0} : bits_of(value);
+}
+
+[[gnu::noinline]] void expect(const char* what, std::uint64_t a, std::uint64_t b,
+                              std::uint64_t actual, std::uint64_t expected) {
+  EXPECT_EQ(actual, expected) << what << " of 0x" << std::hex << a << " and 0x" << b;
+}
+
+// Sixteen values, so that their pairs fill whole vectors on every target.
+template <class T>
+std::array<T, 16> edge_values() {
+  using Limits = std::numeric_limits<T>;
+  constexpr T kMax = Limits::max();
+  constexpr T kLowest = Limits::lowest();
+  if constexpr (std::is_floating_point_v<T>) {
+    // clang-format off
+    return {0, -T{0}, 1, -1, 3, T{1} / 3, -2.5, 1 + Limits::epsilon(), Limits::denorm_min(),
+            Limits::min(), kMax, kLowest, Limits::infinity(), -Limits::infinity(),
+            Limits::quiet_NaN(), -Limits::signaling_NaN()};
+    // clang-format on
+  } else {
+    // The last two are ties when they become floats.
+    // clang-format off
+    return {0, 1, 2, 7, 100, T(-1), T(-2), T(-100), kMax, kMax - 1, kMax / 2, kMax / 2 + 1,
+            kLowest, kLowest + 1, T((1 << 24) + 1), T((1 << 24) + 3)};
+    // clang-format on
+  }
+}
+
+template <class T>
+struct Pairs {
+  static constexpr int kCount = 256;
+  T a[kCount];
+  T b[kCount];
+
+  [[gnu::noinline]] Pairs() {
+    const auto values = edge_values<T>();
+    for (int i = 0; i < kCount; ++i) {
+      a[i] = values[i % 16];
+      b[i] = values[(i + i / 16) % 16];
+    }
+  }
+
+  [[gnu::noinline]] void check(const char* what, const T* actual, T (*reference)(T, T),
+                               std::uint64_t (*key)(T)) const {
+    for (int i = 0; i < kCount; ++i) {
+      expect(what, bits_of(a[i]), bits_of(b[i]), key(actual[i]), key(reference(a[i], b[i])));
+    }
+  }
+};
+
+// The value of a 16-bit float with this many bits of fraction, from the format's definition. It
+// must be positive and finite.
+float decode(int bits, int fraction_bits) {
+  const int exponent = bits >> fraction_bits;
+  const int bias = (1 << (14 - fraction_bits)) - 1;
+  const int digits = (bits & ((1 << fraction_bits) - 1)) | (exponent > 0 ? 1 << fraction_bits : 0);
+  return std::ldexp(static_cast<float>(digits), std::max(exponent, 1) - bias - fraction_bits);
+}
+
+}  // namespace
+}  // namespace lanewise::detail
+
+// Compares two expressions in `a` and `b`, one on vectors and one on values of type T.
+#define LANEWISE_EXPECT_LANES(key, on_vectors, on_values)                                  \
+  {                                                                                        \
+    T actual[Pairs<T>::kCount];                                                            \
+    for (int i = 0; i < Pairs<T>::kCount; i += kLanes<decltype(d)>) {                      \
+      const auto a = hn::LoadU(d, pairs.a + i);                                            \
+      [[maybe_unused]] const auto b = hn::LoadU(d, pairs.b + i);                           \
+      hn::StoreU(on_vectors, d, actual + i);                                               \
+    }                                                                                      \
+    pairs.check(                                                                           \
+        #on_vectors, actual, [](T a, [[maybe_unused]] T b) { return T(on_values); }, key); \
+  }
+#define EXPECT_BITS(on_vectors, on_values) LANEWISE_EXPECT_LANES(bits_of<T>, on_vectors, on_values)
+#define EXPECT_VALUES(on_vectors, on_values) \
+  LANEWISE_EXPECT_LANES(bits_or_any_nan<T>, on_vectors, on_values)
+#define EXPECT_MASK(on_vectors, on_values) \
+  EXPECT_BITS(hn::IfThenElseZero(on_vectors, hn::Set(d, 1)), on_values)
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+namespace {
+
+template <class V>
+concept HasMinimum = requires(V v) {
+  hn::Min(v, v);
+};
+template <class V>
+concept HasQuotient = requires(V v) {
+  hn::Div(v, v);
+};
+static_assert(HasMinimum<hn::Vec<hn::ScalableTag<std::int32_t>>>);
+static_assert(!HasMinimum<hn::Vec<hn::ScalableTag<float>>>);
+static_assert(HasQuotient<hn::Vec<hn::ScalableTag<float>>>);
+static_assert(!HasQuotient<hn::Vec<hn::ScalableTag<std::int32_t>>>);
+
+template <class T>
+void check_floats() {
+  const hn::ScalableTag<T> d;
+  const Pairs<T> pairs;
+  EXPECT_VALUES(hn::Add(a, b), a + b);
+  EXPECT_VALUES(hn::Sub(a, b), a - b);
+  EXPECT_VALUES(hn::Mul(a, b), a * b);
+  EXPECT_VALUES(hn::Div(a, b), a / b);
+  EXPECT_VALUES(hn::Sqrt(a), std::sqrt(a));
+  EXPECT_MASK(hn::Eq(a, b), a == b);
+  EXPECT_MASK(hn::Not(hn::Eq(a, b)), a != b);
+  EXPECT_MASK(hn::Lt(a, b), a < b);
+  EXPECT_MASK(hn::Le(a, b), a <= b);
+  EXPECT_MASK(hn::Ge(a, b), a >= b);
+  EXPECT_MASK(hn::And(hn::Le(a, b), hn::Ge(a, b)), a == b);
+  EXPECT_MASK(hn::AndNot(hn::Lt(a, b), hn::Eq(a, a)), !(a < b) && !std::isnan(a));
+  EXPECT_BITS(hn::IfThenElse(hn::Lt(a, b), a, b), a < b ? a : b);
+  EXPECT_BITS(hn::IfThenElseZero(hn::Eq(b, b), a), std::isnan(b) ? 0 : a);
+  EXPECT_BITS(hn::Xor(a, hn::Set(d, -T{0})), -a);
+  EXPECT_BITS(hn::Or(hn::AndNot(hn::Set(d, -T{0}), a), hn::And(b, hn::Set(d, -T{0}))),
+              std::copysign(a, b));
+}
+
+template <class T>
+void check_integers() {
+  const hn::ScalableTag<T> d;
+  const Pairs<T> pairs;
+  EXPECT_MASK(hn::Eq(a, b), a == b);
+  EXPECT_MASK(hn::Lt(a, b), a < b);
+  EXPECT_MASK(hn::Not(hn::Lt(b, a)), a <= b);
+  EXPECT_BITS(hn::Min(a, b), std::min(a, b));
+  EXPECT_BITS(hn::Max(a, b), std::max(a, b));
+  EXPECT_BITS(hn::Xor(hn::And(a, b), hn::Or(a, b)), a ^ b);
+  EXPECT_BITS(hn::ShiftRight<1>(a), a >> 1);
+  if constexpr (std::is_signed_v<T>) {
+    EXPECT_BITS(hn::BroadcastSignBit(a), a < 0 ? -1 : 0);
+  } else {
+    EXPECT_BITS(hn::Add(a, b), a + b);
+    EXPECT_BITS(hn::Sub(a, b), a - b);
+  }
+}
+
+template <class T = std::uint32_t>
+void check_keys() {
+  const hn::ScalableTag<T> d;
+  const Pairs<T> pairs;
+  EXPECT_BITS(hn::Mul(a, b), a * b);
+  EXPECT_BITS(hn::ShiftLeft<23>(a), a << 23);
+  EXPECT_BITS(hn::ShiftLeftSame(a, 0), a);
+  EXPECT_BITS(hn::ShiftLeftSame(a, 31), a << 31);
+  for (int i = 0; i < Pairs<T>::kCount; i += kLanes<decltype(d)>) {
+    const T* const from = pairs.b + i;
+    expect("MaxOfLanes", *from, 0, hn::GetLane(hn::MaxOfLanes(d, hn::LoadU(d, from))),
+           *std::max_element(from, from + kLanes<decltype(d)>));
+  }
+}
+
+template <class T = std::int32_t>
+void check_conversions() {
+  const hn::ScalableTag<T> d;
+  const hn::ScalableTag<float> df;
+  const Pairs<T> pairs;
+  EXPECT_BITS(hn::BitCast(d, hn::ConvertTo(df, a)), bits_of(static_cast<float>(a)));
+  for (const float x : {-0.0F, 0x1p-149F, 0.99999994F, -0.99999994F, 1.5F, -2.5F, 8388607.5F,
+                        0x1.fffffep30F, -0x1.fffffep30F}) {
+    expect("ConvertTo", bits_of(x), 0, hn::GetLane(hn::ConvertTo(d, hn::Set(df, x))), T(x));
+  }
+  // The lanes beside one that is NaN or out of range are still right.
+  const Pairs<float> floats;
+  for (int i = 0; i < Pairs<T>::kCount; i += kLanes<decltype(d)>) {
+    T actual[kLanes<decltype(d)>];
+    hn::StoreU(hn::ConvertTo(d, hn::LoadU(df, floats.a + i)), d, actual);
+    for (int lane = 0; lane < kLanes<decltype(d)>; ++lane) {
+      const float x = floats.a[i + lane];
+      if (std::abs(x) < 0x1p31F) expect("ConvertTo", bits_of(x), 0, actual[lane], T(x));
+    }
+  }
+}
+
+template <class T>
+void check_masks() {
+  const hn::ScalableTag<T> d;
+  constexpr int kCount = kLanes<decltype(d)>;
+  constexpr std::uint64_t kAll = ~std::uint64_t{0} >> (64 - kCount);
+  std::uint64_t word = ~std::uint64_t{0};
+  for (int round = 0; round < 2000; ++round, word = (word + 1) * 0x9E3779B97F4A7C15 + word / 7) {
+    const auto mask = hn::LoadMaskBits(d, reinterpret_cast<const std::uint8_t*>(&word));
+    expect("mask_bits", word, kCount, mask_bits(d, mask), word & kAll);
+    expect("Not", word, kCount, mask_bits(d, hn::Not(mask)), ~word & kAll);
+    expect("CountTrue", word, kCount, hn::CountTrue(d, mask), std::popcount(word & kAll));
+    const hn::RebindToSigned<decltype(d)> di;
+    expect("RebindMask", word, kCount, mask_bits(di, hn::RebindMask(di, mask)), word & kAll);
+    T lanes[kCount];
+    hn::StoreU(hn::IfThenElse(mask, hn::Iota(d, 1), hn::Zero(d)), d, lanes);
+    for (int i = 0; i < kCount; ++i) expect("Iota", word, i, lanes[i], (word >> i & 1) * (i + 1));
+    if constexpr (sizeof(T) == 4) {
+      hn::StoreU(compress(d, hn::Iota(d, 0), mask), d, lanes);
+      for (int i = 0, kept = 0; i < kCount; ++i) {
+        if ((word >> i & 1) != 0) expect("compress", word, i, lanes[kept++], i);
+      }
+    }
+  }
+  for (int n = 0; n <= kCount; ++n) {
+    expect("FirstN", n, kCount, mask_bits(d, hn::FirstN(d, n)), n == 0 ? 0 : kAll >> (kCount - n));
+  }
+}
+
+template <class T>
+void check_shuffles() {
+  const hn::ScalableTag<T> d;
+  constexpr int kCount = kLanes<decltype(d)>;
+  T in[4 * kCount];
+  T out[4 * kCount + 1];
+  std::iota(in, in + 4 * kCount, T{0});
+  const auto plane = [&](int i) HWY_ATTR { return hn::LoadU(d, in + i * kCount); };
+  for (int ways = 2; ways <= 4; ++ways) {
+    out[ways * kCount] = 99;
+    if (ways == 2) hn::StoreInterleaved2(plane(0), plane(1), d, out);
+    if (ways == 3) hn::StoreInterleaved3(plane(0), plane(1), plane(2), d, out);
+    if (ways == 4) hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), d, out);
+    expect("the value after StoreInterleaved", ways, 0, out[ways * kCount], 99);
+    for (int i = 0; i < ways * kCount; ++i) {
+      expect("StoreInterleaved", ways, i, out[i], i % ways * kCount + i / ways);
+    }
+    hn::Vec<decltype(d)> v[] = {plane(0), plane(0), plane(0), plane(0)};
+    if (ways == 2) hn::LoadInterleaved2(d, in, v[0], v[1]);
+    if (ways == 3) hn::LoadInterleaved3(d, in, v[0], v[1], v[2]);
+    if (ways == 4) hn::LoadInterleaved4(d, in, v[0], v[1], v[2], v[3]);
+    for (int way = 0; way < ways; ++way) {
+      hn::StoreU(v[way], d, out);
+      for (int i = 0; i < kCount; ++i) expect("LoadInterleaved", ways, i, out[i], i * ways + way);
+    }
+  }
+#if !LANEWISE_PORTABLE
+  constexpr int kBlock = 16 / sizeof(T);
+  const hn::Half<decltype(d)> half;
+  hn::StoreU(hn::InterleaveLower(d, plane(0), plane(1)), d, out);
+  hn::StoreU(hn::InterleaveUpper(d, plane(0), plane(1)), d, out + kCount);
+  hn::StoreU(hn::Combine(d, hn::LoadU(half, in + kCount / 2), hn::LoadU(half, in)), d,
+             out + 2 * kCount);
+  for (int i = 0; i < kCount; ++i) {
+    const int lower = i % 2 * kCount + i / kBlock * kBlock + i % kBlock / 2;
+    expect("InterleaveLower", i, sizeof(T), out[i], lower);
+    expect("InterleaveUpper", i, sizeof(T), out[kCount + i], lower + kBlock / 2);
+    expect("Combine", i, sizeof(T), out[2 * kCount + i], i);
+  }
+#endif
+}
+
+// Takes every value of T, and the floats at and beside every tie between two of them.
+template <class T>
+void check_half(int fraction_bits) {
+  const hn::ScalableTag<float> d;
+  const auto widened = [&](int bits) HWY_ATTR {
+    T lanes[kLanes<decltype(d)>];
+    for (T& lane : lanes) lane.bits = bits;
+    return hn::GetLane(load_wide(d, lanes));
+  };
+  const auto narrowed = [&](float x) HWY_ATTR {
+    T lanes[kLanes<decltype(d)>];
+    store_narrow(hn::Set(d, x), d, lanes);
+    expect("round_to", bits_of(x), 0, bits_or_any_nan(hn::GetLane(round_to<T>(d, hn::Set(d, x)))),
+           bits_or_any_nan(widened(lanes[0].bits)));
+    return lanes[0].bits;
+  };
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const int infinity = 0x7FFF >> fraction_bits << fraction_bits;
+  for (int bits = 0; bits <= 0xFFFF && !testing::Test::HasFailure(); ++bits) {
+    const int magnitude = bits & 0x7FFF;
+    const float sign = bits == magnitude ? 1 : -1;
+    if (magnitude > infinity) {
+      expect("widening NaN", bits, 0, std::isnan(widened(bits)) ? 1 : 0, 1);
+      continue;
+    }
+    const float value =
+        sign * (magnitude == infinity ? kInfinity : decode(magnitude, fraction_bits));
+    expect("widening", bits, 0, bits_of(widened(bits)), bits_of(value));
+    expect("narrowing", bits, 0, narrowed(value), bits);
+    if (magnitude == infinity) continue;
+    const int binade = magnitude >> fraction_bits << fraction_bits;
+    const float step = decode(binade + 1, fraction_bits) - decode(binade, fraction_bits);
+    const float tie = value + sign * step / 2;
+    expect("narrowing below a tie", bits, 0, narrowed(std::nextafter(tie, 0.0F)), bits);
+    expect("narrowing a tie", bits, 0, narrowed(tie), bits + bits % 2);
+    expect("narrowing above a tie", bits, 0, narrowed(std::nextafter(tie, 2 * tie)), bits + 1);
+  }
+  for (const std::uint32_t nan : {0x7F800001U, 0x7FC00000U, 0x7FFFFFFFU, 0xFFFFFFFFU}) {
+    const int magnitude = narrowed(std::bit_cast<float>(nan)) & 0x7FFF;
+    expect("narrowing NaN", nan, 0, magnitude > infinity ? 1 : 0, 1);
+  }
+}
+
+}  // namespace
+
+void floats() {
+  check_floats<float>();
+  check_floats<double>();
+}
+
+void integers() {
+  check_integers<std::int8_t>();
+  check_integers<std::int16_t>();
+  check_integers<std::int32_t>();
+  check_integers<std::int64_t>();
+  check_integers<std::uint8_t>();
+  check_integers<std::uint16_t>();
+  check_integers<std::uint32_t>();
+  check_integers<std::uint64_t>();
+  check_keys();
+}
+
+void conversions() {
+  check_conversions();
+  check_half<Float16>(10);
+  check_half<BFloat16>(7);
+}
+
+void masks() {
+  check_masks<std::uint8_t>();
+  check_masks<std::uint16_t>();
+  check_masks<std::uint32_t>();
+  check_masks<std::uint64_t>();
+}
+
+void shuffles() {
+  check_shuffles<std::uint8_t>();
+  check_shuffles<std::uint16_t>();
+  check_shuffles<std::uint32_t>();
+  check_shuffles<std::uint64_t>();
+}
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lanewise::detail {
+
+#define LANEWISE_TEST_ON_EACH_TARGET(name, function)      \
+  TEST(Simd, name) {                                      \
+    for (const Isa isa : runtime_info().available_isas) { \
+      SCOPED_TRACE(name_of(isa));                         \
+      LANEWISE_DISPATCH(isa, function)();                 \
+      EXPECT_EQ(last_kernel_isa(), isa);                  \
+    }                                                     \
+  }
+
+LANEWISE_TEST_ON_EACH_TARGET(FloatsFollowIeee754, floats)
+LANEWISE_TEST_ON_EACH_TARGET(IntegersWrapAndKeepTheirOrder, integers)
+LANEWISE_TEST_ON_EACH_TARGET(ConversionsRoundCorrectly, conversions)
+LANEWISE_TEST_ON_EACH_TARGET(MasksHaveOneBitForEachLane, masks)
+LANEWISE_TEST_ON_EACH_TARGET(ShufflesMoveTheRightLanes, shuffles)
+
+}  // namespace lanewise::detail
+#endif
