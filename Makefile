@@ -7,7 +7,7 @@ VENV_PYTHON = $(abspath $(VENV))/bin/python
 pip = scripts/requirements $(1) | xargs -d '\n' scripts/need-venv $(or $(2),$(VENV))
 
 .NOTPARALLEL:
-.PHONY: demo test toolchain configure extension test-cpp test-python bench bench-kernels \
+.PHONY: demo test toolchain configure extension test-cpp test-python bench bench-smoke bench-kernels \
         test-asan test-tsan test-slow lint format clean
 
 demo: extension
@@ -25,7 +25,7 @@ configure: toolchain
 
 extension: configure
 	@$(call pip,dependencies)
-	@cmake --build --preset dev -j $(JOBS) --target _core
+	@cmake --build --preset dev -j $(JOBS) --target _core _loops
 
 test-cpp: configure
 	@cmake --build --preset dev -j $(JOBS)
@@ -49,6 +49,11 @@ bench: extension
 	@scripts/need-venv .venv-bench -r bench/requirements.txt
 	@$(call pip,dependencies,.venv-bench)
 	.venv-bench/bin/python -m bench --output build/bench $(BENCH_ARGS)
+
+# Shows that every suite still runs and gives right results. Its times mean nothing.
+bench-smoke: extension
+	@$(call pip,test)
+	$(VENV_PYTHON) -m bench --smoke --output build/bench-smoke $(BENCH_ARGS)
 
 bench-kernels: toolchain
 	@scripts/need-packages libbenchmark-dev
@@ -78,6 +83,6 @@ format:
 	$(VENV_PYTHON) -m ruff format -q .
 
 clean:
-	rm -rf build python/lanewise/_core*.so
+	rm -rf build python/lanewise/_core*.so bench/_loops*.so
 
 -include make/*.mk

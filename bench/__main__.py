@@ -23,6 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, nargs="+", help="thread counts (default: one and all)")
     add("--seconds", type=float, default=0.6, help="time to spend on a case, after five rounds")
     add("--no-peers", action="store_true", help="time only Lanewise and the limit")
+    add("--smoke", action="store_true", help="run only the first case of each group, briefly")
     add("--output", type=Path, help="a folder for results.json, summary.md and chart.png")
     return parser.parse_args()
 
@@ -43,9 +44,13 @@ def main() -> None:
     title = f"Lanewise {machine['version']} on {machine['cpu']}, {machine['isa']}"
     print(f"{title}\nRatios of medians, with quartiles. Above 1, Lanewise is the faster.")
     counts = args.threads or sorted({1, machine["threads"]})
+    if args.smoke:
+        counts, args.seconds = counts[-1:], 0
     rows, summaries = [], []
     for group in all_groups(args.suite):
         names = [name for name in group.cases if re.search(args.only, f"{group.title}: {name}")]
+        if args.smoke:
+            del names[1:]
         if names:
             print(f"\n{group.title}")
         own = []

@@ -25,7 +25,7 @@ class Contest:
     ours: Call
     check: Callable[[], bool]  # Whether our result is right. It runs before any timing.
     peers: Mapping[str, Call | None] = field(default_factory=dict)  # None: not installed.
-    limit: Mapping[str, Call] = field(default_factory=dict)  # From lanewise._limit.limit_loops.
+    limit: Mapping[str, Call] = field(default_factory=dict)  # From bench.limit.limit_loops.
     others: Mapping[str, Call | None] = field(default_factory=dict)  # Reported, but no peers.
     notes: Mapping[str, object] = field(default_factory=dict)  # Further figures to report.
 
@@ -59,7 +59,7 @@ def optional(name: str) -> ModuleType | None:
 
 def use_threads(threads: int) -> None:
     lw.set_num_threads(threads)
-    for name in ("torch", "numexpr"):
+    for name in ("bench._loops", "torch", "numexpr"):
         if name in sys.modules:
             sys.modules[name].set_num_threads(threads)
 

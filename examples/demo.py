@@ -9,9 +9,14 @@ from pathlib import Path
 import numpy as np
 
 import lanewise as lw
-from lanewise._limit import limit_loops
 from lanewise.cli._plot import write_picture
 from simulate import simulate_scan
+
+sys.path.insert(1, str(Path(__file__).resolve().parents[1]))
+try:
+    from bench.limit import limit_loops
+except ImportError:  # The loops are native code, which `make demo` builds and pip does not.
+    limit_loops = None
 
 
 def median_times(calls):
@@ -26,10 +31,12 @@ def median_times(calls):
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 
-def report(name, call, correct, loops):
+def report(name, call, correct, reads, writes):
+    loops = limit_loops(reads, writes) if limit_loops else {}
     ours, *limits = median_times([call, *loops.values()])
     verdict = "equals NumPy" if correct else "WRONG"
-    print(f"{name:<44}{ours:>7.2f} ms{min(limits):>9.2f} ms{min(limits) / ours:>10.2f}   {verdict}")
+    limit = f"{min(limits):>9.2f} ms{min(limits) / ours:>10.2f}" if loops else f"{'-':>12}{'-':>10}"
+    print(f"{name:<44}{ours:>7.2f} ms{limit}   {verdict}")
     return correct
 
 
@@ -57,8 +64,8 @@ def show_voxelize(points, voxelizer):
     )
     # A copy that touches as many bytes as the points and the voxels have together.
     half = np.ones((points.nbytes + result.voxels.nbytes) // 2, np.uint8)
-    loops = limit_loops([half], [half.copy()])
-    return report(f"voxelize, {len(points)} points", lambda: voxelizer(points), correct, loops)
+    name = f"voxelize, {len(points)} points"
+    return report(name, lambda: voxelizer(points), correct, [half], [half.copy()])
 
 
 def show_swap(rng):
@@ -66,7 +73,7 @@ def show_swap(rng):
     out = lw.swap_last2_axes(x)
     name = "swap_last2_axes, complex64 4000 x 4000"
     correct = np.array_equal(out, x.T)
-    return report(name, lambda: lw.swap_last2_axes(x, out=out), correct, limit_loops([x], [out]))
+    return report(name, lambda: lw.swap_last2_axes(x, out=out), correct, [x], [out])
 
 
 def show_addcdiv(rng):
@@ -75,8 +82,7 @@ def show_addcdiv(rng):
     expected = [a + b / c * np.float32(0.37) for a, b, c in zip(*lists, strict=True)]
     name = "foreach_addcdiv, float32 16 x 1M"
     correct = np.array_equal(out, expected)
-    loops = limit_loops(lists, [out])
-    return report(name, lambda: lw.foreach_addcdiv(*lists, 0.37, out=out), correct, loops)
+    return report(name, lambda: lw.foreach_addcdiv(*lists, 0.37, out=out), correct, lists, [out])
 
 
 def show_compare(rng):
@@ -84,8 +90,7 @@ def show_compare(rng):
     out = lw.compare(a, b, mode="bit")
     name = "compare to bits, float32 32M"
     correct = np.array_equal(out, np.packbits(a < b, bitorder="little"))
-    loops = limit_loops([a, b], [out])
-    return report(name, lambda: lw.compare(a, b, mode="bit", out=out), correct, loops)
+    return report(name, lambda: lw.compare(a, b, mode="bit", out=out), correct, [a, b], [out])
 
 
 def main():
@@ -115,6 +120,8 @@ def main():
         show_compare(rng),
     ]
     print("\nThe limit is the fastest plain loop that moves the same bytes.")
+    if not limit_loops:
+        print("Those loops are not built for this Python; `make demo` builds them.")
     print("Voxelizing is bound by finding each point's voxel, not by memory.")
     args.picture.parent.mkdir(parents=True, exist_ok=True)
     write_picture(args.picture, points, voxelizer, source)

@@ -9,7 +9,7 @@ import numpy as np
 import lanewise as lw
 from bench.data import as_torch, random_array, torch
 from bench.harness import Contest, Group, Target
-from lanewise._limit import limit_loops
+from bench.limit import limit_loops
 
 
 def contest(size: int, dtype: str, scalar: bool, mode: str, allocate: bool) -> Contest:

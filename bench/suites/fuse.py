@@ -12,8 +12,8 @@ import numpy as np
 import lanewise as lw
 from bench.data import as_torch, random_array, torch
 from bench.harness import Call, Contest, Group, Target, optional
+from bench.limit import limit_loops
 from bench.suites.foreach import transformer
-from lanewise._limit import limit_loops
 
 numexpr = optional("numexpr")
 

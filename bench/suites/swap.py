@@ -8,7 +8,7 @@ import numpy as np
 import lanewise as lw
 from bench.data import as_torch, random_array, torch
 from bench.harness import Contest, Group, Target
-from lanewise._limit import limit_loops
+from bench.limit import limit_loops
 
 LARGE = [
     (8192, 8192),

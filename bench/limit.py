@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lanewise import _core
+from bench import _loops
 
 Operand: TypeAlias = NDArray[Any] | list[NDArray[Any]]
 
@@ -27,7 +27,7 @@ def limit_loops(
     operand that is updated in place keeps its values if it has the same index in both.
     """
     sources, targets = [_as_bytes(x) for x in reads], [_as_bytes(x) for x in writes]
-    loop = _core.MemoryLoop(sources, targets)
+    loop = _loops.MemoryLoop(sources, targets)
     loops: dict[str, Callable[[], None]] = {
         "plain stores": partial(loop.run, False, False),
         "plain stores, prefetch": partial(loop.run, False, True),
