@@ -1,8 +1,9 @@
 # Adds the CUDA back end to the library, in place of src/ops/absent_cuda.cpp.
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  # sm_86 and sm_89 run the code for sm_80. For GPUs after sm_90 the driver compiles the PTX.
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPUs to build for")
+  # sm_86 and sm_89 run the code for sm_80, but Jetson Orin needs its own. For GPUs after sm_90 the
+  # driver compiles the PTX.
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 87-real 90 CACHE STRING "The GPUs to build for")
 endif()
 include(CheckLanguage)
 check_language(CUDA)
@@ -17,7 +18,12 @@ find_package(CUDAToolkit 12 REQUIRED)
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cu)
 target_sources(lanewise PRIVATE ${cuda_sources})
 set_source_files_properties(src/ops/absent_cuda.cpp PROPERTIES HEADER_FILE_ONLY ON)
-set_target_properties(lanewise PROPERTIES CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY None)
+# The target was made before CUDA was enabled, so it lacks the defaults that come with the language.
+set_target_properties(lanewise PROPERTIES
+  CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"
+  CUDA_COMPILER_LAUNCHER "${CMAKE_CUDA_COMPILER_LAUNCHER}"
+  CUDA_RUNTIME_LIBRARY None
+  CUDA_VISIBILITY_PRESET hidden)
 # With the static runtime, the library loads on a machine that has no CUDA.
 target_link_libraries(lanewise PRIVATE CUDA::cudart_static)
 

@@ -7,16 +7,26 @@ gpu_python = PYTHONPATH=python $(GPU_PYTHON)
 gpu_test = build/gpu/tests/cpp/cuda/cuda_gpu_test --gtest_brief=1
 cuda_cmake = cmake -S . -G Ninja --log-level=WARNING -DLANEWISE_CUDA=ON -DLANEWISE_TESTS=ON
 
-.PHONY: cuda-build gpu-check gpu-tools gpu-build gpu-test gpu-sanitize gpu-bench
+.PHONY: cuda-build check-cuda-install gpu-check gpu-tools gpu-build gpu-test gpu-sanitize gpu-bench
 
-# Compiles and links the kernels for one architecture. A spill or any other warning fails it.
+# Compiles and links the kernels for the default GPUs. A spill or any other warning fails it.
 cuda-build:
 ifeq ($(shell command -v $(NVCC)),)
 	@echo "cuda-build: skipped, as $(NVCC) was not found"
 else
 	@$(MAKE) --no-print-directory toolchain
-	@$(cuda_cmake) -B build/cuda -DLANEWISE_WERROR=ON -DCMAKE_CUDA_ARCHITECTURES=90-real $(CMAKE_ARGS) >/dev/null
+	@$(cuda_cmake) -B build/cuda -DLANEWISE_WERROR=ON $(CMAKE_ARGS) >/dev/null
 	@cmake --build build/cuda -j $(JOBS) --target cuda_gpu_test
+endif
+
+# Runs the manual's commands for installing with CUDA, and uses what they give. It needs no GPU.
+check-cuda-install:
+ifeq ($(shell command -v $(NVCC)),)
+	@echo "check-cuda-install: skipped, as $(NVCC) was not found"
+else
+	@$(MAKE) --no-print-directory toolchain
+	@scripts/need-packages ccache git python3-dev python3-venv
+	JOBS=$(JOBS) tests/packaging/check-cuda
 endif
 
 gpu-check:
@@ -37,7 +47,7 @@ gpu-build:
 	@$(cuda_cmake) -B build/gpu -DLANEWISE_PYTHON=ON -DCMAKE_CUDA_ARCHITECTURES=native \
 	  -DPython_EXECUTABLE="$$(command -v $(GPU_PYTHON))" $(CMAKE_ARGS) >/dev/null
 	@rm -f python/lanewise/_core*.so # It may be a newer one without CUDA.
-	@cmake --build build/gpu -j $(JOBS) --target _core cuda_gpu_test
+	@cmake --build build/gpu -j $(JOBS) --target _core _loops cuda_gpu_test
 
 gpu-test:
 	$(gpu_test)

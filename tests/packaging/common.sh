@@ -1,4 +1,4 @@
-# Sourced by the two checks. Gives them $root, the checkout, and $work, a folder outside it.
+# Sourced by the checks. Gives them $root, the checkout, and $work, a folder outside it.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
@@ -7,7 +7,7 @@ export CMAKE_GENERATOR=Ninja CMAKE_BUILD_PARALLEL_LEVEL=${JOBS:-$(nproc)}
 
 # Lanewise is always built two folders below its source, so that ccache sees the same commands.
 if command -v ccache >/dev/null; then
-  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  export CMAKE_{CXX,CUDA}_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
 fi
 
 fail() {
