@@ -87,10 +87,15 @@ class LANEWISE_API Formula {
   Value compare(Value a, Value b, CompareOp op);
   /// `a` where the condition, a bool or packed mask, holds; else `b`.
   Value select(Value condition, Value a, Value b);
-  /// Float to int32 truncates and saturates, and NaN gives 0. To bool is `x != 0`.
+  /// Converts between the dtypes of arithmetic, the 8- and 16-bit integers and bool. Float to
+  /// integer truncates and saturates, and NaN gives 0. Integer to integer wraps. To bool is
+  /// `x != 0`.
   Value cast(Value x, DType dtype);
   Value pack_bits(Value mask);
   Value unpack_bits(Value mask);
+  /// Also states the number of elements in a row, which a packed mask does not record. `length` is
+  /// an int64 scalar() or constant(), and holds for every input and output of the kernel.
+  Value unpack_bits(Value mask, Value length);
 
  private:
   friend struct detail::Graph;
@@ -101,7 +106,8 @@ class LANEWISE_API Formula {
 /// shapes or on the Formula, is cheap to copy, and may be called from several threads at once.
 ///
 /// The inputs broadcast together as in NumPy, and every output has that shape. A packed mask never
-/// broadcasts along its last axis, and counts 8 elements a byte if no other input has an axis.
+/// broadcasts along its last axis. Its rows have the length given to unpack_bits(), or else that of
+/// the other inputs' rows. With neither, every bit counts as an element and none as padding.
 class LANEWISE_API FusedKernel {
  public:
   using List = std::span<const TensorView>;

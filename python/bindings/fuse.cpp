@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "bindings/arguments.h"
 #include "bindings/interop.h"
@@ -77,7 +78,9 @@ Value make_node(Formula& formula, const nb::str& op, const std::vector<Value>& x
   if (name == "select") return formula.select(x.at(0), x.at(1), x.at(2));
   if (name == "cast") return formula.cast(x.at(0), dtype_named(dtype));
   if (name == "pack_bits") return formula.pack_bits(x.at(0));
-  if (name == "unpack_bits") return formula.unpack_bits(x.at(0));
+  if (name == "unpack_bits") {
+    return x.size() == 2 ? formula.unpack_bits(x[0], x[1]) : formula.unpack_bits(x.at(0));
+  }
   if (x.size() == 1) {
     return formula.apply(choice_arg<UnaryOp>("fuse", "op", op,
                                              {"negative", "abs", "reciprocal", "sqrt", "exp", "log",
@@ -127,6 +130,12 @@ class Operands {
                                                     : &convert(name, object, {}));
     const std::vector<TensorView>& views = inputs_.back()->views;
     return views.empty() ? "" : name_of(views[0].dtype());
+  }
+
+  // `order` has the place, among the inputs added, of each of the kernel's inputs.
+  void reorder_inputs(const nb::list& order) {
+    const Lists added = std::exchange(inputs_, {});
+    for (const nb::handle place : order) inputs_.push_back(added.at(nb::cast<std::size_t>(place)));
   }
 
   void run_into(const FusedKernel& kernel, const std::vector<Scalar>& scalars) const {
@@ -208,8 +217,9 @@ class Operands {
   std::vector<nb::handle> output_objects_;
 };
 
-// `prepare(dtypes)` returns the kernel for the tensors' dtypes, and its scalars. The result has an
-// item for each output unless `out` is given.
+// `prepare(dtypes)` returns the kernel for the tensors' dtypes, its scalars, and the order in which
+// it takes the tensors, or None for the given one. The result has an item for each output unless
+// `out` is given.
 nb::list run_fused(const char* op, const nb::list& names, const nb::list& tensors, nb::handle out,
                    bool foreach, const nb::callable& prepare) {
   const nb::tuple outputs = out.is_none() ? nb::tuple() : nb::tuple(out);
@@ -224,6 +234,7 @@ nb::list run_fused(const char* op, const nb::list& names, const nb::list& tensor
   }
   const nb::tuple prepared(prepare(dtypes));
   const auto& kernel = unwrap<FusedKernel>(prepared[0]);
+  if (!prepared[2].is_none()) operands.reorder_inputs(nb::list(prepared[2]));
   std::vector<Scalar> scalars;
   for (const nb::handle number : nb::list(prepared[1])) {
     scalars.push_back(scalar_arg(op, "a scalar", number));

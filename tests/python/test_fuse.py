@@ -41,6 +41,10 @@ def assert_same_bits(actual, expected):
     assert not wrong.any(), f"{actual[wrong][:5]} should be {expected[wrong][:5]}"
 
 
+def pack(mask):
+    return np.packbits(mask, axis=-1, bitorder="little")
+
+
 def extreme(function, negative_zero_wins):
     """NumPy leaves the choice between zeros open."""
 
@@ -56,8 +60,11 @@ def whole(function):
 
 
 def numpy_cast(x, dtype):
-    if dtype == "int32":
-        return np.clip(np.nan_to_num(x.astype("float64")), -(2**31), 2**31 - 1).astype(dtype)
+    if "int" in dtype and x.dtype.kind in "iu":
+        return x.astype(dtype)
+    if "int" in dtype:
+        limits = np.iinfo(dtype)
+        return np.clip(np.nan_to_num(x.astype("float64")), limits.min, limits.max).astype(dtype)
     return x.astype("float32").astype(dtype)
 
 
@@ -95,6 +102,36 @@ def test_each_operation_equals_numpy(isa):
                 operands[0] = np.arange(1 << 16, dtype="uint16").view(dtype)
             kernel = lw.fuse(lambda *x, ours=ours: ours(*x))
             assert_same_bits(kernel(*operands), theirs(*operands))
+
+
+@pytest.mark.parametrize("short", ["int8", "uint8", "int16", "uint16"])
+def test_casts_of_short_integers_equal_numpy(isa, short):
+    patterns = np.arange(-1, 1 << 16).astype("uint16")
+    edges = np.add.outer([0, 127, -128, 255, 32767, -32768, 65535], [-1, -0.5, 0, 0.5, 1]).ravel()
+    for other in [*DTYPES, "int8", "uint8", "int16", "uint16"]:
+        if np.dtype(other).itemsize == 4:
+            spread = np.arange(0, 1 << 32, 65537 * 3).astype("uint32").view(other)
+            x = np.concatenate([edges.astype(other), sample(other, 999, 0), spread])
+        else:
+            x = sample(other, 99, 0) if other == "bool" else patterns.view(other)
+        assert_same_bits(lw.cast(x, short), numpy_cast(x, short))
+        assert_same_bits(
+            lw.cast(patterns.view(short), other), numpy_cast(patterns.view(short), other)
+        )
+
+
+def test_uint8_is_a_number_under_a_cast_and_a_mask_elsewhere(isa):
+    @lw.fuse
+    def brighten(image, where, gain):
+        brighter = lw.cast(lw.round(lw.cast(image, "float32") * gain), "uint8")
+        return lw.select(where, brighter, lw.cast(image, "uint8"))
+
+    image = np.random.default_rng(0).integers(0, 256, (5, 77), "uint8")
+    where, gain = sample("bool", (5, 77), 1), np.linspace(0, 3, 77, dtype="float32")
+    expected = np.where(where, np.rint(image * gain).clip(0, 255).astype("uint8"), image)
+    assert_same_bits(brighten(image, pack(where), gain), expected)
+    brighten.foreach([image], [pack(where)], [gain], out=[image])
+    assert_same_bits(image, expected)
 
 
 def random_graph(seed, inputs):
@@ -223,9 +260,32 @@ def test_packed_masks_in_and_out(isa, columns):
         return lw.select(bits, a, b), ~bits | lw.compare(a, b, "le", mode="bit")
 
     for rows in (mask, mask[0]):
-        chosen, bits = kernel(np.packbits(rows, axis=-1, bitorder="little"), a, b)
+        chosen, bits = kernel(pack(rows), a, b)
         assert_same_bits(chosen, np.where(rows, a, b))
-        assert_same_bits(bits, np.packbits(~rows | (a <= b), axis=-1, bitorder="little"))
+        assert_same_bits(bits, pack(~rows | (a <= b)))
+
+
+@pytest.mark.parametrize("shape", [(5,), (3, 1), (3, 13), (2, 64), (2, 3, 77), (3, 1001)])
+def test_a_stated_row_length_keeps_the_padding_zero(isa, shape):
+    a, b = (sample("bool", shape, seed) for seed in (1, 2))
+    n = shape[-1]
+    dirty = ~pack(~a)  # Its padding bits are set.
+    column = sample("float32", (*shape[:-1], 1), 3)
+
+    @lw.fuse
+    def kernel(a, b, n):
+        return ~a, a ^ b, lw.pack_bits(lw.unpack_bits(a, n) == lw.unpack_bits(b))
+
+    for actual, expected in zip(kernel(dirty, pack(b), n), (~a, a ^ b, a == b), strict=True):
+        assert_same_bits(actual, pack(expected))
+    assert_same_bits(lw.unpack_bits(dirty, length=n), a)
+    choose = lw.fuse(lambda bits, x: lw.select(lw.unpack_bits(bits, n), x, 0))
+    assert_same_bits(choose(dirty, column), np.where(a, column, 0))
+
+
+def test_masks_alone_have_eight_elements_a_byte():
+    assert lw.fuse(lambda bits: ~bits)(np.uint8([0b101])).tolist() == [0b11111010]
+    assert lw.unpack_bits(np.uint8([0b101])).tolist() == [1, 0, 1, 0, 0, 0, 0, 0]
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, "uint8", "int8", "int16", "int64", "uint64", "float64"])

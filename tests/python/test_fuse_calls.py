@@ -12,6 +12,7 @@ import pytest
 import lanewise as lw
 
 X = np.arange(1, 7, dtype="float32")
+BITS = np.uint8([0b101])
 
 
 @lw.fuse
@@ -21,6 +22,7 @@ def axpy(x, y, a=2):
 
 
 pair = lw.fuse(lambda x, y: (x + y, x - y))
+keep = lw.fuse(lambda x, m, n, k: lw.select(lw.unpack_bits(m, n) & lw.unpack_bits(m, k), x, 0))
 
 
 def test_traces_once_for_each_dtype():
@@ -127,6 +129,17 @@ def test_refuses_a_value_that_outlived_its_trace():
         (lambda o: axpy.foreach([X, X > 0], 1), TypeError, r"x\[1\] has dtype bool"),
         (lambda o: axpy.foreach([X, o], 1, out=[o, X + 0]), ValueError, r"overlaps x\[1\]"),
         (lambda o: lw.select(np.ones(6, "uint8"), X, 0, out=o), ValueError, "last axis of 1"),
+        (lambda o: lw.unpack_bits(BITS, 9), ValueError, "rows of 9 elements need a last axis of 2"),
+        (lambda o: lw.unpack_bits(BITS, -1), ValueError, "length of unpack_bits is -1"),
+        (lambda o: lw.unpack_bits(BITS, 5.0), TypeError, "length is a float"),
+        (lambda o: lw.unpack_bits(BITS, X), TypeError, "length is a tensor"),
+        (lambda o: lw.unpack_bits(X, 6), TypeError, "unpack_bits got float32"),
+        (lambda o: keep(X, BITS, 1, 1, out=o), ValueError, r"is 1, but .* shape \[6\]"),
+        (lambda o: keep(X, BITS, 6, 5, out=o), ValueError, "the lengths 6 and 5"),
+        (lambda o: lw.fuse(lambda m: (~m, lw.cast(m, "int32")))(BITS), TypeError, "m is used both"),
+        (lambda o: lw.fuse(lambda m: lw.cast(~m, "int32"))(BITS), TypeError, "unpack_bits first"),
+        (lambda o: lw.fuse(lambda image: image + 1)(BITS), TypeError, "lw.cast if it holds"),
+        (lambda o: lw.cast(X.astype("int64"), "int8"), TypeError, "cannot cast int64 to int8"),
         (lambda o: lw.pack_bits(np.array(True)), ValueError, "no axes"),
         (lambda o: lw.fuse(lambda x, out: x), TypeError, "'out' is taken"),
     ],

@@ -8,7 +8,17 @@ from lanewise._fuse.kernel import FusedKernel
 from lanewise._fuse.numbers import COMPARISONS, OPERATIONS, as_number
 from lanewise._fuse.trace import Traced, active, dtype_name
 
-_CAST_DTYPES = ("float16", "bfloat16", "float32", "int32", "bool")
+_CAST_DTYPES = (
+    "float16",
+    "bfloat16",
+    "float32",
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "int32",
+    "bool",
+)
 
 
 class _SelectKernel(FusedKernel):
@@ -24,6 +34,7 @@ def _kernel(op: str, dtype: str | None = None) -> FusedKernel:
         "minimum": lambda a, b: _apply(op, a, b),
         "maximum": lambda a, b: _apply(op, a, b),
         "cast": lambda x: cast(x, dtype),
+        "unpack_bits": lambda x, length=None: unpack_bits(x, length),
     }
     function = functions.get(op, lambda x: _apply(op, x))
     function.__name__ = op
@@ -112,9 +123,10 @@ def round(x: Any) -> Any:
 
 
 def cast(x: Any, dtype: Any) -> Any:
-    """Convert to float16, bfloat16, float32, int32 or bool.
+    """Convert between float16, bfloat16, float32, int32, the 8- and 16-bit integers and bool.
 
-    Float to int32 truncates and saturates, and NaN gives 0. To bool is ``x != 0``.
+    Float to integer truncates and saturates, and NaN gives 0. Integer to integer wraps. To bool is
+    ``x != 0``. A uint8 tensor holds numbers here, not a packed mask.
 
     Args:
         dtype: A name such as ``"float16"``, or a dtype of NumPy or PyTorch.
@@ -131,9 +143,15 @@ def pack_bits(mask: Any) -> Any:
     return _apply("pack_bits", mask)
 
 
-def unpack_bits(mask: Any) -> Any:
+def unpack_bits(mask: Any, length: int | None = None) -> Any:
     """Turn a packed mask into bools.
 
-    Rows get the length of the fused function's other tensors, or else 8 elements for each byte.
+    Args:
+        length: The number of elements in a row, which the mask does not record. In a fused function
+            it may be a number argument, and holds for the whole formula. The default is the length
+            of the other tensors' rows, or else 8 elements for each byte.
     """
-    return _apply("unpack_bits", mask)
+    trace = active.get()
+    if trace is None:
+        return _kernel("unpack_bits")(*([mask] if length is None else [mask, length]))
+    return trace.apply("unpack_bits", mask) if length is None else trace.unpack_bits(mask, length)

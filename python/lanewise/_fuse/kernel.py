@@ -13,6 +13,7 @@ from lanewise._fuse.trace import PACKED, Trace, active
 class _Compiled(NamedTuple):
     kernel: object
     numbers: NumberProgram
+    order: list[int] | None
     returns_tuple: bool
 
 
@@ -93,13 +94,13 @@ class FusedKernel:
             raise TypeError(f"{self._name}: at least one argument must be a tensor")
         compiled = None
 
-        def prepare(dtypes: list[str]) -> tuple[object, list[float]]:
+        def prepare(dtypes: list[str]) -> tuple[object, list[float], list[int] | None]:
             nonlocal compiled
             key = (*kinds, *dtypes, *kwargs)
             compiled = self._cache.get(key)
             if compiled is None:
                 compiled = self._cache[key] = self._trace(names, len(args), kinds, dtypes)
-            return compiled.kernel, compiled.numbers.run(numbers)
+            return compiled.kernel, compiled.numbers.run(numbers), compiled.order
 
         try:
             results = _core.run_fused(self._name, tensor_names, tensors, out, foreach, prepare)
@@ -132,7 +133,8 @@ class FusedKernel:
             kernel = trace.compile(list(result) if several else [result], self._name)
         finally:
             active.reset(token)
-        return _Compiled(kernel, trace.numbers, several)
+        order = None if trace.order == sorted(trace.order) else trace.order
+        return _Compiled(kernel, trace.numbers, order, several)
 
     def _trace_empty(
         self, names: list[str], positional: int, kinds: list[type | None], dtypes: list[str]

@@ -48,7 +48,9 @@ class Traced:
         self, trace: "Trace", place: int, type: str, is_number: bool = False, name: str = ""
     ) -> None:
         self._trace = trace
-        self._place = place  # In the formula, or for a number in the trace's NumberProgram.
+        # In the formula, or for a number in the trace's NumberProgram. A uint8 argument has none
+        # until it is used, and holds the complement of its position among the tensors instead.
+        self._place = place
         self._type = type
         self._is_number = is_number
         self._name = name
@@ -133,7 +135,10 @@ def _common_type(op: str, operands: list[Operand]) -> str:
     if not types:
         return numbers.DEFAULT_DTYPES[kind]
     if PACKED in types and not all(_type_of(x) == PACKED for x in operands):
-        raise TypeError(f"fuse: {op} got a packed mask (uint8); use lw.unpack_bits first")
+        raise TypeError(
+            f"fuse: {op} got a packed mask (uint8); use lw.unpack_bits first, or lw.cast if it "
+            "holds numbers"
+        )
     if len(types) > 1 and not all(name in _FLOATS for name in types):
         raise TypeError(f"fuse: {op} got {' and '.join(types)}; cast one of them")
     if kind == "float" and "float" not in types[0]:
@@ -149,11 +154,16 @@ class Trace:
     def __init__(self) -> None:
         self._formula = _core.new_formula()
         self._scalars: dict[tuple[int, str], int] = {}
+        self._tensors: list[Traced] = []
+        self._bytes: dict[int, tuple[str, int]] = {}  # The type and place of used uint8 arguments.
+        self.order: list[int] = []  # The position among the tensors of each of the kernel's inputs.
         self.numbers = numbers.NumberProgram()
 
     def tensor_argument(self, name: str, type: str) -> Traced:
-        kind, dtype = ("packed_input", "uint8") if type == PACKED else ("input", type)
-        return Traced(self, _core.add_leaf(self._formula, kind, dtype, name), type)
+        position = len(self._tensors)
+        place = ~position if type == PACKED else self._add_input(position, name, type)
+        self._tensors.append(Traced(self, place, type, name=name))
+        return self._tensors[-1]
 
     def number_argument(self, name: str, kind: str) -> Traced:
         return Traced(self, self.numbers.argument(), kind, True, name)
@@ -187,8 +197,19 @@ class Trace:
         place = _core.add_node(self._formula, op, places, "")
         return Traced(self, place, PACKED if op == "pack_bits" else type)
 
+    def unpack_bits(self, mask: object, length: object) -> Traced:
+        bits, count = self._operand("unpack_bits", mask), self._operand("unpack_bits", length)
+        if _is_tensor(count) or _type_of(count) != "int":
+            what = "a tensor" if _is_tensor(count) else f"a {_type_of(count)}"
+            raise TypeError(f"unpack_bits: length is {what}, expected an int")
+        places = [self._place_as(bits, _common_type("unpack_bits", [bits]))]
+        places.append(self._place_as(count, "int64"))
+        return Traced(self, _core.add_node(self._formula, "unpack_bits", places, ""), "bool")
+
     def cast(self, argument: object, dtype: str) -> Traced:
         x = self._operand("cast", argument)
+        if isinstance(x, Traced) and x._place < 0:
+            x = Traced(self, self._place_of_bytes(x, "uint8"), "uint8")
         if _type_of(x) == "float" and "int" in dtype:
             # Truncates as a tensor's cast does. float32 would lose digits on the way.
             x = self.apply("select", x < 0, self.apply("ceil", x), self.apply("floor", x))
@@ -197,7 +218,27 @@ class Trace:
     def compile(self, results: list[object], name: str) -> Any:
         operands = [self._operand("the function's result", result) for result in results]
         places = [self._place_as(x, _common_type(name, [x])) for x in operands]
+        for x in self._tensors:
+            if x._place < 0 and x._place not in self._bytes:
+                self._place_of_bytes(x, PACKED)
         return _core.compile_formula(self._formula, places, name)
+
+    def _add_input(self, position: int, name: str, type: str) -> int:
+        self.order.append(position)
+        kind, dtype = ("packed_input", "uint8") if type == PACKED else ("input", type)
+        return _core.add_leaf(self._formula, kind, dtype, name)
+
+    def _place_of_bytes(self, x: Traced, type: str) -> int:
+        """The first use of a uint8 argument decides whether it is a mask or holds numbers."""
+        if x._place not in self._bytes:
+            self._bytes[x._place] = type, self._add_input(~x._place, x._name, type)
+        decided, place = self._bytes[x._place]
+        if decided != type:
+            raise TypeError(
+                f"fuse: {x._name} is used both as a packed mask and, under lw.cast, as numbers; "
+                "cast it at every use, or unpack it before the cast"
+            )
+        return place
 
     def _operand(self, op: str, value: object) -> Operand:
         if isinstance(value, Traced):
@@ -223,5 +264,5 @@ class Trace:
                 self.numbers.results.append(x._place)
             return self._scalars[x._place, type]
         if x._type == type:
-            return x._place
+            return self._place_of_bytes(x, PACKED) if x._place < 0 else x._place
         return _core.add_node(self._formula, "cast", [x._place], type)

@@ -50,6 +50,7 @@ const char* type_name(Value x) { return x.packed() ? "a packed mask" : name_of(x
 bool is_mask(Value x) { return x.packed() || x.dtype() == DType::boolean; }
 bool is_real(DType dtype) { return is_float(dtype) && dtype != DType::float64; }
 bool is_number(DType dtype) { return is_real(dtype) || dtype == DType::int32; }
+bool is_castable(DType dtype) { return is_number(dtype) || size_of(dtype) <= 2; }
 
 void check_needs(const char* name, Needs needs, Value x) {
   const auto refuse = [&](const char* wanted) {
@@ -164,14 +165,14 @@ Value Formula::cast(Value x, DType dtype) {
   check_unpacked("cast", x);
   if (dtype == x.dtype()) return x;
   if (dtype == DType::boolean) return graph_->value_of(nonzero(*graph_, node));
-  if (!is_number(dtype)) {
-    fail_type(kOp, "cannot cast to ", dtype, ", only to float16, bfloat16, float32, int32 or bool");
+  if (!is_castable(x.dtype()) || !is_castable(dtype)) {
+    fail_type(kOp, "cannot cast ", x.dtype(), " to ", dtype, "; casts take float16, bfloat16, ",
+              "float32, int8, uint8, int16, uint16, int32 and bool");
   }
   if (x.dtype() == DType::boolean) {
     const Value one = constant(1, dtype);
     return select(x, one, constant(0, dtype));
   }
-  check_needs("cast", Needs::number, x);
   return graph_->value_of(graph_->add({Opcode::cast, dtype, {node, kNoNode, kNoNode}}));
 }
 
@@ -187,6 +188,16 @@ Value Formula::unpack_bits(Value mask) {
     fail_type(kOp, "unpack_bits got ", type_name(mask), ", expected a packed mask");
   }
   return graph_->value_of(graph_->node_of(mask));
+}
+
+Value Formula::unpack_bits(Value mask, Value length) {
+  const Value unpacked = unpack_bits(mask);
+  const Node& node = graph_->nodes[graph_->node_of(length)];
+  if (!node.uniform() || node.dtype != DType::int64) {
+    fail_type(kOp, "the length of unpack_bits must be a scalar or a constant of int64");
+  }
+  graph_->row_lengths.push_back(node);
+  return unpacked;
 }
 
 }  // namespace lanewise

@@ -2,6 +2,8 @@
 
 #include "lanewise/fuse.h"
 
+#include <optional>
+
 #include "core/check.h"
 #include "core/overlap.h"
 #include "ops/fuse/interpreter.h"
@@ -32,6 +34,7 @@ class Call {
       const Parameter& scalar = program.scalars[i];
       scalars_.push_back(scalar_bits(op_, scalar.name.c_str(), scalars[i], scalar.dtype));
     }
+    for (const Node& node : program.row_lengths) state_row_length(node.bits(scalars_));
     shapes_.reserve(length());
     for (std::size_t i = 0; i < length(); ++i) shapes_.push_back(check_position(i));
   }
@@ -94,6 +97,18 @@ class Call {
     }
   }
 
+  void state_row_length(std::uint64_t bits) {
+    const auto stated = static_cast<std::int64_t>(bits);
+    if (stated < 0 || stated > kMaxBytes) {
+      fail_value(op_, "the length of unpack_bits is ", stated, ", expected a number of elements");
+    }
+    if (row_length_ && stated != *row_length_) {
+      fail_value(op_, "unpack_bits got the lengths ", *row_length_, " and ", stated,
+                 ", but all rows of a formula have one length");
+    }
+    row_length_ = stated;
+  }
+
   // Returns the shape that the inputs at this position broadcast to.
   Dims check_position(std::size_t i) const {
     Dims shape;
@@ -105,6 +120,14 @@ class Call {
         fail_type(op_, name(input, i), " has dtype ", tensor.dtype(), ", expected ", input.dtype);
       }
       if (!input.packed) broadcast(shape, tensor.shape(), k, i);
+    }
+    if (row_length_) {
+      if (shape.empty()) shape.push_back(1);
+      if (shape.back() != 1 && shape.back() != *row_length_) {
+        fail_value(op_, "the length of unpack_bits is ", *row_length_,
+                   ", but the other inputs have shape ", shape);
+      }
+      shape.back() = *row_length_;
     }
     for (std::size_t k = 0; k < inputs_.size(); ++k) {
       if (program_.inputs[k].packed) broadcast(shape, unpacked_shape(shape, k, i), k, i);
@@ -160,6 +183,7 @@ class Call {
   const std::vector<List>& inputs_;
   bool foreach_;
   std::vector<std::uint64_t> scalars_;
+  std::optional<std::int64_t> row_length_;
   std::vector<Dims> shapes_;
 };
 

@@ -48,6 +48,11 @@ struct Node {
   std::uint64_t detail = 0;
 
   bool computed() const { return op > Opcode::constant; }
+  bool uniform() const { return op == Opcode::scalar || op == Opcode::constant; }
+  // The value of a uniform, given the bits of a call's scalars.
+  std::uint64_t bits(std::span<const std::uint64_t> scalars) const {
+    return op == Opcode::scalar ? scalars[detail] : detail;
+  }
   friend bool operator==(const Node&, const Node&) = default;
 };
 
@@ -84,6 +89,7 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Parameter> inputs;
   std::vector<Parameter> scalars;
+  std::vector<Node> row_lengths;  // The scalars and constants that unpack_bits was given.
 
  private:
   struct Hash {

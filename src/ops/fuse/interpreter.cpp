@@ -134,8 +134,7 @@ class Interpreter {
   void set_up(std::byte* uniforms, std::span<const std::uint64_t> scalars) {
     auto slot = std::ssize(operands_);
     for (const Node& node : program_.uniforms) {
-      const std::uint64_t bits = node.op == Opcode::scalar ? scalars[node.detail] : node.detail;
-      fill(uniforms, strip_ * bits_in(node.dtype) / 8, bits, size_of(node.dtype));
+      fill(uniforms, strip_ * bits_in(node.dtype) / 8, node.bits(scalars), size_of(node.dtype));
       for (const Workspace& space : workspaces_) space.slots[slot] = uniforms;
       uniforms += strip_bytes_;
       ++slot;

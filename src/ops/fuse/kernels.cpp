@@ -141,18 +141,35 @@ void chain(std::span<const Link> links, std::byte* const* slots, std::int64_t si
   }
 }
 
+template <class T>
+constexpr bool kIsShortInt = std::is_integral_v<T> && sizeof(T) < sizeof(std::int32_t);
+
+// Loads floats as float32, and integers as int32.
+template <class T>
+HWY_INLINE auto load_32_bits(const T* from) {
+  if constexpr (kIsShortInt<T>) {
+    return hn::PromoteTo(math::DI(), hn::LoadU(hn::Rebind<T, math::DI>(), from));
+  } else {
+    return load_wide(hn::ScalableTag<Wide<T>>(), from);
+  }
+}
+
 template <class To, class From>
 void cast(std::byte* out, In a, In /*b*/, In /*c*/, std::int64_t size) {
-  const hn::ScalableTag<Wide<From>> from;
-  const hn::ScalableTag<Wide<To>> to;
+  constexpr bool kFromInt = std::is_integral_v<From>;
   for (std::int64_t i = 0; i < size; i += kLanes<math::DF>) {
-    const auto x = load_wide(from, reinterpret_cast<const From*>(a) + i);
-    if constexpr (std::is_same_v<Wide<From>, Wide<To>>) {
-      store_narrow(x, to, reinterpret_cast<To*>(out) + i);
-    } else if constexpr (std::is_integral_v<To>) {
-      store_narrow(math::to_int(x), to, reinterpret_cast<To*>(out) + i);
+    const auto x = load_32_bits(reinterpret_cast<const From*>(a) + i);
+    To* const to = reinterpret_cast<To*>(out) + i;
+    if constexpr (kIsShortInt<To>) {
+      // The lanes are in range first, since Highway's versions differ in how they saturate.
+      const hn::Rebind<To, math::DI> d;
+      hn::StoreU(hn::DemoteTo(d, math::to_short_int<To>(x)), d, to);
+    } else if constexpr (std::is_integral_v<To> == kFromInt) {
+      store_narrow(x, hn::ScalableTag<Wide<To>>(), to);
+    } else if constexpr (kFromInt) {
+      store_narrow(hn::ConvertTo(math::DF(), x), math::DF(), to);
     } else {
-      store_narrow(hn::ConvertTo(to, x), to, reinterpret_cast<To*>(out) + i);
+      store_narrow(math::to_int(x), math::DI(), to);
     }
   }
 }
@@ -198,12 +215,17 @@ StepKernel select_kernel(int bits) {
                       : select_lanes<std::uint64_t>;
 }
 
-template <class To>
-StepKernel cast_kernel(DType from) {
-  return from == DType::float16    ? cast<To, Float16>
-         : from == DType::bfloat16 ? cast<To, BFloat16>
-         : from == DType::float32  ? cast<To, float>
-                                   : cast<To, std::int32_t>;
+// Calls `choose` with a value of the dtype's C++ type.
+template <class Choose>
+StepKernel with_type(DType dtype, const Choose& choose) {
+  return dtype == DType::float16    ? choose(Float16{})
+         : dtype == DType::bfloat16 ? choose(BFloat16{})
+         : dtype == DType::float32  ? choose(float{})
+         : dtype == DType::int8     ? choose(std::int8_t{})
+         : dtype == DType::uint8    ? choose(std::uint8_t{})
+         : dtype == DType::int16    ? choose(std::int16_t{})
+         : dtype == DType::uint16   ? choose(std::uint16_t{})
+                                    : choose(std::int32_t{});
 }
 
 // The arithmetic kernel of `op` if that is one of kOps, else `otherwise`.
@@ -214,10 +236,9 @@ StepKernel find_arithmetic(Opcode op, StepKernel otherwise) {
 }
 
 template <class T>
-StepKernel typed_kernel(Opcode op, DType source_dtype) {
+StepKernel arithmetic_kernel(Opcode op) {
   using enum Opcode;
-  StepKernel kernel =
-      find_arithmetic<T, negative, abs, minimum, maximum>(op, cast_kernel<T>(source_dtype));
+  StepKernel kernel = find_arithmetic<T, negative, abs, minimum, maximum>(op, nullptr);
   if constexpr (!std::is_integral_v<T>) {
     kernel = find_arithmetic<T, exp, log, floor, ceil, round>(op, kernel);
   }
@@ -231,16 +252,12 @@ StepKernel typed_kernel(Opcode op, DType source_dtype) {
 
 StepKernel step_kernel(Opcode op, DType dtype, DType source_dtype) {
   if (op == Opcode::select) return select_kernel(bits_in(dtype));
-  switch (dtype) {
-    case DType::float16:
-      return typed_kernel<Float16>(op, source_dtype);
-    case DType::bfloat16:
-      return typed_kernel<BFloat16>(op, source_dtype);
-    case DType::float32:
-      return typed_kernel<float>(op, source_dtype);
-    default:
-      return typed_kernel<std::int32_t>(op, source_dtype);
-  }
+  return with_type(dtype, [&]<class T>(T /*result*/) {
+    if constexpr (!kIsShortInt<T>) {
+      if (op != Opcode::cast) return arithmetic_kernel<T>(op);
+    }
+    return with_type(source_dtype, []<class From>(From /*x*/) { return &cast<T, From>; });
+  });
 }
 
 void stream_lines(std::byte* to, In from, std::int64_t bytes) {

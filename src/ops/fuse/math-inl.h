@@ -77,6 +77,21 @@ HWY_INLINE Ints to_int(Floats x) {
   return hn::IfThenElse(hn::RebindMask(DI(), hn::Le(limit, abs(x))), nearest_end, inside);
 }
 
+// The same for an integer type of 8 or 16 bits. The result is still in 32-bit lanes.
+template <class T>
+HWY_INLINE Ints to_short_int(Floats x) {
+  const Floats number = hn::IfThenElseZero(hn::Eq(x, x), x);
+  const Floats above = hn::Max(number, all(std::numeric_limits<T>::min()));
+  return hn::ConvertTo(DI(), hn::Min(above, all(std::numeric_limits<T>::max())));
+}
+
+// Wraps into the range of such a type.
+template <class T>
+HWY_INLINE Ints to_short_int(Ints x) {
+  const Ints lowest = hn::Set(DI(), std::numeric_limits<T>::min());
+  return add(hn::And(subtract(x, lowest), hn::Set(DI(), (1 << 8 * sizeof(T)) - 1)), lowest);
+}
+
 // c0 + x (c1 + x (c2 + ...)).
 template <class... Higher>
 HWY_INLINE Floats polynomial(Floats x, float c0, Higher... higher) {

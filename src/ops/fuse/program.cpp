@@ -70,9 +70,7 @@ class Compiler {
 
   bool live(NodeId id) const { return last_use_[id] != kNoNode || slots_[id] != kNoSlot; }
 
-  bool is_uniform(NodeId id) const {
-    return id != kNoNode && graph_.nodes[id].op != Opcode::input && !graph_.nodes[id].computed();
-  }
+  bool is_uniform(NodeId id) const { return id != kNoNode && graph_.nodes[id].uniform(); }
 
   void find_last_uses() {
     last_use_.assign(graph_.nodes.size(), kNoNode);
@@ -203,6 +201,7 @@ Program compile(Graph graph, const std::vector<Formula::Value>& outputs, const s
   program.name = name;
   program.inputs = std::move(graph.inputs);
   program.scalars = std::move(graph.scalars);
+  program.row_lengths = std::move(graph.row_lengths);
   return program;
 }
 

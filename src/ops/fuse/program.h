@@ -71,6 +71,7 @@ struct Program {
   std::vector<Parameter> inputs;
   std::vector<Parameter> scalars;
   std::vector<Parameter> outputs;
+  std::vector<Node> row_lengths;
 
   std::vector<Operand> operands;
   std::vector<Node> uniforms;  // Constants and scalars, each of which fills a tile.

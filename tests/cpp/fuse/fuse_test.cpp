@@ -151,6 +151,52 @@ TEST(Fuse, ExpAndLogAreWithinAnUlpAndTheSameEverywhere) {
   });
 }
 
+template <class T>
+void check_casts_to() {
+  Formula f;
+  const Value x = f.input(float32);
+  const Value saturated = f.cast(x, dtype_of<T>());
+  const FusedKernel kernel(
+      f, {saturated, f.cast(f.input(int32), dtype_of<T>()), f.cast(saturated, float32)});
+  std::vector<float> in = awkward_floats();
+  const auto n = std::ssize(in);
+  for_each_context([&](const Context& context) {
+    const std::vector<Tensor> out =
+        kernel({{in.data(), float32, {n}}, {in.data(), int32, {n}}}, {}, context);
+    for (std::int64_t i = 0; i < n; ++i) {
+      using Limits = std::numeric_limits<T>;
+      const auto expected = static_cast<T>(
+          std::isnan(in[i]) ? 0 : std::clamp<float>(in[i], Limits::min(), Limits::max()));
+      ASSERT_EQ(static_cast<const T*>(out[0].data())[i], expected) << in[i];
+      ASSERT_EQ(static_cast<const T*>(out[1].data())[i],
+                static_cast<T>(std::bit_cast<std::int32_t>(in[i])));
+      ASSERT_EQ(static_cast<const float*>(out[2].data())[i], static_cast<float>(expected));
+    }
+  });
+}
+
+TEST(Fuse, CastsToShortIntegersSaturateFloatsAndWrapIntegers) {
+  check_casts_to<std::int8_t>();
+  check_casts_to<std::uint8_t>();
+  check_casts_to<std::int16_t>();
+  check_casts_to<std::uint16_t>();
+}
+
+TEST(Fuse, AStatedRowLengthKeepsThePaddingZero) {
+  Formula f;
+  const Value bits = f.packed_input();
+  const Value flags = f.unpack_bits(bits, f.scalar(int64));
+  EXPECT_THROW(f.unpack_bits(bits, f.constant(5, float32)), Error);
+  const FusedKernel kernel(f, {f.apply(UnaryOp::logical_not, bits), flags});
+  std::uint8_t rows[] = {0b00101, 0b11000};
+  const TensorView view(rows, {2, 1});
+  const std::vector<Tensor> out = kernel({view}, {5});
+  EXPECT_EQ(static_cast<const std::uint8_t*>(out[0].data())[0], 0b11010);
+  EXPECT_EQ(static_cast<const std::uint8_t*>(out[0].data())[1], 0b00111);
+  EXPECT_EQ(out[1].shape(), (Dims{2, 5}));
+  EXPECT_THROW(kernel({view}, {9}), Error);
+}
+
 TEST(Fuse, UpdatesListsInPlace) {
   Formula f;
   const Value x = f.input(int32);
