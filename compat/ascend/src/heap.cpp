@@ -2,9 +2,9 @@
 
 #include <sys/mman.h>
 
-#include <cstring>
+#include <algorithm>
 
-#include "runtime.h"
+#include "handles.h"
 
 namespace lanewise::ascend {
 namespace {
@@ -20,31 +20,6 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
 
 const char* allocator_of(Side side) {
   return side == Side::device ? "aclrtMalloc" : "aclrtMallocHost";
-}
-
-Uses check_destination(Runtime& runtime, Name name, void* pointer, Name limit_name,
-                       std::size_t limit, std::size_t count) {
-  runtime.check_initialised();
-  if (count > limit) {
-    fail(ACL_ERROR_INVALID_PARAM, "count is ", count, " bytes, but ", limit_name, " is ", limit);
-  }
-  Uses uses;
-  runtime.heap.check(name, pointer, count, uses);
-  return uses;
-}
-
-Work copy(Runtime& runtime, void* dst, std::size_t limit, const void* src, std::size_t count) {
-  Uses uses = check_destination(runtime, "dst", dst, "destMax", limit, count);
-  runtime.heap.check("src", src, count, uses);
-  return {std::move(uses), [=] {
-            if (count > 0) std::memmove(dst, src, count);
-          }};
-}
-
-Work fill(Runtime& runtime, void* pointer, std::size_t limit, int value, std::size_t count) {
-  return {check_destination(runtime, "devPtr", pointer, "maxCount", limit, count), [=] {
-            if (count > 0) std::memset(pointer, value, count);
-          }};
 }
 
 }  // namespace
@@ -77,6 +52,9 @@ void* Heap::allocate(std::size_t size, Side side, bool huge_pages) {
   }
   if (data == MAP_FAILED) fail(ACL_ERROR_BAD_ALLOC, "cannot allocate ", size, " bytes");
   if (huge_pages) madvise(data, mapped, MADV_HUGEPAGE);
+  if (const std::uint64_t pattern = device_fill; pattern != 0 && side == Side::device) {
+    std::fill_n(static_cast<std::uint64_t*>(data), (mapped + 7) / 8, pattern);
+  }
 
   const std::shared_ptr<void> addresses(data, [mapped](void* start) { munmap(start, mapped); });
   const std::shared_ptr<void> pages(data, [addresses, mapped](void* start) {
@@ -117,6 +95,14 @@ void Heap::forget_oldest_freed() {
   freed_.pop_front();
 }
 
+std::vector<Block> Heap::live_blocks(Side side) const {
+  std::vector<Block> live;
+  for (const auto& [start, block] : blocks_) {
+    if (block->pages && block->side == side) live.push_back(*block);
+  }
+  return live;
+}
+
 void Heap::check(Name name, const void* pointer, std::size_t bytes, Uses& uses) const {
   if (bytes == 0) return;
   if (pointer == nullptr) fail(ACLNN_ERR_PARAM_NULLPTR, "the address of ", name, " is null");
@@ -139,55 +125,3 @@ void Heap::check(Name name, const void* pointer, std::size_t bytes, Uses& uses) 
 }
 
 }  // namespace lanewise::ascend
-
-using namespace lanewise::ascend;
-
-aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
-  return enter(__func__, [&](Runtime& runtime) {
-    runtime.check_device_open();
-    check_not_null("devPtr", devPtr);
-    *devPtr = runtime.heap.allocate(size, Side::device, policy != ACL_MEM_MALLOC_NORMAL_ONLY);
-  });
-}
-
-aclError aclrtMallocHost(void** hostPtr, size_t size) {
-  return enter(__func__, [&](Runtime& runtime) {
-    runtime.check_initialised();
-    check_not_null("hostPtr", hostPtr);
-    *hostPtr = runtime.heap.allocate(size, Side::host, true);
-  });
-}
-
-aclError aclrtFree(void* devPtr) {
-  return enter(__func__,
-               [&](Runtime& runtime) { runtime.heap.free("devPtr", devPtr, Side::device); });
-}
-
-aclError aclrtFreeHost(void* hostPtr) {
-  return enter(__func__,
-               [&](Runtime& runtime) { runtime.heap.free("hostPtr", hostPtr, Side::host); });
-}
-
-aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
-                     aclrtMemcpyKind /*kind*/) {
-  return enter(__func__,
-               [&](Runtime& runtime) { runtime.run(copy(runtime, dst, destMax, src, count)); });
-}
-
-aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t count,
-                          aclrtMemcpyKind /*kind*/, aclrtStream stream) {
-  return enqueue(__func__, stream,
-                 [&](Runtime& runtime) { return copy(runtime, dst, destMax, src, count); });
-}
-
-aclError aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count) {
-  return enter(__func__, [&](Runtime& runtime) {
-    runtime.run(fill(runtime, devPtr, maxCount, value, count));
-  });
-}
-
-aclError aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count,
-                          aclrtStream stream) {
-  return enqueue(__func__, stream,
-                 [&](Runtime& runtime) { return fill(runtime, devPtr, maxCount, value, count); });
-}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <deque>
 #include <map>
@@ -34,8 +35,13 @@ class Uses {
 
 class Heap {
  public:
+  // Unless this is 0, new device blocks are filled with it.
+  static inline constinit std::atomic<std::uint64_t> device_fill{0};
+
   void* allocate(std::size_t size, Side side, bool huge_pages);
   void free(Name name, void* pointer, Side side);
+  // The blocks stay accessible for as long as the result lives.
+  std::vector<Block> live_blocks(Side side) const;
 
   // If `pointer` lies in a block, the block must be live and hold `bytes` from there on, and is
   // added to `uses`. Other memory is the program's own, and cannot be checked.

@@ -8,10 +8,6 @@
 namespace lanewise::ascend {
 namespace {
 
-// Far above any address, so that a stray pointer is never a handle.
-constexpr std::uintptr_t kHandleBase = std::uintptr_t{0xAC} << 56;
-constinit std::atomic<std::uintptr_t> last_handle{kHandleBase};
-
 constinit std::atomic<Runtime*> the_runtime{nullptr};
 constinit thread_local aclrtContext thread_context = nullptr;
 
@@ -24,11 +20,7 @@ constinit thread_local aclrtContext thread_context = nullptr;
 }
 
 void pause_streams() {
-  enter("exit", [](Runtime& runtime) {
-    runtime.exiting = true;
-    runtime.changed.wait(runtime.mutex,
-                         [&] { return runtime.running_tasks == 0 || runtime.waiters > 0; });
-  });
+  enter("exit", [](Runtime& runtime) { runtime.streams.pause_for_exit(); });
 }
 
 void check_device(const Runtime& runtime, std::int32_t device) {
@@ -38,20 +30,11 @@ void check_device(const Runtime& runtime, std::int32_t device) {
 
 aclrtContext create_context(Runtime& runtime) {
   aclrtContext context = runtime.contexts.add(nullptr);
-  runtime.contexts.at("context", context) = create_stream(runtime, context);
+  runtime.contexts.at("context", context) = runtime.streams.create(context);
   return context;
 }
 
 }  // namespace
-
-void* new_handle() {
-  return reinterpret_cast<void*>(last_handle += 16);  // NOLINT(performance-no-int-to-ptr)
-}
-
-bool is_handle(const void* pointer) {
-  const auto value = reinterpret_cast<std::uintptr_t>(pointer);
-  return value > kHandleBase && value <= last_handle;
-}
 
 Runtime& Runtime::instance() {
   if (the_runtime == nullptr) {
@@ -81,16 +64,13 @@ aclrtContext Runtime::current_context() {
   return default_context;
 }
 
-void Runtime::run(const Work& work) {
-  const auto pinned = work.uses.pin();
-  mutex.unlock();
-  try {
-    work.body();
-  } catch (...) {
-    mutex.lock();
-    throw;
-  }
-  mutex.lock();
+aclrtStream Runtime::resolve(aclrtStream stream) {
+  check_initialised();
+  return stream != nullptr ? stream : contexts.at("context", current_context());
+}
+
+Mark Runtime::submit(aclrtStream stream, Task task) {
+  return streams.submit(resolve(stream), std::move(task));
 }
 
 }  // namespace lanewise::ascend
@@ -110,12 +90,12 @@ aclError aclInit(const char* /*configPath*/) {
 aclError aclFinalize() {
   return enter(__func__, [](Runtime& runtime) {
     runtime.check_initialised();
-    const std::vector<Mark> ends = close_streams(runtime, nullptr);
+    const std::vector<Mark> ends = runtime.streams.close_all(nullptr);
     runtime.contexts.all().clear();
     runtime.default_context = nullptr;
     runtime.device_users = 0;
     runtime.initialised = false;
-    synchronise(runtime, ends);
+    runtime.streams.synchronise(ends);
   });
 }
 
@@ -131,12 +111,12 @@ aclError aclrtSetDevice(int32_t deviceId) {
 aclError aclrtResetDevice(int32_t deviceId) {
   return enter(__func__, [&](Runtime& runtime) {
     check_device(runtime, deviceId);
-    const std::vector<Mark> ends = stream_ends(runtime);
+    const std::vector<Mark> ends = runtime.streams.ends();
     if (runtime.device_users > 0 && --runtime.device_users == 0) {
-      close_streams(runtime, runtime.default_context);
+      runtime.streams.close_all(runtime.default_context);
       runtime.contexts.take("context", std::exchange(runtime.default_context, nullptr));
     }
-    synchronise(runtime, ends);
+    runtime.streams.synchronise(ends);
   });
 }
 
@@ -155,10 +135,17 @@ aclError aclrtGetDeviceCount(uint32_t* count) {
   });
 }
 
+aclError aclrtGetRunMode(aclrtRunMode* runMode) {
+  return enter(__func__, [&](Runtime& /*runtime*/) {
+    check_not_null("runMode", runMode);
+    *runMode = ACL_HOST;
+  });
+}
+
 aclError aclrtSynchronizeDevice() {
   return enter(__func__, [](Runtime& runtime) {
     runtime.check_device_open();
-    synchronise(runtime, stream_ends(runtime));
+    runtime.streams.synchronise(runtime.streams.ends());
   });
 }
 
@@ -176,7 +163,7 @@ aclError aclrtDestroyContext(aclrtContext context) {
       fail(ACL_ERROR_INVALID_PARAM, "context is the default one, which aclrtResetDevice destroys");
     }
     runtime.contexts.take("context", context);
-    synchronise(runtime, close_streams(runtime, context));
+    runtime.streams.synchronise(runtime.streams.close_all(context));
   });
 }
 

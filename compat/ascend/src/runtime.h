@@ -1,6 +1,5 @@
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 #include <string_view>
 
@@ -26,22 +25,19 @@ struct Runtime {
   void check_device_open();
   // This thread's context, or else the default one.
   aclrtContext current_context();
-  // Does the work on this thread, without the lock.
-  void run(const Work& work);
+  // The stream itself, or for null the default stream of the current context.
+  aclrtStream resolve(aclrtStream stream);
+  // Returns the point after the task.
+  Mark submit(aclrtStream stream, Task task);
 
   std::mutex mutex;
-  std::condition_variable_any changed;
   bool initialised = false;
-  // Queued work may refer to objects that exit destroys, so it then runs only if someone waits.
-  bool exiting = false;
-  int waiters = 0;
-  int running_tasks = 0;
   std::int64_t device_users = 0;
   aclrtContext default_context = nullptr;
 
   Heap heap;
   Handles<aclrtStream> contexts{"context"};  // Each has its default stream.
-  Handles<std::shared_ptr<Stream>> streams{"stream"};
+  Streams streams{mutex};
   Handles<Event> events{"event"};
   Handles<Descriptor> tensors{"tensor"};
   Handles<Number> scalars{"scalar"};
@@ -66,7 +62,7 @@ int enter(const char* function, const Body& body) noexcept {
 template <Codes kCodes = Codes::acl, class Prepare>
 int enqueue(const char* function, aclrtStream stream, const Prepare& prepare) noexcept {
   return enter<kCodes>(function, [&](Runtime& runtime) {
-    submit(runtime, stream, {function, prepare(runtime)});
+    runtime.submit(stream, {function, prepare(runtime)});
   });
 }
 

@@ -5,101 +5,103 @@
 #include <algorithm>
 #include <thread>
 
-#include "runtime.h"
-
 namespace lanewise::ascend {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+Mark end_of(const std::shared_ptr<Stream>& stream) { return {stream, stream->submitted}; }
 
-void serve(Runtime& runtime, Stream& stream) {
+}  // namespace
+
+bool Mark::reached() const { return !stream || stream->finished >= tasks; }
+
+aclrtStream Streams::create(aclrtContext context) {
+  auto stream = std::make_shared<Stream>();
+  stream->context = context;
+  return streams_.add(std::move(stream));
+}
+
+Mark Streams::submit(aclrtStream handle, Task task) {
+  const std::shared_ptr<Stream>& stream = streams_.at("stream", handle);
+  if (!stream->has_thread) {
+    std::thread([this, stream] { serve(*stream); }).detach();
+    stream->has_thread = true;
+  }
+  stream->queue.push_back(std::move(task));
+  ++stream->submitted;
+  changed_.notify_all();
+  return end_of(stream);
+}
+
+void Streams::run(const Work& work) {
+  const auto pinned = work.uses.pin();
+  mutex_.unlock();
+  try {
+    work.body();
+  } catch (...) {
+    mutex_.lock();
+    throw;
+  }
+  mutex_.lock();
+}
+
+void Streams::serve(Stream& stream) {
   pthread_setname_np(pthread_self(), "lanewise-stream");
-  const std::lock_guard lock(runtime.mutex);
+  const std::lock_guard lock(mutex_);
   for (;;) {
-    runtime.changed.wait(runtime.mutex, [&] {
+    changed_.wait(mutex_, [&] {
       if (stream.queue.empty()) return stream.closed;
-      return stream.queue.front().after.reached() && (!runtime.exiting || runtime.waiters > 0);
+      return stream.queue.front().after.reached() && (!exiting_ || waiters_ > 0);
     });
     if (stream.queue.empty()) return;
     const Task& task = stream.queue.front();
-    ++runtime.running_tasks;
+    ++running_tasks_;
     try {
-      runtime.run(task.work);
+      run(task.work);
     } catch (const std::exception&) {
       if (stream.failure.status == ACL_SUCCESS) {
         stream.failure = report_exception(task.function);
         stream.failed_task = stream.finished;
       }
     }
-    --runtime.running_tasks;
+    --running_tasks_;
     stream.queue.pop_front();
     ++stream.finished;
-    runtime.changed.notify_all();
+    changed_.notify_all();
   }
 }
 
-const std::shared_ptr<Stream>& find_stream(Runtime& runtime, aclrtStream handle) {
-  runtime.check_initialised();
-  if (handle == nullptr) handle = runtime.contexts.at("context", runtime.current_context());
-  return runtime.streams.at("stream", handle);
+Mark Streams::end(aclrtStream handle) { return end_of(streams_.at("stream", handle)); }
+
+std::vector<Mark> Streams::ends() {
+  std::vector<Mark> marks;
+  for (const auto& [handle, stream] : streams_.all()) marks.push_back(end_of(stream));
+  return marks;
 }
 
-Mark end_of(const std::shared_ptr<Stream>& stream) { return {stream, stream->submitted}; }
-
-Clock::time_point time_of(Runtime& runtime, Name name, aclrtEvent handle) {
-  const Event& event = runtime.events.at(name, handle);
-  if (!event.time) fail(ACL_ERROR_INVALID_PARAM, name, " was never recorded");
-  if (!event.mark.reached()) {
-    fail(ACL_ERROR_INVALID_PARAM, name, " has not happened yet; synchronise first");
-  }
-  return *event.time;
+Mark Streams::close(aclrtStream handle) {
+  Mark mark = end_of(streams_.take("stream", handle));
+  mark.stream->closed = true;
+  changed_.notify_all();
+  return mark;
 }
 
-}  // namespace
-
-bool Mark::reached() const { return !stream || stream->finished >= tasks; }
-
-aclrtStream create_stream(Runtime& runtime, aclrtContext context) {
-  auto stream = std::make_shared<Stream>();
-  stream->context = context;
-  return runtime.streams.add(std::move(stream));
-}
-
-Mark submit(Runtime& runtime, aclrtStream handle, Task task) {
-  const std::shared_ptr<Stream>& stream = find_stream(runtime, handle);
-  if (!stream->has_thread) {
-    std::thread([&runtime, stream] { serve(runtime, *stream); }).detach();
-    stream->has_thread = true;
-  }
-  stream->queue.push_back(std::move(task));
-  ++stream->submitted;
-  runtime.changed.notify_all();
-  return end_of(stream);
-}
-
-std::vector<Mark> stream_ends(Runtime& runtime) {
-  std::vector<Mark> ends;
-  for (const auto& [handle, stream] : runtime.streams.all()) ends.push_back(end_of(stream));
-  return ends;
-}
-
-std::vector<Mark> close_streams(Runtime& runtime, aclrtContext context) {
-  std::vector<Mark> ends = stream_ends(runtime);
-  std::erase_if(
-      ends, [&](const Mark& end) { return context != nullptr && end.stream->context != context; });
-  for (const Mark& end : ends) end.stream->closed = true;
-  std::erase_if(runtime.streams.all(), [](const auto& entry) { return entry.second->closed; });
-  runtime.changed.notify_all();
-  return ends;
-}
-
-void synchronise(Runtime& runtime, const std::vector<Mark>& marks) {
-  ++runtime.waiters;
-  if (runtime.exiting) runtime.changed.notify_all();
-  runtime.changed.wait(runtime.mutex, [&] {
-    return std::all_of(marks.begin(), marks.end(), std::mem_fn(&Mark::reached));
+std::vector<Mark> Streams::close_all(aclrtContext context) {
+  std::vector<Mark> marks = ends();
+  std::erase_if(marks, [&](const Mark& mark) {
+    return context != nullptr && mark.stream->context != context;
   });
-  --runtime.waiters;
+  for (const Mark& mark : marks) mark.stream->closed = true;
+  std::erase_if(streams_.all(), [](const auto& entry) { return entry.second->closed; });
+  changed_.notify_all();
+  return marks;
+}
+
+void Streams::synchronise(const std::vector<Mark>& marks) {
+  ++waiters_;
+  if (exiting_) changed_.notify_all();
+  changed_.wait(
+      mutex_, [&] { return std::all_of(marks.begin(), marks.end(), std::mem_fn(&Mark::reached)); });
+  --waiters_;
   for (const auto& [stream, tasks] : marks) {
     if (stream && stream->failure.status != ACL_SUCCESS && stream->failed_task < tasks) {
       const Report failure = std::exchange(stream->failure, {});
@@ -108,71 +110,9 @@ void synchronise(Runtime& runtime, const std::vector<Mark>& marks) {
   }
 }
 
+void Streams::pause_for_exit() {
+  exiting_ = true;
+  changed_.wait(mutex_, [&] { return running_tasks_ == 0 || waiters_ > 0; });
+}
+
 }  // namespace lanewise::ascend
-
-using namespace lanewise::ascend;
-
-aclError aclrtCreateStream(aclrtStream* stream) {
-  return enter(__func__, [&](Runtime& runtime) {
-    check_not_null("stream", stream);
-    *stream = create_stream(runtime, runtime.current_context());
-  });
-}
-
-aclError aclrtSynchronizeStream(aclrtStream stream) {
-  return enter(__func__, [&](Runtime& runtime) {
-    synchronise(runtime, {end_of(find_stream(runtime, stream))});
-  });
-}
-
-aclError aclrtDestroyStream(aclrtStream stream) {
-  return enter(__func__, [&](Runtime& runtime) {
-    const Mark end = end_of(runtime.streams.take("stream", stream));
-    end.stream->closed = true;
-    runtime.changed.notify_all();
-    synchronise(runtime, {end});
-  });
-}
-
-aclError aclrtCreateEvent(aclrtEvent* event) {
-  return enter(__func__, [&](Runtime& runtime) {
-    runtime.check_device_open();
-    check_not_null("event", event);
-    *event = runtime.events.add({});
-  });
-}
-
-aclError aclrtDestroyEvent(aclrtEvent event) {
-  return enter(__func__, [&](Runtime& runtime) { runtime.events.take("event", event); });
-}
-
-aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
-  const char* const function = __func__;
-  return enter(function, [&](Runtime& runtime) {
-    Event& recorded = runtime.events.at("event", event);
-    const auto time = std::make_shared<Clock::time_point>();
-    recorded = {submit(runtime, stream, {function, {{}, [time] { *time = Clock::now(); }}}), time};
-  });
-}
-
-aclError aclrtSynchronizeEvent(aclrtEvent event) {
-  return enter(__func__, [&](Runtime& runtime) {
-    synchronise(runtime, {runtime.events.at("event", event).mark});
-  });
-}
-
-aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
-  const char* const function = __func__;
-  return enter(function, [&](Runtime& runtime) {
-    submit(runtime, stream, {function, {{}, [] {}}, runtime.events.at("event", event).mark});
-  });
-}
-
-aclError aclrtEventElapsedTime(float* ms, aclrtEvent startEvent, aclrtEvent endEvent) {
-  return enter(__func__, [&](Runtime& runtime) {
-    check_not_null("ms", ms);
-    const Clock::time_point start = time_of(runtime, "startEvent", startEvent);
-    const Clock::time_point end = time_of(runtime, "endEvent", endEvent);
-    *ms = std::chrono::duration<float, std::milli>(end - start).count();
-  });
-}

@@ -1,17 +1,19 @@
 #pragma once
 
 #include <chrono>
+#include <condition_variable>
 #include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <vector>
 
+#include "handles.h"
 #include "heap.h"
 
 namespace lanewise::ascend {
 
-struct Runtime;
 struct Stream;
 
 struct Work {
@@ -49,21 +51,41 @@ struct Event {
   std::shared_ptr<std::chrono::steady_clock::time_point> time;  // Valid once the mark is reached.
 };
 
-// The caller of each of these holds the runtime's lock.
+// The streams and their threads. Every caller holds `mutex`, which is released to wait and to work.
+class Streams {
+ public:
+  explicit Streams(std::mutex& mutex) : mutex_(mutex) {}
 
-aclrtStream create_stream(Runtime& runtime, aclrtContext context);
+  aclrtStream create(aclrtContext context);
+  // Returns the point after the task.
+  Mark submit(aclrtStream handle, Task task);
+  // Does the work on this thread.
+  void run(const Work& work);
 
-// Returns the point after the task.
-Mark submit(Runtime& runtime, aclrtStream handle, Task task);
+  // The present end of one stream, and of every stream.
+  Mark end(aclrtStream handle);
+  std::vector<Mark> ends();
+  // Destroys a stream and returns its end. Its queued work still runs.
+  Mark close(aclrtStream handle);
+  // The same for the streams of a context, or for all if it is null.
+  std::vector<Mark> close_all(aclrtContext context);
 
-// The present end of every stream.
-std::vector<Mark> stream_ends(Runtime& runtime);
+  // Waits for all marks, then throws the first failure that came before one.
+  void synchronise(const std::vector<Mark>& marks);
 
-// Destroys the streams of a context, or all if it is null, and returns their ends. Their queued
-// work still runs.
-std::vector<Mark> close_streams(Runtime& runtime, aclrtContext context);
+  // Queued work may refer to objects that exit destroys, so it then runs only if someone waits.
+  void pause_for_exit();
+  bool exiting() const { return exiting_; }
 
-// Waits for all marks without the lock, then throws the first failure that came before one.
-void synchronise(Runtime& runtime, const std::vector<Mark>& marks);
+ private:
+  void serve(Stream& stream);
+
+  std::mutex& mutex_;
+  std::condition_variable_any changed_;
+  bool exiting_ = false;
+  int waiters_ = 0;
+  int running_tasks_ = 0;
+  Handles<std::shared_ptr<Stream>> streams_{"stream"};
+};
 
 }  // namespace lanewise::ascend

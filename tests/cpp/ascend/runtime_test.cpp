@@ -1,9 +1,11 @@
+#include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmath>
 #include <thread>
 
+#include "acl/acl_rt.h"
 #include "core/half.h"
 #include "fixture.h"
 
@@ -59,6 +61,24 @@ TEST(AscendNumbers, Float16AgreesWithTheCoreAtEveryValueAndTie) {
   }
   EXPECT_EQ(aclDataTypeSize(ACL_COMPLEX64), 8U);
   EXPECT_EQ(aclDataTypeSize(ACL_DT_UNDEFINED), 0U);
+}
+
+TEST_F(Ascend, StartUpQueriesDescribeThisMachine) {
+  aclrtRunMode mode = ACL_DEVICE;
+  EXPECT_OK(aclrtGetRunMode(&mode));
+  EXPECT_EQ(mode, ACL_HOST);
+  EXPECT_FAILS(aclrtGetRunMode(nullptr), kInvalid, "runMode is null");
+
+  struct sysinfo machine {};
+  ASSERT_EQ(sysinfo(&machine), 0);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  EXPECT_OK(aclrtGetMemInfo(ACL_HBM_MEM, &free, &total));
+  EXPECT_EQ(total, machine.totalram * machine.mem_unit);
+  EXPECT_GT(free, 0U);
+  EXPECT_LT(free, total);
+  EXPECT_FAILS(aclrtGetMemInfo(ACL_DDR_MEM, nullptr, &total), kInvalid, "free is null");
+  EXPECT_FAILS(aclrtGetMemInfo(aclrtMemAttr{99}, &free, &total), kInvalid, "attr is 99");
 }
 
 TEST_F(Ascend, MessagesBelongToAThreadAndAreReadOnce) {
@@ -285,7 +305,7 @@ TEST_F(Ascend, AForkedChildStartsAfresh) {
   };
   queue([] {
     for (bool exiting = false; !exiting; std::this_thread::yield()) {
-      ascend::enter("test", [&](ascend::Runtime& runtime) { exiting = runtime.exiting; });
+      ascend::enter("test", [&](ascend::Runtime& runtime) { exiting = runtime.streams.exiting(); });
     }
   });
   queue([] { _exit(9); });

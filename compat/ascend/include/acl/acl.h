@@ -35,6 +35,7 @@ static const int ACL_ERROR_BAD_ALLOC = 200000;
 static const int ACL_ERROR_INVALID_DEVICE = 200002;
 static const int ACL_ERROR_INVALID_RESOURCE_HANDLE = 200005;
 static const int ACL_ERROR_INTERNAL_ERROR = 500000;
+static const int ACL_ERROR_RT_VECTOR_CORE_EXCEPTION = 507035;
 
 // clang-format off
 typedef LANEWISE_ACL_ENUM(aclDataType) {
@@ -80,6 +81,24 @@ typedef LANEWISE_ACL_ENUM(aclrtMemMallocPolicy) {
   ACL_MEM_MALLOC_HUGE_ONLY = 1,
   ACL_MEM_MALLOC_NORMAL_ONLY = 2
 } aclrtMemMallocPolicy;
+
+typedef LANEWISE_ACL_ENUM(aclrtRunMode) {
+  ACL_DEVICE = 0,
+  ACL_HOST = 1
+} aclrtRunMode;
+
+typedef LANEWISE_ACL_ENUM(aclrtMemAttr) {
+  ACL_DDR_MEM = 0,
+  ACL_HBM_MEM = 1,
+  ACL_DDR_MEM_HUGE = 2,
+  ACL_DDR_MEM_NORMAL = 3,
+  ACL_HBM_MEM_HUGE = 4,
+  ACL_HBM_MEM_NORMAL = 5,
+  ACL_DDR_MEM_P2P_HUGE = 6,
+  ACL_DDR_MEM_P2P_NORMAL = 7,
+  ACL_HBM_MEM_P2P_HUGE = 8,
+  ACL_HBM_MEM_P2P_NORMAL = 9
+} aclrtMemAttr;
 // clang-format on
 
 /// `configPath` is ignored. A forked child starts uninitialised, without its parent's handles.
@@ -95,6 +114,8 @@ aclError aclrtResetDevice(int32_t deviceId);
 aclError aclrtGetDevice(int32_t* deviceId);
 aclError aclrtGetDeviceCount(uint32_t* count);
 aclError aclrtSynchronizeDevice(void);
+/// Always ACL_HOST, so a program copies between host and device as it does with a PCIe card.
+aclError aclrtGetRunMode(aclrtRunMode* runMode);
 
 aclError aclrtCreateContext(aclrtContext* context, int32_t deviceId);
 aclError aclrtDestroyContext(aclrtContext context);
@@ -119,6 +140,8 @@ aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtFree(void* devPtr);
 aclError aclrtMallocHost(void** hostPtr, size_t size);
 aclError aclrtFreeHost(void* hostPtr);
+/// The free and the total bytes of this machine's memory, for every `attr`.
+aclError aclrtGetMemInfo(aclrtMemAttr attr, size_t* free, size_t* total);
 
 /// `kind` is ignored. The forms without a stream wait for no stream.
 aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,

@@ -1,0 +1,82 @@
+// The entry points for streams and events.
+
+#include "runtime.h"
+
+using namespace lanewise::ascend;
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+Clock::time_point time_of(Runtime& runtime, Name name, aclrtEvent handle) {
+  const Event& event = runtime.events.at(name, handle);
+  if (!event.time) fail(ACL_ERROR_INVALID_PARAM, name, " was never recorded");
+  if (!event.mark.reached()) {
+    fail(ACL_ERROR_INVALID_PARAM, name, " has not happened yet; synchronise first");
+  }
+  return *event.time;
+}
+
+}  // namespace
+
+aclError aclrtCreateStream(aclrtStream* stream) {
+  return enter(__func__, [&](Runtime& runtime) {
+    check_not_null("stream", stream);
+    *stream = runtime.streams.create(runtime.current_context());
+  });
+}
+
+aclError aclrtSynchronizeStream(aclrtStream stream) {
+  return enter(__func__, [&](Runtime& runtime) {
+    runtime.streams.synchronise({runtime.streams.end(runtime.resolve(stream))});
+  });
+}
+
+aclError aclrtDestroyStream(aclrtStream stream) {
+  return enter(__func__, [&](Runtime& runtime) {
+    runtime.streams.synchronise({runtime.streams.close(stream)});
+  });
+}
+
+aclError aclrtCreateEvent(aclrtEvent* event) {
+  return enter(__func__, [&](Runtime& runtime) {
+    runtime.check_device_open();
+    check_not_null("event", event);
+    *event = runtime.events.add({});
+  });
+}
+
+aclError aclrtDestroyEvent(aclrtEvent event) {
+  return enter(__func__, [&](Runtime& runtime) { runtime.events.take("event", event); });
+}
+
+aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
+  const char* const function = __func__;
+  return enter(function, [&](Runtime& runtime) {
+    Event& recorded = runtime.events.at("event", event);
+    const auto time = std::make_shared<Clock::time_point>();
+    recorded = {runtime.submit(stream, {function, {{}, [time] { *time = Clock::now(); }}}), time};
+  });
+}
+
+aclError aclrtSynchronizeEvent(aclrtEvent event) {
+  return enter(__func__, [&](Runtime& runtime) {
+    runtime.streams.synchronise({runtime.events.at("event", event).mark});
+  });
+}
+
+aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event) {
+  const char* const function = __func__;
+  return enter(function, [&](Runtime& runtime) {
+    runtime.submit(stream, {function, {{}, [] {}}, runtime.events.at("event", event).mark});
+  });
+}
+
+aclError aclrtEventElapsedTime(float* ms, aclrtEvent startEvent, aclrtEvent endEvent) {
+  return enter(__func__, [&](Runtime& runtime) {
+    check_not_null("ms", ms);
+    const Clock::time_point start = time_of(runtime, "startEvent", startEvent);
+    const Clock::time_point end = time_of(runtime, "endEvent", endEvent);
+    *ms = std::chrono::duration<float, std::milli>(end - start).count();
+  });
+}

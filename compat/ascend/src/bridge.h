@@ -1,0 +1,40 @@
+#pragma once
+
+// What lanewise::ascendc needs of the runtime. These are exported, but this header is not
+// installed.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "acl/acl.h"
+
+#pragma GCC visibility push(default)
+namespace lanewise::ascend::bridge {
+
+struct DeviceBlock {
+  std::shared_ptr<void> pages;  // Points to the block, and keeps it accessible.
+  std::size_t size;             // At least 64 more bytes are mapped after these.
+};
+
+// From now on, new device blocks are filled with this pattern.
+void fill_device_blocks(std::uint64_t pattern);
+
+// The live device blocks, by ascending address.
+std::vector<DeviceBlock> device_blocks();
+
+// These are aclrtMalloc and aclrtFree under another name, and need no aclInit.
+aclError allocate(const char* function, void** block, std::size_t size);
+aclError release(const char* function, void* block);
+
+// Queues a kernel, which returns the message of its failure or an empty string.
+aclError enqueue_kernel(const char* name, aclrtStream stream, std::function<std::string()> kernel);
+
+// Leaves a message for aclGetRecentErrMsg, and returns the status.
+aclError refuse(const char* function, aclError status, const std::string& message);
+
+}  // namespace lanewise::ascend::bridge
+#pragma GCC visibility pop
