@@ -7,7 +7,6 @@
 //   Ne                    Ne(NaN, NaN) is false on x86 and true elsewhere. Use Not(Eq()).
 //   MulAdd, Approximate*  They round differently on each target.
 //   Round, Floor, Ceil    The portable ones are not exact. See ops/fuse/math-inl.h.
-//   DemoteTo, PromoteTo   They mishandle 16-bit floats. Use narrow() and load_wide().
 //   SumOfLanes            Its order depends on the number of lanes.
 //   StoreMaskBits         It may write 8 bytes. Use mask_bits().
 //   Stream                It needs alignment and a fence. Use store<true>().
@@ -25,6 +24,7 @@
 // Highway's headers must follow the choice of targets.
 #include <hwy/highway.h>
 
+#include <cstdint>
 #include <type_traits>
 
 static_assert(HWY_TARGET != HWY_EMU128, "Include simd/targets.h before any Highway header.");
@@ -59,6 +59,7 @@ using highway::Combine, highway::Full128, highway::InterleaveLower, highway::Int
 // Logic on vectors and on masks. A shift's count is less than the width of a lane.
 using highway::And, highway::AndNot, highway::Not, highway::Or, highway::Xor;
 using highway::BroadcastSignBit, highway::ShiftLeft, highway::ShiftLeftSame, highway::ShiftRight;
+using highway::Shl, highway::Shr;
 
 // Floats follow IEEE 754, with subnormals, infinities and signed zeros. Unsigned integers wrap.
 using highway::Add, highway::Mul, highway::Sqrt, highway::Sub;
@@ -70,13 +71,25 @@ using highway::Eq, highway::Ge, highway::Le, highway::Lt;
 using highway::CountTrue, highway::FirstN, highway::LoadMaskBits, highway::RebindMask;
 
 // From an integer it rounds to nearest even, and from a float it truncates. A lane that is NaN or
-// out of range gets a value that differs by target, so the caller must discard it.
+// beyond 2^31 - 1 in magnitude gets a value that differs by target, so the caller must discard it.
 using highway::ConvertTo;
 
 template <class V>
 concept FloatVector = std::is_floating_point_v<highway::TFromV<V>>;
 template <class V>
 concept IntegerVector = std::is_integral_v<highway::TFromV<V>>;
+
+// These two mishandle 16-bit floats, for which there are narrow() and load_wide(). DemoteTo only
+// truncates a double to an int32, on the terms of ConvertTo: to a float, it overflows differently.
+template <class D, class V>
+requires(sizeof(highway::TFromV<V>) == 4 || IntegerVector<V>) HWY_INLINE Vec<D> PromoteTo(D d,
+                                                                                          V v) {
+  return highway::PromoteTo(d, v);
+}
+template <class D, FloatVector V>
+requires std::is_same_v<TFromD<D>, std::int32_t> HWY_INLINE Vec<D> DemoteTo(D d, V v) {
+  return highway::DemoteTo(d, v);
+}
 
 // An integer's quotient by zero differs by target.
 template <FloatVector V>

@@ -21,6 +21,7 @@
 
 #include "core/half.h"
 #include "core/machine.h"
+#include "core/prefetch.h"
 #include "simd/operations-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -152,12 +153,6 @@ HWY_INLINE std::uint64_t mask_bits(D d, hn::Mask<D> mask) {
   bits = narrow;
 #endif
   return bits;
-}
-
-// Never faults, so `base + offset` may lie outside the buffer.
-HWY_INLINE void prefetch(const void* base, std::int64_t offset) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the buffer.
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + offset));
 }
 
 // Call this for every kCount elements of a sequential read. Hardware prefetchers stop at each page
