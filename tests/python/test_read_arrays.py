@@ -167,8 +167,16 @@ class TestNumpy:
         with pytest.raises(ValueError, match=r"holds the arrays \['first', 'second'\]"):
             lw.read_points(path)
 
-    def test_a_flipped_bit_in_an_archive(self, tmp_path):
-        np.savez(path := tmp_path / "a.npz", cloud(5000))
+    def test_field_names_beyond_latin_1(self, save):
+        with pytest.warns(UserWarning, match="format 3.0"):
+            path = save(np.rec.fromarrays(cloud(9).T, names="x,höhe,z,强度"))
+        same(lw.read_points(path, fields=["x", "höhe", "z", "强度"]), cloud(9))
+
+    @pytest.mark.parametrize("tail", [b"", bytes(100_000)], ids=["plain", "padded"])
+    def test_a_flipped_bit_in_an_archive(self, tmp_path, tail):
+        np.save(member := io.BytesIO(), cloud(5000))
+        with zipfile.ZipFile(path := tmp_path / "a.npz", "w") as archive:
+            archive.writestr("points.npy", member.getvalue() + tail)
         data = bytearray(path.read_bytes())
         data[50_000] ^= 1
         path.write_bytes(data)

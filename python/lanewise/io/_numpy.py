@@ -16,7 +16,7 @@ import numpy as np
 from lanewise.io._fields import XYZ, choose, from_matrix, gather, matches
 from lanewise.io._request import Array, ReadError, Request, quote, require_bytes
 
-_MAX_HEADER_BYTES = 10_012  # NumPy's own limit, plus the preamble
+_MAX_HEADER_BYTES = 10_000  # NumPy's own limit
 _MAX_DEFLATE_RATIO = 1032
 _CHUNK_BYTES = 1 << 24
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
@@ -31,17 +31,19 @@ class NpyHeader(NamedTuple):
 
 def read_npy_header(file: IO[bytes], size: int) -> NpyHeader:
     """Parse the header of a .npy stream of `size` bytes, and check that its data fits."""
-    head = io.BytesIO(file.read(_MAX_HEADER_BYTES))
     try:
-        major, _ = np.lib.format.read_magic(head)
-        parse = (
-            np.lib.format.read_array_header_1_0
-            if major == 1
-            else np.lib.format.read_array_header_2_0
-        )
+        # Nothing here seeks, since from Python 3.12 on that turns off an archive's checksum.
+        major, _ = np.lib.format.read_magic(file)
+        width = 2 if major == 1 else 4
+        length = int.from_bytes(file.read(width), "little")
+        if length > _MAX_HEADER_BYTES or len(text := file.read(length)) < length:
+            raise ValueError(f"its {length} bytes are too many")
+        if major == 3:  # This version is UTF-8, and NumPy has no public parser for it.
+            text = text.decode().encode("ascii", "backslashreplace")
+        head = io.BytesIO(len(text).to_bytes(4, "little") + text)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about spellings that older NumPy versions wrote
-            shape, fortran_order, dtype = parse(head)
+            shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(head)
     except (ValueError, TypeError, SyntaxError, LookupError, RecursionError, TokenError) as error:
         raise ReadError(f"has no valid .npy header at byte 0: {quote(str(error))}") from None
     if dtype.hasobject:
@@ -49,8 +51,8 @@ def read_npy_header(file: IO[bytes], size: int) -> NpyHeader:
     if len(shape) > 32 or dtype.shape or not all(type(n) is int and 0 <= n < 2**48 for n in shape):
         raise ReadError(f"the header's shape {shape} of {dtype} is impossible")
     needed = math.prod(shape) * dtype.itemsize
-    require_bytes(f"an array of shape {shape}", needed, head.tell(), size)
-    return NpyHeader(shape, fortran_order, dtype, head.tell())
+    require_bytes(f"an array of shape {shape}", needed, file.tell(), size)
+    return NpyHeader(shape, fortran_order, dtype, file.tell())
 
 
 def read_npy(path: Path, request: Request) -> Array:
@@ -107,12 +109,12 @@ def _load(file: IO[bytes], size: int, request: Request) -> Array:
     if header.dtype.itemsize == 0 or math.prod(filter(None, header.shape)) >= 2**48:
         raise ReadError(f"holds no data: its shape is {header.shape} of {header.dtype}")
     data = np.empty(math.prod(header.shape) * header.dtype.itemsize, np.uint8)
-    file.seek(header.offset)
     for start in range(0, data.size, _CHUNK_BYTES):
         chunk = data[start : start + _CHUNK_BYTES]
         got = file.readinto(chunk)  # type: ignore[attr-defined]
         require_bytes("the array", chunk.size, header.offset + start, header.offset + start + got)
-    if file.read(1):
+    # An archive checks its checksum when the last byte is read.
+    if sum(len(rest.strip(b"\0")) for rest in iter(lambda: file.read(_CHUNK_BYTES >> 8), b"")):
         request.doubts.append(
             f"more data follows the array at byte {header.offset + data.size} and was not read"
         )
