@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.cli import _workers, main
+from lanewise.cli import _console, _workers, main
 from lanewise.cli._job import Outcome
 
 OPTIONS = "--preset kitti-pillars --max-points 4"
@@ -85,6 +85,78 @@ def test_a_rerun_does_only_what_changed(run):
         assert run(f"in -o out {change}")[0] == (4, 0, 0)
     os.rename("in", "moved")
     assert run("moved -o out --order sorted")[0] == (0, 4, 0)
+
+
+def twins():
+    """Two inputs that differ in nothing but their content and their folder."""
+    write_clouds(["a/0.npy", "b/0.npy"])
+    for name in ("a/0.npy", "b/0.npy"):
+        os.utime(name, ns=(10**18, 10**18))
+
+
+def test_a_moved_inputs_result_is_neither_taken_nor_replaced(run):
+    twins()
+    run("a -o out")
+    before = contents("out")
+    os.rename("a", "moved")
+    for options in ("", "--mode mean"):
+        counts, errors = run(f"b -o out {options}")
+        assert counts == (0, 0, 1) and "result of another input" in errors
+    assert run("moved -o out")[0] == (0, 1, 0)
+    shutil.copytree("moved", "copied", copy_function=shutil.copyfile)
+    assert run("copied -o out")[0] == (0, 1, 0)
+    assert contents("out") == before
+    assert run("moved -o out --mode mean")[0] == (1, 0, 0)
+
+
+def test_new_content_under_the_old_name_size_and_time_is_not_done(run):
+    twins()
+    run("a -o out")
+    os.replace("b/0.npy", "a/0.npy")
+    assert run("a -o out")[0] == (1, 0, 0)
+
+
+def test_a_rerun_does_not_read_untouched_inputs(run, monkeypatch):
+    write_clouds(["in/0.npy"])
+    run("in -o out")
+    monkeypatch.delattr("lanewise.cli._identity._digest")
+    assert run("in -o out")[0] == (0, 1, 0)
+
+
+def test_results_without_a_digest_go_by_size_and_time(run):
+    twins()
+    run("a -o out")
+    with np.load("out/0.npy.npz") as file:
+        result = dict(file)
+    source = json.loads(result["source"].item())
+    result["source"] = json.dumps({key: source[key] for key in ("path", "size", "mtime_ns")})
+    np.savez("out/0.npy.npz", **result)
+    assert run("a -o out")[0] == (0, 1, 0)
+    assert run("b -o out")[0] == (0, 0, 1)
+    os.rename("a", "moved")
+    assert run("moved -o out")[0] == (0, 1, 0)
+    os.utime("b/0.npy")
+    assert run("b -o out")[0] == (0, 0, 1)
+
+
+def test_a_looping_link_costs_at_most_itself(run):
+    write_clouds(["in/0.npy"])
+    os.symlink("self", "in/self")
+    os.symlink("0.npy/below", "in/through_a_file")
+    assert run("in -o out") == ((1, 0, 0), "")
+    os.symlink("loop.npz", "in/loop.npz")
+    counts, errors = run("in -o out")
+    assert counts == (0, 1, 1) and "in/loop.npz: Too many levels" in errors
+
+
+def test_folders_that_link_to_each_other_are_visited_once(run):
+    write_clouds([*(f"in/{i}/0.npy" for i in range(5)), "elsewhere/0.npy"])
+    for i in range(5):
+        os.symlink("../../elsewhere", f"in/{i}/far")
+        for other in range(5):
+            os.symlink(f"../{other}", f"in/{i}/to{other}")
+    assert run("in -o out")[0] == (6, 0, 0)
+    assert set(contents("out")) == {"0/far/0.npy.npz", *(f"{i}/0.npy.npz" for i in range(5))}
 
 
 @pytest.mark.parametrize("output", ["in", "in/out"])
@@ -169,12 +241,13 @@ def test_stopped_midway_and_rerun_equals_a_clean_run(run, stop):
     assert contents("out") == contents("clean")
 
 
-def test_progress_bar_on_a_terminal(run, monkeypatch):
+def test_progress_is_a_bar_on_a_terminal_and_whole_lines_in_a_log(run, monkeypatch):
     write_clouds(["in/0.npy", "in/1.npy"])
+    monkeypatch.setattr(_console, "_LOG_SECONDS", 1e-9)
+    lines = run("in")[1].split("\n")
+    assert lines[0].startswith("lanewise: progress: 50%, 1 of 2, ") and len(lines) == 3
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    clock = iter(range(1000))
-    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
-    assert "[############------------]  50%  1 of 2 files" in run("in")[1]
+    assert "| 0/2 [" in run("in")[1]
 
 
 def test_a_dask_cluster_gives_the_same_arrays(run, tmp_path, monkeypatch, capsys):

@@ -1,5 +1,6 @@
 """`lanewise voxelize` on one file, its result format, its picture, and `lanewise info`."""
 
+import hashlib
 import json
 import os
 import shlex
@@ -84,6 +85,9 @@ def test_format_version_1(run):
         "path": os.path.abspath("small.npy"),
         "size": 212,
         "mtime_ns": os.stat("small.npy").st_mtime_ns,
+        "ctime_ns": os.stat("small.npy").st_ctime_ns,
+        "inode": os.stat("small.npy").st_ino,
+        "sha256": hashlib.sha256(Path("small.npy").read_bytes()).hexdigest(),
     }
     assert json.loads(result["statistics"].item()) == SMALL_STATISTICS
     assert_array_equal(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import secrets
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -14,9 +15,13 @@ _OPEN_FILES = "/proc/self/fd"
 
 def refuse_overwrite(source: Path, target: Path) -> None:
     """Refuse a target that is the input itself, or that a file should not replace."""
-    if target.exists() and not target.is_file():
+    try:
+        status = target.stat()  # This raises for a looping link, where `exists` would say no.
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    if not stat.S_ISREG(status.st_mode):
         raise ValueError(f"{target}: exists and is not a regular file; choose another output")
-    if target.exists() and source.exists() and target.samefile(source):
+    if source.exists() and target.samefile(source):
         raise ValueError(f"{target}: the output would replace the input; choose another name")
 
 
@@ -37,6 +42,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             cleanup.callback((target.parent / temporary).unlink, missing_ok=True)
             unnamed = _open_unnamed(target.parent)
             with open(target.parent / temporary if unnamed is None else unnamed, "wb") as file:
+                _copy_permissions(target, file.fileno())
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -47,6 +53,19 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             if error.filename is None or temporary in str(error.filename):
                 error.filename = str(path)
             raise
+
+
+def _copy_permissions(old: Path, new: int) -> None:
+    """Give a file the owner, group and mode of the one that it replaces, as far as we may."""
+    try:
+        status = old.stat()
+    except FileNotFoundError:
+        return
+    for owner in (-1, status.st_uid):  # Only root may give a file away, but others may set a group.
+        with contextlib.suppress(OSError):
+            os.fchown(new, owner, status.st_gid)
+    with contextlib.suppress(OSError):  # Some file systems have no modes.
+        os.fchmod(new, stat.S_IMODE(status.st_mode))
 
 
 def _open_unnamed(folder: Path) -> int | None:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
 import sys
-import time
-from types import ModuleType
+from collections.abc import Callable, Iterator
+from types import ModuleType, SimpleNamespace
+from typing import Any
 
 EXPECTED_ERRORS = (ValueError, OSError, ImportError, MemoryError)
-_BAR_CELLS = 24
 _LOG_SECONDS = 30.0
 
 
@@ -33,7 +34,8 @@ def describe(error: BaseException) -> str:
 def say(kind: str, message: str) -> None:
     """Print an error, warning or note, over the progress bar if there is one."""
     erase = "\r\x1b[K" if sys.stderr.isatty() else ""
-    print(f"{erase}lanewise: {kind}: {message}", file=sys.stderr, flush=True)
+    with contextlib.suppress(OSError):  # The work goes on even if nobody reads the messages.
+        print(f"{erase}lanewise: {kind}: {message}", file=sys.stderr, flush=True)
 
 
 def need(module: str, extra: str, purpose: str) -> ModuleType:
@@ -59,39 +61,24 @@ def size_text(count: float) -> str:
     return f"{count:.3g} TB"
 
 
-class Progress:
-    """A bar on a terminal, and an occasional line in a log. It needs no optional package."""
+@contextlib.contextmanager
+def progress(total: int, unit: str) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar on a terminal, or an occasional line in a log."""
+    from tqdm import tqdm
 
-    def __init__(self, total: int, unit: str) -> None:
-        self._total, self._unit, self._done = total, unit, 0
-        self._terminal = sys.stderr.isatty()
-        self._started = time.monotonic()
-        self._due = self._started + (0 if self._terminal else _LOG_SECONDS)
-
-    def __enter__(self) -> Progress:
-        self.advance(0)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._terminal:
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-
-    def advance(self, amount: int) -> None:
-        self._done += amount
-        now = time.monotonic()
-        if now < self._due or not self._total:
-            return
-        self._due = now + (0.1 if self._terminal else _LOG_SECONDS)
-        share = self._done / self._total
-        if self._unit == "bytes":
-            text = f"{share:4.0%}  {size_text(self._done)} of {size_text(self._total)}"
-        else:
-            text = f"{share:4.0%}  {self._done:,} of {self._total:,} {self._unit}"
-        if share:
-            minutes, seconds = divmod(round((now - self._started) * (1 / share - 1)), 60)
-            text += f", {minutes}:{seconds:02} left"
-        if self._terminal:
-            bar = ("#" * int(share * _BAR_CELLS)).ljust(_BAR_CELLS, "-")
-            print(f"\r[{bar}] {text}\x1b[K", end="", file=sys.stderr, flush=True)
-        else:
+    def log(text: str) -> None:
+        if text.strip():
             say("progress", text.strip())
+
+    options: dict[str, Any] = {"dynamic_ncols": True}
+    if not sys.stderr.isatty():
+        options = {
+            "file": SimpleNamespace(write=log),
+            "bar_format": "{percentage:.0f}%, {n_fmt} of {total_fmt}, {remaining} left",
+            "delay": _LOG_SECONDS,
+            "mininterval": _LOG_SECONDS,
+        }
+    with tqdm(
+        total=total, unit=unit, unit_scale=unit == "B", miniters=1, leave=False, **options
+    ) as bar:
+        yield bar.update

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import os
+from collections import deque
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -25,8 +27,13 @@ def plan(
     root = os.path.commonpath([os.path.abspath(folder) for folder in folders])
     errors: list[OSError] = []
     sources: dict[str, Path] = {}
-    for path in inputs:
-        for source in _walk(path, pattern, errors, ()) if path.is_dir() else [path]:
+    visited: set[tuple[int, int]] = set()
+    # Links wait until the real folders are done, so that a file keeps its own name if it has one.
+    waiting = deque(inputs)
+    while waiting:
+        path = waiting.popleft()
+        found = _walk(path, pattern, errors, visited, waiting) if os.path.isdir(path) else [path]
+        for source in found:
             sources.setdefault(os.path.abspath(source), source)
 
     tasks: list[Task] = []
@@ -42,23 +49,40 @@ def plan(
 
 
 def _walk(
-    folder: Path, pattern: str | None, errors: list[OSError], above: tuple[str, ...]
+    folder: Path,
+    pattern: str | None,
+    errors: list[OSError],
+    visited: set[tuple[int, int]],
+    links: deque[Path],
 ) -> Iterator[Path]:
-    """The point clouds below a folder in name order. Follows links, but not in circles."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
+    """The point clouds below a folder not yet visited. Links to folders are added to `links`."""
     try:
+        status = folder.stat()
+        if (status.st_dev, status.st_ino) in visited:
+            return
+        visited.add((status.st_dev, status.st_ino))
         with os.scandir(folder) as listing:
-            entries = sorted((e.name, e.is_dir()) for e in listing if not e.name.startswith("."))
+            entries = sorted((e.name, e) for e in listing if not e.name.startswith("."))
     except OSError as error:
         errors.append(error)
         return
-    for name, is_folder in entries:
+    for name, entry in entries:
         path = folder / name
-        if is_folder:
-            yield from _walk(path, pattern, errors, (*above, real))
-            continue
-        wanted = fnmatchcase(name, pattern) if pattern else path.suffix.lower() in READERS
-        if wanted and not (path.suffix == ".npz" and path.is_file() and is_result(path)):
+        try:
+            is_folder = entry.is_dir()
+        except OSError as error:
+            if error.errno not in (errno.ELOOP, errno.ENOTDIR):
+                errors.append(error)
+                continue
+            is_folder = False  # The link leads nowhere, which matters only if it names a cloud.
+        if is_folder and entry.is_symlink():
+            links.append(path)
+        elif is_folder:
+            yield from _walk(path, pattern, errors, visited, links)
+        elif _is_input(path, pattern):
             yield path
+
+
+def _is_input(path: Path, pattern: str | None) -> bool:
+    wanted = fnmatchcase(path.name, pattern) if pattern else path.suffix.lower() in READERS
+    return wanted and not (path.suffix == ".npz" and path.is_file() and is_result(path))

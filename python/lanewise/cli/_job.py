@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -12,11 +11,13 @@ import numpy as np
 from lanewise import Voxelizer
 from lanewise.cli._atomic import refuse_overwrite
 from lanewise.cli._console import EXPECTED_ERRORS, describe
+from lanewise.cli._identity import identity, same_content, same_place
 from lanewise.cli._results import ForeignFileError, Record, read_record, write_result
 from lanewise.io._formats import is_raw, read
 from lanewise.io._request import Array, Request
 
 _RAW_COLUMNS = {"kitti": 4, "nuscenes": 5}  # by the first word of a preset's name
+KILLED = "its worker was killed, perhaps for lack of memory"
 
 
 def grid_settings(voxelizer: Voxelizer) -> dict[str, Any]:
@@ -75,24 +76,34 @@ class Job:
 
     def __call__(self, source: Path, target: Path | None) -> Outcome:
         """Process one file of many: skip it if it is done, and report an error, not raise it."""
+        return self.check(source, target) or self.run(source, target)
+
+    def check(self, source: Path, target: Path | None) -> Outcome | None:
+        """The outcome of a file that is done or must not be done. This writes nothing."""
         try:
-            if target and not self.force and (record := self.finished(source, target)):
-                return Outcome(source, target, "skipped", record.statistics)
+            record = self.finished(source, target) if target and not self.force else None
+        except EXPECTED_ERRORS as error:
+            return Outcome.failure(source, target, describe(error))
+        return Outcome(source, target, "skipped", record.statistics) if record else None
+
+    def run(self, source: Path, target: Path | None) -> Outcome:
+        """Process a file that has passed `check`. Running this twice gives the same outcome."""
+        try:
             return self.process(source, target)[0]
         except EXPECTED_ERRORS as error:
             return Outcome.failure(source, target, describe(error))
 
     def process(self, source: Path, target: Path | None) -> tuple[Outcome, Array]:
         """Read, voxelize and write one file. Also returns its points."""
-        identity = _identity(source)  # before reading, so that a change meanwhile is noticed later
         if target:
             refuse_overwrite(source, target)
+            origin = identity(source)  # before reading, so that a change meanwhile is noticed later
         points, doubts = self._read(source)
         statistics = {k: int(n) for k, n in self.voxelizer.statistics(points)._asdict().items()}
         if not statistics["voxels"]:
             doubts.append(self._why_empty(points))
         if target:
-            record = Record(self.settings(), identity, statistics)
+            record = Record(self.settings(), origin, statistics)
             write_result(target, self._voxelize(points), record, self.compress)
         warnings = [f"{source}: {doubt}" for doubt in doubts]
         return Outcome(source, target, "done", statistics, warnings), points
@@ -125,11 +136,10 @@ class Job:
             raise ValueError(f"{target} exists and {error}; {remedy}") from None
         if record is None:
             return None
-        earlier = Path(str(record.source.get("path")))
-        if earlier.exists() and not earlier.samefile(source):
+        unchanged = same_content(record.source, source)
+        if not unchanged and not same_place(record.source, source):
+            earlier = record.source.get("path")
             raise ValueError(f"{target} is the result of another input, {earlier}; {remedy}")
-        now = _identity(source)
-        unchanged = all(record.source.get(key) == now[key] for key in ("size", "mtime_ns"))
         return record if unchanged and record.settings == self.settings() else None
 
     def _why_empty(self, points: Array) -> str:
@@ -143,11 +153,6 @@ class Job:
             f"every point is out of range: the cloud spans {_box(finite.min(0), finite.max(0))}, "
             f"and the range is {_box(bounds[:3], bounds[3:])}; set it with --range"
         )
-
-
-def _identity(source: Path) -> dict[str, Any]:
-    status = source.stat()
-    return {"path": os.path.abspath(source), "size": status.st_size, "mtime_ns": status.st_mtime_ns}
 
 
 def _box(low: Any, high: Any) -> str:

@@ -42,7 +42,8 @@ def draw(points: Array, voxelizer: Voxelizer, title: str) -> Any:
     statistics = voxelizer.statistics(points)
     figure = Figure(figsize=(12, 6.4), layout="constrained")
     above, histogram = figure.subplots(1, 2, width_ratios=(3, 2))
-    title = title.encode(errors="replace").decode()
+    # XML forbids control characters, and a file's name need not even be valid text.
+    title = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in title)
     figure.suptitle(
         f"{title}: {statistics.kept:,} of {statistics.points:,} points kept "
         f"in {statistics.voxels:,} voxels",

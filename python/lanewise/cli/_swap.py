@@ -13,7 +13,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice, product
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -22,7 +22,7 @@ import numpy as np
 
 from lanewise import swap_last2_axes
 from lanewise.cli._atomic import atomic_write, refuse_overwrite
-from lanewise.cli._console import Progress, size_text
+from lanewise.cli._console import progress, size_text
 from lanewise.io._numpy import NpyHeader, read_npy_header
 from lanewise.io._request import Array, ReadError
 
@@ -117,13 +117,13 @@ def run(args: argparse.Namespace) -> int:
         shape = (*header.shape[:-2], header.shape[-1], header.shape[-2])
         size = math.prod(shape) * header.dtype.itemsize
         _require_space(target, size)
-        with atomic_write(target) as out, Progress(size, "bytes") as progress:
+        with atomic_write(target) as out, progress(size, "B") as advance:
             offset = _start_output(out, shape, header.dtype, size)
             if size:
                 batch, rows, columns = stored = _stored_shape(header)
                 reader = _Stack(source, file.fileno(), header.offset, stored)
                 writer = _Stack(target, out.fileno(), offset, Shape(batch, columns, rows))
-                _turn(reader, writer, header.dtype.itemsize, args.memory, progress)
+                _turn(reader, writer, header.dtype.itemsize, args.memory, advance)
     seconds = time.monotonic() - started
     print(f"wrote {target}: {header.dtype} {list(shape)}, {size_text(size)} in {seconds:.1f} s")
     return 0
@@ -152,7 +152,7 @@ def _stored_shape(header: NpyHeader) -> Shape:
 
 
 def _require_space(target: Path, size: int) -> None:
-    folder = next(parent for parent in target.resolve().parents if parent.exists())
+    folder = next(parent for parent in Path(os.path.realpath(target)).parents if parent.exists())
     if (free := shutil.disk_usage(folder).free) < size:
         raise OSError(f"{target} needs {size_text(size)}, but {folder} has {size_text(free)} free")
 
@@ -207,7 +207,9 @@ def _strip_shape(block: Shape) -> Shape:
     return Shape(1, max(1, block.rows // _STRIPS), block.columns)
 
 
-def _turn(reader: _Stack, writer: _Stack, itemsize: int, memory: int, progress: Progress) -> None:
+def _turn(
+    reader: _Stack, writer: _Stack, itemsize: int, memory: int, advance: Callable[[int], object]
+) -> None:
     largest = block_shape(reader.shape, max(1, memory // itemsize * _STRIPS // (_STRIPS + 1)))
     strip_shape = _strip_shape(largest)
     inbox: Array = np.empty(math.prod(largest), _BITS[itemsize])
@@ -223,4 +225,4 @@ def _turn(reader: _Stack, writer: _Stack, itemsize: int, memory: int, progress: 
             writer.write(
                 turned, Shape(corner.batch + batch, corner.columns + column, corner.rows + row)
             )
-            progress.advance(turned.nbytes)
+            advance(turned.nbytes)

@@ -10,7 +10,7 @@ from pathlib import Path
 from lanewise import Voxelizer
 from lanewise.cli import _report
 from lanewise.cli._atomic import refuse_overwrite
-from lanewise.cli._console import Progress, UsageError, describe, positive, say
+from lanewise.cli._console import EXPECTED_ERRORS, UsageError, describe, positive, progress, say
 from lanewise.cli._inputs import plan
 from lanewise.cli._job import Job, Outcome
 from lanewise.cli._plot import check_picture, write_picture
@@ -67,17 +67,14 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError("--jobs has no effect with --scheduler; give one of them")
     if args.output == "":
         raise UsageError("-o is empty; name a .npz file or a folder")
-    one_file = len(args.inputs) == 1 and not args.inputs[0].is_dir()
-    if one_file:
-        args.inputs[0].stat()  # a wrong name comes before any other complaint
-        if args.glob:
-            raise UsageError(f"--glob chooses files in a folder, and {args.inputs[0]} is a file")
-    if args.plot and (not one_file or args.scheduler):
-        raise UsageError("--plot draws one file; give a single file, without --scheduler")
-
-    outcomes = (
-        _run_one(job, args) if one_file and not args.scheduler else _run_many(job, args, one_file)
-    )
+    one_file = len(args.inputs) == 1 and not os.path.isdir(args.inputs[0])
+    try:
+        outcomes = _outcomes(job, args, one_file)
+    except EXPECTED_ERRORS as error:
+        if isinstance(error, UsageError) or not (args.json and one_file):
+            raise
+        outcomes = [Outcome.failure(args.inputs[0], None, describe(error))]
+        _tell(outcomes[0])
     if args.json:
         print(_report.as_json(outcomes, job.settings()))
     else:
@@ -88,6 +85,18 @@ def run(args: argparse.Namespace) -> int:
         if args.plot:
             print(f"wrote {args.plot}")
     return int(any(outcome.status == "failed" for outcome in outcomes))
+
+
+def _outcomes(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcome]:
+    if one_file:
+        args.inputs[0].stat()  # a wrong name comes before any other complaint
+        if args.glob:
+            raise UsageError(f"--glob chooses files in a folder, and {args.inputs[0]} is a file")
+    if args.plot and (not one_file or args.scheduler):
+        raise UsageError("--plot draws one file; give a single file, without --scheduler")
+    if one_file and not args.scheduler:
+        return _run_one(job, args)
+    return _run_many(job, args, one_file)
 
 
 def _job(args: argparse.Namespace) -> Job:
@@ -164,10 +173,9 @@ def _run_one(job: Job, args: argparse.Namespace) -> list[Outcome]:
 
 
 def _run_many(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcome]:
-    from lanewise.cli._workers import (  # multiprocessing is slow to import
-        run_locally,
-        run_on_cluster,
-    )
+    # These are imported here because multiprocessing and logging are slow to import.
+    from lanewise.cli._cluster import run_on_cluster
+    from lanewise.cli._workers import run_locally
 
     output = Path(args.output) if args.output else None
     unlisted: list[OSError] = []
@@ -192,11 +200,11 @@ def _run_many(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcom
         results = run_on_cluster(job, tasks, args.scheduler)
     else:
         results = run_locally(job, tasks, args.jobs)
-    with Progress(len(tasks), "files") as progress, contextlib.closing(results):
+    with progress(len(tasks), "file") as advance, contextlib.closing(results):
         for outcome in results:
             outcomes.append(outcome)
             _tell(outcome)
-            progress.advance(1)
+            advance(1)
     return outcomes
 
 

@@ -1,29 +1,33 @@
-"""Running a job over many files: in this process, in a pool of processes, or on a Dask cluster."""
+"""Running a job over many files on this machine.
+
+The standard pools do not fit: they queue files that Ctrl-C cannot take back, and they cannot tell
+which file a dead worker held. Here each worker holds one file at a time.
+"""
 
 from __future__ import annotations
 
-import importlib
-import logging
+import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 import threading
-import uuid
+import time
 from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Callable, Generator, Sequence
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any
 
 from lanewise import get_num_threads, set_num_threads
-from lanewise.cli._console import describe, need, say
+from lanewise.cli._console import describe
 from lanewise.cli._inputs import Task
-from lanewise.cli._job import Job, Outcome
+from lanewise.cli._job import KILLED, Job, Outcome
 
-# Tasks are handed out a few at a time, so that memory does not grow with the data set.
-_TASKS_PER_WORKER = 4
+_Call = Callable[[Path, Path | None], Outcome]
+_CLEANUP_SECONDS = 1.0  # A stopped worker has this long to remove its unfinished file.
 
 
 def run_locally(job: Job, tasks: Sequence[Task], jobs: int | None) -> Generator[Outcome]:
@@ -31,101 +35,91 @@ def run_locally(job: Job, tasks: Sequence[Task], jobs: int | None) -> Generator[
     if workers <= 1:
         yield from (job(*task) for task in tasks)
         return
-    waiting = deque(tasks)
-    while waiting:
-        suspects = yield from _run_pool(job, waiting, workers)
-        # A worker died and took the pool with it. Only the file that does so alone has failed.
-        for task in suspects:
-            if (yield from _run_pool(job, deque([task]), 1)):
-                yield Outcome.failure(*task, "its worker was killed, perhaps for lack of memory")
+    # Memory may have run out because of the other workers, so a file gets a second try alone.
+    for task, stamp in (yield from _run_pool(job, deque(tasks), workers)):
+        wrote_its_result = _stamp(task) != stamp
+        if (yield from _run_pool(job.run if wrote_its_result else job, deque([task]), 1)):
+            yield Outcome.failure(*task, KILLED)
 
 
-def _run_pool(job: Job, waiting: deque[Task], workers: int) -> Generator[Outcome, None, list[Task]]:
-    """Work through `waiting`. If a worker dies, stop and return the tasks that were under way."""
+def _stamp(task: Task) -> int | None:
+    """A number that changes when the task's result is written."""
+    with contextlib.suppress(OSError):
+        return task[1].stat().st_ino if task[1] else None
+    return None
+
+
+def _run_pool(
+    call: _Call, waiting: deque[Task], workers: int
+) -> Generator[Outcome, None, list[tuple[Task, int | None]]]:
+    """Work through `waiting`. Returns the tasks whose worker died, with their earlier stamps."""
     threads = max(1, get_num_threads() // workers)
-    context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (threads,))
-    running: dict[Future[Outcome], Task] = {}
+    processes: list[BaseProcess] = []
+    idle: list[Any] = []
+    running: dict[Any, tuple[Task, int | None]] = {}
+    lost = []
     try:
         while waiting or running:
-            while waiting and len(running) < workers * _TASKS_PER_WORKER:
-                running[pool.submit(job, *waiting[0])] = waiting[0]
-                waiting.popleft()
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                error = future.exception()
-                if isinstance(error, BrokenProcessPool):
-                    raise error
-                task = running.pop(future)
-                yield Outcome.failure(*task, describe(error)) if error else future.result()
-    except BrokenProcessPool:
-        pass
+            while waiting and len(running) < workers:
+                pipe = idle.pop() if idle else _start_worker(call, threads, processes)
+                task = waiting.popleft()
+                running[pipe] = task, _stamp(task)
+                with contextlib.suppress(OSError):  # A dead worker is noticed below.
+                    pipe.send(task)
+            for pipe in wait(list(running)):
+                attempt = running.pop(pipe)
+                try:
+                    outcome = pipe.recv()
+                except (EOFError, OSError):
+                    lost.append(attempt)
+                else:
+                    idle.append(pipe)
+                    yield outcome
     finally:
-        pool.shutdown(cancel_futures=True)
-    return list(running.values())
+        for process in processes:
+            process.terminate()
+        deadline = time.monotonic() + _CLEANUP_SECONDS
+        for process in processes:
+            process.join(max(0, deadline - time.monotonic()))
+            process.kill()
+            process.join()
+    return lost
 
 
-def _start_worker(threads: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
+def _start_worker(call: _Call, threads: int, processes: list[BaseProcess]) -> Connection:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(call, theirs, threads), daemon=True)
+    # Ctrl-C is for the parent to handle, so the worker inherits a mask that blocks it from its
+    # first instruction on. Starting the tracker would clear that mask, and therefore comes first.
+    resource_tracker.ensure_running()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        process.start()
+        processes.append(process)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        theirs.close()
+    return ours
+
+
+def _serve(call: _Call, pipe: Connection, threads: int) -> None:
     set_num_threads(threads)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with contextlib.suppress(EOFError, OSError, SystemExit):
+        while task := pipe.recv():
+            # While a file is under way, being stopped unwinds the stack, which removes its output.
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+            try:
+                outcome = call(*task)
+            except Exception as error:
+                outcome = Outcome.failure(task[0], task[1], describe(error))
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            pipe.send(outcome)
+    os._exit(0)  # Nothing is left to save, and an orderly exit would only delay the parent.
 
 
 def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def run_on_cluster(job: Job, tasks: Sequence[Task], address: str) -> Generator[Outcome]:
-    distributed = need("distributed", "dask", "--scheduler")
-    # The client would log a traceback for each failure that is reported below in one line.
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
-    try:
-        client = distributed.Client(address, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise OSError(f"cannot reach a Dask scheduler at {address}: {describe(error)}") from None
-    with client:
-        try:
-            if not client.nthreads():
-                say("note", f"waiting for a worker to join {address}")
-                client.wait_for_workers(1)
-            _check_versions(client)
-            yield from _submit_all(client, distributed.as_completed(loop=client.loop), job, tasks)
-        except Exception as error:
-            if client.status == "running" and not isinstance(error, (CancelledError, OSError)):
-                raise
-            raise OSError(f"lost the Dask cluster at {address}; run again to continue") from None
-
-
-def _submit_all(client: Any, finished: Any, job: Job, tasks: Sequence[Task]) -> Iterator[Outcome]:
-    waiting = iter(tasks)
-    running = {}
-
-    def submit(count: int) -> None:
-        for source, target in islice(waiting, count):
-            paths = source.absolute(), target and target.absolute()  # workers run elsewhere
-            future = client.submit(job, *paths, key=f"voxelize-{uuid.uuid4().hex}")
-            running[future] = (source, target)
-            finished.add(future)
-
-    # Deep enough to hide the round trips, and to show a growing cluster that there is work.
-    submit(max(1000, _TASKS_PER_WORKER * sum(client.nthreads().values())))
-    for future in finished:
-        source, target = running.pop(future)
-        if future.status == "error":  # whatever a worker raised, or its death
-            yield Outcome.failure(source, target, describe(future.exception()))
-        else:
-            yield replace(future.result(), source=source, target=target)
-        submit(1)
-
-
-def _check_versions(client: Any) -> None:
-    def version() -> str:  # a local function travels whole, so it runs where Lanewise is missing
-        return str(importlib.import_module("lanewise").__version__)
-
-    try:
-        versions = {client.run_on_scheduler(version), *client.run(version).values()}
-    except ImportError as error:
-        raise ImportError(f"install Lanewise on the Dask scheduler and workers: {error}") from None
-    if others := versions - {version()}:
-        raise ImportError(f"this is Lanewise {version()}, but the Dask cluster has {min(others)}")

@@ -1,0 +1,57 @@
+"""Telling whether a stored result was made from a given input."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+_CHUNK_BYTES = 1 << 20
+
+
+def identity(source: Path) -> dict[str, Any]:
+    """What a result records about its input."""
+    return {**_status(source), "sha256": _digest(source)}
+
+
+def same_place(recorded: dict[str, Any], source: Path) -> bool:
+    """Whether the recorded path leads to `source`."""
+    earlier = str(recorded.get("path"))
+    return os.path.exists(earlier) and source.samefile(earlier)
+
+
+def same_content(recorded: dict[str, Any], source: Path) -> bool:
+    """Whether `source` holds what the recorded input held, wherever it lies now."""
+    now = _status(source)
+
+    def agree(*keys: str) -> bool:
+        return all(recorded.get(key) == now[key] for key in keys)
+
+    if "sha256" not in recorded:
+        still_elsewhere = os.path.exists(str(recorded.get("path"))) and not same_place(
+            recorded, source
+        )
+        return agree("size", "mtime_ns") and not still_elsewhere
+    # No program can set the inode or its time of change, so an untouched file need not be read.
+    return agree(*now) or (agree("size") and recorded["sha256"] == _digest(source))
+
+
+def _status(source: Path) -> dict[str, Any]:
+    status = source.stat()
+    return {
+        "path": os.path.abspath(source),
+        "size": status.st_size,
+        "mtime_ns": status.st_mtime_ns,
+        "ctime_ns": status.st_ctime_ns,
+        "inode": status.st_ino,
+    }
+
+
+def _digest(source: Path) -> str:
+    digest = hashlib.sha256()
+    if source.is_file():  # A pipe would block here. The reader refuses it.
+        with source.open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                digest.update(chunk)
+    return digest.hexdigest()
