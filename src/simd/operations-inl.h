@@ -24,7 +24,6 @@
 // Highway's headers must follow the choice of targets.
 #include <hwy/highway.h>
 
-#include <cstdint>
 #include <type_traits>
 
 static_assert(HWY_TARGET != HWY_EMU128, "Include simd/targets.h before any Highway header.");
@@ -78,16 +77,18 @@ template <class V>
 concept FloatVector = std::is_floating_point_v<highway::TFromV<V>>;
 template <class V>
 concept IntegerVector = std::is_integral_v<highway::TFromV<V>>;
+template <class V>
+concept OrdinaryVector = FloatVector<V> || IntegerVector<V>;
 
 // These two mishandle 16-bit floats, for which there are narrow() and load_wide(). DemoteTo only
-// truncates a double to an int32, on the terms of ConvertTo: to a float, it overflows differently.
-template <class D, class V>
-requires(sizeof(highway::TFromV<V>) == 4 || IntegerVector<V>) HWY_INLINE Vec<D> PromoteTo(D d,
-                                                                                          V v) {
+// makes integers, from lanes that are in range: from double to float it overflows differently.
+template <class D, OrdinaryVector V>
+HWY_INLINE Vec<D> PromoteTo(D d, V v) {
   return highway::PromoteTo(d, v);
 }
-template <class D, FloatVector V>
-requires std::is_same_v<TFromD<D>, std::int32_t> HWY_INLINE Vec<D> DemoteTo(D d, V v) {
+template <class D, OrdinaryVector V>
+HWY_INLINE Vec<D> DemoteTo(D d, V v) {
+  static_assert(std::is_integral_v<TFromD<D>>);
   return highway::DemoteTo(d, v);
 }
 

@@ -119,6 +119,17 @@ void check_conversions() {
   }
 }
 
+template <class T>
+void check_short_integers() {
+  const hn::ScalableTag<std::int32_t> wide;
+  const hn::Rebind<T, decltype(wide)> d;
+  const Pairs<T> pairs;
+  EXPECT_BITS(hn::DemoteTo(d, hn::PromoteTo(wide, a)), a);
+  for (const T x : edge_values<T>()) {
+    expect("PromoteTo", x, 0, hn::GetLane(hn::PromoteTo(wide, hn::Set(d, x))), x);
+  }
+}
+
 template <class T = std::uint64_t>
 void check_wide_lanes() {
   const hn::ScalableTag<T> d;
@@ -278,6 +289,10 @@ void integers() {
 void conversions() {
   check_conversions();
   check_wide_lanes();
+  check_short_integers<std::int8_t>();
+  check_short_integers<std::uint8_t>();
+  check_short_integers<std::int16_t>();
+  check_short_integers<std::uint16_t>();
   check_half<Float16>(10);
   check_half<BFloat16>(7);
 }
