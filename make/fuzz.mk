@@ -4,7 +4,7 @@ FUZZ_SECONDS ?= 600
 
 .PHONY: fuzz-readers fuzz-arguments
 fuzz-readers: extension
-	@$(call pip,las)
+	@$(call pip,test)
 	@scripts/need-venv $(VENV) atheris
 	$(VENV_PYTHON) tests/fuzz/fuzz_readers.py build/fuzz/readers -artifact_prefix=build/fuzz/ \
 	    -max_total_time=$(FUZZ_SECONDS) -max_len=4096 -timeout=120 -rss_limit_mb=2048
