@@ -98,15 +98,25 @@ HWY_INLINE V Div(V a, V b) {
   return highway::Div(a, b);
 }
 
-// On floats, these three differ by target in their NaNs and zeros.
-template <IntegerVector V>
+// Like std::min and std::max, these give `a` if either is NaN or both are zeros. Highway's own
+// differ by target there.
+template <class V>
 HWY_INLINE V Min(V a, V b) {
-  return highway::Min(a, b);
+  if constexpr (IntegerVector<V>) {
+    return highway::Min(a, b);
+  } else {
+    return IfThenElse(Lt(b, a), b, a);
+  }
 }
-template <IntegerVector V>
+template <class V>
 HWY_INLINE V Max(V a, V b) {
-  return highway::Max(a, b);
+  if constexpr (IntegerVector<V>) {
+    return highway::Max(a, b);
+  } else {
+    return IfThenElse(Lt(a, b), b, a);
+  }
 }
+
 template <class D, IntegerVector V>
 HWY_INLINE V MaxOfLanes(D d, V v) {
   return highway::MaxOfLanes(d, v);

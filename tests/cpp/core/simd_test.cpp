@@ -26,15 +26,9 @@ namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
 template <class V>
-concept HasMinimum = requires(V v) {
-  hn::Min(v, v);
-};
-template <class V>
 concept HasQuotient = requires(V v) {
   hn::Div(v, v);
 };
-static_assert(HasMinimum<hn::Vec<hn::ScalableTag<std::int32_t>>>);
-static_assert(!HasMinimum<hn::Vec<hn::ScalableTag<float>>>);
 static_assert(HasQuotient<hn::Vec<hn::ScalableTag<float>>>);
 static_assert(!HasQuotient<hn::Vec<hn::ScalableTag<std::int32_t>>>);
 
@@ -54,6 +48,8 @@ void check_floats() {
   EXPECT_MASK(hn::Ge(a, b), a >= b);
   EXPECT_MASK(hn::And(hn::Le(a, b), hn::Ge(a, b)), a == b);
   EXPECT_MASK(hn::AndNot(hn::Lt(a, b), hn::Eq(a, a)), !(a < b) && !std::isnan(a));
+  EXPECT_BITS(hn::Min(a, b), std::min(a, b));
+  EXPECT_BITS(hn::Max(a, b), std::max(a, b));
   EXPECT_BITS(hn::IfThenElse(hn::Lt(a, b), a, b), a < b ? a : b);
   EXPECT_BITS(hn::IfThenElseZero(hn::Eq(b, b), a), std::isnan(b) ? 0 : a);
   EXPECT_BITS(hn::Xor(a, hn::Set(d, -T{0})), -a);
