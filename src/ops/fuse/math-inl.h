@@ -80,9 +80,10 @@ HWY_INLINE Ints to_int(Floats x) {
 // The same for an integer type of 8 or 16 bits. The result is still in 32-bit lanes.
 template <class T>
 HWY_INLINE Ints to_short_int(Floats x) {
-  const Floats number = hn::IfThenElseZero(hn::Eq(x, x), x);
-  const Floats above = hn::Max(number, all(std::numeric_limits<T>::min()));
-  return hn::ConvertTo(DI(), hn::Min(above, all(std::numeric_limits<T>::max())));
+  const Floats lowest = all(std::numeric_limits<T>::min());
+  const Floats highest = all(std::numeric_limits<T>::max());
+  x = hn::IfThenElse(hn::Lt(x, lowest), lowest, hn::IfThenElseZero(hn::Eq(x, x), x));
+  return hn::ConvertTo(DI(), hn::IfThenElse(hn::Lt(highest, x), highest, x));
 }
 
 // Wraps into the range of such a type.
