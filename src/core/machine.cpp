@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <sstream>
+#include <vector>
 
 #include "core/check.h"
 #include "core/once.h"
@@ -65,28 +67,84 @@ void read_cgroup_folder(const std::string& folder, CgroupLimits& limits) {
   }
 }
 
+// Where a hierarchy of cgroups is mounted. The folder's name says nothing about its controllers.
+struct CgroupMount {
+  std::string root;  // The group that `folder` shows.
+  std::string folder;
+  bool version_2;
+  std::string options;  // In version 1, these name the controllers.
+
+  // A controller belongs to one hierarchy, so the first of a list identifies it.
+  bool serves(const std::string& controllers) const {
+    if (version_2 || controllers.empty()) return version_2 && controllers.empty();
+    const std::string first = controllers.substr(0, controllers.find(','));
+    return (',' + options + ',').find(',' + first + ',') != std::string::npos;
+  }
+
+  // Applies the limits of `group` and of those of its parents that this mount shows.
+  void read(const std::string& group, CgroupLimits& limits) const {
+    // Seen from a cgroup namespace, a parent of its root is "/..", and the names between are
+    // hidden.
+    if (root.ends_with("/..")) return read_cgroup_folder(folder, limits);
+    const std::string prefix = root == "/" ? "" : root;
+    if (!(group + '/').starts_with(prefix + '/') || group.starts_with("/../")) return;
+    for (std::string path = group.substr(prefix.size());; path.resize(path.rfind('/'))) {
+      read_cgroup_folder(folder + path, limits);
+      if (path.empty()) break;
+    }
+  }
+};
+
+// The kernel writes a space, a tab, a newline or a backslash in a path as three octal digits.
+std::string unescape(std::string path) {
+  for (std::size_t i = 0; i + 3 < path.size(); ++i) {
+    if (path[i] != '\\') continue;
+    const int code = (path[i + 1] - '0') * 64 + (path[i + 2] - '0') * 8 + (path[i + 3] - '0');
+    path[i] = static_cast<char>(code);
+    path.erase(i + 1, 3);
+  }
+  return path;
+}
+
+std::vector<CgroupMount> read_cgroup_mounts(const std::string& mountinfo) {
+  std::vector<CgroupMount> mounts;
+  std::ifstream file(mountinfo);
+  // Each line is: id parent device root folder options [tags...] - type source options.
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t dash = line.find(" - cgroup");
+    if (dash == std::string::npos) continue;
+    std::string skipped;
+    std::string root;
+    std::string folder;
+    std::string type;
+    std::istringstream(line) >> skipped >> skipped >> skipped >> root >> folder;
+    std::istringstream(line.substr(dash)) >> skipped >> type;
+    mounts.push_back(
+        {unescape(root), unescape(folder), type == "cgroup2", line.substr(line.rfind(' ') + 1)});
+  }
+  return mounts;
+}
+
 constinit Once<CacheSizes> caches;
 constinit Once<CgroupLimits> cgroup;
 
 const CgroupLimits& cgroup_limits() {
-  return cgroup.get([] { return read_cgroup_limits("/proc/self/cgroup", "/sys/fs/cgroup"); });
+  return cgroup.get([] { return read_cgroup_limits("/proc/self/cgroup", "/proc/self/mountinfo"); });
 }
 
 }  // namespace
 
 CgroupLimits read_cgroup_limits(const std::string& membership, const std::string& mount) {
+  const std::vector<CgroupMount> mounts = read_cgroup_mounts(mount);
   CgroupLimits limits;
   std::ifstream file(membership);
   for (std::string line; std::getline(file, line);) {  // id:controllers:path
     const std::size_t first = line.find(':');
     const std::size_t second = line.find(':', first + 1);
     if (second == std::string::npos) continue;
-    const std::string root = mount + '/' + line.substr(first + 1, second - first - 1);
-    for (std::string path = line.substr(second + 1);;) {
-      read_cgroup_folder(root + path, limits);
-      const std::size_t slash = path.rfind('/');
-      if (slash == std::string::npos) break;
-      path.resize(slash);
+    const std::string controllers = line.substr(first + 1, second - first - 1);
+    for (const CgroupMount& candidate : mounts) {
+      if (candidate.serves(controllers)) candidate.read(line.substr(second + 1), limits);
     }
   }
   return limits;

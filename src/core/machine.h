@@ -41,7 +41,7 @@ struct CgroupLimits {
   std::optional<std::int64_t> memory;
 };
 
-// The tightest limits on the cgroups (v1 or v2) listed in the file `membership` and their parents.
+// The tightest limits of the cgroups in `membership` and their parents. `mount` is the mountinfo.
 CgroupLimits read_cgroup_limits(const std::string& membership, const std::string& mount);
 
 }  // namespace lanewise::detail

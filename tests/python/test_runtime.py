@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import workload
 from processes import run_python
+from thread_watch import on_threads
 
 import lanewise as lw
 
@@ -70,16 +71,18 @@ def test_the_gil_is_released(index):
         other.join()
 
 
+@pytest.mark.parametrize("threads", [1, 2, 7])
 def test_eight_callers_at_once(threads):
     calls = workload.calls(768)
     expected = workload.digest(calls)
-    with ThreadPoolExecutor(8) as pool:
+    with on_threads(threads), ThreadPoolExecutor(8) as pool:
         assert list(pool.map(workload.digest, [calls] * 8)) == [expected] * 8
 
 
 def test_fork_while_another_thread_is_inside_a_call():
     run_python("""
         import signal, workload
+        from thread_watch import on_threads
         lw.set_num_threads(4)
         calls = workload.calls(768)
         expected = workload.digest(calls)
@@ -96,8 +99,9 @@ def test_fork_while_another_thread_is_inside_a_call():
             child = os.fork()
             if child == 0:
                 signal.alarm(100)
-                right = workload.digest(calls) == expected
-                os._exit(0 if right and len(os.listdir("/proc/self/task")) > 1 else 1)
+                with on_threads(4):
+                    assert workload.digest(calls) == expected
+                os._exit(0)
             assert os.waitpid(child, 0)[1] == 0
         stop.set()
         thread.join()
@@ -109,6 +113,7 @@ def test_exit_while_calls_are_running(attempt):
     run_python("""
         import time, workload
         lw.set_num_threads(4)
+        lw._core.watch_threads(True)
 
         def keep_calling(call):
             while True:
@@ -116,6 +121,8 @@ def test_exit_while_calls_are_running(attempt):
 
         for call in workload.calls(768):
             threading.Thread(target=keep_calling, args=[call], daemon=True).start()
+        assert any(time.sleep(0.1) or lw._core.take_threads_that_ran() == 4 for _ in range(600))
+        lw._core.watch_threads(False)
         time.sleep(0.1)
     """)
 
@@ -123,6 +130,7 @@ def test_exit_while_calls_are_running(attempt):
 def test_a_memory_cap_gives_memory_errors_and_no_damage():
     code = """
         import resource, workload
+        from thread_watch import on_threads
         lw.set_num_threads(4)
         calls = workload.calls(2048)
         failures = 0
@@ -136,9 +144,10 @@ def test_a_memory_cap_gives_memory_errors_and_no_damage():
                 except MemoryError:
                     failures += 1
                 resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
-        after = workload.digest(calls)
-        lw.set_num_threads(1)
-        assert after == workload.digest(calls)
+        with on_threads(4):
+            after = workload.digest(calls)
+        with on_threads(1):
+            assert after == workload.digest(calls)
         print(failures)
     """
     assert int(run_python(code)) >= 7
