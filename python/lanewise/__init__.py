@@ -1,6 +1,6 @@
 """Memory-bound tensor operators at the speed of memory, with the same bits everywhere."""
 
-from lanewise import _core
+from lanewise import _core, _saving
 from lanewise._fuse.functions import (
     abs,
     cast,
@@ -74,3 +74,5 @@ __all__ = [
     "unpack_bits",
     "voxelize",
 ]
+
+_saving.allow_results([globals()[name] for name in __all__])

@@ -1,9 +1,11 @@
 """The little of ``cumm.tensorview`` that callers of `Point2VoxelCPU3d` use."""
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
+
+from lanewise import _saving
 
 __all__ = ["Tensor", "from_numpy"]
 
@@ -19,6 +21,11 @@ class Tensor(np.ndarray[Any, Any]):
 
     def cpu(self) -> "Tensor":
         return self
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if protocol == _saving.TORCH_PROTOCOL and _saving.can_reduce(self):
+            return _saving.rebuild_view, _saving.reduce_array(self)[1]
+        return super().__reduce_ex__(protocol)
 
 
 def from_numpy(array: NDArray[Any]) -> Tensor:
