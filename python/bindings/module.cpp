@@ -9,7 +9,6 @@ void bind_operators(nb::module_& module);
 void bind_voxelize(nb::module_& module);
 void bind_fuse(nb::module_& module);
 void bind_scatter(nb::module_& module);
-void bind_memory_loop(nb::module_& module);
 
 namespace {
 
@@ -37,6 +36,5 @@ NB_MODULE(_core, module) {
   bind_voxelize(module);
   bind_fuse(module);
   bind_scatter(module);
-  bind_memory_loop(module);
   bind_test_hooks(module);
 }
