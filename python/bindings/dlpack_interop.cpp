@@ -125,6 +125,11 @@ TensorArg from_dlpack(const Argument& argument, nb::handle producer) {
     if (!error.matches(PyExc_TypeError)) throw;
     capsule = producer.attr("__dlpack__")();
   }
+  if (!PyCapsule_CheckExact(capsule.ptr())) {  // The proxies of torch.fx claim every attribute.
+    detail::fail_type(argument.op, argument.name, " is of type ", Py_TYPE(producer.ptr())->tp_name,
+                      ", whose __dlpack__() gave no tensor; under torch.fx.symbolic_trace, call "
+                      "this from a function that is marked with torch.fx.wrap");
+  }
   // The result is a NumPy array, which needs a dtype that we can name.
   TensorView view = view_of({argument.op, argument.name, {}}, tensor_in(capsule));
   if (view.device().type != DeviceType::cpu) {

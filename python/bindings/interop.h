@@ -21,6 +21,8 @@ bool is_torch_tensor(nb::handle object);
 bool torch_grad_enabled();
 // A hint that from_torch() will be called on the object, if it is a tensor.
 void prefetch_torch_tensor(nb::handle object);
+// Raises if a tracer of PyTorch's is recording, as it would not see this call.
+void refuse_torch_tracers(const Argument& argument);
 TensorArg from_torch(const Argument& argument, nb::handle tensor);
 nb::object to_torch(const Tensor& tensor, nb::handle dtype_from);
 void raise_torch_versions(std::span<const nb::object> owners,

@@ -38,6 +38,7 @@ TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list,
     if (i + 8 < count) __builtin_prefetch(PyTuple_GET_ITEM(items.ptr(), i + 8));
     if (i + 4 < count) prefetch_torch_tensor(PyTuple_GET_ITEM(items.ptr(), i + 4));
     TensorArg item = tensor_arg(op, {name, i}, PyTuple_GET_ITEM(items.ptr(), i), usage);
+    usage.untraced |= item.framework == Framework::torch;
     result.views.push_back(std::move(item.view));
     result.owners.push_back(std::move(item.owner));
     result.frameworks.push_back(item.framework);

@@ -26,6 +26,8 @@ struct Usage {
   bool ignores_grad = false;
   // Only bits are moved: any numeric dtype will do, and is viewed as a known one of its width.
   bool bits_only = false;
+  // An earlier tensor of the same list has shown that no tracer is recording.
+  bool untraced = false;
 };
 
 // The argument that is being converted.

@@ -11,8 +11,11 @@ struct Torch {
   nb::object is_neg;
   nb::object is_conj;
   nb::object increment_version;
+  bool increments_lists;  // Older versions take one tensor at a time.
   nb::object to_dlpack;
   nb::object from_dlpack;
+  nb::object bool_dtype;
+  nb::object uint8_dtype;
   nb::object requires_grad_name;
   const dlpack::ExchangeApi* exchange;  // Null in older versions.
 };
@@ -26,19 +29,32 @@ const dlpack::ExchangeApi* find_exchange_api(nb::handle type) {
   return api != nullptr && api->export_borrowed != nullptr ? api : nullptr;
 }
 
+bool takes_a_list(nb::handle function) {
+  try {
+    function(nb::list());
+    return true;
+  } catch (const nb::python_error&) {
+    return false;
+  }
+}
+
 const Torch* found = nullptr;  // The GIL guards it, and it is never destroyed.
 
 [[gnu::noinline]] const Torch* find_torch() {
   const nb::object module = nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
   if (!module.is_valid() || !nb::hasattr(module, "from_dlpack")) return nullptr;
   const nb::object type = module.attr("Tensor");
+  const nb::object increment = module.attr("autograd").attr("graph").attr("increment_version");
   found = new Torch{type,
                     module.attr("is_grad_enabled"),
                     type.attr("is_neg"),
                     type.attr("is_conj"),
-                    module.attr("autograd").attr("graph").attr("increment_version"),
+                    increment,
+                    takes_a_list(increment),
                     module.attr("utils").attr("dlpack").attr("to_dlpack"),
                     module.attr("from_dlpack"),
+                    module.attr("bool"),
+                    module.attr("uint8"),
                     nb::steal(PyUnicode_InternFromString("requires_grad")),
                     find_exchange_api(type)};
   return found;
@@ -60,9 +76,14 @@ bool ask(nb::handle method, nb::handle tensor) {
 dlpack::Tensor describe(nb::object& owner) {
   dlpack::Tensor description{};
   if (torch()->exchange == nullptr) {
-    const nb::object capsule = torch()->to_dlpack(owner);
+    // The DLPack of PyTorch 2.1 has no bool, so masks cross it as bytes in both directions.
+    const bool mask = torch()->bool_dtype.is(nb::getattr(owner, "dtype"));
+    const nb::object capsule =
+        torch()->to_dlpack(mask ? owner.attr("view")(torch()->uint8_dtype) : owner);
     owner = nb::make_tuple(owner, capsule);
-    return tensor_in(capsule);
+    description = tensor_in(capsule);
+    if (mask) description.dtype = dlpack_dtype(DType::boolean);
+    return description;
   }
   if (torch()->exchange->export_borrowed(owner.ptr(), &description) != 0) throw nb::python_error();
   return description;
@@ -125,6 +146,7 @@ void prefetch_torch_tensor(nb::handle object) {
 
 TensorArg from_torch(const Argument& argument, nb::handle tensor) {
   const Torch& api = *torch();
+  if (!argument.usage.untraced) refuse_torch_tracers(argument);
   if (!argument.usage.ignores_grad &&
       is_true(PyObject_GetAttr(tensor.ptr(), api.requires_grad_name.ptr())) &&
       torch_grad_enabled()) {
@@ -158,7 +180,11 @@ nb::object to_torch(const Tensor& tensor, nb::handle dtype_from) {
     dtype = describe(source).dtype;
   }
   const Torch& api = *torch();
-  if (api.exchange == nullptr) return api.from_dlpack(to_dlpack_capsule(tensor, dtype));
+  if (api.exchange == nullptr) {
+    if (dtype.code != dlpack::kBool) return api.from_dlpack(to_dlpack_capsule(tensor, dtype));
+    return api.from_dlpack(to_dlpack_capsule(tensor, dlpack_dtype(DType::uint8)))
+        .attr("view")(api.bool_dtype);
+  }
   void* object = nullptr;
   if (api.exchange->import_owned(to_dlpack(tensor, dtype), &object) != 0) throw nb::python_error();
   return nb::steal(static_cast<PyObject*>(object));
@@ -181,7 +207,15 @@ void raise_torch_versions(std::span<const nb::object> owners,
   for (std::size_t i = 0; i < owners.size(); ++i) {
     if (frameworks[i] == Framework::torch) tensors.append(tensor_of(owners[i]));
   }
-  if (nb::len(tensors) > 0) torch()->increment_version(tensors);
+  if (nb::len(tensors) == 0) return;
+  if (torch()->increments_lists) {
+    torch()->increment_version(tensors);
+    return;
+  }
+  for (const nb::handle tensor : tensors) {
+    // An inference tensor has no counter. Those versions raise for it, and newer ones skip it.
+    if (!tensor.attr("is_inference")().is(Py_True)) torch()->increment_version(tensor);
+  }
 }
 
 }  // namespace lanewise::python

@@ -46,6 +46,8 @@ def test_dlpack_is_written_only_if_it_says_so():
 
 @pytest.mark.parametrize("name", ["bfloat16", "complex64", "bool", "int64", "float8_e5m2"])
 def test_torch_in_gives_torch_out(torch, name):
+    if "float8" in name and not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+        pytest.skip("this PyTorch may export no float8")
     x = torch.arange(24).reshape(2, 3, 4).to(getattr(torch, name))[:, 1:, ::2]
     result = lw.swap_last2_axes(x)
     assert (type(result), result.dtype, result.is_contiguous()) == (torch.Tensor, x.dtype, True)
@@ -108,6 +110,33 @@ def test_inference_mode(torch):
         assert lw.foreach_addcdiv(x, x, x, 1, out=x)[0].tolist() == [2, 2, 2]
 
 
+@pytest.mark.parametrize("takes_lists", [True, False], ids=["as installed", "as in PyTorch 2.1"])
+def test_every_kind_of_output_is_written_without_an_error(torch, takes_lists):
+    run_python(f"""
+        import torch
+        increment = torch.autograd.graph.increment_version
+
+        def increment_one(tensor):
+            if not isinstance(tensor, torch.Tensor) or tensor.is_inference():
+                raise RuntimeError("expected one tensor that has a version counter")
+            increment(tensor)
+
+        if not {takes_lists}:
+            torch.autograd.graph.increment_version = increment_one
+        one, double = torch.ones(2, 2), lw.fuse(lambda x: x + x)
+        for inference in (False, True):
+            with torch.inference_mode(inference):
+                out = [torch.zeros(2, 2) for _ in range(6)] + [torch.zeros(2, 2, dtype=bool)]
+            lw.foreach_addcdiv(out[:2], [one] * 2, [one] * 2, 2, out=out[:2])
+            double.foreach([one] * 2, out=out[2:4])
+            double(one, out=out[4])
+            lw.swap_last2_axes(one + 1, out=out[5])
+            lw.compare(one, 2, out=out[6])
+            assert [x.unique().tolist() for x in out] == [[2]] * 6 + [[True]]
+            assert inference or [x._version for x in out] == [1] * 7
+    """)
+
+
 def test_tensors_without_plain_memory_are_refused(torch):
     freed = torch.ones(100, 100)
     views = freed[1:], freed[:1]
@@ -117,7 +146,9 @@ def test_tensors_without_plain_memory_are_refused(torch):
     for x in (torch.eye(2).to_sparse(), torch.empty(2, 2, device="meta"), *views):
         with pytest.raises(TypeError, match=r"^swap_last2_axes: x is not a dense tensor"):
             lw.swap_last2_axes(x)
-    with pytest.raises(TypeError, match="lhs has an unsupported dtype"):
+    with pytest.raises(
+        TypeError, match=r"lhs has an unsupported dtype|float8 types are not supported"
+    ):
         lw.compare(torch.zeros(2).to(torch.float8_e5m2), 1)
 
 
@@ -134,6 +165,9 @@ def test_torch_without_the_exchange_table(torch):
         torch.Tensor.__dlpack_c_exchange_api__ = None
         x = torch.arange(6.0).reshape(2, 3).bfloat16()
         assert torch.equal(lw.swap_last2_axes(x), x.T)
+        mask = lw.compare(x, 3)
+        assert mask.dtype == torch.bool and torch.equal(lw.swap_last2_axes(mask), x.T < 3)
+        assert torch.equal(lw.select(mask, x, -x), x.where(x < 3, -x))
         y = [torch.ones(2)]
         assert lw.foreach_addcdiv(y, y, y, 1, out=y)[0].tolist() == [2, 2] and y[0]._version == 1
     """)

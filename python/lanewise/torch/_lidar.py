@@ -9,7 +9,7 @@ from torch import Tensor
 import lanewise as lw
 from lanewise._scatter import Reduce, bev_canvas_backward, canvas_size, scatter_reduce_backward
 from lanewise._voxelize import Order
-from lanewise.torch._register import refuse_tangents, register
+from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
 
 
 def voxelize(
@@ -23,6 +23,7 @@ def voxelize(
 ) -> lw.Voxels:
     """`lanewise.voxelize` for one cloud. It has no gradient: a backward pass through it raises."""
     refuse_tangents("voxelize", points)
+    refuse_traced_counts("voxelize", max_points=max_points, max_voxels=max_voxels)
     sizes, bounds = [float(size) for size in voxel_size], [float(bound) for bound in point_range]
     return lw.Voxels(
         *torch.ops.lanewise.voxelize(points, sizes, bounds, max_points, max_voxels, order)
@@ -57,11 +58,16 @@ def _fake_voxels(like: Tensor, shape: tuple[int, ...], axes: int) -> tuple[Tenso
     )
 
 
+def voxelize_fake(points: Tensor, size: Any, bounds: Any, limit: int, *_: object) -> Any:
+    """The shapes of voxels that hold up to ``limit`` points, for the compiler."""
+    return _fake_voxels(points, (limit, points.shape[1]), 3)
+
+
 register(
     "voxelize(Tensor points, float[] voxel_size, float[] point_range, SymInt max_points,"
     " SymInt? max_voxels, str order) -> (Tensor, Tensor, Tensor)",
     _voxelize,
-    lambda points, size, bounds, limit, *_: _fake_voxels(points, (limit, points.shape[1]), 3),
+    voxelize_fake,
 )
 
 
@@ -134,6 +140,7 @@ def bev_canvas(
 ) -> Tensor:
     """`lanewise.bev_canvas`, with a gradient."""
     refuse_tangents("bev_canvas", features)
+    refuse_traced_counts("bev_canvas", batch_size=batch_size, grid_size=grid_size)
     return torch.ops.lanewise.bev_canvas(features, coors, batch_size, *canvas_size(grid_size))
 
 

@@ -97,7 +97,12 @@ def foreach_addcdiv_(
             "foreach_addcdiv_: a tensor requires grad, which an update in place would not record; "
             "use foreach_addcdiv or torch.no_grad()"
         )
-    if any(lists):
+    if torch._C._is_tracing():
+        # torch.jit.trace misses a write to a list's tensors, and drops the call as dead code.
+        results = foreach_addcdiv(lists[0], lists[1], lists[2], scalar, rounding=rounding)
+        for tensor, result in zip(lists[0], results, strict=True):
+            tensor.copy_(result)
+    elif any(lists):
         torch.ops.lanewise.foreach_addcdiv_(*lists, _number(scalar), rounding)
 
 

@@ -31,3 +31,24 @@ def refuse_tangents(op: str, *values: object) -> None:
     for value in values:
         if isinstance(value, torch.Tensor) and unpack_dual(value).tangent is not None:
             raise NotImplementedError(f"{op}: there is no forward-mode gradient; use backward()")
+
+
+def refuse_traced_counts(op: str, **counts: object) -> None:
+    """Refuse a count that ``torch.jit.trace`` computes from its inputs, and would silently fix."""
+    if not torch._C._is_tracing():
+        return
+    for name, count in counts.items():
+        entries = count if isinstance(count, list | tuple) else [count]
+        values = [torch._C._get_value_trace(x) for x in entries if isinstance(x, torch.Tensor)]
+        seen = set()
+        while values:
+            value = values.pop()
+            if value.unique() in seen:
+                continue
+            seen.add(value.unique())
+            if value.node().kind() in ("prim::Param", "prim::TracedAttr"):
+                raise RuntimeError(
+                    f"{op}: {name} depends on the inputs, but torch.jit.trace would keep it as a"
+                    " constant; use torch.export, or pass a Python int if it never changes"
+                )
+            values += value.node().inputs()
