@@ -112,6 +112,64 @@ def test_voxelization(case, points):
     assert_equal(*([m.voxelization(points, size, bounds, -1, -1)] for m in (mmcv, real_mmcv)))
 
 
+def in_float64(points):
+    """Two decimals, as text files hold, put many points on the edges of cells."""
+    return points.double().round(decimals=2)
+
+
+def test_spconv_with_float64_points(case, points):
+    points = in_float64(points)
+    ours, theirs = generators(case, spconv.PointToVoxel, real_spconv.PointToVoxel)
+    assert_equal(ours.generate_voxel_with_id(points), theirs.generate_voxel_with_id(points))
+    view = tensorview.from_numpy(points.numpy())
+    both = generators(case, spconv.Point2VoxelCPU3d, Point2VoxelCPU3d)
+    assert_equal(*([part.numpy() for part in g.point_to_voxel(view)] for g in both))
+
+
+@pytest.mark.parametrize("convert", [in_float64, torch.Tensor.half], ids=["float64", "float16"])
+def test_mmcv_with_other_dtypes(case, points, convert):
+    _, size, bounds, *limits = case
+    points = convert(points)
+    assert_equal(*(m.voxelization(points, size, bounds, *limits) for m in (mmcv, real_mmcv)))
+    assert_equal(*([m.voxelization(points, size, bounds, -1, -1)] for m in (mmcv, real_mmcv)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_ranges_that_end_in_half_a_cell(dtype):
+    rng = np.random.default_rng(0)
+    for _ in range(200):
+        size, low = rng.integers(1, 40, 3) / 100, rng.integers(-300, 300, 3) / 100
+        high = low + size * (rng.integers(1, 9, 3) + 0.5)
+        points = torch.from_numpy(rng.uniform(low - size, high + size, (300, 3)).round(2)).to(dtype)
+        size, bounds = size.tolist(), [*low.tolist(), *high.tolist()]
+        ours, theirs = (m.Voxelization(size, bounds, 3) for m in (mmcv, real_mmcv))
+        assert_equal([ours.grid_size, *ours.pcd_shape], [theirs.grid_size, *theirs.pcd_shape])
+        assert_equal(ours(points), theirs(points))
+        ours, theirs = (m.PointToVoxel(size, bounds, 3, 99, 3) for m in (spconv, real_spconv))
+        assert ours.grid_size == theirs.grid_size
+        assert_equal(ours(points), theirs(points))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "refusing"),
+    [
+        (torch.float16, {real_spconv}),
+        (torch.bfloat16, {real_spconv, real_mmcv}),
+        (torch.int32, {real_spconv, real_mmcv, spconv, mmcv}),
+    ],
+)
+def test_who_refuses_which_dtype(dtype, refusing):
+    points, settings = torch.ones(2, 3, dtype=dtype), ([1.0] * 3, [0.0] * 3 + [2.0] * 3)
+    layers = {m: m.PointToVoxel(*settings, 3, 9, 3) for m in (spconv, real_spconv)}
+    layers |= {m: m.Voxelization(*settings, 3) for m in (mmcv, real_mmcv)}
+    for module, layer in layers.items():
+        if module in refusing:
+            with pytest.raises((KeyError, RuntimeError, TypeError, ValueError)):
+                layer(points)
+        else:
+            assert layer(points)[0].dtype == dtype
+
+
 def test_mmcv_has_no_dynamic_scatter_to_compare_with_on_the_cpu():
     with pytest.raises(RuntimeError, match="implementation for device cpu not found"):
         real_mmcv.dynamic_scatter(torch.ones(2, 1), torch.zeros(2, 3, dtype=torch.int32))

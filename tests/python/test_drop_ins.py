@@ -1,5 +1,7 @@
 """The stand-ins for spconv and mmcv. tests/peers compares them with the real ones."""
 
+import pickle
+
 import numpy as np
 import pytest
 import voxel_reference as reference
@@ -63,6 +65,67 @@ def test_point2voxel_as_openpcdet_calls_it():
     assert_all_same(generator.point_to_voxel(POINTS), results)
 
 
+# Coordinates of two decimals lie on the edges of these cells, where the settings' rounding decides.
+EDGY = [0.16, 0.16, 4], [0, -39.68, -3, 69.12, 39.68, 1]
+EDGY_POINTS = np.random.default_rng(0).uniform([0, -30, -2, 0], [60, 30, 0, 1], (900, 4)).round(2)
+# In float32 the range holds 2.5 cells along x, and in float64 a little less.
+HALVES = [0.1, 1, 1], [0, 0, 0, 0.25, 3.5, 1]
+HALVES_POINTS = np.array([[0.05, 0.5, 0.5, 1], [0.27, 3.9, 0.5, 2], [0.31, 0.5, 0.5, 1e300]])
+FLOAT64_CASES = pytest.mark.parametrize(
+    ("settings", "points"), [(EDGY, EDGY_POINTS), (HALVES, HALVES_POINTS)], ids=["edges", "halves"]
+)
+
+
+def original_cells(points, size, bounds):
+    """The originals divide in the points' precision, by settings and a grid of float32."""
+    size, (low, high) = np.float32(size), np.float32(bounds).reshape(2, 3)
+    cells = np.floor((points[:, :3] - low) / size)
+    inside = ((cells >= 0) & (cells < np.floor((high - low) / size + 0.5))).all(1, keepdims=True)
+    return np.where(inside, cells, -1).astype(np.int32)[:, ::-1]
+
+
+@FLOAT64_CASES
+def test_spconv_gives_float32_voxels_for_float64_points(convert, settings, points):
+    cells = original_cells(points, *settings)
+    generator = spconv.PointToVoxel(*settings, 4, 1000, 2)
+    voxels, coors, _, ids = map(np.asarray, generator.generate_voxel_with_id(convert(points)))
+    assert_same(np.where(ids[:, None] < 0, -1, coors[ids]), cells)
+    first = [ids.tolist().index(voxel) for voxel in range(len(coors))]
+    assert_same(voxels[:, 0], points[first].astype(np.float32))
+    padded, _, counts = map(np.asarray, generator(convert(points), empty_mean=True))
+    np.testing.assert_array_equal(padded[counts == 1, 1], voxels[counts == 1, 0], strict=True)
+    views = spconv.Point2VoxelCPU3d(*settings, 4, 1000, 2).point_to_voxel(convert(points))
+    assert_all_same([view.numpy() for view in views], (voxels, coors, counts))
+
+
+def test_a_grid_that_float32_cannot_resolve_is_refused():
+    from lanewise.compat._float32_grid import float32_grid
+
+    with pytest.raises(ValueError, match=r"cannot resolve .* use lanewise\.Voxelizer"):
+        float32_grid([0.01] * 3, [5e6, 0, 0, 5e6 + 0.1, 1, 1])
+
+
+# Point2VoxelCPU3d(SIZE, RANGE, 4, 200, 3) as the first release pickled it, with | for a newline.
+RELEASED = (
+    b"ccopy_reg|_reconstructor|p0|(clanewise.compat.spconv|Point2VoxelCPU3d|p1|c__builtin__|object"
+    b"|p2|Ntp3|Rp4|(dp5|V_voxelizer|p6|cfunctools|partial|p7|(clanewise|Voxelizer|p8|tp9|Rp10|(g8|"
+    b"(t(dp11|Vvoxel_size|p12|(F0.5|F0.4|F1.0|tp13|sVpoint_range|p14|(F-4.0|F-3.0|F-2.0|F4.0|F3.4|"
+    b"F1.0|tp15|sVmax_points|p16|I3|sVmax_voxels|p17|I200|sVorder|p18|Vfirst_seen|p19|sVstrategy|p"
+    b"20|Vauto|p21|sNtp22|b(tRp23|sVnum_point_features|p24|I4|sVmax_num_voxels|p25|I200|sVmax_num_"
+    b"points_per_voxel|p26|I3|sVgrid_size|p27|(lp28|I3|aI16|aI16|asVgrid_stride|p29|(lp30|I256|aI1"
+    b"6|aI1|asVvsize|p31|(lp32|F1.0|aF0.4000000059604645|aF0.5|asVcoors_range|p33|(lp34|F-2.0|aF-3"
+    b".0|aF-4.0|aF1.0|aF3.4000000953674316|aF4.0|asb."
+)
+
+
+def test_a_generator_pickled_by_the_first_release_works():
+    generator = pickle.loads(RELEASED.replace(b"|", b"\n"))
+    assert_all_same(generator.point_to_voxel(POINTS), expected(200).padded)
+    points = cloud(1500, dtype=np.float64)
+    fresh = spconv.Point2VoxelCPU3d(SIZE, RANGE, 4, 200, 3)
+    assert_all_same(generator.point_to_voxel(points), fresh.point_to_voxel(points))
+
+
 @pytest.fixture
 def mmcv(torch):
     from lanewise.compat import mmcv
@@ -77,6 +140,25 @@ def test_voxelization(torch, mmcv):
     assert_all_same(module.eval()(points), expected(200).padded)
     assert_all_same(mmcv.voxelization(points, SIZE, RANGE, 3, 70), expected(70).padded)
     assert "max_voxels=(50, 200)" in repr(module)
+
+
+@FLOAT64_CASES
+def test_mmcv_keeps_float64_points_on_a_float32_grid(torch, mmcv, settings, points):
+    cells, tensor = original_cells(points, *settings), torch.from_numpy(points)
+    assert_same(mmcv.voxelization(tensor, *settings, -1), cells)
+    module = mmcv.Voxelization(*settings, 2)
+    voxels, coors, _ = module(tensor)
+    first = np.sort(np.unique(cells, axis=0, return_index=True)[1])
+    first = first[cells[first, 0] >= 0]
+    assert_all_same((voxels[:, 0], coors), (points[first], cells[first]))
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        compiled = torch.compile(module, backend="eager", fullgraph=True)
+        assert_all_same(compiled(tensor), module(tensor))
+
+
+def test_grid_size_rounds_a_half_to_even(mmcv):
+    module = mmcv.Voxelization(*HALVES, 2)
+    assert (module.grid_size.tolist(), module.pcd_shape) == ([2, 4, 1], [1, 4, 2])
 
 
 @pytest.mark.parametrize("limits", [(-1, 10), (3, -1), (-1, (-1, -1))])

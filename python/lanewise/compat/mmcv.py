@@ -9,8 +9,30 @@ from torch import Tensor
 import lanewise as lw
 import lanewise.torch
 from lanewise._scatter import Reduce
+from lanewise.compat._float32_grid import float32_grid, is_float64
+from lanewise.torch._lidar import voxelize_fake
+from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
 
 __all__ = ["DynamicScatter", "Voxelization", "dynamic_scatter", "voxelization"]
+
+
+def _voxelize_float64(
+    points: Tensor, size: list[float], bounds: list[float], max_points: int, max_voxels: int | None
+) -> tuple[Tensor, ...]:
+    size, bounds = float32_grid(size, bounds)
+    voxelizer = lw.Voxelizer(
+        voxel_size=size, point_range=bounds, max_points=max_points, max_voxels=max_voxels
+    )
+    return tuple(voxelizer(points))
+
+
+# torch.compile cannot trace the rounding of the settings, so that happens inside an operator.
+register(
+    "_mmcv_voxelize_float64(Tensor points, float[] voxel_size, float[] point_range,"
+    " SymInt max_points, SymInt? max_voxels) -> (Tensor, Tensor, Tensor)",
+    _voxelize_float64,
+    voxelize_fake,
+)
 
 
 def voxelization(
@@ -27,8 +49,16 @@ def voxelization(
     is always the deterministic one.
     """
     if max_points == -1 or max_voxels == -1:
+        if is_float64(points):
+            voxel_size, coors_range = float32_grid(voxel_size, coors_range)
         voxelizer = lw.Voxelizer(voxel_size=voxel_size, point_range=coors_range, max_points=1)
         return voxelizer.dynamic(points)
+    if is_float64(points):
+        refuse_tangents("voxelize", points)
+        refuse_traced_counts("voxelize", max_points=max_points, max_voxels=max_voxels)
+        size, bounds = [float(x) for x in voxel_size], [float(x) for x in coors_range]
+        voxelize = torch.ops.lanewise._mmcv_voxelize_float64
+        return tuple(voxelize(points, size, bounds, max_points, max_voxels))
     results = lanewise.torch.voxelize(
         points,
         voxel_size=voxel_size,
@@ -73,7 +103,10 @@ class Voxelization(torch.nn.Module):  # type: ignore[misc]
         self.max_voxels = limits
         self.deterministic = deterministic
         grid = lw.Voxelizer(voxel_size=voxel_size, point_range=point_cloud_range, max_points=1)
-        self.grid_size = torch.tensor(grid.grid_size)
+        # As in mmcv, this attribute rounds a half to even, although the kernel rounds it up.
+        low, high = torch.tensor(grid.point_range, dtype=torch.float32).reshape(2, 3)
+        cells = (high - low) / torch.tensor(grid.voxel_size, dtype=torch.float32)
+        self.grid_size = cells.round().long()
         self.pcd_shape = [1, self.grid_size[1], self.grid_size[0]]
 
     def forward(self, input: Tensor) -> Any:

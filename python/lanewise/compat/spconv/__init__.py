@@ -1,5 +1,6 @@
 """Stand-ins for the voxel generators of spconv 2. They need neither spconv nor PyTorch."""
 
+import functools
 import math
 import sys
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
+from lanewise.compat._float32_grid import float32_grid, is_float64
 from lanewise.compat.spconv import tensorview
 
 __all__ = ["Point2VoxelCPU3d", "PointToVoxel", "gather_features_by_pc_voxel_id", "tensorview"]
@@ -45,6 +47,16 @@ class _Generator:
         bounds = np.array(self._voxelizer.point_range, np.float32)
         self.coors_range = bounds[[2, 1, 0, 5, 4, 3]].tolist()
 
+    @functools.cached_property
+    def _float64_voxelizer(self) -> lw.Voxelizer:
+        size, bounds = float32_grid(self._voxelizer.voxel_size, self._voxelizer.point_range)
+        return lw.Voxelizer(
+            voxel_size=size,
+            point_range=bounds,
+            max_points=self._voxelizer.max_points,
+            max_voxels=self._voxelizer.max_voxels,
+        )
+
     def _generate(self, points: Any, empty_mean: bool, with_ids: bool) -> tuple[Any, ...]:
         shape = tuple(getattr(points, "shape", ()))
         if len(shape) != 2 or shape[1] != self.num_point_features:
@@ -54,13 +66,18 @@ class _Generator:
             )
         if _is_torch(points):
             points = points.detach()  # As spconv does.
-        result = self._voxelizer.with_ids(points) if with_ids else self._voxelizer(points)
+        voxelizer = self._float64_voxelizer if is_float64(points) else self._voxelizer
+        result = voxelizer.with_ids(points) if with_ids else voxelizer(points)
         if empty_mean:
-            means = self._voxelizer.mean(points).features
+            means = voxelizer.mean(points).features
             for slot in range(1, self.max_num_points_per_voxel):
                 empty = result.num_points <= slot
                 result.voxels[empty, slot] = means[empty]
-        return tuple(result)
+        voxels, *rest = result
+        if is_float64(voxels):  # spconv's buffer holds float32, whatever the points do.
+            with np.errstate(over="ignore"):
+                voxels = voxels.float() if _is_torch(voxels) else voxels.astype(np.float32)
+        return voxels, *rest
 
 
 class PointToVoxel(_Generator):
@@ -111,8 +128,12 @@ class Point2VoxelCPU3d(_Generator):
         return self._generate_views(points, empty_mean=True)
 
     def _generate_views(self, points: Any, empty_mean: bool) -> tuple[Any, ...]:
-        array = points.numpy_view() if hasattr(points, "numpy_view") else np.asarray(points)
-        return tuple(map(tensorview.from_numpy, self._generate(array, empty_mean, with_ids=False)))
+        if hasattr(points, "numpy_view"):
+            points = points.numpy_view()
+        elif not _is_torch(points):  # As an array, a tensor would slip past the check for tracers.
+            points = np.asarray(points)
+        results = self._generate(points, empty_mean, with_ids=False)
+        return tuple(tensorview.from_numpy(np.asarray(part)) for part in results)
 
 
 def gather_features_by_pc_voxel_id(
