@@ -1,13 +1,19 @@
 #include "io/lzf.h"
 #include "bindings/arguments.h"
+#include "io/table.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
 
 namespace lanewise::python {
 namespace {
 
 namespace nb = nanobind;
+using detail::TableParser;
 
 template <typename Byte>
 using Bytes = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
@@ -21,10 +27,56 @@ nb::tuple decode(const Bytes<const std::uint8_t>& in, const Bytes<std::uint8_t>&
   return nb::make_tuple(done.read, done.written);
 }
 
+void make_parser(TableParser* parser, char separator, std::size_t width,
+                 std::vector<std::size_t> chosen, std::vector<bool> lists,
+                 std::vector<std::string> absent) {
+  if (std::ranges::any_of(chosen, [&](std::size_t column) { return column >= width; })) {
+    throw nb::value_error("TableParser: a chosen column lies beyond the width");
+  }
+  new (parser) TableParser();
+  parser->separator = separator;
+  parser->width = width;
+  parser->chosen = std::move(chosen);
+  parser->lists = std::move(lists);
+  parser->absent = std::move(absent);
+}
+
+nb::tuple parse(TableParser& parser, const nb::bytes& text, std::size_t start,
+                const nb::ndarray<double, nb::ndim<2>, nb::c_contig, nb::device::cpu>& out) {
+  if (out.shape(1) != parser.chosen.size()) {
+    throw nb::value_error("TableParser: out needs one column for each that is chosen");
+  }
+  const std::string_view lines(text.c_str(), text.size());
+  TableParser::Stop stop;
+  {
+    const ReleasedGil unlocked;
+    stop = parser.parse(lines, start, out.data(), out.shape(0));
+  }
+  return nb::make_tuple(stop.offset, stop.rows, stop.cells, stop.column, std::string(stop.cell));
+}
+
 }  // namespace
 
 void bind_lzf(nb::module_& module) {
   module.def("lzf_decode", decode, nb::arg("packed"), nb::arg("out").noconvert());
+  module.def("to_number", detail::to_number);
+  module.def("is_row", detail::is_row);
+  module.def("split_cells", [](std::string_view line, char separator) {
+    std::vector<std::string_view> cells;
+    detail::split_cells(line, separator, cells);
+    return cells;
+  });
+  nb::class_<TableParser>(module, "TableParser")
+      .def("__init__", make_parser)
+      .def("parse", parse, nb::arg("text"), nb::arg("start"), nb::arg("out").noconvert())
+      .def_rw("line", &TableParser::line)
+      .def_ro("mark", &TableParser::mark)
+      .def_ro("missing", &TableParser::missing)
+      .def_ro("first_missing_line", &TableParser::first_missing_line)
+      .def_ro("unsettled_line", &TableParser::unsettled_line)
+      .def_ro("unsettled_cell", &TableParser::unsettled_cell)
+      .def_ro("last_line", &TableParser::last_line)
+      .def_ro("last_row", &TableParser::last_row);
 }
 
 }  // namespace lanewise::python

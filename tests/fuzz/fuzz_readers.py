@@ -15,11 +15,14 @@ from pathlib import Path
 import atheris
 import laspy
 import numpy as np
+import pyarrow.dataset
+import pyarrow.feather
+import pye57
 
 with atheris.instrument_imports(include=["lanewise"]):
     from lanewise.io import _formats, _request
 
-SUFFIXES = [".bin", ".npy", ".npz", ".pcd", ".ply", ".laz", ".csv"]
+SUFFIXES = [".bin", ".npy", ".npz", ".pcd", ".ply", ".laz", ".csv", ".pts", ".e57", ".feather"]
 POINTS = np.float32([[1.5, -2.25, 0.5, 7], [30, 4.5, -1.75, 0]])
 ROWS = b"1.5 -2.25 0.5 7\n30 4.5 -1.75 0\n"
 
@@ -62,6 +65,19 @@ def seeds():
     yield ".csv", ROWS
     yield ".csv", b'Title\r\n# note\r\nX [m];"Y";z;Intensity\r\nm;m;m;-\r\n1,5;2;n/a;4\r\n;;;\r\n'
     yield ".csv", "//x,y,z\n2\n1e3,nan,3,\n4,5,6,\n".encode("utf-16")
+    yield ".csv", b"%t,a,b,c,d,e,f,g\n" + b"1,2,3,4,0,0,0.6,0.8\n" * 9
+    yield ".pts", b"1\n1 2 3 -9 1 2 3\n1\n4 5 6 -9 1 2 3\n"
+
+    table = pyarrow.table(dict(zip("xyzi", POINTS.T.copy(), strict=True)))
+    for compression in ("uncompressed", "lz4"):
+        yield (
+            ".feather",
+            saved(lambda file, how: pyarrow.feather.write_feather(table, file, how), compression),
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        with pye57.E57(f"{folder}/a.e57", "w") as file:
+            file.write_scan_raw({f"cartesian{a}": POINTS[:, i] for i, a in enumerate("XYZ")})
+        yield ".e57", Path(folder, "a.e57").read_bytes()
 
 
 def check(folder, data):

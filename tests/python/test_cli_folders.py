@@ -139,6 +139,27 @@ def test_results_without_a_digest_go_by_size_and_time(run):
     assert run("b -o out")[0] == (0, 0, 1)
 
 
+def test_a_table_among_scans_gets_a_word(run):
+    write_clouds(["in/scans/0.npy"])
+    Path("in/poses.txt").write_text("1 0 0 4 0 1 0 0 0 0 1 0\n" * 20)
+    Path("in/speeds.txt").write_text("1.5 0.5 0.25\n" * 20)
+    Path("in/cloud.txt").write_text("x y z\n1.5 0.5 0.25\n")
+    poses, speeds = run("in")[1].splitlines()
+    assert "poses.txt: holds rotations" in poses
+    assert "speeds.txt: has no header" in speeds and "--glob '*.npy'" in speeds
+    assert run("in/speeds.txt")[1] == run("in --glob '*.npy'")[1] == ""
+
+
+def test_a_record_dtype_is_a_setting_and_a_limit_is_not(run):
+    os.mkdir("in")
+    np.array([(1, 2, 0, 9)], "f4,f4,f4,u2").tofile("in/0.bin")
+    Path("in/1.csv").write_text("1.5,0.5,0.25\n")
+    assert run("in -o out --dtype f4,f4,f4,u2 --max-line-length 5")[0] == (1, 0, 1)
+    assert np.load("out/0.bin.npz")["voxels"][0, 0].tolist() == [1, 2, 0, 9]
+    assert run("in -o out --dtype f4,f4,f4,u2")[0] == (1, 1, 0)
+    assert run("in -o out --dtype f4,f4,f4,i2")[0] == (2, 0, 0)
+
+
 def test_a_looping_link_costs_at_most_itself(run):
     write_clouds(["in/0.npy"])
     os.symlink("self", "in/self")

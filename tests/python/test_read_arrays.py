@@ -83,6 +83,73 @@ class TestRaw:
             lw.read_points(tmp_path / "a.bin")
 
 
+class TestRawLayouts:
+    @pytest.mark.parametrize(
+        "dtype",
+        [
+            [("x", "<u2"), ("y", "<u2"), ("z", "<u2"), ("i", "u1"), ("beam", "u1")],
+            [("xyz", "<u2", 3), ("level", "u1"), ("beam", "u1")],
+            "<u2,<u2,<u2,u1,u1",
+            "x:u2, y:u2, z:u2, intensity:u1, beam:u1",
+        ],
+        ids=str,
+    )
+    def test_records(self, tmp_path, dtype):
+        points = [[20000, 40000, 7, 255, 31], [1, 2, 3, 4, 5]]
+        (path := tmp_path / "a.dat").write_bytes(b"".join(struct.pack("<3H2B", *p) for p in points))
+        same(lw.read_points(path, dtype=dtype), np.float32(points))
+        same(lw.read_points(path, dtype=dtype, fields=["z", 4]), np.float32(points)[:, [2, 4]])
+        os.truncate(path, 15)
+        with pytest.raises(ValueError, match="7 bytes into point 1"):
+            lw.read_points(path, dtype=dtype)
+
+    def test_records_with_padding_in_another_order(self, tmp_path):
+        (path := tmp_path / "a.bin").write_bytes(struct.pack(">d2x3f", 1e9 + 0.5, 3, 2, 1))
+        points = lw.read_points(path, dtype="t:>f8,gap:V2,z:>f4,y:>f4,x:>f4")
+        same(points, np.array([[1, 2, 3, 1e9 + 0.5]]))
+
+    @pytest.mark.parametrize("columns", [None, 4])
+    @pytest.mark.parametrize("count", [601, 20002])
+    def test_stored_column_by_column(self, tmp_path, count, columns):
+        (tmp_path / "a.bin").write_bytes(cloud(count).T.tobytes())
+        with pytest.warns(UserWarning, match="all x, then all y"):
+            lw.read_points(tmp_path / "a.bin", columns=columns)
+
+    def test_an_empty_start_is_not_taken_for_a_column(self, tmp_path):
+        points = cloud(6001)
+        points[:2000] = 0
+        points.tofile(tmp_path / "a.bin")
+        same(lw.read_points(tmp_path / "a.bin", columns=4), points)
+
+    @pytest.mark.parametrize(
+        "record",
+        [
+            "u2,u2,u2,u1,u1",
+            "i2,i2,i2,i2",
+            "f4,f4,f4,u4",
+            "f4,f4,f4,u1",
+            "f4,f4,f4,f4,u2",
+            "f4,f4,f4,f4,u2,f4",
+            "f4,f4,f4,f4,u4,f8",
+        ],
+    )
+    def test_no_float_layout_is_advised_for_other_types(self, tmp_path, record):
+        points = cloud(4800, 6)
+        points[:, :3] = {"u": (points[:, :3] / 3 + 100) * 200, "i": points[:, :3] * 100}.get(
+            record[0], points[:, :3]
+        )
+        np.rec.fromarrays(points.T[: record.count(",") + 1], record).tofile(tmp_path / "a.bin")
+        with pytest.raises((ValueError, UserWarning), match="a point of mixed types"):
+            lw.read_points(tmp_path / "a.bin")
+
+    @pytest.mark.parametrize("columns", [None, 4])
+    @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+    def test_text_is_not_raw(self, tmp_path, columns, encoding):
+        (tmp_path / "a.dat").write_text("Höhe\n1.5 2.5 -3.5\n", encoding)
+        with pytest.raises(ValueError, match="is text, not a raw file"):
+            lw.read_points(tmp_path / "a.dat", columns=columns)
+
+
 class MakesAFolder:
     def __init__(self, path):
         self.path = str(path)
@@ -218,6 +285,20 @@ class TestLas:
             with pytest.raises(ValueError, match=r"a\.la[sz]: .*byte \d+"):
                 lw.read_points(path)
 
+    def test_withheld_points(self, write):
+        las = pytest.importorskip("laspy").read(path := write())
+        las.withheld = [0, 1]
+        las.write(path)
+        with pytest.warns(UserWarning, match="1 of 2 points are marked as withheld"):
+            assert len(lw.read_points(path)) == 2
+        assert lw.read_points(path, fields=["withheld"]).tolist() == [[0], [1]]
+
+    def test_running_out_of_memory_is_not_damage(self, write, monkeypatch):
+        path = write()
+        monkeypatch.setattr("lanewise.io._las.gather", lambda _: np.empty(2**60, np.uint8))
+        with pytest.raises(MemoryError):
+            lw.read_points(path)
+
     def test_a_huge_claim(self, write, point_format):
         path = write()
         data = bytearray(path.read_bytes())
@@ -256,6 +337,23 @@ def test_las_with_more_points_than_its_header_gives(tmp_path, count):
         assert len(lw.read_points(tmp_path / "a.las")) == count
 
 
+@pytest.mark.parametrize("change", ["version", "compressor", "count"])
+def test_laz_that_is_not_read_whole(tmp_path, change):
+    las = pytest.importorskip("laspy").create(point_format=6)
+    las.x, las.y, las.z = cloud(100, 3).T
+    las.write(path := tmp_path / "a.laz")
+    data = bytearray(path.read_bytes())
+    description = data.index(b"laszip encoded") + 52
+    at = {"version": description + 38, "compressor": description, "count": 247}[change]
+    data[at] = {"version": 9, "compressor": 0, "count": 0}[change]
+    path.write_bytes(data)
+    with pytest.raises(
+        (ValueError, UserWarning),
+        match="gives 0 points" if change == "count" else "lazrs cannot decode",
+    ):
+        lw.read_points(path)
+
+
 def test_las_without_laspy_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "laspy", None)
     (tmp_path / "a.las").touch()
@@ -268,19 +366,22 @@ def test_las_without_laspy_names_the_extra(tmp_path, monkeypatch):
     [
         ("missing.pcd", {}, FileNotFoundError, "missing.pcd"),
         (".", {}, ValueError, "is a folder"),
-        ("a.e57", {}, ValueError, "unknown format; the known suffixes are .bin"),
+        ("a.dat", {}, ValueError, "unknown format; the known suffixes are .bin"),
         ("a.npy", {"columns": 4}, ValueError, "describe raw files"),
         ("a.bin", {"columns": 2}, ValueError, "columns must be at least 3"),
         ("a.bin", {"columns": 4.0}, TypeError, "columns must be an integer"),
         ("a.bin", {"dtype": "object"}, ValueError, "float or integer type"),
         ("a.bin", {"dtype": "real"}, ValueError, "such as float32"),
+        ("a.bin", {"dtype": "x:f4,y:U3"}, ValueError, "float or integer type"),
+        ("a.bin", {"dtype": "f4,f4,f4", "columns": 3}, ValueError, "leave out columns"),
+        ("a.bin", {"max_line_length": 0}, ValueError, "at least 1"),
         ("a.bin", {"fields": "xyz"}, TypeError, "fields must be a list"),
         ("a.bin", {"fields": []}, ValueError, "at least one"),
         ("a.bin", {"fields": [4]}, ValueError, "no column 4; its columns are 0 to 3"),
     ],
 )
 def test_bad_arguments(tmp_path, name, options, error, message):
-    for existing in ("a.e57", "a.npy", "a.bin"):
+    for existing in ("a.dat", "a.npy", "a.bin"):
         (tmp_path / existing).touch()
     with pytest.raises(error, match=message):
         lw.read_points(tmp_path / name, **options)
@@ -291,6 +392,7 @@ def test_importing_lanewise_loads_no_reader_and_no_extra():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "lanewise.io" in loaded
     assert not loaded & {"lanewise.io._formats", "lanewise.cli", "laspy", "matplotlib", "dask"}
+    assert not loaded & {"charset_normalizer", "tqdm", "pyarrow", "pye57"}
 
 
 class TestRealScans:

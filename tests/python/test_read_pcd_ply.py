@@ -128,7 +128,12 @@ class TestPcd:
 
     def test_trailing_bytes(self, read, encoding):
         same(read(pcd(encoding) + bytes(4000)), POINTS)
-        same(read(pcd(encoding) + b"written by a tool that signs its files\n"), POINTS)
+        with pytest.warns(UserWarning, match="more bytes follow|was not read"):
+            same(read(pcd(encoding) + b"written by a tool that signs its files\n"), POINTS)
+
+    def test_an_unknown_header_line(self, read, encoding):
+        with pytest.warns(UserWarning, match=r"line 11: not understood.*SCALE 0.01"):
+            same(read(pcd(encoding, SCALE=0.01)), POINTS)
 
     def test_count_is_width_times_height(self, read, encoding):
         with pytest.warns(UserWarning, match="POINTS is 1, but WIDTH x HEIGHT is 3"):
@@ -169,8 +174,26 @@ def test_pcd_data_may_begin_with_the_word_data(read):
     same(read(pcd("binary", points=points)), points)
 
 
+def test_pcd_rows_that_are_longer_than_declared(read):
+    def undeclared(points):
+        return (
+            pcd("binary", XYZI[:3], points).split(b"binary\n")[0] + b"binary\n" + points.tobytes()
+        )
+
+    with pytest.warns(UserWarning, match=r"12 more bytes follow .* scrambled"):
+        read(undeclared(POINTS))
+    with pytest.raises(ValueError, match=r"1200 more bytes follow .* scrambled"):
+        read(undeclared(np.tile(POINTS, (100, 1))))
+
+
 def test_pcd_with_crlf(read):
     same(read(pcd("ascii").replace(b"\n", b"\r\n")), POINTS)
+
+
+def test_pcd_expansion_limit(read):
+    same(read(pcd("binary_compressed"), max_expanded_bytes=48), POINTS)
+    with pytest.raises(ValueError, match="to 48 bytes, over the limit of 47"):
+        read(pcd("binary_compressed"), max_expanded_bytes=47)
 
 
 def test_pcd_stored_without_compression(read):
@@ -236,6 +259,17 @@ def ply(encoding, elements=VERTEX, rows=VERTEX_ROWS, newline="\n", gap=""):
 
 @pytest.mark.parametrize("encoding", PLY_ENCODINGS)
 class TestPly:
+    def test_a_bare_comment_and_a_bool(self, read, encoding):
+        elements = f"Made with a modeller\n{VERTEX}property bool keep\n"
+        rows = [("ffffB", *point, 1) for point in POINTS]
+        with pytest.warns(UserWarning, match="line 3: not understood"):
+            same(read(ply(encoding, elements, rows)), POINTS)
+
+    def test_carriage_returns_alone(self, read, encoding):
+        elements = VERTEX.replace("3\n", "3\nproperty uchar label\n")
+        rows = [("Bffff", 10, *point) for point in POINTS]
+        same(read(ply(encoding, elements, rows, newline="\r")), POINTS)
+
     @pytest.mark.parametrize("newline", ["\n", "\r\n"])
     @pytest.mark.parametrize("gap", ["", "\n"])
     @pytest.mark.parametrize("tail", [b"", b"\n"])
@@ -301,6 +335,21 @@ class TestPly:
 def test_inconsistent_ply(read, elements, message):
     with pytest.raises(ValueError, match=message):
         read(ply("binary_little_endian", elements))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("data", [pcd("ascii"), ply("ascii")], ids=["pcd", "ply"])
+def test_ascii_digits_that_the_declared_type_cannot_hold(read, data):
+    with pytest.warns(UserWarning, match=r"float32, which rounds 5400000.2 to 5400000.0"):
+        read(data.replace(b"30.0", b"5400000.2"))
+    assert read(data.replace(b"30.0", b"1234567.1"))[1, 0] == 1234567.125  # PCL prints it so.
+
+
+@pytest.mark.parametrize("suffix", ["pcd", "ply"])
+def test_ascii_in_utf_16(tmp_path, suffix):
+    data = pcd("ascii") if suffix == "pcd" else ply("ascii")
+    (path := tmp_path / f"a.{suffix}").write_text(data.decode(), "utf-16")
+    same(lw.read_points(path), POINTS)
 
 
 MANY = 200_000_000

@@ -68,6 +68,19 @@ SPELLINGS = {
     "ParaView": '"Points:0","Points:1","Points:2","intensity"\n' + ROWS,
     "count line": "3\n" + ROWS.replace(",", " "),
     "count line with a control character": "\x1e3\n" + ROWS,
+    "ROS": "%time,field.x,field.y,field.z,field.intensity\n" + each_row(lambda c: ["9", *c], ROWS),
+    "Ouster, two returns": "# frame num: 0\n# ROW, REFLECTIVITY (%), REFLECTIVITY2 (%), "
+    + "X1 (m), Y1 (m), Z1 (m), X2 (m), Y2 (m), Z2 (m)\n"
+    + each_row(lambda c: ["0", c[3], "5", *c[:3], "0", "0", "0"], ROWS),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "Chinese code page": ("点云数据\n" + CLEAN).encode("gbk"),
+    "Russian code page": ("Облако точек\n" + CLEAN).encode("cp1251"),
+    "minus sign far below the start": "#\n" * 10_000 + CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "wide digits and spaces": CLEAN.replace(",", "\u3000")
+    .replace("7.", "\uff17\uff0e")
+    .replace("8.", "\uff18\uff0e"),
+    "commented header in quotes": '"//X","Y","Z","Intensity"\n' + ROWS,
+    "doubled quotes": "label," + HEADER + each_row(lambda c: ['"a ""b,c"" d"', *c], ROWS),
     "letter case": CLEAN.upper(),
     "units": ("X [m],Y (m),z_m,Reflectance\n" + ROWS).replace(",", " "),
     "units row": HEADER + "m,m,m,-\n" + ROWS,
@@ -95,7 +108,7 @@ def test_reads_like_a_clean_file(read, content):
     assert_array_equal(read(content), POINTS, strict=True)
 
 
-@pytest.mark.parametrize("name", ["a.xyz", "a.txt", "a.tsv", "A.CSV"])
+@pytest.mark.parametrize("name", ["a.xyz", "a.txt", "a.tsv", "A.CSV", "a.pts", "a.asc"])
 def test_suffixes(read, name):
     assert_array_equal(read(CLEAN, name), POINTS)
 
@@ -138,7 +151,9 @@ def test_suffixes(read, name):
         (ROWS + CLEAN, "line 1: .* stands above the header on line 4"),
         ("5\n" + ROWS, "promises 5 points, and there are 3"),
         (CLEAN + "\0\0\0", "line 5: a zero byte"),
-        (CLEAN.encode("utf-16")[:-1], r"byte \d+: truncated"),
+        (CLEAN.encode("utf-16")[:-1], "a zero byte; the file is damaged"),
+        ("ncols 3\nnrows 2\ncellsize 5\n1 2 3\n4 5 6\n", "Esri grid"),
+        ("1\n1 2 3\n2\n4 5 6\n", "promise 3 points, and there are 2"),
     ],
 )
 def test_names_the_cause(read, content, message):
@@ -171,6 +186,53 @@ def test_the_column_numbers_that_pandas_writes_are_not_a_point(read):
 def test_a_point_in_each_column_gets_a_warning(read):
     with pytest.warns(UserWarning, match="3 rows of 200 values"):
         read(("1.5 " * 200 + "\n") * 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("%stamp,a,b,c\n" + ROWS, "line 1: .* may be a header"),
+        ("Survey 7\n# lat lon alt\n1.5 2.5 3.5\n", "line 2: .* may be a header"),
+        ("GPS time Lat Lon Alt\n" + ROWS.replace(",", " "), "may be a header"),
+        ("stamp;a;b;c\n" + ROWS, "may be a header"),
+        ("//X Y Z R G B Echo Number Intensity\n1 2 3 4 5 6 7 8\n", "may be a header"),
+        ("# x y z\n1 2 3 4\n", "may be a header"),
+        ("".join(f"{n},5,6,7\n" for n in (1, 2, 4, 8, 9, 10, 11, 20)), "counts up"),
+        ("".join(f"{n},5.5,6.5,7\n" for n in (7, 3, 3, 5)), "looks like a number or a time"),
+        ("1305031102.17 1.5 2.5 3.5\n", "looks like a number or a time"),
+        ("1.5 2.5 3.5 " * 5, "1 rows of 15 values"),
+        ("0.6 -0.8 0 5 0.8 0.6 0 2 0 0 1 1\n" * 20, "looks like poses"),
+        ("0.6 -0.8 0 5\n0.8 0.6 0 2\n0 0 1 1\n0 0 0 1\n", "looks like poses"),
+        ("0.5 5.5 2.5 1.5 0 0 0.6 0.8\n0.6 5.5 2.5 1.5 0 0 0 1\n", "looks like poses"),
+        ("t,x,y,z,qx,qy,qz,qw\n0,5,2,1,0,0,0,1\n", "looks like poses"),
+    ],
+)
+def test_a_doubtful_reading_gets_a_warning(read, content, message):
+    with pytest.warns(UserWarning, match=message):
+        read(content)
+
+
+@pytest.mark.filterwarnings("error")
+def test_pts_has_a_count_for_each_scan_and_the_intensity_before_the_colour(read):
+    rows = each_row(lambda c: [*c, "1", "2", "3"], ROWS, " ")
+    assert_array_equal(read(f"3\n{rows}3\n{rows}", "a.pts"), [*POINTS, *POINTS])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("shift", range(3))
+def test_a_file_of_many_blocks(read, encoding, shift):
+    points = np.random.default_rng(0).normal(size=(12_000, 3))
+    rows = [f"{'树' * 20};{x!r};{y!r};{z!r}\r\n" for x, y, z in points.tolist()]
+    text = " " * shift + "名;x;y;z\r\n" + "".join(rows).replace(".", ",")
+    assert_array_equal(read(text.encode(encoding)), points)
+    with pytest.raises(ValueError, match=r"line 12002, column 'y': '2.5'"):
+        read((text + "a;1;2.5;3").encode(encoding))
+
+
+def test_numbers_are_rounded_as_python_rounds_them(read):
+    cells = ["0.1", "9007199254740993", "4.9e-324", "1e999", "-1e-999", "1." + "3" * 400, "-.5E+1"]
+    points = read("x y z\n" + "".join(f"{cell} 0 0\n" for cell in cells))
+    assert points[:, 0].tobytes() == np.array([float(cell) for cell in cells]).tobytes()
 
 
 def test_nan_rows_are_points(read):

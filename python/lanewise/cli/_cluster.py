@@ -53,7 +53,8 @@ def _submit_all(
     def work_through(waiting: deque[_Step], depth: int) -> Generator[Outcome, None, list[_Step]]:
         """Run `depth` steps at a time. Returns those that Dask blames for a worker's death."""
         finished = distributed.as_completed(loop=client.loop)
-        running, blamed = {}, []
+        running: dict[Any, _Step] = {}
+        blamed = []
         while waiting or running:
             while waiting and len(running) < depth:
                 call, (source, target) = step = waiting.popleft()

@@ -16,6 +16,8 @@ from lanewise.io._formats import READERS
 SUMMARY = "Show the version, instruction set, threads, extras and presets."
 _EXTRAS = {
     "las": ("laspy", "lazrs"),
+    "e57": ("pye57",),
+    "feather": ("pyarrow",),
     "plot": ("matplotlib",),
     "dask": ("distributed",),
     "torch": ("torch",),

@@ -59,10 +59,11 @@ class Job:
     request: Request
     compress: bool = False
     force: bool = False
+    among: str | None = None  # the suffix of the scans beside which .txt files were found
 
     def settings(self) -> dict[str, Any]:
         """All that decides the arrays of a result, as it is stored there."""
-        request = self.request
+        request, dtype = self.request, self.request.dtype
         return {
             "preset": self.preset,
             **grid_settings(self.voxelizer),
@@ -71,7 +72,7 @@ class Job:
             "with_distance": self.with_distance,
             "fields": None if request.fields is None else list(request.fields),
             "columns": request.columns,
-            "dtype": None if request.dtype is None else request.dtype.str,
+            "dtype": None if dtype is None else str(dtype) if dtype.names else dtype.str,
         }
 
     def __call__(self, source: Path, target: Path | None) -> Outcome:
@@ -113,8 +114,15 @@ class Job:
             likely = _RAW_COLUMNS.get((self.preset or "").partition("-")[0])
             request = replace(self.request, likely_columns=likely, doubts=[])
         else:
-            request = Request(self.request.fields)
-        return read(source, request), request.doubts
+            request = replace(self.request, columns=None, dtype=None, doubts=[])
+        points = read(source, request)
+        stray = self.among and source.suffix.lower() == ".txt" and request.took_by_position
+        if stray and not request.doubts:
+            request.doubts.append(
+                f"has no header and lies among {self.among} files, so it may not be a point cloud; "
+                f"--glob '*{self.among}' leaves it out"
+            )
+        return points, request.doubts
 
     def _voxelize(self, points: Array) -> dict[str, Array]:
         if self.mode == "hard":

@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import contextlib
 import os
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from lanewise import Voxelizer
@@ -43,8 +45,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("input").add_argument
     add("--fields", type=_fields, metavar="A,B,C", help="columns, by name or position from 0")
     add("--columns", type=positive, metavar="N", help="values per point in raw files")
-    add("--dtype", metavar="TYPE", help="type of the values in raw files (default: float32)")
+    add(
+        "--dtype",
+        metavar="TYPE",
+        help="of raw values (default: float32), or of a point: x:f4,y:f4,z:f4,ring:u2",
+    )
     add("--glob", metavar="PATTERN", help="in folders, take only file names like '*.bin'")
+    add(
+        "--max-line-length",
+        type=positive,
+        metavar="N",
+        help="characters in a line of text (default: 1048576)",
+    )
+    add(
+        "--max-expanded-bytes",
+        type=positive,
+        metavar="N",
+        help="of a compressed file (default: 200 times its size, and at least 256 MiB)",
+    )
 
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", metavar="PATH", help="a .npz file or a folder (default: only report)")
@@ -123,7 +141,13 @@ def _job(args: argparse.Namespace) -> Job:
         voxelizer = (
             Voxelizer(**given) if args.preset is None else Voxelizer.preset(args.preset, **given)
         )
-        request = Request.checked(args.fields, args.columns, args.dtype)
+        request = Request.checked(
+            args.fields,
+            args.columns,
+            args.dtype,
+            max_line_length=args.max_line_length,
+            max_expanded_bytes=args.max_expanded_bytes,
+        )
     except (ValueError, TypeError, OverflowError) as error:
         raise UsageError(str(error)) from None
     return Job(
@@ -190,6 +214,9 @@ def _run_many(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcom
         raise ValueError(f"found no point clouds ({kinds}) in {', '.join(map(str, args.inputs))}")
     if tasks:
         _check_raw_options(args, [source for source, _ in tasks])
+    if not args.glob and any(map(os.path.isdir, args.inputs)):
+        suffixes = Counter(s.suffix for s, _ in tasks if s.suffix.lower() != ".txt")
+        job = replace(job, among=max(suffixes, key=suffixes.__getitem__, default=None))
     if output and not one_file:
         output.mkdir(parents=True, exist_ok=True)  # one error now, not one for every file
 

@@ -66,7 +66,8 @@ def _run_pool(
                 running[pipe] = task, _stamp(task)
                 with contextlib.suppress(OSError):  # A dead worker is noticed below.
                     pipe.send(task)
-            for pipe in wait(list(running)):
+            ready: list[Any] = wait(list(running))
+            for pipe in ready:
                 attempt = running.pop(pipe)
                 try:
                     outcome = pipe.recv()

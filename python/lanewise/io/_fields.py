@@ -15,18 +15,20 @@ XYZI = (*XYZ, "intensity")
 
 # Other spellings, the most certain first.
 _ALIASES = {
-    "x": ("easting", "east", "points:0", "points_0", "points_m_xyz:0"),
-    "y": ("northing", "north", "points:1", "points_1", "points_m_xyz:1"),
-    "z": ("elevation", "height", "altitude", "points:2", "points_2", "points_m_xyz:2"),
+    "x": ("easting", "east", "points:0", "points_0", "points_m_xyz:0", "x1"),
+    "y": ("northing", "north", "points:1", "points_1", "points_m_xyz:1", "y1"),
+    "z": ("elevation", "height", "altitude", "points:2", "points_2", "points_m_xyz:2", "z1"),
     "intensity": ("intensities", "reflectance", "reflectivity", "remission", "i"),
 }
 _UNIT = re.compile(r"(\([^()]*\)|\[[^\[\]]*\]|[_/ ](m|cm|mm|ft))$")
-_DECORATION = re.compile(r"^(scalar|pos|position|point|coord)[_. ]|[_. -](coord|coordinate|pos)$")
+_DECORATION = re.compile(
+    r"^(scalar|field|pos|position|point|coord)[_. ]|[_. -](coord|coordinate|pos)$"
+)
 
 
 def plain_name(name: str) -> str:
     """A name without its letter case, unit or prefix: 'X [m]' is 'x'."""
-    return _DECORATION.sub("", _UNIT.sub("", name.strip().lower()).strip())
+    return _DECORATION.sub("", _UNIT.sub("", name.strip('#/%,;" \t').lower()).strip())
 
 
 def matches(names: Sequence[str], wanted: str) -> list[int]:
@@ -46,6 +48,12 @@ def choose(names: Sequence[str], fields: Sequence[str | int] | None) -> list[int
     if fields is None:
         fields = XYZI if matches(names, "intensity") else XYZ
     return [_position(names, len(names), wanted) for wanted in fields]
+
+
+def choose_all(names: Sequence[str], fields: Sequence[str | int] | None) -> list[int]:
+    """Like `choose`, but by default the other fields follow x, y, z and intensity."""
+    chosen = choose(names, fields)
+    return chosen + [i for i in range(len(names)) if fields is None and i not in chosen]
 
 
 def choose_unnamed(width: int, fields: Sequence[str | int]) -> list[int]:
@@ -85,6 +93,31 @@ def gather(parts: Sequence[Array]) -> Array:
     return np.concatenate(blocks, axis=1, out=points)
 
 
+def from_records(records: Array, names: Sequence[str]) -> Array:
+    """The named fields of a structured array, as floats."""
+    return gather([records[name] for name in names])
+
+
+def from_bytes(
+    data: bytes, start: int, count: int, stride: int, fields: Sequence[tuple[Any, int]]
+) -> Array:
+    """The fields, each a type and an offset, of `count` records that lie in `data`."""
+    names = [f"f{i}" for i in range(len(fields))]
+    formats, offsets = zip(*fields, strict=True)
+    record = np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": stride})
+    return from_records(np.frombuffer(data, record, count, start), names)
+
+
+def stack(batches: Iterable[Array]) -> Array:
+    """Join one or more batches of rows. The result grows in place, so it is never held twice."""
+    rest = iter(batches)
+    points = next(rest).copy()
+    for batch in rest:
+        points.resize((len(points) + len(batch), points.shape[1]), refcheck=False)
+        points[len(points) - len(batch) :] = batch
+    return points
+
+
 def from_matrix(matrix: Array, fields: Sequence[str | int] | None) -> Array:
     """The chosen columns of a bare matrix, or all of them, as floats."""
     if fields is not None:
@@ -92,9 +125,9 @@ def from_matrix(matrix: Array, fields: Sequence[str | int] | None) -> Array:
     return np.ascontiguousarray(matrix, float_type([matrix.dtype]))
 
 
-def implausible(coordinates: Array) -> bool:
+def implausible(coordinates: Array, largest: float = 1e8) -> bool:
     """Whether these look like bytes read with the wrong type or offset, not like positions."""
     size = np.abs(coordinates[np.isfinite(coordinates)].astype(np.float64))
     # Earth-centred coordinates in metres stay below 1e8. Stray bits spread over all exponents.
-    wild = (size > 1e8) | ((size > 0) & (size < 1e-20))
+    wild = (size > largest) | ((size > 0) & (size < 1e-20))
     return bool(wild.sum() > 0.05 * size.size)

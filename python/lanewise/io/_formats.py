@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from lanewise.io._e57 import read_e57
+from lanewise.io._feather import read_feather
 from lanewise.io._las import read_las
 from lanewise.io._numpy import read_npy, read_npz
 from lanewise.io._pcd import read_pcd
 from lanewise.io._ply import read_ply
-from lanewise.io._raw import read_raw
+from lanewise.io._raw import read_raw, refuse_other_format
 from lanewise.io._request import Array, ReadError, Request
 from lanewise.io._text import read_text
 
@@ -25,10 +27,9 @@ READERS: dict[str, Callable[[Path, Request], Array]] = {
     ".ply": read_ply,
     ".las": read_las,
     ".laz": read_las,
-    ".csv": read_text,
-    ".tsv": read_text,
-    ".xyz": read_text,
-    ".txt": read_text,
+    ".e57": read_e57,
+    ".feather": read_feather,
+    **dict.fromkeys((".csv", ".tsv", ".xyz", ".txt", ".pts", ".asc"), read_text),
 }
 
 
@@ -43,10 +44,13 @@ def read(name: str | os.PathLike[str], request: Request) -> Array:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise ReadError("is a folder, not a file" if path.is_dir() else "is not a regular file")
-        if path.suffix.lower() not in READERS and request.columns is None:
+        if is_raw(path):
+            refuse_other_format(path)
+        described = request.columns or (request.dtype is not None and request.dtype.names)
+        if path.suffix.lower() not in READERS and not described:
             raise ReadError(
                 f"unknown format; the known suffixes are {', '.join(READERS)}. "
-                "For a raw file, give columns (--columns)"
+                "For bare binary numbers, give columns or a record dtype (--columns, --dtype)"
             )
         if not is_raw(path) and (request.columns is not None or request.dtype is not None):
             raise ReadError(

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 import struct
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from lanewise.io._fields import choose, gather
+from lanewise.io._fields import choose, gather, stack
 from lanewise.io._request import Array, ReadError, Request, quote, require_bytes
 
 _INSTALL = "pip install 'lanewise[las]'"
 _SHORTEST_HEADER = 227
 _RECORD_HEADER_BYTES = 54
 _VARIABLE_CHUNKS = (0, 0xFFFFFFFF)
-_BATCH_BYTES = 1 << 25
+_BATCH_BYTES = 1 << 22
+_UNSUPPORTED = re.compile(r"not (\w+ )?supported|unsupported|is unknown|not implemented", re.I)
+_CANNOT_DECODE = "is a kind of LAZ that lazrs cannot decode ({}); unpack it to .las with LASzip"
 
 
 def read_las(path: Path, request: Request) -> Array:
@@ -34,10 +38,16 @@ def read_las(path: Path, request: Request) -> Array:
             if reader.header.are_points_compressed and not backend.is_available():
                 raise ImportError(f"{path}: reading LAZ files needs lazrs: {_INSTALL}")
             _check_point_count(file, size, reader.header, request)
+            if reader.header.are_points_compressed:
+                request.allow_expansion(
+                    reader.header.point_count * reader.header.point_format.size, size
+                )
             return _read_points(reader, request)
-        except (ReadError, ImportError, KeyboardInterrupt, SystemExit):
+        except (ReadError, ImportError, MemoryError, KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # a panic in lazrs is not an Exception
+            if _UNSUPPORTED.search(str(error)):
+                raise ReadError(_CANNOT_DECODE.format(quote(str(error)))) from None
             raise ReadError(
                 f"damaged near byte {file.tell()}: {type(error).__name__} {quote(str(error))}"
             ) from None
@@ -71,10 +81,16 @@ def _check_point_count(file: IO[bytes], size: int, header: Any, request: Request
             )
         return
     if count == 0:
+        if min(header.start_of_first_evlr or size, size) - start > 16 + header.point_format.size:
+            request.doubts.append(
+                f"the header gives 0 points; the data at byte {start} was not read"
+            )
         return
     description = header.vlrs.get("LasZipVlr")[0].record_data
     compressor, chunk_points = struct.unpack_from("<H10xI", description)
     if compressor < 2:  # the oldest kind, without chunks
+        if chunk_points in _VARIABLE_CHUNKS:
+            raise ReadError(_CANNOT_DECODE.format("LASzip 1, without chunks"))
         return
 
     def number_at(offset: int, code: str) -> int:
@@ -96,6 +112,11 @@ def _check_point_count(file: IO[bytes], size: int, header: Any, request: Request
             f"byte {table + 4}: the header promises {count} points, but the file holds "
             f"{chunks} chunks of at most {chunk_points}"
         )
+    if chunk_points not in _VARIABLE_CHUNKS and count < (chunks - 1) * chunk_points:
+        request.doubts.append(
+            f"the header gives {count} points; the rest of {chunks} chunks of {chunk_points} was "
+            "not read"
+        )
     file.seek(position)
 
 
@@ -105,13 +126,21 @@ def _read_points(reader: Any, request: Request) -> Array:
     names = [n.lower() if n in ("X", "Y", "Z") else n for n in point_format.dimension_names]
     chosen = [names[i] for i in choose(names, request.fields)]
 
+    withheld = 0
+
     def columns(points: Any) -> Array:
+        nonlocal withheld
+        withheld += int(np.count_nonzero(points["withheld"]))
         return gather([np.asarray(points[name]) for name in chosen])
 
     # In batches, so that memory follows what the file really holds.
-    batch = max(1, _BATCH_BYTES // point_format.size)
-    parts = [columns(points) for points in reader.chunk_iterator(batch)]
-    points = np.concatenate(parts) if parts else columns(reader.read_points(0))
+    batches = reader.chunk_iterator(max(1, _BATCH_BYTES // point_format.size))
+    points = stack(map(columns, chain([reader.read_points(0)], batches)))
+    if withheld and "withheld" not in chosen:
+        request.doubts.append(
+            f"{withheld} of {len(points)} points are marked as withheld, which means deleted, and "
+            "were read like the rest; the field 'withheld' tells which"
+        )
     if len(points) != reader.header.point_count:
         raise ReadError(f"truncated after {len(points)} of {reader.header.point_count} points")
     return points

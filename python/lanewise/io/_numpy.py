@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from lanewise.io._fields import XYZ, choose, from_matrix, gather, matches
+from lanewise.io._fields import XYZ, choose_all, from_matrix, from_records, gather, matches
 from lanewise.io._request import Array, ReadError, Request, quote, require_bytes
 
 _MAX_HEADER_BYTES = 10_000  # NumPy's own limit
@@ -74,7 +74,10 @@ def _read_archive(archive: zipfile.ZipFile, size: int, request: Request) -> Arra
     members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     names = [member.filename.removesuffix(".npy") for member in members]
 
+    expanded = 0
+
     def load(index: int) -> Array:
+        nonlocal expanded
         member = members[index]
         try:
             ratio = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: _MAX_DEFLATE_RATIO}.get(
@@ -86,6 +89,8 @@ def _read_archive(archive: zipfile.ZipFile, size: int, request: Request) -> Arra
                 raise ReadError(f"claims {member.file_size} bytes, more than the file can hold")
             if not 0 <= member.header_offset < size:
                 raise ReadError(f"claims to start at byte {member.header_offset} of {size}")
+            expanded += member.file_size if ratio > 1 else 0
+            request.allow_expansion(expanded, size)
             with archive.open(member) as file:
                 return _load(file, member.file_size, request)
         except ReadError as error:
@@ -96,8 +101,9 @@ def _read_archive(archive: zipfile.ZipFile, size: int, request: Request) -> Arra
     if len(names) == 1 or "points" in names:
         return _points(load(names.index("points") if "points" in names else 0), request)
     if all(matches(names, axis) for axis in XYZ):
-        chosen = _choose_all(names, request)
-        return _from_columns([(names[i], load(i)) for i in chosen])
+        columns = [(names[i], load(i)) for i in choose_all(names, request.fields)]
+        _require_numbers(columns)
+        return gather([column for _, column in columns])
     raise ReadError(
         f"holds the arrays {names[:30]}; wanted a single array, one named 'points', "
         "or one each for x, y and z"
@@ -124,7 +130,9 @@ def _load(file: IO[bytes], size: int, request: Request) -> Array:
 def _points(array: Array, request: Request) -> Array:
     if names := array.dtype.names:
         records = array.reshape(-1)
-        return _from_columns([(names[i], records[names[i]]) for i in _choose_all(names, request)])
+        chosen = [names[i] for i in choose_all(names, request.fields)]
+        _require_numbers([(name, records[name]) for name in chosen])
+        return from_records(records, chosen)
     if array.dtype.kind not in "fiu":
         raise ReadError(f"holds {array.dtype} values; wanted real numbers")
     if array.ndim != 2 or array.shape[1] < 3:
@@ -134,15 +142,7 @@ def _points(array: Array, request: Request) -> Array:
     return from_matrix(array, request.fields)
 
 
-def _choose_all(names: tuple[str, ...] | list[str], request: Request) -> list[int]:
-    """The chosen fields, or by default all of them with x, y, z and intensity in front."""
-    chosen = choose(names, request.fields)
-    if request.fields is None:
-        chosen += [i for i in range(len(names)) if i not in chosen]
-    return chosen
-
-
-def _from_columns(columns: list[tuple[str, Array]]) -> Array:
+def _require_numbers(columns: list[tuple[str, Array]]) -> None:
     rows = columns[0][1].shape[:1]
     for name, column in columns:
         if column.dtype.kind not in "fiub" or column.ndim not in (1, 2) or column.shape[:1] != rows:
@@ -150,4 +150,3 @@ def _from_columns(columns: list[tuple[str, Array]]) -> Array:
                 f"field {quote(name)} is {column.dtype} of shape {column.shape}, not a number for "
                 "each point; leave it out with fields (--fields)"
             )
-    return gather([column for _, column in columns])

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise.io._fields import choose, gather
-from lanewise.io._header import HeaderLine, header_lines
+from lanewise import _core
+from lanewise.io._fields import choose, from_bytes, gather
+from lanewise.io._lines import Line, Lines
 from lanewise.io._request import Array, ReadError, Request, require_bytes
-from lanewise.io._rows import Body, as_declared, to_number
+from lanewise.io._rows import Table, read_declared, require_end
 
+_KEYS = "VERSION FIELDS SIZE TYPE COUNT WIDTH HEIGHT VIEWPOINT POINTS DATA"
 _TYPES = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}
 _MAX_VALUES_PER_POINT = 1 << 16  # PCL's largest descriptor has about 2,000
 _MAX_LZF_RATIO = 88  # three bytes give at most 264
@@ -35,54 +37,68 @@ class _Field(NamedTuple):
 
 
 def read_pcd(path: Path, request: Request) -> Array:
-    data = path.read_bytes()
-    header = _parse_header(data)
-    fields = _parse_fields(header)
-    count, stated = _point_counts(header)
-    real = [i for i, field in enumerate(fields) if not field.is_padding]
-    chosen = [real[i] for i in choose([fields[i].name for i in real], request.fields)]
+    with path.open("rb") as file:
+        lines = Lines(file, request, rb"DATA[ \t]+\w+")
+        header = _parse_header(lines)
+        fields = _parse_fields(header)
+        count, stated = _point_counts(header)
+        real = [i for i, field in enumerate(fields) if not field.is_padding]
+        chosen = [real[i] for i in choose([fields[i].name for i in real], request.fields)]
+        if stated != count:
+            request.doubts.append(
+                f"POINTS is {stated}, but WIDTH x HEIGHT is {count}; read {count}"
+            )
+        encoding = " ".join(header["DATA"].words[1:]).lower()
+        if encoding == "ascii":
+            return _ascii(lines, count, fields, chosen)
+        if encoding not in ("binary", "binary_compressed"):
+            raise header["DATA"].error("wanted ascii, binary or binary_compressed")
+        data, start = lines.binary_data()
 
-    last = header["DATA"]
-    encoding = " ".join(last.words[1:]).lower()
-    if encoding == "ascii":
-        parts = _ascii(Body.of(data[last.end :], last.number + 1), count, fields, chosen)
-    elif encoding == "binary":
-        record = sum(field.size for field in fields)
-        if stated > count and len(data) - last.end >= (count + 1) * record:
-            raise header["POINTS"].error(f"WIDTH x HEIGHT is only {count}")
-        parts = _binary(data, last.end, count, fields, chosen)
-    elif encoding == "binary_compressed":
-        parts = _compressed(data, last.end, count, fields, chosen)
+    *offsets, record = _starts([field.size for field in fields])
+    if encoding == "binary_compressed" and count:
+        points, end = _compressed(data, start, count, fields, chosen, request)
     else:
-        raise last.error("wanted ascii, binary or binary_compressed")
-    if stated != count:
-        request.doubts.append(f"POINTS is {stated}, but WIDTH x HEIGHT is {count}; read {count}")
-    return gather(parts)
+        if stated > count and len(data) - start >= (count + 1) * record:
+            raise header["POINTS"].error(f"WIDTH x HEIGHT is only {count}")
+        require_bytes(f"{count} points", count * record, start, len(data))
+        layout = [((fields[i].dtype, (fields[i].values,)), offsets[i]) for i in chosen]
+        points, end = from_bytes(data, start, count, record, layout), start + count * record
+    if data[end:].strip(b"\0\x1a\r\n"):
+        extra = len(data) - end
+        doubt = f"byte {end}: {extra} more bytes follow the header's {count} points"
+        if encoding == "binary":
+            doubt += f" of {record} bytes; if it leaves out a field, the points are scrambled"
+            if count > 100 and extra % count == 0:  # That is no coincidence.
+                raise ReadError(f"{doubt}. Correct its fields or its count")
+        request.doubts.append(doubt)
+    return points
 
 
-def _parse_header(data: bytes) -> dict[str, HeaderLine]:
-    header: dict[str, HeaderLine] = {}
-    for line in header_lines(data):
-        key = line.words[0].upper()
-        if key.startswith("#"):
+def _parse_header(lines: Lines) -> dict[str, Line]:
+    header: dict[str, Line] = {}
+    for line in lines:
+        if not line.words or (key := line.words[0].upper()).startswith("#"):
             continue
-        if not key.isidentifier() or to_number(key) is not None:
+        if not key.isidentifier() or _core.to_number(key) is not None:
             raise line.error("not a line of a PCD header")
         key = "FIELDS" if key == "COLUMNS" else key
         if key in header:
             raise line.error("given twice")
+        if key not in _KEYS.split():
+            lines.request.doubts.append(str(line.error("not understood, and passed over")))
         header[key] = line
         if key == "DATA":
             return header
-    raise ReadError(f"truncated at byte {len(data)}, or not a PCD file: there is no DATA line")
+    raise ReadError(f"truncated at line {lines.number}, or not a PCD file: there is no DATA line")
 
 
-def _parse_fields(header: dict[str, HeaderLine]) -> list[_Field]:
+def _parse_fields(header: dict[str, Line]) -> list[_Field]:
     if "FIELDS" not in header:
         raise header["DATA"].error("no FIELDS line comes before")
     names = header["FIELDS"].words[1:]
 
-    def entries(key: str, default: str) -> tuple[HeaderLine, list[str]]:
+    def entries(key: str, default: str) -> tuple[Line, list[str]]:
         if key not in header:
             return header["FIELDS"], [default] * len(names)
         line = header[key]
@@ -102,7 +118,7 @@ def _parse_fields(header: dict[str, HeaderLine]) -> list[_Field]:
     return fields
 
 
-def _point_counts(header: dict[str, HeaderLine]) -> tuple[int, int]:
+def _point_counts(header: dict[str, Line]) -> tuple[int, int]:
     """The number of points, and what POINTS says it is."""
     given = {
         key: line.count_in(" ".join(line.words[1:]))
@@ -122,37 +138,21 @@ def _starts(lengths: Sequence[int]) -> list[int]:
     return list(accumulate(lengths, initial=0))
 
 
-def _ascii(body: Body, count: int, fields: list[_Field], chosen: list[int]) -> list[Array]:
-    body.require(count, "points")
+def _ascii(lines: Lines, count: int, fields: list[_Field], chosen: list[int]) -> Array:
     starts = _starts([0 if field.is_padding else field.values for field in fields])
-    if count and len(body.rows[0].split()) != starts[-1]:  # the padding is written out too
+    if len(lines.next_row().split()) != starts[-1]:  # the padding is written out too
         starts = _starts([field.values for field in fields])
     columns = [column for i in chosen for column in range(starts[i], starts[i + 1])]
-    table = body.parse(0, count, starts[-1], columns)
-    parts = np.split(table, _starts([fields[i].values for i in chosen])[1:-1], axis=1)
-    return [as_declared(part, fields[i].dtype) for part, i in zip(parts, chosen, strict=True)]
-
-
-def _view(data: bytes | Array, offset: int, count: int, stride: int, field: _Field) -> Array:
-    shape, strides = (count, field.values), (stride, field.dtype.itemsize)
-    if count == 0:
-        return np.empty(shape, field.dtype)
-    return np.ndarray(shape, field.dtype, data, offset, strides)
-
-
-def _binary(
-    data: bytes, start: int, count: int, fields: list[_Field], chosen: list[int]
-) -> list[Array]:
-    *offsets, record = _starts([field.size for field in fields])
-    require_bytes(f"{count} points", count * record, start, len(data))
-    return [_view(data, start + offsets[i], count, record, fields[i]) for i in chosen]
+    dtypes = [fields[i].dtype for i in chosen for _ in range(fields[i].values)]
+    points = read_declared(lines, Table(starts[-1], columns), count, dtypes)
+    require_end(lines)
+    return points
 
 
 def _compressed(
-    data: bytes, start: int, count: int, fields: list[_Field], chosen: list[int]
-) -> list[Array]:
-    if count == 0:
-        return _binary(data, start, count, fields, chosen)
+    data: bytes, start: int, count: int, fields: list[_Field], chosen: list[int], request: Request
+) -> tuple[Array, int]:
+    """The points, and the offset at which their data ends."""
     require_bytes("the sizes of the compressed data", 8, start, len(data))
     packed_size, size = struct.unpack_from("<II", data, start)
     require_bytes("the compressed data", packed_size, start + 8, len(data))
@@ -166,19 +166,15 @@ def _compressed(
         )
     if size > packed_size * _MAX_LZF_RATIO:
         raise ReadError(f"byte {start}: {packed_size} compressed bytes cannot hold {size}")
-    unpacked = _unpack(np.frombuffer(data, np.uint8, packed_size, start + 8), size, start + 8)
-    return [_view(unpacked, starts[i], count, fields[i].size, fields[i]) for i in chosen]
-
-
-def _unpack(packed: Array, size: int, start: int) -> Array:
-    from lanewise import _core
-
-    unpacked = np.empty(size, np.uint8)
-    read, written = _core.lzf_decode(packed, unpacked)
-    if (read, written) == (packed.size, size):
-        return unpacked
-    if packed.size == size:  # some writers store the plain bytes when LZF gains nothing
-        return packed
-    raise ReadError(
-        f"byte {start + read}: the compressed data is damaged, after {written} of {size} bytes"
-    )
+    request.allow_expansion(size, len(data))
+    packed, plain = np.frombuffer(data, np.uint8, packed_size, start + 8), np.empty(size, np.uint8)
+    read, written = _core.lzf_decode(packed, plain)
+    if (read, written) != (packed_size, size):
+        if packed_size != size:
+            raise ReadError(
+                f"byte {start + 8 + read}: the compressed data is damaged, "
+                f"after {written} of {size} bytes"
+            )
+        plain = packed  # some writers store the plain bytes when LZF gains nothing
+    parts = [plain[starts[i] : starts[i + 1]].view(fields[i].dtype) for i in chosen]
+    return gather([part.reshape(count, -1) for part in parts]), start + 8 + packed_size

@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise.io._fields import choose, gather, implausible
-from lanewise.io._header import HeaderLine, header_lines
+from lanewise.io._fields import choose, from_bytes, implausible
+from lanewise.io._lines import Line, Lines
 from lanewise.io._request import Array, ReadError, Request, quote, require_bytes
-from lanewise.io._rows import Body, as_declared
+from lanewise.io._rows import Table, batches, read_declared, require_end
 
+_KEYWORDS = ("format", "element", "property", "end_header")
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
-_TYPES = {
-    **dict.fromkeys(("char", "int8"), "i1"),
-    **dict.fromkeys(("uchar", "uint8"), "u1"),
-    **dict.fromkeys(("short", "int16"), "i2"),
-    **dict.fromkeys(("ushort", "uint16"), "u2"),
-    **dict.fromkeys(("int", "int32"), "i4"),
-    **dict.fromkeys(("uint", "uint32"), "u4"),
-    **dict.fromkeys(("float", "float32"), "f4"),
-    **dict.fromkeys(("double", "float64"), "f8"),
-    "int64": "i8",
-    "uint64": "u8",
-}
+_C_NAMES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
+_TYPES = {**_C_NAMES, "bool": "u1", "half": "f2", "float": "f4", "double": "f8"}
+_TYPES |= {np.dtype(code).name: code for code in (*_TYPES.values(), "i8", "u8")}
 
 
 class _Property(NamedTuple):
@@ -44,34 +38,31 @@ class _Element:
     def scalars(self) -> list[_Property]:
         return [p for p in self.properties if p.length_type is None]
 
-    @property
-    def has_lists(self) -> bool:
-        return len(self.scalars) != len(self.properties)
-
 
 def read_ply(path: Path, request: Request) -> Array:
-    data = path.read_bytes()
-    encoding, elements, last = _parse_header(data)
-    vertices = [element for element in elements if element.name.lower() == "vertex"]
-    if len(vertices) != 1:
-        raise last.error(f"wanted one vertex element before this line, found {len(vertices)}")
-    vertex = vertices[0]
-    chosen = choose([p.name for p in vertex.scalars], request.fields)
-    elements = [element for element in elements if element.properties]
-    if encoding == "ascii":
-        return _ascii(Body.of(data[last.end :], last.number + 1), elements, vertex, chosen)
-    return _binary(data, last.end, elements, vertex, chosen)
+    with path.open("rb") as file:
+        lines = Lines(file, request, b"end_header")
+        encoding, elements, last = _parse_header(lines)
+        vertices = [element for element in elements if element.name.lower() == "vertex"]
+        if len(vertices) != 1:
+            raise last.error(f"wanted one vertex element before this line, found {len(vertices)}")
+        vertex = vertices[0]
+        chosen = choose([p.name for p in vertex.scalars], request.fields)
+        elements = [element for element in elements if element.properties]
+        if encoding == "ascii":
+            return _ascii(lines, elements, vertex, chosen)
+        return _binary(*lines.binary_data(), elements, vertex, chosen)
 
 
-def _parse_header(data: bytes) -> tuple[str, list[_Element], HeaderLine]:
-    lines = header_lines(data)
+def _parse_header(text: Lines) -> tuple[str, list[_Element], Line]:
+    lines = (line for line in text if line.words)
     first = next(lines, None)
     if first is None or first.words[0].lower() != "ply":
         raise ReadError("line 1: not a PLY file, which would begin with 'ply'")
     encoding = None
     elements: list[_Element] = []
     for line in lines:
-        match line.words:
+        match [line.words[0].lower(), *line.words[1:]]:
             case ["comment" | "obj_info", *_]:
                 pass
             case ["format", name, _] if name in _BYTE_ORDERS and encoding is None:
@@ -82,12 +73,17 @@ def _parse_header(data: bytes) -> tuple[str, list[_Element], HeaderLine]:
                 elements[-1].properties.append(_parse_property(line, words, encoding))
             case ["end_header"] if encoding:
                 return encoding, elements, line
+            case [word, *_] if word not in _KEYWORDS and word.lstrip("#/")[:1] not in list(
+                "-.0123456789"
+            ):
+                if not text.request.doubts:  # Some writers leave out the word "comment".
+                    text.request.doubts.append(str(line.error("not understood, and passed over")))
             case _:
                 raise line.error("not valid at this place in a PLY header")
-    raise ReadError(f"truncated at byte {len(data)}: the header has no end_header line")
+    raise ReadError(f"truncated at line {text.number}: the header has no end_header line")
 
 
-def _parse_property(line: HeaderLine, words: list[str], encoding: str) -> _Property:
+def _parse_property(line: Line, words: list[str], encoding: str) -> _Property:
     def dtype(name: str) -> np.dtype[Any]:
         if name not in _TYPES:
             raise line.error(f"unknown type {quote(name)}")
@@ -101,32 +97,17 @@ def _parse_property(line: HeaderLine, words: list[str], encoding: str) -> _Prope
     raise line.error("wanted a type and a name, or a list with an integer length")
 
 
-def _ascii(body: Body, elements: list[_Element], vertex: _Element, chosen: list[int]) -> Array:
-    body.require(sum(element.count for element in elements), "rows")
-    start = sum(element.count for element in elements[: elements.index(vertex)])
-    if vertex.has_lists:
-        for row in range(start, start + vertex.count):
-            body.rows[row] = _without_lists(body, row, vertex)
-    scalars = vertex.scalars
-    table = body.parse(start, vertex.count, len(scalars), chosen)
-    return gather([as_declared(table[:, n], scalars[i].dtype) for n, i in enumerate(chosen)])
-
-
-def _without_lists(body: Body, row: int, element: _Element) -> str:
-    cells, kept, at = body.rows[row].split(), [], 0
-    for prop in element.properties:
-        if at >= len(cells):
-            raise body.error(row, f"no value for {quote(prop.name)}")
-        if prop.length_type is None:
-            kept.append(cells[at])
-        elif cells[at].isdecimal() and len(cells[at]) < 20:
-            at += int(cells[at])
+def _ascii(lines: Lines, elements: list[_Element], vertex: _Element, chosen: list[int]) -> Array:
+    for element in elements:
+        if element is vertex:
+            lists = [p.length_type is not None for p in vertex.properties]
+            table = Table(len(vertex.scalars), chosen, lists=lists if any(lists) else ())
+            dtypes = [vertex.scalars[i].dtype for i in chosen]
+            points = read_declared(lines, table, vertex.count, dtypes)
         else:
-            raise body.error(row, f"{quote(cells[at])} is not the length of a list")
-        at += 1
-    if at != len(cells):
-        raise body.error(row, f"{len(cells)} values where the header gives {at}")
-    return " ".join(kept)
+            deque(batches(lines, Table(0), element.count), maxlen=0)
+    require_end(lines)
+    return points
 
 
 def _binary(
@@ -135,9 +116,9 @@ def _binary(
     def read_from(at: int) -> tuple[Array, bytes]:
         """The points, and the bytes left over."""
         for element in elements:
-            columns, at = _read_element(data, at, element, chosen if element is vertex else [])
+            records, at = _read_element(data, at, element, chosen if element is vertex else [])
             if element is vertex:
-                points = gather(columns)
+                points = from_bytes(*records)
         if data[at:].strip(b"\0\x1a \t\r\n"):
             raise ReadError(
                 f"byte {at}: {len(data) - at} more bytes follow the header's last element"
@@ -169,34 +150,32 @@ def _binary(
 
 def _read_element(
     data: bytes, start: int, element: _Element, chosen: list[int]
-) -> tuple[list[Array], int]:
-    """The chosen scalar properties of an element, and the offset of its end."""
-    count, scalars = element.count, element.scalars
-    if count == 0:
-        return [np.empty(0, scalars[i].dtype) for i in chosen], start
+) -> tuple[tuple[bytes, int, int, int, list[tuple[Any, int]]], int]:
+    """The arguments of `from_bytes` for an element's chosen scalars, and the offset of its end."""
+    count, dtypes = element.count, [element.scalars[i].dtype for i in chosen]
     smallest = sum(
         (p.dtype if p.length_type is None else p.length_type).itemsize for p in element.properties
     )
     require_bytes(f"{count} of element {quote(element.name)}", count * smallest, start, len(data))
 
     # Records all have the first one's layout, unless their lists differ in length.
-    offsets, lengths, end = _walk_record(data, start, element)
-    stride = end - start
+    if count:
+        offsets, lengths, end = _walk_record(data, start, element)
+        stride = end - start
+        if start + count * stride <= len(data) and all(
+            (np.ndarray(count, dtype, data, offset, (stride,)) == length).all()
+            for offset, dtype, length in lengths
+        ):
+            fields = [(dtype, offsets[i] - start) for dtype, i in zip(dtypes, chosen, strict=True)]
+            return (data, start, count, stride, fields), start + count * stride
 
-    def column(offset: int, dtype: np.dtype[Any]) -> Array:
-        return np.ndarray(count, dtype, data, offset, (stride,))
-
-    if start + count * stride <= len(data) and all(
-        (column(offset, dtype) == length).all() for offset, dtype, length in lengths
-    ):
-        return [column(offsets[i], scalars[i].dtype) for i in chosen], start + count * stride
-
-    pieces = [bytearray() for _ in chosen]
+    packed = bytearray()
     for _ in range(count):
         offsets, _lengths, start = _walk_record(data, start, element)
-        for piece, i in zip(pieces, chosen, strict=True):
-            piece += data[offsets[i] : offsets[i] + scalars[i].dtype.itemsize]
-    return [np.frombuffer(p, scalars[i].dtype) for p, i in zip(pieces, chosen, strict=True)], start
+        for dtype, i in zip(dtypes, chosen, strict=True):
+            packed += data[offsets[i] : offsets[i] + dtype.itemsize]
+    *offsets, stride = accumulate((dtype.itemsize for dtype in dtypes), initial=0)
+    return (bytes(packed), 0, count, stride, list(zip(dtypes, offsets, strict=True))), start
 
 
 def _walk_record(

@@ -6,26 +6,59 @@ those; they only confirm or contradict one.
 
 from __future__ import annotations
 
+import re
+import shlex
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lanewise.io._fields import from_matrix, implausible
-from lanewise.io._request import Array, ReadError, Request
+from lanewise.io._fields import (
+    XYZ,
+    choose,
+    choose_all,
+    from_matrix,
+    from_records,
+    implausible,
+    matches,
+)
+from lanewise.io._request import Array, ReadError, Request, value_fields
 
 _KITTI_COLUMNS = 4
 _NUSCENES_COLUMNS = 5
 _SAMPLE_VALUES = 4096
-_MAGIC = {b"\x93NUMPY": ".npy", b"# .PCD": ".pcd", b"ply\n": ".ply", b"LASF": ".las"}
+_DESCRIBE = (
+    "describe the file with columns and dtype (--columns, --dtype), or a point of mixed types with "
+    "a dtype such as 'x:f4,y:f4,z:f4,ring:u2'"
+)
+_BEGINNINGS = {
+    rb"\x93NUMPY": "a .npy file",
+    rb"PK\x03\x04.\0": "a .npz file",
+    rb"# \.PCD|VERSION 0?\.": "a .pcd file",
+    rb"ply[\r\n]": "a .ply file",
+    rb"LASF": "a .las file",
+    rb"ASTM-E57": "an .e57 file",
+    rb"ARROW1": "a .feather file",
+}
+_TEXT = re.compile(rb"(?s)(?=[^\1-\10\16-\31]*\Z).*?\d[ ,;|\t]+-?\d[\d.eE+-]*[ ,;|\t]+-?\d")
+
+
+def refuse_other_format(path: Path) -> None:
+    """Refuse to take a file for raw if it shows what else it is."""
+    with path.open("rb") as file:
+        head = file.read(1024)
+    for pattern, kind in _BEGINNINGS.items():
+        if re.match(pattern, head):
+            raise ReadError(f"begins like {kind}, not a raw one; give it that suffix")
+    if _TEXT.match(head.replace(b"\0", b"")):  # Without its zero bytes, UTF-16 matches too.
+        raise ReadError("is text, not a raw file; if each line is a point, give it the suffix .txt")
 
 
 def read_raw(path: Path, request: Request) -> Array:
     data = np.fromfile(path, np.uint8)
-    for magic, suffix in _MAGIC.items():
-        if data[: len(magic)].tobytes() == magic:
-            raise ReadError(f"begins like a {suffix} file, not a raw one; give it that suffix")
     dtype = np.dtype("<f4") if request.dtype is None else request.dtype
+    if dtype.names:
+        return _read_records(data, dtype, request)
     sample = _sample(data, dtype)
     period = _period(sample)
     columns = request.columns or _usual_columns(path, request, period, data.size // dtype.itemsize)
@@ -49,26 +82,54 @@ def read_raw(path: Path, request: Request) -> Array:
             raise ReadError(doubt)
         request.doubts.append(doubt)
 
-    if not doubt and request.dtype is None and _holds_float16(sample, columns):
+    rows = _whole_points(data, columns * dtype.itemsize, layout).view(dtype).reshape(-1, columns)
+    told = request.columns or request.likely_columns or _named_nuscenes(path)
+    others = [str(n) for n in (3, _NUSCENES_COLUMNS) if rows.size and rows.size % n == 0]
+    if doubt:
+        pass
+    elif not period and _stored_by_column(rows):
         request.doubts.append(
-            f"read as {layout}, but the values look like float16; give dtype (--dtype)"
+            f"read as {layout}, but the values look like all x, then all y, and so on; if they "
+            "are, save the transposed array"
         )
+    elif request.dtype is None and _holds_16_bits(sample, columns):
+        halves = _fits(sample.view("<f2")[:, None])
+        request.doubts.append(
+            f"read as {layout}, but the values look like "
+            + ("float16; give dtype (--dtype)" if halves else f"16-bit numbers; {_DESCRIBE}")
+        )
+    elif request.dtype is None and request.fields is None and _has_junk(_spread(rows)):
+        request.doubts.append(f"read as {layout}, but a column is not floats; {_DESCRIBE}")
+    elif not told and not period and others:
+        request.doubts.append(
+            f"the layout is ambiguous: read as {layout}, but {' or '.join(others)} columns "
+            "would fit too; give columns (--columns)"
+        )
+    return from_matrix(rows, request.fields)
 
-    count, extra = divmod(data.size, columns * dtype.itemsize)
+
+def _whole_points(data: Array, size: int, layout: str) -> Array:
+    count, extra = divmod(data.size, size)
     if extra:
         raise ReadError(
             f"ends at byte {data.size}, {extra} bytes into point {count}: it is truncated, or is "
-            f"not {layout}; describe it with columns and dtype (--columns, --dtype)"
+            f"not {layout}; {_DESCRIBE}"
         )
-    told = request.columns or request.likely_columns or _named_nuscenes(path)
-    if count and not told and not period:
-        others = [str(n) for n in (3, _NUSCENES_COLUMNS) if count * columns % n == 0]
-        if others:
-            request.doubts.append(
-                f"the layout is ambiguous: read as {layout}, but {' or '.join(others)} columns "
-                "would fit too; give columns (--columns)"
-            )
-    return from_matrix(data.view(dtype).reshape(count, columns), request.fields)
+    return data
+
+
+def _read_records(data: Array, dtype: np.dtype[Any], request: Request) -> Array:
+    records = _whole_points(data, dtype.itemsize, f"records of {dtype.itemsize} bytes").view(dtype)
+    names, fields = value_fields(dtype), request.fields
+    if all(matches(names, axis) for axis in XYZ):
+        points = from_records(records, [names[i] for i in choose_all(names, fields)])
+    elif fields and all(field in names for field in fields):
+        points = from_records(records, [names[i] for i in choose(names, fields)])
+    else:
+        points = from_matrix(from_records(records, names), fields)
+    if fields is None and (points.shape[1] < 3 or implausible(_spread(points)[:, :3])):
+        request.doubts.append(f"read as {dtype}, the coordinates are implausible")
+    return points
 
 
 def _named_nuscenes(path: Path) -> bool:
@@ -90,15 +151,34 @@ def _sample(data: Array, dtype: np.dtype[Any]) -> Array:
     return data[: count * dtype.itemsize].view(dtype)
 
 
+def _spread(rows: Array) -> Array:
+    """A sample of rows from the whole file."""
+    return rows[:: 1 + rows.size // _SAMPLE_VALUES]
+
+
+def _has_junk(rows: Array) -> bool:
+    """Whether any column looks like the bits of another type. A time may well be large."""
+    return any(implausible(column, 1e20) for column in rows.T[:16])
+
+
+def _stored_by_column(rows: Array) -> bool:
+    """Whether equal parts of the file differ as columns do, while its rows show no columns."""
+    return not _period(_spread(rows).ravel()) and any(
+        _period(_spread(rows.reshape(n, -1).T).ravel()) == n
+        for n in range(3, 7)
+        if rows.size % n == 0
+    )
+
+
 def _wild(sample: Array, columns: int) -> bool:
     rows = sample[: sample.size // columns * columns].reshape(-1, columns)
     return sample.dtype.kind == "f" and implausible(rows[:, :3])
 
 
-def _holds_float16(sample: Array, columns: int) -> bool:
+def _holds_16_bits(sample: Array, columns: int) -> bool:
     """Whether the low halves of float32 coordinates, which should be noise, are coordinates too.
 
-    Two float16 values make a plausible float32, so no other check sees this.
+    Two 16-bit values make a plausible float32, so no other check sees this.
     """
     rows = sample[: sample.size // columns * columns].reshape(-1, columns)
     for axis in range(3):
@@ -136,16 +216,26 @@ def _period(sample: Array) -> int | None:
     return next(length for length, share in explained.items() if share > 0.8 * best)
 
 
+def _fits(rows: Array) -> bool:
+    """Whether every column is believable, which is what advice must ensure."""
+    if rows.dtype != np.float16:
+        return rows.dtype.kind == "f" and not implausible(rows[:, :3]) and not _has_junk(rows)
+    # Stray bits make float16 NaN one time in 32. Unsigned integers pass for it, but seldom have
+    # the sign bit set, whereas a scan has points on both sides of its sensor.
+    tiny = (rows[:, :3] != 0) & (np.abs(rows[:, :3]) < 1e-4)
+    signed = (rows[:, :3] < 0).mean() > 0.05
+    return bool(signed and np.isnan(rows).mean() < 0.002 and tiny.mean() < 0.02)
+
+
 def _advice(data: Array, tried: np.dtype[Any]) -> str:
     for dtype in (tried, *map(np.dtype, ("<f4", "<f8", "<f2"))):
-        sample = _sample(data, dtype)
-        # float16 is never wild by its size, but stray bits make it NaN one time in 32.
-        if dtype.itemsize == 2 and np.isnan(sample).sum() > 0.005 * sample.size:
+        columns = _period(_sample(data, dtype))
+        if not columns or data.size % (columns * dtype.itemsize):
             continue
-        columns = _period(sample)
-        if columns and not _wild(sample, columns) and data.size % (columns * dtype.itemsize) == 0:
+        if _fits(_spread(data.view(dtype).reshape(-1, columns))):
+            name = dtype.name if dtype.isnative else dtype.str
             return (
-                f"the values suggest columns={columns}, dtype='{dtype.name}' "
-                f"(--columns {columns} --dtype {dtype.name})"
+                f"the values suggest columns={columns}, dtype='{name}' "
+                f"(--columns {columns} --dtype {shlex.quote(name)})"
             )
-    return "describe the file with columns and dtype (--columns, --dtype)"
+    return _DESCRIBE

@@ -12,6 +12,10 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
+MAX_LINE_LENGTH = 1 << 20
+# Real scans shrink by a factor of up to about 30, and a small file may do anything.
+_MAX_RATIO, _ALWAYS_ALLOWED_BYTES = 200, 1 << 28
+
 
 class ReadError(ValueError):
     """A file cannot be read as it stands. `_formats.read` puts the file's name in front."""
@@ -24,15 +28,27 @@ class Request:
     fields: tuple[str | int, ...] | None = None
     columns: int | None = None
     dtype: np.dtype[Any] | None = None
+    max_line_length: int = MAX_LINE_LENGTH
+    max_expanded_bytes: int | None = None
     likely_columns: int | None = None  # what a preset suggests for a raw file
     doubts: list[str] = field(default_factory=list)
+    took_by_position: bool = False  # set if nothing in a text file said which columns to take
 
     @classmethod
     def checked(
-        cls, fields: Sequence[str | int] | None, columns: int | None, dtype: DTypeLike | None
+        cls,
+        fields: Sequence[str | int] | None,
+        columns: int | None,
+        dtype: DTypeLike | None,
+        **limits: int | None,
     ) -> Request:
         """Build a request from a user's arguments, refusing those that fit no file."""
         request = cls()
+        for name, limit in limits.items():
+            if limit is not None:
+                if _integer(name, limit) < 1:
+                    raise ValueError(f"{name} must be at least 1, got {limit}")
+                setattr(request, name, min(int(limit), 2**62))
         if fields is not None:
             if isinstance(fields, (str, bytes)):
                 raise TypeError(f"fields must be a list such as ['x', 'y', 'z'], got {fields!r}")
@@ -47,13 +63,37 @@ class Request:
             if not 3 <= request.columns < 2**31:
                 raise ValueError(f"columns must be at least 3 and below 2**31, got {columns}")
         if dtype is not None:
-            try:
-                request.dtype = np.dtype(dtype)
-            except (TypeError, SyntaxError):
-                raise ValueError(f"dtype must be a type such as float32, got {dtype!r}") from None
-            if request.dtype.kind not in "fiu" or request.dtype.itemsize > 8:
-                raise ValueError(f"dtype must be a float or integer type, got {request.dtype}")
+            request.dtype = _raw_type(dtype)
+            if request.dtype.names and columns is not None:
+                raise ValueError("a record dtype describes a whole point; leave out columns")
         return request
+
+    def allow_expansion(self, expanded: int, size: int) -> None:
+        """Refuse to unpack a file of `size` bytes to `expanded` bytes, if that is too many."""
+        limit = self.max_expanded_bytes or max(_ALWAYS_ALLOWED_BYTES, _MAX_RATIO * size)
+        if expanded > limit:
+            raise ReadError(
+                f"would expand from {size} to {expanded} bytes, over the limit of {limit}; "
+                "if that is expected, raise max_expanded_bytes (--max-expanded-bytes)"
+            )
+
+
+def _raw_type(given: Any) -> np.dtype[Any]:
+    try:
+        if isinstance(given, str) and ":" in given:  # as in "x:f4,y:f4,z:f4,ring:u2"
+            given = [tuple(part.replace(" ", "").split(":")) for part in given.split(",")]
+        dtype: np.dtype[Any] = np.dtype(given)
+    except (TypeError, SyntaxError):
+        raise ValueError(f"dtype must be a type such as float32, got {given!r}") from None
+    parts = [dtype[name].base for name in value_fields(dtype)] or [dtype]
+    if any(part.kind not in "fiu" + "b" * bool(dtype.names) or part.itemsize > 8 for part in parts):
+        raise ValueError(f"dtype must be a float or integer type, or a record of them, got {dtype}")
+    return dtype
+
+
+def value_fields(dtype: np.dtype[Any]) -> list[str]:
+    """The names in a record that are not padding."""
+    return [n for n in dtype.names or () if dtype[n].base.kind != "V" or dtype[n].base.names]
 
 
 def _integer(what: str, value: Any) -> int:

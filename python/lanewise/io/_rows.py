@@ -1,113 +1,139 @@
-"""Turning lines of text into numbers: NumPy's parser first, then one line at a time."""
+"""Turning lines of text into numbers, with the parser of `src/io/table.h`."""
 
 from __future__ import annotations
 
-import csv
+import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from lanewise import _core
+from lanewise.io._fields import float_type, stack
+from lanewise.io._lines import Lines, plain
 from lanewise.io._request import Array, ReadError, quote
 
-_NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
-_WINDOWS_NAN = re.compile(r"[-+]?(nan\(\w*\)|1\.#(qnan|ind)0*)", re.IGNORECASE)
+MISSING = ["", "na", "n/a", "#n/a", "null", "none"]
+_BATCH_VALUES = 1 << 15
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
-def to_number(cell: str) -> float | None:
-    """The value of a cell with a decimal point, or None."""
-    cell = cell.replace("\N{MINUS SIGN}", "-")
-    if _NUMBER.fullmatch(cell):
-        try:
-            return float(cell)
-        except ValueError:  # letters that match only under Unicode's case rules
-            return None
-    return np.nan if _WINDOWS_NAN.fullmatch(cell) else None
+def split_cells(line: str, separator: str) -> list[str]:
+    """The cells of a line without quotes or padding. A space separates at runs of white space."""
+    return _core.split_cells(plain(line), separator)
 
 
-def split_lines(text: str) -> list[str]:
-    """Split at any kind of line end, but not at the other characters that `splitlines` takes."""
-    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+def is_row(line: str) -> bool:
+    """Whether a line is neither a comment nor empty."""
+    return _core.is_row(plain(line))
 
 
-def split_cells(line: str, separator: str | None) -> list[str]:
-    """The cells of a line without quotes or padding. None separates at runs of white space."""
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
-    if separator is None:
-        line = " ".join(line.split())
-    try:
-        cells = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
-    except csv.Error:
-        cells = line.split(separator)
-    return [cell.strip() for cell in cells]
+def comma_hint(separator: str, too_many: bool) -> str:
+    hint = "; if the numbers contain commas, separate the columns with semicolons"
+    return hint if separator == "," and too_many else ""
 
 
-def parse_clean(
-    lines: Sequence[str], separator: str | None, width: int, chosen: Sequence[int]
-) -> Array | None:
-    """The chosen columns as float64, or None unless all rows have `width` cells and parse."""
-    if not lines:
-        return np.empty((0, len(chosen)))
-    if len(split_cells(lines[0], separator)) != width:
-        return None
-    # Unlike `usecols`, a field for every column makes NumPy check the length of each row.
-    wanted = set(chosen)
-    record = np.dtype([(f"f{i}", "f8" if i in wanted else "U1") for i in range(width)])
-    try:
-        table = np.loadtxt(lines, record, None, separator, quotechar='"', ndmin=1)
-    except ValueError:
-        return None
-    if len(table) != len(lines):  # an open quote swallowed some
-        return None
-    return np.stack([table[f"f{i}"] for i in chosen], axis=1)
+class Table(NamedTuple):
+    width: int  # Rows are only counted if this is 0.
+    chosen: Sequence[int] = ()
+    separator: str = " "
+    names: Sequence[str] | None = None
+    lists: Sequence[bool] = ()  # Which properties of a PLY element are lists.
 
 
-@dataclass
-class Body:
-    """The ASCII data of a PCD or PLY file."""
+def batches(
+    lines: Lines, table: Table, count: int | None = None, skip: Callable[[str], bool] | None = None
+) -> Iterator[Array]:
+    """The chosen columns as float64, of the `count` rows that a header gives or of all the rest.
 
-    lines: list[str]  # all of them, for line numbers
-    rows: list[str]  # those that are not blank
-    first_line: int
+    `skip` is asked about each line that is not a row of the table.
+    """
+    width, chosen, separator, names, lists = table
+    parser = _core.TableParser(separator, width, list(chosen), list(lists), MISSING)
+    left = math.inf if count is None else count
+    yield np.empty((0, len(chosen)))
+    while left and lines.fill():
+        batch = np.empty((int(min(left, 1 + _BATCH_VALUES // (len(chosen) or 1))), len(chosen)))
+        parser.line = lines.number
+        lines.at, rows, cells, column, cell = parser.parse(lines.block, lines.at, batch)
+        lines.number, left = parser.line, left - rows
+        yield batch[:rows]
+        if cells < 0:
+            continue
+        row, place = lines.next_row(), f"line {lines.number}"
+        if skip and skip(row):
+            lines.skip()
+        elif column >= 0:
+            if count is None:
+                place += f", column {quote(names[column]) if names else column}"
+            raise ReadError(f"{place}: {_complaint(cell, parser.mark)}")
+        elif any(lists):
+            raise ReadError(f"{place}: {quote(row)} does not have the header's values and lists")
+        elif count is not None:
+            raise ReadError(f"{place}: {cells} values where the header gives {width}")
+        else:
+            hint = comma_hint(separator, cells > width)
+            raise ReadError(f"{place}: {quote(row)} has {cells} values, not {width}{hint}")
+    if count and left:
+        raise ReadError(
+            f"truncated at line {lines.number - 1}: the header promises {count} rows, "
+            f"and there are {count - left}"
+        )
+    if any(map(_SUMMARY.fullmatch, split_cells(parser.last_row, separator))):
+        row = f"line {parser.last_line}: {quote(parser.last_row)}"
+        raise ReadError(f"{row} is a summary, not a point; remove it")
+    if parser.unsettled_line:
+        raise ReadError(
+            f"line {parser.unsettled_line}: {quote(parser.unsettled_cell)} is ambiguous: the comma "
+            "may mark decimals or thousands. Save the file with decimal points and no thousands "
+            "separators"
+        )
+    if parser.missing:
+        lines.request.doubts.append(
+            f"missing values read as NaN: {parser.missing}, "
+            f"the first on line {parser.first_missing_line}"
+        )
 
-    @classmethod
-    def of(cls, data: bytes, first_line: int) -> Body:
-        lines = split_lines(data.rstrip(b"\0\x1a \t\r\n").decode("latin-1"))
-        return cls(lines, list(filter(str.strip, lines)), first_line)
 
-    def error(self, row: int, problem: str) -> ReadError:
-        numbers: Iterator[int] = (n for n, s in enumerate(self.lines, self.first_line) if s.strip())
-        return ReadError(f"line {list(numbers)[row]}: {problem}")
-
-    def require(self, count: int, what: str) -> None:
-        """Refuse a body with fewer or more rows than the header's `count`."""
-        if len(self.rows) < count:
-            raise ReadError(
-                f"truncated at line {self.first_line + len(self.lines) - 1}: the header promises "
-                f"{count} {what}, and there are {len(self.rows)}"
-            )
-        if len(self.rows) > count and to_number(self.rows[count].split()[0]) is not None:
-            raise self.error(count, f"the data goes on after the header's {count} {what}")
-
-    def parse(self, start: int, count: int, width: int, chosen: Sequence[int]) -> Array:
-        """The chosen columns of `count` rows from `start`, as float64."""
-        rows = self.rows[start : start + count]
-        if (table := parse_clean(rows, None, width, chosen)) is not None:
-            return table
-        values = []
-        for row, line in enumerate(rows, start):
-            cells = line.split()
-            if len(cells) != width:
-                raise self.error(row, f"{len(cells)} values where the header gives {width}")
-            for column in chosen:
-                if (value := to_number(cells[column])) is None:
-                    raise self.error(row, f"{quote(cells[column])} is not a number")
-                values.append(value)
-        return np.array(values).reshape(count, len(chosen))
+def _complaint(cell: str, mark: str) -> str:
+    if _core.to_number(re.sub(r"[\s,.']", "", cell)) is None:
+        return f"{quote(cell)} is not a number"
+    return (
+        f"{quote(cell)} is not a plain number with a decimal {'comma' if mark == ',' else 'point'};"
+        " save the file with one decimal mark and no thousands separators"
+    )
 
 
-def as_declared(values: Array, dtype: np.dtype[np.generic]) -> Array:
-    """Parsed values in the float type that the binary form of their field would give."""
-    return values.astype(dtype if dtype.kind == "f" else np.promote_types(dtype, np.float32))
+def read_declared(lines: Lines, table: Table, count: int, dtypes: list[np.dtype[Any]]) -> Array:
+    """`count` rows, with the values that the binary form of their types would give."""
+    rounded: list[str] = []
+
+    def convert(batch: Array) -> Array:
+        points = batch.astype(float_type(dtypes))
+        for column, dtype in enumerate(dtypes if len(batch) else []):
+            exact = batch[:, column]
+            points[:, column] = stored = exact.astype(float_type([dtype]))
+            worst = np.fmax(np.abs(stored - exact), 0).argmax()
+            text, value = float(exact[worst]), float(stored[worst])
+            # Text that is only a short print of the stored value has lost nothing.
+            if abs(text - value) > 1e-3 and all(float(f"{value:.{n}g}") != text for n in range(10)):
+                rounded.append(f"{dtype.name}, which rounds {text} to {value}")
+        return points
+
+    points = stack(map(convert, batches(lines, table, count)))
+    if rounded:
+        lines.request.doubts.append(
+            f"the header declares {rounded[0]}; to keep the digits, declare 8-byte floats there"
+        )
+    return points
+
+
+def require_end(lines: Lines) -> None:
+    """Refuse rows beyond those that the header gives, and doubt any other text there."""
+    if row := lines.next_row():
+        if re.match(r"\W*(\d|nan|inf)", row, re.IGNORECASE):
+            raise ReadError(f"line {lines.number}: the data goes on after the header's last row")
+        lines.request.doubts.append(
+            f"line {lines.number}: {quote(row)} and all that follows it was not read"
+        )

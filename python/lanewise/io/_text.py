@@ -1,103 +1,69 @@
-"""CSV, TSV, XYZ and TXT files, as people and spreadsheets save them."""
+"""Tables of text, as people, spreadsheets and scanners save them."""
 
 from __future__ import annotations
 
-import codecs
 import re
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from lanewise.io._fields import choose, choose_unnamed
-from lanewise.io._request import Array, ReadError, Request, quote
-from lanewise.io._rows import parse_clean, split_cells, split_lines, to_number
-from lanewise.io._text_layout import (
-    MISSING,
-    Layout,
-    comma_hint,
-    default_columns,
-    find_layout,
-    is_row,
-)
+from lanewise.io._fields import XYZI, choose, choose_unnamed, stack
+from lanewise.io._lines import Lines, plain
+from lanewise.io._request import MAX_LINE_LENGTH, Array, ReadError, Request, quote
+from lanewise.io._rows import Table, batches, is_row
+from lanewise.io._text_layout import COUNT_LINE, Layout, default_columns, find_layout
 
-_BOMS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # a thousand and more, or three decimals?
+_HEAD_ROWS = 1000
 _SPLIT_DECIMALS = re.compile(r"\s*-?\d+,\d+,\s*-?\d+,\d+,\s*-?\d+,\d+(,\s*-?\d+)*\s*")
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
-# Points become a character that no number has, so that a stray one is not taken for the mark.
-_FROM_DECIMAL_COMMA = str.maketrans(",.", ".?")
 
 
 def read_text(path: Path, request: Request) -> Array:
-    lines = split_lines(_decode(path.read_bytes()))
-    layout = find_layout(lines)
-    rows = list(filter(is_row, islice(lines, layout.first_row, None)))
-    chosen = _choose_columns(layout, rows, request)
+    with path.open("rb") as file:
+        lines = Lines(file, request)
+        head = _head(lines)
+        layout = find_layout(head, request.doubts)
+        chosen = _choose_columns(layout, head, request, path.suffix.lower() == ".pts")
+        counts = [] if layout.stated_count is None else [layout.stated_count]
 
-    separator = layout.separator
-    if rows and any(map(_SUMMARY.fullmatch, split_cells(rows[-1], separator))):
-        number = len(lines) - lines[::-1].index(rows[-1])
-        raise ReadError(f"line {number}: {quote(rows[-1])} is a summary, not a point; remove it")
-    if separator and rows and len(split_cells(rows[0], separator)) == layout.width + 1:
-        rows = [row.removesuffix(separator) for row in rows]
-    points = parse_clean(rows, separator, layout.width, chosen)
-    if points is None:
-        comma = _has_decimal_commas(lines, layout, chosen)
-        if comma and separator != ",":
-            rows = "\n".join(rows).translate(_FROM_DECIMAL_COMMA).split("\n")
-            points = parse_clean(rows, separator, layout.width, chosen)
-        if points is None:
-            points = _parse_carefully(lines, layout, chosen, comma, request)
+        def skip(line: str) -> bool:
+            """Joined files repeat their header, and each scan of a PTS file states its count."""
+            if counts and (count := COUNT_LINE.fullmatch(line)):
+                counts.append(int(count[1]))
+                return True
+            return layout.header_line is not None and line == plain(head[layout.header_line])
 
-    if layout.stated_count not in (None, len(points)):
+        lines.put_back(head[layout.first_row :])
+        table = Table(layout.width, chosen, layout.separator, layout.names)
+        points = stack(batches(lines, table, skip=skip))
+
+    if counts and sum(counts) != len(points):
+        stated = "counts from line {} on promise" if counts[1:] else "line above line {} promises"
         raise ReadError(
-            f"the line above line {layout.first_row + 1} promises {layout.stated_count} points, "
+            f"the {stated.format(layout.first_row + 1 - bool(counts[1:]))} {sum(counts)} points, "
             f"and there are {len(points)}"
         )
-    unlabelled = layout.names is None and request.fields is None and layout.width > 3
-    if unlabelled and len(points) >= 8 and (np.diff(points[:, 0]) == 1).all():
-        request.doubts.append(
-            "the first column was read as x, but it counts up like a point number; "
-            "if it is one, give fields=[1, 2, 3] (--fields 1,2,3)"
-        )
-    if unlabelled and 3 <= len(points) <= 8 and layout.width > 100:
-        request.doubts.append(
-            f"has {len(points)} rows of {layout.width} values, which looks like a point in each "
-            "column; each row was read as one point"
-        )
-    if layout.numbered:
-        request.doubts.append(
-            f"line {layout.first_row} was read as the columns' numbers, not as a point; "
-            "if it is one, add a header"
-        )
+    if request.fields is None and layout.names is None:
+        request.took_by_position = True
+        _check_bare_table(head, layout, points, request.doubts)
+    elif request.fields is None and {"qw", "q_w", "yaw"} & {n.lower() for n in layout.names or ()}:
+        request.doubts.append("has a rotation in each row, so it looks like poses, not like points")
     return points
 
 
-def _decode(data: bytes) -> str:
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8")
-    if encoding == "utf-8" and data[:4].count(0) == 2:  # UTF-16 without its mark
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            raise ReadError(f"byte {error.start}: truncated or damaged {encoding} text") from None
-        # Some legacy code page: they all agree on digits and separators.
-        text = data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
-    if (nul := text.find("\0")) >= 0:
-        line = text.count("\n", 0, nul) + 1
-        raise ReadError(f"line {line}: a zero byte; the file is damaged or is not text")
-    return text.replace("\ufeff", "").removesuffix("\x1a")
+def _head(lines: Lines) -> list[str]:
+    """Enough of the first lines to show the layout."""
+    head, rows, room = [], 0, max(MAX_LINE_LENGTH, lines.request.max_line_length)
+    for _, text in lines:
+        head.append(text)
+        rows, room = rows + is_row(text), room - len(text) - 1
+        if rows == _HEAD_ROWS or room < 0:
+            if not rows:
+                raise ReadError(f"holds no rows in its first {len(head)} lines")
+            break
+    return head
 
 
-def _choose_columns(layout: Layout, rows: list[str], request: Request) -> list[int]:
+def _choose_columns(layout: Layout, head: list[str], request: Request, pts: bool) -> list[int]:
     if layout.names is not None:
         try:
             return choose(layout.names, request.fields)
@@ -105,76 +71,59 @@ def _choose_columns(layout: Layout, rows: list[str], request: Request) -> list[i
             raise ReadError(f"the header on line {(layout.header_line or 0) + 1} {error}") from None
     if request.fields is not None:
         return choose_unnamed(layout.width, request.fields)
-    place = f"line {layout.first_row + 1}"
     if layout.width < 3:
-        raise ReadError(f"{place}: {quote(rows[0])} has too few values for x, y and z")
-    if layout.separator == "," and all(map(_SPLIT_DECIMALS.fullmatch, rows)):
+        row = quote(head[layout.first_row])
+        raise ReadError(f"line {layout.first_row + 1}: {row} has too few values for x, y and z")
+    # The PTS format puts the intensity before the colour.
+    return [0, 1, 2, 3] if pts and layout.width in (7, 10) else default_columns(layout.width)
+
+
+def _check_bare_table(head: list[str], layout: Layout, points: Array, doubts: list[str]) -> None:
+    """Look for signs that the first columns of a table without names are not x, y and z."""
+    rows = list(filter(is_row, head[layout.first_row :]))
+    if all(map(_SPLIT_DECIMALS.fullmatch, rows)) and points[:, 1].min() >= 0:
         raise ReadError(
-            f"{place}: {quote(rows[0])} is ambiguous: whole numbers, or decimal commas between "
-            "commas? Add a header, or give fields=[0, 1, 2] (--fields 0,1,2) for whole numbers"
+            f"line {layout.first_row + 1}: {quote(rows[0])} is ambiguous: whole numbers, or "
+            "decimal commas between commas? Add a header, or give fields=[0, 1, 2] "
+            "(--fields 0,1,2) for whole numbers"
         )
-    return default_columns(layout.width)
-
-
-def _cells(lines: list[str], layout: Layout, chosen: list[int]) -> Iterator[tuple[int, int, str]]:
-    """The line number, column and text of each chosen cell."""
-    header = None if layout.header_line is None else lines[layout.header_line]
-    for number, line in enumerate(islice(lines, layout.first_row, None), layout.first_row + 1):
-        if not is_row(line) or line == header:  # joined files repeat their header
-            continue
-        cells = split_cells(line, layout.separator)
-        if len(cells) < layout.width or any(cells[layout.width :]):
-            raise ReadError(
-                f"line {number}: {quote(line)} has {len(cells)} values, not {layout.width}"
-                + comma_hint(layout.separator, len(cells) > layout.width)
-            )
-        for column in chosen:
-            yield number, column, cells[column]
-
-
-def _has_decimal_commas(lines: list[str], layout: Layout, chosen: list[int]) -> bool:
-    """Decide on the file's decimal mark, from the first number that settles it."""
-    unsettled = None
-    for number, _, cell in _cells(lines, layout, chosen):
-        if "." in cell:
-            return cell.rfind(",") > cell.rfind(".")
-        if "," in cell:
-            # Spreadsheets write semicolons exactly where the comma is the decimal mark.
-            if layout.separator == ";" or not _GROUPED.fullmatch(cell):
-                return True
-            unsettled = unsettled or (number, cell)
-    if unsettled:
-        raise ReadError(
-            f"line {unsettled[0]}: {quote(unsettled[1])} is ambiguous: the comma may mark decimals "
-            "or thousands. Save the file with decimal points and no thousands separators"
+    if (index := layout.unread_header) is not None:
+        doubts.append(
+            f"line {index + 1}: {quote(head[index])} may be a header, but was not understood. The "
+            f"first columns were read as {', '.join(XYZI[: points.shape[1]])}; choose others by "
+            "position with fields (--fields)"
         )
-    return False
-
-
-def _parse_carefully(
-    lines: list[str], layout: Layout, chosen: list[int], comma: bool, request: Request
-) -> Array:
-    values = []
-    missing, first_missing = 0, 0
-    for number, column, cell in _cells(lines, layout, chosen):
-        value = to_number(cell.translate(_FROM_DECIMAL_COMMA) if comma else cell)
-        if value is None:
-            if cell.lower() not in MISSING:
-                name = quote(layout.names[column]) if layout.names else column
-                raise ReadError(f"line {number}, column {name}: {_complaint(cell, comma)}")
-            missing, first_missing, value = missing + 1, first_missing or number, np.nan
-        values.append(value)
-    if missing:
-        request.doubts.append(
-            f"missing values read as NaN: {missing}, the first on line {first_missing}"
+    first, steps = points[:_HEAD_ROWS, 0], np.diff(points[:_HEAD_ROWS, 0])
+    whole = (np.nan_to_num(points[:_HEAD_ROWS]) % 1 == 0).all(axis=0)
+    counts_up = len(first) >= 8 and whole[0] and ((steps > 0).all() or (steps < 0).all())
+    labels = len(first) >= 3 and whole[0] and not whole[1:3].any()
+    times = first.min() > 1e8 > np.abs(points[:_HEAD_ROWS, 1:3]).max()
+    if _holds_poses(layout.sample):
+        doubts.append("holds rotations, so it looks like poses or a calibration, not like points")
+    elif len(points) <= 8 and layout.width >= 12:
+        doubts.append(
+            f"has {len(points)} rows of {layout.width} values, which looks like many points in "
+            "each row; each row was read as one point"
         )
-    return np.array(values, np.float64).reshape(-1, len(chosen))
+    elif layout.width > 3 and (counts_up or labels or times):
+        kind = "counts up like a point number" if counts_up else "looks like a number or a time"
+        doubts.append(
+            f"the first column was read as x, but it {kind}; if it is one, give the positions of "
+            "x, y and z, such as fields=[1, 2, 3] (--fields 1,2,3)"
+        )
 
 
-def _complaint(cell: str, comma: bool) -> str:
-    if to_number(re.sub(r"[\s,.']", "", cell)) is None:
-        return f"{quote(cell)} is not a number"
-    return (
-        f"{quote(cell)} is not a plain number with a decimal {'comma' if comma else 'point'}; "
-        "save the file with one decimal mark and no thousands separators"
-    )
+def _holds_poses(sample: Array) -> bool:
+    """Whether each row, or each few rows, is a rigid transform or ends in a unit quaternion."""
+    width = sample.shape[1]
+    if width in (7, 8):
+        last = sample[:, -4:]
+        parts = last, last[:, 1:], last[:, :3]
+        four, *three = (np.allclose(np.linalg.norm(p, axis=1), 1, atol=1e-3) for p in parts)
+        return four and not (any(three) and last[:, 1].any())  # That is a normal beside a zero.
+    size = {4: 16 if len(sample) > 3 else 12, 12: 12, 13: 12, 16: 16, 17: 16}.get(width, 0)
+    values = sample[:, width % 4 :].ravel()
+    if not size or values.size < size:
+        return False
+    turns = values[: values.size // size * size].reshape(-1, size // 4, 4)[:, :3, :3]
+    return np.allclose(turns @ turns.transpose(0, 2, 1), np.eye(3), atol=1e-3)

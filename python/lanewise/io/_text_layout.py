@@ -7,18 +7,18 @@ from collections import Counter
 from itertools import islice
 from typing import NamedTuple
 
-from lanewise.io._fields import XYZ, XYZI, matches
-from lanewise.io._request import ReadError, quote
-from lanewise.io._rows import split_cells, to_number
+import numpy as np
 
-SEPARATORS = (";", "\t", "|", ",", None)  # a tie goes to the first
-MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
+from lanewise import _core
+from lanewise.io._fields import XYZ, XYZI, matches
+from lanewise.io._request import Array, ReadError, quote
+from lanewise.io._rows import MISSING, comma_hint, is_row, split_cells
+
+SEPARATORS = (";", "\t", "|", ",", " ")  # a tie goes to the first
+COUNT_LINE = re.compile(r"\s*([0-9]{1,18})[\s,;]*")
 
 _HEADER_SEARCH_LINES = 200
 _SAMPLE_ROWS = 50
-# A spreadsheet's "#N/A" or "#DIV/0!" in the first column is a cell, not a comment.
-_COMMENT = re.compile(r"\s*(#(?!N/A|NAME\?|[A-Z/0]+!|#+\s*[,;\t]\s*-?\d)|//|%|```)")
-_EMPTY = re.compile(r'[\s,;|"]*')
 _HEADER_PREFIX = re.compile(r"^ *(#+|//+|%+) *(\w+: +)?")
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
 _NO_BREAK_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}[\xa0\u2009\u202f]\d{3}(?!\d)")
@@ -26,24 +26,24 @@ _DOTTED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\.\d{3})+,\d+")
 # A value in any notation, such as 1.5m, 1'000 or N47.5, but not a range such as 0-255.
 _LIKE_A_VALUE = re.compile(r"(?!\W?0(-|\.\.)\d+\W?$)(\W*\d|.*\d\.\d)")
 _SPACE_BEFORE_UNIT = re.compile(r" (?=[(\[])")
+_PROSE = re.compile(r"\b(are|is|in|of|the|by|from|with|for)\b", re.IGNORECASE)
+_COLUMN_WORD = re.compile(r"(?i)(?<![a-z])([xyz]|id|time\w*|lat|lon|range|intensity)(?![a-z])")
 
 
 class Layout(NamedTuple):
-    separator: str | None
+    separator: str
     width: int
     names: list[str] | None
     header_line: int | None  # positions in the list of lines, from 0
     first_row: int
     stated_count: int | None  # from a line that holds only the number of points
-    numbered: bool = False  # the header is 0,1,2,...
+    unread_header: int | None = None  # a line that may name the columns, but could not be used
+    sample: Array = np.empty((0, 0))  # the first rows, if there are no names
 
 
-def is_row(line: str) -> bool:
-    """Whether a line is neither a comment nor empty."""
-    return line[:1].isdigit() or not (_EMPTY.fullmatch(line) or _COMMENT.match(line))
-
-
-def find_layout(lines: list[str]) -> Layout:
+def find_layout(lines: list[str], doubts: list[str]) -> Layout:
+    if any(re.match(r"\s*ncols\s+\d", line, re.IGNORECASE) for line in lines[:6]):
+        raise ReadError("is an Esri grid of heights, not a table of points; export it as XYZ")
     header = _find_header(lines)
     first_row, stated_count = _find_first_row(lines, header)
     sample = list(islice(filter(is_row, islice(lines, first_row, None)), _SAMPLE_ROWS))
@@ -51,10 +51,10 @@ def find_layout(lines: list[str]) -> Layout:
         if header is None:
             raise ReadError("holds no rows of three or more numbers, and no header with x, y and z")
         names = _axis_names(lines[header])
-        return Layout(None, len(names), names, header, first_row, stated_count)
+        return Layout(" ", len(names), names, header, first_row, stated_count)
 
     separator = _find_separator(sample, "" if header is None else lines[header])
-    if separator is None and _NO_BREAK_THOUSANDS.search(sample[0]):
+    if separator == " " and _NO_BREAK_THOUSANDS.search(sample[0]):
         raise ReadError(
             f"line {first_row + 1}: {quote(sample[0])} has no-break spaces in its numbers; "
             "save the file with no thousands separators"
@@ -74,9 +74,20 @@ def find_layout(lines: list[str]) -> Layout:
             )
         _refuse_rows_above(lines, header, separator, width)
     if names := _names_for_numbered_columns(rows):
-        return Layout(separator, len(names), names, None, first_row + 1, stated_count, True)
-    header, other_names = _find_other_header(lines, first_row, separator, width)
-    return Layout(separator, width, other_names, header, first_row, stated_count)
+        doubts.append(
+            f"line {first_row + 1} was read as the columns' numbers, not as a point; "
+            "if it is one, add a header"
+        )
+        return Layout(separator, len(names), names, None, first_row + 1, stated_count)
+    unread = None
+    for index, line in reversed(list(enumerate(lines[:first_row]))):
+        cells = _header_cells(line, separator)
+        if len(cells) == width and (is_row(line) or any(matches(cells, name) for name in XYZI)):
+            return Layout(separator, width, cells, index, first_row, stated_count)
+        if unread is None and _may_name_columns(line, separator, width):
+            unread = index
+    values = np.array([list(map(_number, row[:width])) for row in rows if len(row) >= width], float)
+    return Layout(separator, width, None, None, first_row, stated_count, unread, values)
 
 
 def default_columns(width: int) -> list[int]:
@@ -97,12 +108,6 @@ def _names_for_numbered_columns(rows: list[list[str]]) -> list[str]:
     return ["index"] * has_index + [*XYZI[:named], *numbers[named:]]
 
 
-def comma_hint(separator: str | None, too_many: bool) -> str:
-    if separator == "," and too_many:
-        return "; if the numbers contain commas, separate the columns with semicolons"
-    return ""
-
-
 def _trimmed(cells: list[str]) -> list[str]:
     end = len(cells)
     while end and not cells[end - 1]:
@@ -110,18 +115,22 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
+def _number(cell: str) -> float | None:
+    return _core.to_number(cell.replace(",", "."))
+
+
 def _count_numbers(cells: list[str]) -> int:
-    return sum(to_number(cell.replace(",", ".")) is not None for cell in cells)
+    return sum(_number(cell) is not None for cell in cells)
 
 
-def _header_cells(line: str, separator: str | None) -> list[str]:
+def _header_cells(line: str, separator: str) -> list[str]:
     line = _HEADER_PREFIX.sub("", line)
-    if separator is None:
+    if separator == " ":
         line = _SPACE_BEFORE_UNIT.sub("", line)
     return _trimmed(split_cells(line, separator))
 
 
-def _axis_names(line: str, separator: str | None = ";") -> list[str]:
+def _axis_names(line: str, separator: str = ";") -> list[str]:
     """The cells of a line that names x, y and z, trying `separator` first; otherwise []."""
     for candidate in (separator, *SEPARATORS):
         cells = _header_cells(line, candidate)
@@ -163,7 +172,7 @@ def _find_first_row(lines: list[str], header: int | None) -> tuple[int, int | No
         line = lines[index]
         if not is_row(line):
             continue
-        if count is None and (match := re.fullmatch(r"\s*([0-9]{1,18})[\s,;]*", line)):
+        if count is None and (match := COUNT_LINE.fullmatch(line)):
             count = int(match[1])
         elif _looks_like_data(line) or (header is not None and not _is_units(line)):
             return index, count
@@ -182,14 +191,14 @@ def _is_units(line: str) -> bool:
     return values == 0 or (values == 1 and cells.count("m") == 3)
 
 
-def _find_separator(sample: list[str], header: str) -> str | None:
-    def numbers(separator: str | None) -> int:
+def _find_separator(sample: list[str], header: str) -> str:
+    def numbers(separator: str) -> int:
         return sum(_count_numbers(split_cells(line, separator)) for line in sample)
 
     separator = max(SEPARATORS, key=numbers)
     if not numbers(separator):  # only so that the error can show one cell
         return max(SEPARATORS, key=lambda candidate: len(split_cells(sample[0], candidate)))
-    if separator is None:
+    if separator == " ":
         # The spaces in "494 428,61" win the count, but do not separate columns.
         for candidate in (";", "\t", "|"):
             cells = split_cells(sample[0], candidate)
@@ -208,7 +217,7 @@ def _find_separator(sample: list[str], header: str) -> str | None:
         words = [line.split() for line in sample]
         padded = any("" in _trimmed(split_cells(line, "\t")) for line in sample)
         if padded and len({len(w) for w in words}) == 1 and all(map(_all_numbers, words)):
-            return None
+            return " "
     return separator
 
 
@@ -224,7 +233,7 @@ def _is_prose(line: str, names: list[str], width: int) -> bool:
     return x < y < z and width == 3 and len(names) > 4
 
 
-def _refuse_rows_above(lines: list[str], header: int, separator: str | None, width: int) -> None:
+def _refuse_rows_above(lines: list[str], header: int, separator: str, width: int) -> None:
     for index, line in enumerate(lines[:header]):
         cells = _trimmed(split_cells(line, separator))
         if len(cells) == width and _all_numbers(cells):
@@ -234,13 +243,15 @@ def _refuse_rows_above(lines: list[str], header: int, separator: str | None, wid
             )
 
 
-def _find_other_header(
-    lines: list[str], first_row: int, separator: str | None, width: int
-) -> tuple[int | None, list[str] | None]:
-    """A line above the data with a word for each column, though not x, y and z."""
-    for index in reversed(range(first_row)):
-        line = lines[index]
-        cells = _header_cells(line, separator)
-        if len(cells) == width and (is_row(line) or any(matches(cells, name) for name in XYZI)):
-            return index, cells
-    return None, None
+def _may_name_columns(line: str, separator: str, width: int) -> bool:
+    """Whether a line above a table reads like a list of names, and not like a title."""
+    for candidate in SEPARATORS:
+        cells = _header_cells(line, candidate)
+        if len(cells) < 3 or _count_numbers(cells):
+            continue
+        if candidate == " " and _PROSE.search(line):
+            # A sentence matters only if it tells of an intensity that would be left out.
+            return width > 5 and bool(matches(cells, "intensity"))
+        if len(cells) == width or candidate == separator != " " or _COLUMN_WORD.search(line):
+            return True
+    return False

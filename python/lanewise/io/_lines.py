@@ -1,0 +1,128 @@
+"""A file as a stream of decoded lines."""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+from lanewise import _core
+from lanewise.io._request import ReadError, Request, quote
+
+_SAMPLE_BYTES = 1 << 14
+_BLOCK_CHARACTERS = 1 << 17
+# Only the digits and the separators have to be right, so few code pages need to compete.
+_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be latin_1 gbk cp932 cp949"
+_SIGNS = dict(zip("\u2212\uff0d\uff0b\uff0e\uff08\uff09\ufeff", [*"--+.()", ""], strict=True))
+_ODD_CHARACTER = re.compile(rf"[^\0-\x7f](?<=[\s\d{''.join(_SIGNS)}])")
+
+
+def plain(text: str) -> str:
+    """The text with its spaces, digits and signs in ASCII, as the parser wants them."""
+    if text.isascii():
+        return text
+    return _ODD_CHARACTER.sub(
+        lambda odd: str(int(odd[0])) if odd[0].isdigit() else _SIGNS.get(odd[0], " "), text
+    )
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+    @property
+    def words(self) -> list[str]:
+        return self.text.split()
+
+    def error(self, problem: str) -> ReadError:
+        return ReadError(f"line {self.number}: {problem}: {quote(' '.join(self.words))}")
+
+    def count_in(self, word: str) -> int:
+        """One of this line's words as a count."""
+        if not (word.isascii() and word.isdigit() and len(word) < 20):
+            raise self.error(f"{quote(word)} is not a count")
+        return int(word)
+
+
+class Lines:
+    """Iterating gives the lines of a header. After that, `fill` gives blocks for the parser.
+
+    `last_line` is a pattern for the line that ends a header, where binary data may follow.
+    """
+
+    def __init__(self, file: BinaryIO, request: Request, last_line: bytes = b"") -> None:
+        from charset_normalizer import from_bytes
+
+        self.request, self._padded = request, bool(last_line)
+        self.block, self.at, self.number = b"", 0, 1  # `number` is that of the line at `at`
+        head = file.read(_BLOCK_CHARACTERS * 4 if last_line else _SAMPLE_BYTES + 1)
+        file.seek(0)
+        pattern = rb"(?i)(\r\n?|\n)[ \t]*%s(?:[ \t]*\1|[ \t\r]*\n|[ \t]*\r|[ \t]*\Z)" % last_line
+        found = re.search(pattern, head) if last_line else None
+        self._data_start = found.end() if found else None
+        head, size = head[: self._data_start], _SAMPLE_BYTES
+        while 4 < size < len(head) and head[size - 1] > 127:  # A character must not be cut in two.
+            size -= 4
+        # No threshold applies, since a table is too unlike prose for the library's measure of mess.
+        best = from_bytes(
+            head[:size], threshold=100, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
+        ).best()
+        if best is None:
+            raise ReadError("byte 0: truncated or damaged text, or not text at all")
+        self._stream = io.TextIOWrapper(file, best.encoding, errors="replace")
+
+    def __iter__(self) -> Iterator[Line]:
+        while text := self._read(0):
+            self.number += 1
+            yield Line(self.number - 1, text.removesuffix("\n").replace("\ufeff", ""))
+
+    def binary_data(self) -> tuple[bytes, int]:
+        """The whole file, and the offset at which its header ends."""
+        if self._data_start is None:
+            raise ReadError("byte 0: binary data must follow a header in ASCII of under 512 KiB")
+        self._stream.buffer.seek(0)
+        return self._stream.buffer.read(), self._data_start
+
+    def put_back(self, lines: list[str]) -> None:
+        """Make the lines that were read last the first block."""
+        self.block, self.number = plain("\n".join([*lines, ""])).encode(), self.number - len(lines)
+
+    def fill(self) -> bool:
+        """Make sure that `block` has a line at `at`, unless the file has ended."""
+        while self.at >= len(self.block):
+            if not (text := self._read(min(_BLOCK_CHARACTERS, self.request.max_line_length))):
+                return False
+            self.block, self.at = plain(text).encode(), 0
+        return True
+
+    def next_row(self) -> str:
+        """Move to the next line that is neither empty nor a comment, and return it or ""."""
+        while self.fill():
+            end = self.block.find(b"\n", self.at) + 1 or len(self.block)
+            if _core.is_row(row := self.block[self.at : end].decode()):
+                return row.removesuffix("\n")
+            self.skip()
+        return ""
+
+    def skip(self) -> None:
+        self.at, self.number = (
+            self.block.find(b"\n", self.at) + 1 or len(self.block),
+            self.number + 1,
+        )
+
+    def _read(self, characters: int) -> str:
+        """Read this many characters, and on to the end of a line."""
+        limit = self.request.max_line_length
+        text = self._stream.read(characters) + self._stream.readline(limit + 1)
+        last = text[text.rfind("\n", 0, -1) + 1 :]
+        if "\0" in text and not self._padded:
+            number = self.number + text.count("\n", 0, text.index("\0"))
+            raise ReadError(f"line {number}: a zero byte; the file is damaged or is not text")
+        if len(last.rstrip("\0\n")) > limit:
+            raise ReadError(
+                f"line {self.number + text.count(chr(10), 0, -1)} is longer than {limit} "
+                "characters. Each point needs a line of its own; if one point really takes that "
+                "much, raise max_line_length (--max-line-length)"
+            )
+        return text

@@ -1,0 +1,198 @@
+#pragma once
+
+// The one parser of text clouds: tables, and the ASCII data of PCD and PLY files.
+
+#include <algorithm>
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lanewise::detail {
+
+inline bool is_blank(char c) { return static_cast<unsigned char>(c) <= ' '; }
+inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+inline std::string_view trimmed(std::string_view text) {
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+// Returns what follows a leading run of `characters`.
+inline std::string_view after(std::string_view text, std::string_view characters) {
+  return text.substr(std::min(text.size(), text.find_first_not_of(characters)));
+}
+
+// Returns the correctly rounded value of a cell with a decimal point.
+inline std::optional<double> to_number(std::string_view cell) {
+  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
+  const char* const last = cell.data() + cell.size();
+  double value = 0;
+  const auto [end, error] = std::from_chars(cell.data(), last, value);
+  if (end == last && error == std::errc()) return value;
+  long double wide = 0;  // A value beyond the range of double becomes zero or an infinity.
+  if (end == last && std::from_chars(cell.data(), last, wide).ec == std::errc()) {
+    return static_cast<double>(wide);
+  }
+  for (const std::string_view nan : {"1.#QNAN", "1.#IND", "1.#qnan", "1.#ind"}) {  // From Windows.
+    if (after(cell, "-").starts_with(nan)) return std::numeric_limits<double>::quiet_NaN();
+  }
+  return std::nullopt;
+}
+
+// Gives the cells of a line without quotes or padding. A space separates at every run of blanks.
+inline void split_cells(std::string_view line, char separator,
+                        std::vector<std::string_view>& cells) {
+  const auto separates = [&](char c) { return separator == ' ' ? is_blank(c) : c == separator; };
+  cells.clear();
+  for (std::size_t at = 0; at <= line.size(); ++at) {
+    while (at < line.size() && is_blank(line[at]) && (separator == ' ' || !separates(line[at]))) {
+      ++at;
+    }
+    if (separator == ' ' && at == line.size()) break;
+    const std::size_t start = at;
+    // A doubled quote closes one quoted stretch and opens the next.
+    while (at < line.size() && line[at] == '"') {
+      at = std::min(line.size() - 1, line.find('"', at + 1)) + 1;
+    }
+    while (at < line.size() && !separates(line[at])) ++at;
+    const std::string_view cell = trimmed(line.substr(start, at - start));
+    const bool quoted = cell.size() > 1 && cell.front() == '"' && cell.back() == '"';
+    cells.push_back(quoted ? trimmed(cell.substr(1, cell.size() - 2)) : cell);
+  }
+}
+
+// Returns whether a line is neither empty nor a comment.
+inline bool is_row(std::string_view line) {
+  line = trimmed(line);
+  if (!line.starts_with('#')) {
+    const auto empty = [](char c) {
+      return is_blank(c) || c == ',' || c == ';' || c == '|' || c == '"';
+    };
+    return !line.starts_with('%') && !line.starts_with("//") && !line.starts_with("```") &&
+           !std::ranges::all_of(line, empty);
+  }
+  // A spreadsheet's #N/A, #DIV/0! or #### in the first column is a cell.
+  const std::string_view code = after(line.substr(1), "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+  const std::string_view rest = after(after(line, "#"), " ");
+  const std::string_view next = after(after(rest, ",;\t "), "-");
+  return line.starts_with("#N/A") || line.starts_with("#NAME?") ||
+         (code.starts_with('!') && code.size() + 1 < line.size()) ||
+         (rest.find_first_of(",;\t") == 0 && !next.empty() && is_digit(next[0]));
+}
+
+// Parses a table that arrives in blocks of whole lines.
+struct TableParser {
+  // Where a call stopped. If a line was at fault, `cells` is how many it has, and otherwise -1.
+  struct Stop {
+    std::size_t offset = 0;
+    std::size_t rows = 0;
+    std::int64_t cells = -1;
+    std::int64_t column = -1;  // The column of a `cell` that is not a number, if that is the fault.
+    std::string_view cell;
+  };
+
+  char separator = ' ';
+  std::size_t width = 0;            // Rows are only counted if this is 0.
+  std::vector<std::size_t> chosen;  // Each is less than `width`.
+  std::vector<bool> lists;          // For PLY: which properties are a length and that many cells.
+  std::vector<std::string> absent;  // The words for a missing value, in lower case.
+
+  std::int64_t line = 1;
+  char mark = ' ';  // The decimal mark, once a number has shown it.
+  std::int64_t missing = 0;
+  std::int64_t first_missing_line = 0;
+  std::int64_t unsettled_line = 0;  // It is set while every comma could also mark thousands.
+  std::string unsettled_cell;
+  std::int64_t last_line = 0;
+  std::string last_row;
+
+  // Writes the chosen columns of up to `rows` rows, and stops before a line that does not fit.
+  Stop parse(std::string_view text, std::size_t offset, double* out, std::size_t rows) {
+    Stop stop;
+    std::vector<std::string_view> cells;
+    std::string_view last;
+    for (stop.offset = offset; stop.offset < text.size() && stop.rows < rows; ++line) {
+      const std::size_t end = std::min(text.size(), text.find('\n', stop.offset));
+      if (const auto row = text.substr(stop.offset, end - stop.offset); is_row(row)) {
+        if (width > 0) split_cells(row, separator, cells);
+        if (!parse_row(cells, {out + stop.rows * chosen.size(), chosen.size()}, stop)) {
+          stop.cells = std::ssize(cells);
+          break;
+        }
+        last = row;
+        last_line = line;
+        ++stop.rows;
+      }
+      stop.offset = end + 1;
+    }
+    if (!last.empty()) last_row = last;
+    return stop;
+  }
+
+ private:
+  bool parse_row(std::vector<std::string_view>& cells, std::span<double> out, Stop& stop) {
+    auto cell = cells.begin();
+    for (const bool is_list : lists) {
+      if (cell == cells.end()) return false;
+      const double length = is_list ? to_number(*cell).value_or(-1) : 0;
+      if (!(length >= 0 && length < static_cast<double>(cells.end() - cell))) return false;
+      cell = is_list ? cells.erase(cell, cell + 1 + static_cast<std::ptrdiff_t>(length)) : cell + 1;
+    }
+    while (cells.size() > width && cells.back().empty()) cells.pop_back();
+    if (cells.size() != width) return false;
+    std::int64_t gaps = 0;
+    for (std::size_t i = 0; i < chosen.size(); ++i) {
+      const std::string_view text = cells[chosen[i]];
+      const std::optional<double> value = number(text);
+      if (!value && !is_absent(text)) {
+        stop.column = static_cast<std::int64_t>(chosen[i]);
+        stop.cell = text;
+        return false;
+      }
+      gaps += value ? 0 : 1;
+      out[i] = value.value_or(std::numeric_limits<double>::quiet_NaN());
+    }
+    if (missing == 0) first_missing_line = line;
+    missing += gaps;
+    return true;
+  }
+
+  bool is_absent(std::string_view cell) const {
+    const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c + 32) : c; };
+    return std::ranges::any_of(
+        absent, [&](const std::string& word) { return std::ranges::equal(cell, word, {}, lower); });
+  }
+
+  // The first number with a decimal mark settles the mark for the whole table.
+  std::optional<double> number(std::string_view cell) {
+    if (mark == '.') return to_number(cell);
+    const std::size_t at = cell.find_first_of(".,");
+    if (at == std::string_view::npos) return to_number(cell);
+    if (mark == ',' && cell[at] == '.') return std::nullopt;
+    std::string pointed(cell);
+    pointed[at] = '.';
+    const std::optional<double> value = to_number(pointed);
+    if (!value) return value;
+    if (mark == ' ') {
+      mark = cell[at];
+      unsettled_line = line;
+      unsettled_cell = cell;
+    }
+    // Spreadsheets write semicolons exactly where the comma is the decimal mark.
+    const std::string_view whole = after(cell.substr(0, at), "+-");
+    const bool grouped = mark == ',' && separator != ';' && !whole.empty() && whole.size() <= 3 &&
+                         whole[0] != '0' && cell.size() == at + 4 &&
+                         std::ranges::all_of(cell.substr(at + 1), is_digit);
+    if (!grouped) unsettled_line = 0;
+    return value;
+  }
+};
+
+}  // namespace lanewise::detail
