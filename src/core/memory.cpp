@@ -31,6 +31,7 @@ namespace {
 constexpr std::int64_t kHugePage = 2 << 20;
 constexpr std::int64_t kLargestPage = 64 << 10;      // Of the ordinary page sizes on AArch64.
 constexpr std::int64_t kSmallestPooled = 128 << 10;  // From here on, malloc maps fresh pages.
+constexpr std::int64_t kSmallestTight = 1'000'000;
 constexpr std::int64_t kMostIdle = std::int64_t{1} << 30;
 
 class AllocationError : public std::bad_alloc {
@@ -50,12 +51,13 @@ struct Block {
   std::int64_t bytes;
 };
 
-// Four classes to each doubling, so that results of similar sizes can reuse a block.
+// Four classes to each doubling, so that results of similar sizes can reuse a block. What is left
+// over after a block's whole huge pages lies on ordinary ones.
 std::int64_t size_class(std::int64_t bytes) {
   if (bytes > kMostIdle) return round_up(bytes, kHugePage);
   const auto step =
       static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)) / 4);
-  return round_up(bytes, std::max(step, bytes >= kHugePage ? kHugePage : kLargestPage));
+  return round_up(bytes, std::max(step, kLargestPage));
 }
 
 std::byte* map_pages(std::int64_t bytes) {
@@ -81,11 +83,14 @@ class BlockPool {
   // Blocks travel as list nodes, so that giving one back cannot fail.
   std::list<Block> take(std::int64_t wanted) {
     const std::int64_t bytes = size_class(wanted);
+    // A caller may keep a result for long, so a large one gets at most a quarter more than it
+    // needs.
+    const std::int64_t most = wanted < kSmallestTight ? bytes + bytes / 2 : wanted + wanted / 4;
     std::list<Block> taken;
     const std::lock_guard lock(mutex);
     auto best = idle_.end();
     for (auto block = idle_.begin(); block != idle_.end(); ++block) {
-      if (block->bytes < bytes || block->bytes > bytes + bytes / 2) continue;
+      if (block->bytes < bytes || block->bytes > most) continue;
       if (best == idle_.end() || block->bytes < best->bytes) best = block;
       if (block->bytes == bytes) break;
     }
