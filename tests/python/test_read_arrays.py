@@ -126,6 +126,7 @@ class TestRawLayouts:
         [
             "u2,u2,u2,u1,u1",
             "i2,i2,i2,i2",
+            "f2,f2,f2,u1,u1",
             "f4,f4,f4,u4",
             "f4,f4,f4,u1",
             "f4,f4,f4,f4,u2",
@@ -140,6 +141,17 @@ class TestRawLayouts:
         )
         np.rec.fromarrays(points.T[: record.count(",") + 1], record).tofile(tmp_path / "a.bin")
         with pytest.raises((ValueError, UserWarning), match="a point of mixed types"):
+            lw.read_points(tmp_path / "a.bin")
+
+    def test_float64_with_few_digits_is_not_called_float32(self, tmp_path):
+        cloud(1200, 3).round().astype("f8").tofile(tmp_path / "a.bin")
+        with pytest.raises((ValueError, UserWarning), match="suggest columns=3, dtype='float64'"):
+            lw.read_points(tmp_path / "a.bin")
+
+    def test_pairs_of_float32_are_not_called_float64(self, tmp_path):
+        points = cloud(600, 5) / np.float32([6, 6, 1, 255, 1])
+        np.rec.fromarrays([*points.T[:4], np.linspace(0, 0.1, 600)]).tofile(tmp_path / "a.bin")
+        with pytest.raises(ValueError, match="a point of mixed types"):
             lw.read_points(tmp_path / "a.bin")
 
     @pytest.mark.parametrize("columns", [None, 4])

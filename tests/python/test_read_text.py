@@ -196,6 +196,8 @@ def test_a_point_in_each_column_gets_a_warning(read):
         ("GPS time Lat Lon Alt\n" + ROWS.replace(",", " "), "may be a header"),
         ("stamp;a;b;c\n" + ROWS, "may be a header"),
         ("//X Y Z R G B Echo Number Intensity\n1 2 3 4 5 6 7 8\n", "may be a header"),
+        ("//X Y Z Number Of Returns Intensity\n1 2 3 4 5\n", "may be a header"),
+        ("//X Y Z Scalar field 1 Intensity\n1 2 3 4 5\n", "may be a header"),
         ("# x y z\n1 2 3 4\n", "may be a header"),
         ("".join(f"{n},5,6,7\n" for n in (1, 2, 4, 8, 9, 10, 11, 20)), "counts up"),
         ("".join(f"{n},5.5,6.5,7\n" for n in (7, 3, 3, 5)), "looks like a number or a time"),

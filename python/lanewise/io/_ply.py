@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -65,7 +66,7 @@ def _parse_header(text: Lines) -> tuple[str, list[_Element], Line]:
         match [line.words[0].lower(), *line.words[1:]]:
             case ["comment" | "obj_info", *_]:
                 pass
-            case ["format", name, _] if name in _BYTE_ORDERS and encoding is None:
+            case ["format", name, *_] if name in _BYTE_ORDERS and encoding is None:
                 encoding = name
             case ["element", name, count]:
                 elements.append(_Element(name, line.count_in(count)))
@@ -73,9 +74,7 @@ def _parse_header(text: Lines) -> tuple[str, list[_Element], Line]:
                 elements[-1].properties.append(_parse_property(line, words, encoding))
             case ["end_header"] if encoding:
                 return encoding, elements, line
-            case [word, *_] if word not in _KEYWORDS and word.lstrip("#/")[:1] not in list(
-                "-.0123456789"
-            ):
+            case [word, *_] if word not in _KEYWORDS and re.search("[a-z]{2}", line.text, re.I):
                 if not text.request.doubts:  # Some writers leave out the word "comment".
                     text.request.doubts.append(str(line.error("not understood, and passed over")))
             case _:
@@ -85,9 +84,9 @@ def _parse_header(text: Lines) -> tuple[str, list[_Element], Line]:
 
 def _parse_property(line: Line, words: list[str], encoding: str) -> _Property:
     def dtype(name: str) -> np.dtype[Any]:
-        if name not in _TYPES:
+        if name.lower() not in _TYPES:
             raise line.error(f"unknown type {quote(name)}")
-        return np.dtype(_BYTE_ORDERS[encoding] + _TYPES[name])
+        return np.dtype(_BYTE_ORDERS[encoding] + _TYPES[name.lower()])
 
     match words:
         case ["list", length, item, name] if dtype(length).kind != "f":

@@ -72,7 +72,7 @@ def read_raw(path: Path, request: Request) -> Array:
         if period != columns and request.columns is None:
             request.doubts.append(
                 f"the layout is ambiguous: read as {layout}, but the values repeat every "
-                f"{period}; give columns (--columns)"
+                f"{period}; if that is a point, {_advice(data, dtype)}. If not, give columns={columns}"
             )
     elif period and not (request.columns and columns % period == 0):
         doubt = f"read as {layout}, the columns are mixed up"
@@ -99,7 +99,9 @@ def read_raw(path: Path, request: Request) -> Array:
             + ("float16; give dtype (--dtype)" if halves else f"16-bit numbers; {_DESCRIBE}")
         )
     elif request.dtype is None and request.fields is None and _has_junk(_spread(rows)):
-        request.doubts.append(f"read as {layout}, but a column is not floats; {_DESCRIBE}")
+        request.doubts.append(
+            f"read as {layout}, but a column is not floats; {_advice(data, dtype)}"
+        )
     elif not told and not period and others:
         request.doubts.append(
             f"the layout is ambiguous: read as {layout}, but {' or '.join(others)} columns "
@@ -156,9 +158,15 @@ def _spread(rows: Array) -> Array:
     return rows[:: 1 + rows.size // _SAMPLE_VALUES]
 
 
+def _blank(values: Array) -> bool:
+    """Whether these could be the low halves of float64 values that came from float32."""
+    return values.dtype == np.float32 and not (values.view(np.uint32) % 2**29).any()
+
+
 def _has_junk(rows: Array) -> bool:
     """Whether any column looks like the bits of another type. A time may well be large."""
-    return any(implausible(column, 1e20) for column in rows.T[:16])
+    halves = len(rows) > 30 and _blank(rows[:, :3:2]) and not _blank(rows[:, 1])
+    return halves or any(implausible(column, 1e20) for column in rows.T[:16])
 
 
 def _stored_by_column(rows: Array) -> bool:
@@ -218,13 +226,22 @@ def _period(sample: Array) -> int | None:
 
 def _fits(rows: Array) -> bool:
     """Whether every column is believable, which is what advice must ensure."""
-    if rows.dtype != np.float16:
-        return rows.dtype.kind == "f" and not implausible(rows[:, :3]) and not _has_junk(rows)
+    if rows.dtype.kind != "f":
+        return False
+    if rows.itemsize > 2:
+        # Two narrow values make a believable wide one, but then its low half is not noise.
+        low = np.ascontiguousarray(rows[:, 0]).view("<f4")[::2]
+        paired = (
+            not _blank(low) and not implausible(low)
+            if rows.itemsize == 8
+            else _holds_16_bits(rows.ravel(), rows.shape[1])
+        )
+        return not (paired or implausible(rows[:, :3]) or _has_junk(rows))
     # Stray bits make float16 NaN one time in 32. Unsigned integers pass for it, but seldom have
     # the sign bit set, whereas a scan has points on both sides of its sensor.
-    tiny = (rows[:, :3] != 0) & (np.abs(rows[:, :3]) < 1e-4)
+    tiny = (rows != 0) & (np.abs(rows) < 1e-4)
     signed = (rows[:, :3] < 0).mean() > 0.05
-    return bool(signed and np.isnan(rows).mean() < 0.002 and tiny.mean() < 0.02)
+    return bool(signed and np.isnan(rows).mean() < 0.002 and tiny.mean(axis=0).max() < 0.05)
 
 
 def _advice(data: Array, tried: np.dtype[Any]) -> str:

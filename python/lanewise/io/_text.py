@@ -42,7 +42,17 @@ def read_text(path: Path, request: Request) -> Array:
             f"the {stated.format(layout.first_row + 1 - bool(counts[1:]))} {sum(counts)} points, "
             f"and there are {len(points)}"
         )
-    if request.fields is None and layout.names is None:
+    if (
+        layout.names is None
+        and len(points) <= 8
+        and layout.width >= 12
+        and not _holds_poses(layout.sample)
+    ):
+        request.doubts.append(
+            f"has {len(points)} rows of {layout.width} values, which looks like many points in "
+            "each row; each row was read as one point"
+        )
+    elif request.fields is None and layout.names is None:
         request.took_by_position = True
         _check_bare_table(head, layout, points, request.doubts)
     elif request.fields is None and {"qw", "q_w", "yaw"} & {n.lower() for n in layout.names or ()}:
@@ -100,11 +110,6 @@ def _check_bare_table(head: list[str], layout: Layout, points: Array, doubts: li
     times = first.min() > 1e8 > np.abs(points[:_HEAD_ROWS, 1:3]).max()
     if _holds_poses(layout.sample):
         doubts.append("holds rotations, so it looks like poses or a calibration, not like points")
-    elif len(points) <= 8 and layout.width >= 12:
-        doubts.append(
-            f"has {len(points)} rows of {layout.width} values, which looks like many points in "
-            "each row; each row was read as one point"
-        )
     elif layout.width > 3 and (counts_up or labels or times):
         kind = "counts up like a point number" if counts_up else "looks like a number or a time"
         doubts.append(

@@ -26,7 +26,7 @@ _DOTTED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\.\d{3})+,\d+")
 # A value in any notation, such as 1.5m, 1'000 or N47.5, but not a range such as 0-255.
 _LIKE_A_VALUE = re.compile(r"(?!\W?0(-|\.\.)\d+\W?$)(\W*\d|.*\d\.\d)")
 _SPACE_BEFORE_UNIT = re.compile(r" (?=[(\[])")
-_PROSE = re.compile(r"\b(are|is|in|of|the|by|from|with|for)\b", re.IGNORECASE)
+_PROSE = re.compile(r"\b(are|is|in|the|by|from|with|for)\b")
 _COLUMN_WORD = re.compile(r"(?i)(?<![a-z])([xyz]|id|time\w*|lat|lon|range|intensity)(?![a-z])")
 
 
@@ -247,11 +247,11 @@ def _may_name_columns(line: str, separator: str, width: int) -> bool:
     """Whether a line above a table reads like a list of names, and not like a title."""
     for candidate in SEPARATORS:
         cells = _header_cells(line, candidate)
-        if len(cells) < 3 or _count_numbers(cells):
+        if len(cells) < 3 or (_count_numbers(cells) and not _axis_names(line)):
             continue
         if candidate == " " and _PROSE.search(line):
-            # A sentence matters only if it tells of an intensity that would be left out.
-            return width > 5 and bool(matches(cells, "intensity"))
+            # A sentence matters only if it tells of an intensity that may lie elsewhere.
+            return width > 4 and bool(matches(cells, "intensity"))
         if len(cells) == width or candidate == separator != " " or _COLUMN_WORD.search(line):
             return True
     return False
