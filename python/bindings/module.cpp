@@ -3,7 +3,7 @@
 
 namespace lanewise::python {
 
-void bind_lzf(nb::module_& module);
+void bind_readers(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_voxelize(nb::module_& module);
@@ -30,7 +30,7 @@ NB_MODULE(_core, module) {
   using namespace lanewise::python;
   import_numpy();
   nb::register_exception_translator(translate_error);
-  bind_lzf(module);
+  bind_readers(module);
   bind_runtime(module);
   bind_operators(module);
   bind_voxelize(module);

@@ -1,5 +1,7 @@
-#include "io/lzf.h"
+// What the file readers need at native speed.
+
 #include "bindings/arguments.h"
+#include "io/lzf.h"
 #include "io/table.h"
 
 #include <nanobind/nanobind.h>
@@ -57,7 +59,7 @@ nb::tuple parse(TableParser& parser, const nb::bytes& text, std::size_t start,
 
 }  // namespace
 
-void bind_lzf(nb::module_& module) {
+void bind_readers(nb::module_& module) {
   module.def("lzf_decode", decode, nb::arg("packed"), nb::arg("out").noconvert());
   module.def("to_number", detail::to_number);
   module.def("is_row", detail::is_row);
