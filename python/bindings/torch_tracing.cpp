@@ -6,7 +6,7 @@
 namespace lanewise::python {
 namespace {
 
-// Questions that take no arguments and a few nanoseconds. None stands for one that this version of
+// Questions that are cheap enough to ask at every call. None stands for one that this version of
 // PyTorch lacks.
 struct Probes {
   nb::object is_tracing;

@@ -64,7 +64,7 @@ def test_results_of_tensors_load(torch):
 
 
 def test_results_of_the_registered_operators_load(torch):
-    if not hasattr(torch.library, "custom_op"):
+    if torch.__version__ < "2.5":
         pytest.skip("this PyTorch is too old for lanewise.torch")
     import lanewise.torch as lwt
 

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit._trace.TracerWarning"
 )
 needs_custom_ops = pytest.mark.skipif(
-    not hasattr(torch.library, "custom_op"), reason="this PyTorch is too old for lanewise.torch"
+    torch.__version__ < "2.5", reason="this PyTorch is too old for lanewise.torch"
 )
 
 SIZE, RANGE = SMALL["voxel_size"], SMALL["point_range"]
