@@ -5,7 +5,7 @@
 # The quick part, which builds no library a second time.
 check-install: configure
 	@scripts/need-packages pkg-config
-	@cmake --build --preset dev -j $(JOBS) --target lanewise lanewise_ascend
+	@cmake --build --preset dev -j $(JOBS) --target lanewise lanewise_ascend lanewise_ascendc
 	JOBS=$(JOBS) tests/packaging/check-cpp installed build/dev
 
 check-packages: check-cpp-packages check-python-packages

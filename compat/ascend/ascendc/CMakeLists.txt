@@ -1,0 +1,27 @@
+# lanewise::ascendc. It uses lanewise::ascend's memory and streams, and nothing of the core library.
+
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(lanewise_ascendc ${sources})
+add_library(lanewise::ascendc ALIAS lanewise_ascendc)
+lanewise_library(lanewise_ascendc)
+target_link_libraries(lanewise_ascendc PUBLIC lanewise_ascend PRIVATE Threads::Threads)
+target_include_directories(lanewise_ascendc PRIVATE ../src)
+set_target_properties(lanewise_ascendc PROPERTIES
+  EXPORT_NAME ascendc INTERFACE_COMPILE_FEATURES cxx_std_17)
+# Kernels read integers through float pointers. Contraction would make results differ by machine.
+target_compile_options(lanewise_ascendc INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing;-ffp-contract=off>")
+
+set(header_dir ${CMAKE_INSTALL_INCLUDEDIR}/lanewise-ascendc)
+target_include_directories(lanewise_ascendc PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${header_dir}>)
+install(DIRECTORY include/ DESTINATION ${header_dir})
+
+include(lanewise-ascendc.cmake)
+install(FILES lanewise-ascendc.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/lanewise)
+
+file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+configure_file(${PROJECT_SOURCE_DIR}/cmake/lanewise-ascendc.pc.in lanewise-ascendc.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/lanewise-ascendc.pc
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,0 +1,83 @@
+#pragma once
+
+// The checker's settings and results. Ascend C itself is in kernel_operator.h.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "lanewise/ascendc/qualifiers.h"
+
+namespace lanewise::ascendc {
+
+enum class Chip : std::uint8_t {
+  ascend910b,
+  ascend950,  ///< A 910B with AtomicAdd and AtomicCas.
+};
+
+struct Options {
+  Chip chip = Chip::ascend910b;
+  int cores = 48;              ///< Physical vector cores. This many blocks run at once.
+  bool strict = false;         ///< Warnings fail the launch too.
+  bool print_traffic = false;  ///< After each launch, on standard error.
+};
+
+/// Applies to this thread's later launches. The words of the environment variable LANEWISE_ASCENDC
+/// override it.
+LANEWISE_ASCENDC_API void set_options(const Options& options);
+
+enum class Check : std::uint8_t {
+  capacity,     ///< The Unified Buffer, or the chip's supply of buffers or events, is exhausted.
+  alignment,    ///< An operand or a length is misaligned.
+  bounds,       ///< An access leaves its buffer or allocation.
+  hang,         ///< A queue, flag or barrier would wait for ever.
+  unwritten,    ///< A result depends on memory that was never written.
+  unsupported,  ///< The chip lacks a type or a call.
+  race,         ///< Cores use the same bytes or scalar cache line with nothing to order them.
+  usage,        ///< Any other broken rule, such as an argument out of range or a failed ASSERT.
+};
+
+/// A call in a kernel's source.
+struct Call {
+  std::string name;
+  std::string file;
+  int line = 0;
+};
+
+struct Finding {
+  Check check;
+  bool is_error;  ///< Otherwise it is a warning.
+  Call call;
+  std::int64_t core;  ///< The lowest block index that made the mistake; -1 for the launch itself.
+  std::string message;
+};
+
+/// Accesses to global memory. A transfer is one copy call, however many bursts it has.
+struct Traffic {
+  std::int64_t bytes_read = 0;
+  std::int64_t bytes_written = 0;
+  std::int64_t transfers = 0;
+  std::int64_t scalar_accesses = 0;  ///< GetValue and SetValue.
+  std::int64_t atomics = 0;          ///< Atomic instructions, and transfers in an atomic mode.
+};
+
+struct CallTraffic {
+  Call call;
+  Traffic traffic;
+};
+
+struct Report {
+  std::string kernel;
+  int status = 0;                 ///< ACL_SUCCESS, or the launch's failure.
+  std::vector<Finding> findings;  ///< Errors come first. There is one for each line and check.
+  Traffic traffic;
+  std::vector<CallTraffic> traffic_by_call;  ///< The calls that move the most bytes come first.
+};
+
+/// The report of the launch that ended last in this process. Synchronise its stream first.
+LANEWISE_ASCENDC_API Report last_report();
+
+/// "file:line: error: DataCopy on core 3: ...", as standard error shows it.
+LANEWISE_ASCENDC_API std::string to_string(const Finding& finding);
+
+}  // namespace lanewise::ascendc

@@ -1,0 +1,224 @@
+#pragma once
+
+// The vector calls that work lane by lane.
+
+#include "lanewise/ascendc/masks.h"
+
+namespace AscendC {
+
+// clang-format off
+enum class RoundMode : std::uint8_t {
+  CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD
+};
+// clang-format on
+
+struct CopyRepeatParams {
+  std::uint16_t dstStride = 1;
+  std::uint16_t srcStride = 1;
+  std::uint16_t dstRepeatSize = 8;
+  std::uint16_t srcRepeatSize = 8;
+};
+
+}  // namespace AscendC
+
+namespace lanewise::ascendc::detail {
+
+// clang-format off
+enum class Op : std::uint8_t {
+  add, sub, mul, div, max, min, bit_and, bit_or, bit_not, shift_left, shift_right, axpy,
+  leaky_relu, abs, relu, exp, ln, sqrt, rsqrt, reciprocal, move,
+  sin, cos, atan, tanh, sigmoid, sign, floor, ceil, round,
+};
+// clang-format on
+
+LANEWISE_ASCENDC_API void elementwise(const char* name, Op op, const Local& dst, Source src0,
+                                      Source src1, const Shape& shape, Site site);
+LANEWISE_ASCENDC_API void cast(const Local& dst, Source src, AscendC::RoundMode mode,
+                               const Shape& shape, Site site);
+LANEWISE_ASCENDC_API void progression(const char* name, const Local& dst, std::uint64_t first,
+                                      std::uint64_t step, std::int64_t count, Site site);
+
+}  // namespace lanewise::ascendc::detail
+
+namespace AscendC {
+
+// Each family has a form with a count, and one with a mask, repeats and strides.
+
+#define LANEWISE_BINARY(Name, op)                                                                \
+  template <class T>                                                                             \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,   \
+            std::int64_t count, LANEWISE_SITE) {                                                 \
+    detail::elementwise(#Name, detail::Op::op, dst.erased(), src0, src1, detail::counted(count), \
+                        site);                                                                   \
+  }                                                                                              \
+  template <class T, bool isSetMask = true>                                                      \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,   \
+            detail::Mask mask, std::int64_t repeats, const BinaryRepeatParams& params,           \
+            LANEWISE_SITE) {                                                                     \
+    detail::elementwise(#Name, detail::Op::op, dst.erased(), src0, src1,                         \
+                        detail::masked(isSetMask, mask, repeats, params), site);                 \
+  }
+
+#define LANEWISE_WITH_SCALAR(Name, op)                                                     \
+  template <class T, bool isSetMask = true>                                                \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, detail::Scalar<T> value, \
+            std::int64_t count, LANEWISE_SITE) {                                           \
+    detail::elementwise(#Name, detail::Op::op, dst.erased(), src, detail::scalar(value),   \
+                        detail::counted(count), site);                                     \
+  }                                                                                        \
+  template <class T, bool isSetMask = true>                                                \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, detail::Scalar<T> value, \
+            detail::Mask mask, std::int64_t repeats, const UnaryRepeatParams& params,      \
+            LANEWISE_SITE) {                                                               \
+    detail::elementwise(#Name, detail::Op::op, dst.erased(), src, detail::scalar(value),   \
+                        detail::masked(isSetMask, mask, repeats, params), site);           \
+  }
+
+#define LANEWISE_UNARY(Name, op)                                                              \
+  template <class T>                                                                          \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, std::int64_t count,         \
+            LANEWISE_SITE) {                                                                  \
+    detail::elementwise(#Name, detail::Op::op, dst.erased(), src, {}, detail::counted(count), \
+                        site);                                                                \
+  }                                                                                           \
+  template <class T, bool isSetMask = true>                                                   \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, detail::Mask mask,          \
+            std::int64_t repeats, const UnaryRepeatParams& params, LANEWISE_SITE) {           \
+    detail::elementwise(#Name, detail::Op::op, dst.erased(), src, {},                         \
+                        detail::masked(isSetMask, mask, repeats, params), site);              \
+  }
+
+// The math library's functions take an optional scratch tensor, and an optional count.
+#define LANEWISE_MATH(Name, op)                                                               \
+  template <class T, bool isReuseSource = false>                                              \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, std::int64_t count,         \
+            LANEWISE_SITE) {                                                                  \
+    detail::elementwise(#Name, detail::Op::op, dst.erased(), src, {}, detail::counted(count), \
+                        site);                                                                \
+  }                                                                                           \
+  template <class T, bool isReuseSource = false>                                              \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, LANEWISE_SITE) {            \
+    Name(dst, src, src.GetSize(), site);                                                      \
+  }                                                                                           \
+  template <class T, bool isReuseSource = false>                                              \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src,                             \
+            const LocalTensor<std::uint8_t>&, std::int64_t count, LANEWISE_SITE) {            \
+    Name(dst, src, count, site);                                                              \
+  }                                                                                           \
+  template <class T, bool isReuseSource = false>                                              \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src,                             \
+            const LocalTensor<std::uint8_t>&, LANEWISE_SITE) {                                \
+    Name(dst, src, site);                                                                     \
+  }
+
+LANEWISE_BINARY(Add, add)
+LANEWISE_BINARY(Sub, sub)
+LANEWISE_BINARY(Mul, mul)
+LANEWISE_BINARY(Div, div)
+LANEWISE_BINARY(Max, max)
+LANEWISE_BINARY(Min, min)
+LANEWISE_BINARY(And, bit_and)
+LANEWISE_BINARY(Or, bit_or)
+
+LANEWISE_WITH_SCALAR(Adds, add)
+LANEWISE_WITH_SCALAR(Muls, mul)
+LANEWISE_WITH_SCALAR(Maxs, max)
+LANEWISE_WITH_SCALAR(Mins, min)
+LANEWISE_WITH_SCALAR(ClampMin, max)
+LANEWISE_WITH_SCALAR(ClampMax, min)
+LANEWISE_WITH_SCALAR(ShiftLeft, shift_left)
+LANEWISE_WITH_SCALAR(ShiftRight, shift_right)
+LANEWISE_WITH_SCALAR(LeakyRelu, leaky_relu)
+
+LANEWISE_UNARY(Abs, abs)
+LANEWISE_UNARY(Not, bit_not)
+LANEWISE_UNARY(Relu, relu)
+LANEWISE_UNARY(Exp, exp)
+LANEWISE_UNARY(Ln, ln)
+LANEWISE_UNARY(Sqrt, sqrt)
+LANEWISE_UNARY(Rsqrt, rsqrt)
+LANEWISE_UNARY(Reciprocal, reciprocal)
+
+LANEWISE_MATH(Sin, sin)
+LANEWISE_MATH(Cos, cos)
+LANEWISE_MATH(Atan, atan)
+LANEWISE_MATH(Tanh, tanh)
+LANEWISE_MATH(Sigmoid, sigmoid)
+LANEWISE_MATH(Sign, sign)
+LANEWISE_MATH(Floor, floor)
+LANEWISE_MATH(Ceil, ceil)
+LANEWISE_MATH(Round, round)
+
+#undef LANEWISE_BINARY
+#undef LANEWISE_WITH_SCALAR
+#undef LANEWISE_UNARY
+#undef LANEWISE_MATH
+
+/// dst += src * value. The source may be half where dst is float.
+template <class T, class U>
+void Axpy(const LocalTensor<T>& dst, const LocalTensor<U>& src, detail::Scalar<U> value,
+          std::int64_t count, LANEWISE_SITE) {
+  detail::elementwise("Axpy", detail::Op::axpy, dst.erased(), src, detail::scalar(value),
+                      detail::counted(count), site);
+}
+
+template <class T, class U, bool isSetMask = true>
+void Axpy(const LocalTensor<T>& dst, const LocalTensor<U>& src, detail::Scalar<U> value,
+          detail::Mask mask, std::int64_t repeats, const UnaryRepeatParams& params, LANEWISE_SITE) {
+  detail::elementwise("Axpy", detail::Op::axpy, dst.erased(), src, detail::scalar(value),
+                      detail::masked(isSetMask, mask, repeats, params), site);
+}
+
+template <class T>
+void Duplicate(const LocalTensor<T>& dst, detail::Scalar<T> value, std::int64_t count,
+               LANEWISE_SITE) {
+  detail::elementwise("Duplicate", detail::Op::move, dst.erased(), detail::scalar(value), {},
+                      detail::counted(count), site);
+}
+
+template <class T, bool isSetMask = true>
+void Duplicate(const LocalTensor<T>& dst, detail::Scalar<T> value, detail::Mask mask,
+               std::int64_t repeats, std::uint16_t blockStride, std::uint8_t repeatStride,
+               LANEWISE_SITE) {
+  detail::elementwise(
+      "Duplicate", detail::Op::move, dst.erased(), detail::scalar(value), {},
+      detail::masked(isSetMask, mask, repeats, detail::Strides{blockStride, repeatStride}), site);
+}
+
+template <class T, bool isSetMask = true>
+void Copy(const LocalTensor<T>& dst, const LocalTensor<T>& src, detail::Mask mask,
+          std::int64_t repeats, const CopyRepeatParams& params, LANEWISE_SITE) {
+  detail::elementwise(
+      "Copy", detail::Op::move, dst.erased(), src, {},
+      detail::masked(isSetMask, mask, repeats, {params.dstStride, params.dstRepeatSize},
+                     {params.srcStride, params.srcRepeatSize}),
+      site);
+}
+
+template <class T>
+void CreateVecIndex(const LocalTensor<T>& dst, detail::Scalar<T> first, std::int64_t count,
+                    LANEWISE_SITE) {
+  detail::progression("CreateVecIndex", dst.erased(), detail::to_bits(first), detail::to_bits(T(1)),
+                      count, site);
+}
+
+template <class T>
+void ArithProgression(const LocalTensor<T>& dst, detail::Scalar<T> first, detail::Scalar<T> step,
+                      std::int64_t count, LANEWISE_SITE) {
+  detail::progression("ArithProgression", dst.erased(), detail::to_bits(first),
+                      detail::to_bits(step), count, site);
+}
+
+template <class Dst, class Src>
+void Cast(const LocalTensor<Dst>& dst, const LocalTensor<Src>& src, RoundMode mode,
+          std::int64_t count, LANEWISE_SITE) {
+  detail::cast(dst.erased(), src, mode, detail::counted(count), site);
+}
+
+template <class Dst, class Src, bool isSetMask = true>
+void Cast(const LocalTensor<Dst>& dst, const LocalTensor<Src>& src, RoundMode mode,
+          detail::Mask mask, std::int64_t repeats, const UnaryRepeatParams& params, LANEWISE_SITE) {
+  detail::cast(dst.erased(), src, mode, detail::masked(isSetMask, mask, repeats, params), site);
+}
+
+}  // namespace AscendC

@@ -1,0 +1,79 @@
+#pragma once
+
+// What ICPU_RUN_KF and ACLRT_LAUNCH_KERNEL expand to.
+
+#include <cstddef>
+#include <functional>
+#include <tuple>
+#include <type_traits>
+
+#include "acl/acl.h"
+#include "lanewise/ascendc/qualifiers.h"
+
+namespace lanewise::ascendc::detail {
+
+LANEWISE_ASCENDC_API void* gm_allocate(std::size_t bytes);
+LANEWISE_ASCENDC_API void gm_free(void* block);
+LANEWISE_ASCENDC_API void set_cube_mode(bool cube_only);
+LANEWISE_ASCENDC_API void set_tiling_key(std::uint64_t key);
+
+// Every block of a launch calls `body`.
+struct Kernel {
+  const char* name;
+  Site site;
+  std::int64_t blocks;
+  std::function<void()> body;
+};
+
+LANEWISE_ASCENDC_API aclError run_now(const Kernel& kernel);
+LANEWISE_ASCENDC_API aclError run_on_stream(const Kernel& kernel, aclrtStream stream);
+
+// Hosts pass any kind of pointer for GM_ADDR, and a pointer to a struct that is taken by value.
+template <class Parameter, class Argument>
+Parameter convert(Argument argument) {
+  if constexpr (std::is_pointer_v<Argument> && std::is_pointer_v<Parameter>) {
+    return static_cast<Parameter>(const_cast<void*>(static_cast<const void*>(argument)));
+  } else if constexpr (std::is_pointer_v<Argument> && std::is_class_v<Parameter>) {
+    return *static_cast<const Parameter*>(argument);
+  } else {
+    return argument;
+  }
+}
+
+template <class... Parameters>
+class Launcher {
+ public:
+  Launcher(void (*entry)(Parameters...), const char* name, LANEWISE_SITE)
+      : entry_(entry), name_(name), site_(site) {}
+
+  template <class... Arguments>
+  aclError run(std::int64_t blocks, Arguments... arguments) const {
+    return run_now(bind(blocks, arguments...));
+  }
+
+  template <class... Arguments>
+  std::uint32_t operator()(std::int64_t blocks, aclrtStream stream, Arguments... arguments) const {
+    return static_cast<std::uint32_t>(run_on_stream(bind(blocks, arguments...), stream));
+  }
+
+ private:
+  // The arguments are copied now, as they are for an NPU.
+  template <class... Arguments>
+  Kernel bind(std::int64_t blocks, Arguments... arguments) const {
+    static_assert(sizeof...(Arguments) == sizeof...(Parameters),
+                  "the launch and the kernel differ in their number of arguments");
+    const std::tuple<std::decay_t<Parameters>...> values{
+        convert<std::decay_t<Parameters>>(arguments)...};
+    return {name_, site_, blocks, [entry = entry_, values] { std::apply(entry, values); }};
+  }
+
+  void (*entry_)(Parameters...);
+  const char* name_;
+  Site site_;
+};
+
+}  // namespace lanewise::ascendc::detail
+
+/// ACLRT_LAUNCH_KERNEL(entry)(blockDim, stream, arguments...) queues a kernel. A mistake in the
+/// kernel is returned by the next call that waits for the stream.
+#define ACLRT_LAUNCH_KERNEL(entry) ::lanewise::ascendc::detail::Launcher(::entry, #entry)

@@ -1,0 +1,37 @@
+#pragma once
+
+// What the declaration of a kernel needs, on the host too.
+
+#include <cstdint>
+
+#ifndef __global__
+#define __global__
+#endif
+#define __aicore__
+#define __gm__
+#define __ubuf__
+#define GM_ADDR __gm__ uint8_t*
+
+#define LANEWISE_ASCENDC_API __attribute__((visibility("default")))
+
+namespace lanewise::ascendc::detail {
+
+// Where a call stands in the source.
+struct Site {
+  const char* file;
+  int line;
+
+  static constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+};
+
+}  // namespace lanewise::ascendc::detail
+
+// The last parameter of every checked call. Its default is evaluated on the caller's line.
+#define LANEWISE_SITE \
+  ::lanewise::ascendc::detail::Site site = ::lanewise::ascendc::detail::Site::here()
+
+namespace AscendC {
+namespace detail = ::lanewise::ascendc::detail;
+}

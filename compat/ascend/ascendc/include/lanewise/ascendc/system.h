@@ -1,0 +1,107 @@
+#pragma once
+
+// What a kernel knows of its launch: blocks, barriers, the workspace and the tiling.
+
+#include "lanewise/ascendc/tensors.h"
+
+namespace lanewise::ascendc::detail {
+
+LANEWISE_ASCENDC_API std::int64_t block_index(Site site);
+LANEWISE_ASCENDC_API std::int64_t block_count(Site site);
+LANEWISE_ASCENDC_API std::uint64_t tiling_key(LANEWISE_SITE);
+LANEWISE_ASCENDC_API void read_tiling(void* tiling, std::int64_t bytes, const void* from,
+                                      LANEWISE_SITE);
+LANEWISE_ASCENDC_API std::uint8_t*& system_workspace(Site site);
+LANEWISE_ASCENDC_API void sync_all(Site site);
+LANEWISE_ASCENDC_API void sync_all(const Global& flags, const Local& scratch, std::int64_t cores,
+                                   Site site);
+[[noreturn]] LANEWISE_ASCENDC_API void fail_assertion(const char* condition, LANEWISE_SITE);
+
+}  // namespace lanewise::ascendc::detail
+
+namespace AscendC {
+
+constexpr std::uint16_t ONE_BLK_SIZE = 32;
+constexpr std::uint16_t ONE_REPEAT_BYTE_SIZE = 256;
+constexpr std::uint8_t ONE_REPEAT_FLOAT_SIZE = 64;
+constexpr std::uint8_t ONE_REPEAT_HALF_SIZE = 128;
+constexpr std::uint8_t MAX_REPEAT_TIMES = 255;
+constexpr std::uint8_t DEFAULT_BLK_STRIDE = 1;
+constexpr std::uint8_t DEFAULT_REPEAT_STRIDE = 8;
+constexpr std::int32_t B16_BYTE_SIZE = 2;
+constexpr std::int32_t B32_BYTE_SIZE = 4;
+constexpr std::int32_t B16_DATA_NUM_PER_BLOCK = 16;
+constexpr std::int32_t B32_DATA_NUM_PER_BLOCK = 8;
+constexpr std::int32_t B16_DATA_NUM_PER_REPEAT = 128;
+constexpr std::int32_t B32_DATA_NUM_PER_REPEAT = 64;
+
+// These are templates so that a kernel's own functions of the same name are preferred.
+
+/// a / b, rounded up.
+template <class = void>
+constexpr std::uint32_t Ceil(std::uint32_t a, std::uint32_t b) {
+  return (a + b - 1) / b;
+}
+
+template <class = void>
+constexpr std::uint32_t DivCeil(std::uint32_t a, std::uint32_t b) {
+  return Ceil(a, b);
+}
+
+template <class = void>
+constexpr std::uint32_t AlignUp(std::uint32_t a, std::uint32_t b) {
+  return Ceil(a, b) * b;
+}
+
+/// The position of the lowest bit that equals `bit`, or -1.
+template <int bit>
+constexpr std::int64_t ScalarGetSFFValue(std::uint64_t value) {
+  const std::uint64_t matches = bit != 0 ? value : ~value;
+  return matches == 0 ? -1 : __builtin_ctzll(matches);
+}
+
+inline std::int64_t GetBlockIdx(LANEWISE_SITE) { return detail::block_index(site); }
+inline std::int64_t GetBlockNum(LANEWISE_SITE) { return detail::block_count(site); }
+
+template <bool isAIVOnly = true>
+void SyncAll(LANEWISE_SITE) {
+  detail::sync_all(site);
+}
+
+/// A barrier for the first `cores` blocks, or for all if that is 0.
+template <bool isAIVOnly = true>
+void SyncAll(const GlobalTensor<std::int32_t>& flags, const LocalTensor<std::int32_t>& scratch,
+             std::int32_t cores = 0, LANEWISE_SITE) {
+  detail::sync_all(flags.erased(), scratch.erased(), cores, site);
+}
+
+/// The system's part of a workspace is empty here.
+inline GM_ADDR GetUserWorkspace(GM_ADDR workspace) { return workspace; }
+inline void SetSysWorkspace(GM_ADDR workspace, LANEWISE_SITE) {
+  detail::system_workspace(site) = workspace;
+}
+inline GM_ADDR GetSysWorkSpacePtr(LANEWISE_SITE) { return detail::system_workspace(site); }
+
+}  // namespace AscendC
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define REGISTER_TILING_DEFAULT(Type) using LanewiseTilingData = Type
+#define GET_TILING_DATA_WITH_STRUCT(Type, name, pointer) \
+  Type name;                                             \
+  ::lanewise::ascendc::detail::read_tiling(&name, sizeof(name), pointer)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/// Its type comes from REGISTER_TILING_DEFAULT, or from lanewise_add_ascendc_library()'s TILING.
+#define GET_TILING_DATA(name, pointer) \
+  GET_TILING_DATA_WITH_STRUCT(LanewiseTilingData, name, pointer)
+#define TILING_KEY_IS(key) (::lanewise::ascendc::detail::tiling_key() == (key))
+
+// Every block runs on a vector core.
+#define KERNEL_TASK_TYPE_DEFAULT(type)
+#define ASCEND_IS_AIV constexpr(true)
+#define ASCEND_IS_AIC constexpr(false)
+
+#ifndef ASSERT
+#define ASSERT(condition) \
+  ((condition) ? void() : ::lanewise::ascendc::detail::fail_assertion(#condition))
+#endif

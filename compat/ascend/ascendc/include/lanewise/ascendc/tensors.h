@@ -1,0 +1,129 @@
+#pragma once
+
+// LocalTensor and GlobalTensor. Making a view checks nothing; each access through one is checked.
+
+#include "lanewise/ascendc/numbers.h"
+
+namespace lanewise::ascendc::detail {
+
+// A LocalTensor without its C++ type.
+struct Local {
+  Type type = Type::other;
+  int width = 1;            // Bytes in an element.
+  int buffer = -1;          // The buffer that it was taken from.
+  std::int64_t offset = 0;  // Bytes from the start of the Unified Buffer.
+  std::int64_t bytes = 0;
+
+  template <class T>
+  Local as() const {
+    return {type_of<T>(), sizeof(T), buffer, offset, bytes};
+  }
+};
+
+// A GlobalTensor without its C++ type.
+struct Global {
+  Type type = Type::other;
+  int width = 1;
+  const void* base = nullptr;  // What SetGlobalBuffer was given. It selects the allocation.
+  std::int64_t offset = 0;     // Bytes from `base`.
+  std::int64_t declared = -1;  // The bytes at `base` that SetGlobalBuffer was told of, if any.
+};
+
+template <class T>
+Global global_at(const T* pointer) {
+  return {type_of<T>(), sizeof(T), pointer};
+}
+
+LANEWISE_ASCENDC_API std::uint64_t get_value(const Local& tensor, std::int64_t index, Site site);
+LANEWISE_ASCENDC_API std::uint64_t get_value(const Global& tensor, std::int64_t index, Site site);
+LANEWISE_ASCENDC_API void set_value(const Local& tensor, std::int64_t index, std::uint64_t bits,
+                                    Site site);
+LANEWISE_ASCENDC_API void set_value(const Global& tensor, std::int64_t index, std::uint64_t bits,
+                                    Site site);
+// Writes through the pointer cannot be seen, so the whole tensor then counts as written.
+LANEWISE_ASCENDC_API void* expose(const Local& tensor, Site site);
+
+}  // namespace lanewise::ascendc::detail
+
+namespace AscendC {
+
+template <class T>
+class LocalTensor {
+ public:
+  using PrimType = T;
+
+  LocalTensor() = default;
+  explicit LocalTensor(const detail::Local& local) : local_(local.as<T>()) {}
+
+  LocalTensor operator[](std::int64_t elements) const {
+    LocalTensor view = *this;
+    view.local_.offset += elements * local_.width;
+    view.local_.bytes -= elements * local_.width;
+    return view;
+  }
+
+  template <class U>
+  LocalTensor<U> ReinterpretCast() const {
+    return LocalTensor<U>(local_);
+  }
+
+  T GetValue(std::int64_t index, LANEWISE_SITE) const {
+    return detail::from_bits<T>(detail::get_value(local_, index, site));
+  }
+  template <class U = T>
+  void SetValue(std::int64_t index, U value, LANEWISE_SITE) const {
+    detail::set_value(local_, index, detail::to_bits(static_cast<T>(value)), site);
+  }
+
+  std::uint32_t GetSize() const { return local_.bytes > 0 ? local_.bytes / local_.width : 0; }
+  void SetSize(std::uint32_t elements) { local_.bytes = std::int64_t{elements} * local_.width; }
+  T* GetPhyAddr(std::int64_t elements = 0, LANEWISE_SITE) const {
+    return static_cast<T*>(detail::expose((*this)[elements].local_, site));
+  }
+
+  const detail::Local& erased() const { return local_; }
+
+ private:
+  detail::Local local_ = detail::Local{}.as<T>();
+};
+
+template <class T>
+class GlobalTensor {
+ public:
+  using PrimType = T;
+
+  void SetGlobalBuffer(__gm__ T* buffer) { global_ = detail::global_at(buffer); }
+  void SetGlobalBuffer(__gm__ T* buffer, std::uint64_t elements) {
+    SetGlobalBuffer(buffer);
+    global_.declared = static_cast<std::int64_t>(elements * sizeof(T));
+  }
+
+  GlobalTensor operator[](std::int64_t elements) const {
+    GlobalTensor view = *this;
+    view.global_.offset += elements * global_.width;
+    return view;
+  }
+
+  T GetValue(std::int64_t index, LANEWISE_SITE) const {
+    return detail::from_bits<T>(detail::get_value(global_, index, site));
+  }
+  void SetValue(std::int64_t index, T value, LANEWISE_SITE) const {
+    detail::set_value(global_, index, detail::to_bits(value), site);
+  }
+
+  std::uint64_t GetSize() const {
+    const std::int64_t bytes = global_.declared - global_.offset;
+    return bytes > 0 ? bytes / global_.width : 0;
+  }
+  __gm__ T* GetPhyAddr(std::int64_t elements = 0) const {
+    return static_cast<T*>(const_cast<void*>(global_.base)) + global_.offset / global_.width +
+           elements;
+  }
+
+  const detail::Global& erased() const { return global_; }
+
+ private:
+  detail::Global global_ = detail::global_at<T>(nullptr);
+};
+
+}  // namespace AscendC

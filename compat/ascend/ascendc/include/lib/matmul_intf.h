@@ -1,0 +1,5 @@
+#pragma once
+
+// There is no cube unit. Vector kernels include this header without using it.
+
+#include "kernel_operator.h"

@@ -1,0 +1,79 @@
+# lanewise_add_ascendc_library(<name> <kernel source>... [TILING <header>])
+#
+# Makes a static library of Ascend C kernels, and generates what CANN's build does:
+# - aclrtlaunch_<entry>.h for each entry, for the targets that link the library;
+# - with TILING, the struct that GET_TILING_DATA declares, from the operator's host header.
+function(lanewise_add_ascendc_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" TILING "")
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${name}_generated)
+  file(MAKE_DIRECTORY ${generated})
+  add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PUBLIC lanewise::ascendc)
+  target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${generated}>)
+  target_compile_definitions(${name} PRIVATE ASCENDC_CPU_DEBUG=1)
+  foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
+    _lanewise_write_launch_headers(${source} ${generated})
+  endforeach()
+  if(arg_TILING)
+    _lanewise_write_tiling_header(${arg_TILING} ${generated}/tiling.h)
+    target_compile_options(${name} PRIVATE "SHELL:-include \"${generated}/tiling.h\"")
+  endif()
+endfunction()
+
+# Reads a source file without its comments, and configures again when it changes.
+function(_lanewise_read_code file result)
+  get_filename_component(file ${file} ABSOLUTE)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} code)
+  string(REGEX REPLACE "//[^\n]*|/\\*[^*]*\\*+([^/*][^*]*\\*+)*/" " " code "${code}")
+  string(REGEX REPLACE "[ \t\r\n]+" " " code "${code}")
+  set(${result} "${code}" PARENT_SCOPE)
+endfunction()
+
+function(_lanewise_write_launch_headers source folder)
+  _lanewise_read_code(${source} code)
+  set(word "[A-Za-z_][A-Za-z0-9_]*")
+  set(entry "(extern \"C\" )?(__aicore__ )?__global__ (__aicore__ )?void (${word}) ?\\(([^()]*)\\)")
+  string(REGEX MATCHALL "${entry}" declarations "${code}")
+  foreach(declaration IN LISTS declarations)
+    string(REGEX MATCH "${entry}" declaration "${declaration}")
+    set(kernel ${CMAKE_MATCH_4})
+    string(REPLACE "," ";" parameters "${CMAKE_MATCH_5}")
+    # A host may include this header before the one that defines a parameter's struct.
+    set(structs "")
+    foreach(parameter IN LISTS parameters)
+      string(REGEX REPLACE " (const|struct|__gm__) " " " parameter " ${parameter}")
+      string(REGEX MATCH "(${word}::)*${word}" type "${parameter}")
+      if(type MATCHES "^(GM_ADDR|void|bool|char|short|int|long|(un)?signed|float|double|half|.*_t)$")
+        continue()
+      elseif(type MATCHES "^(.*)::(${word})$")
+        string(APPEND structs "namespace ${CMAKE_MATCH_1} { struct ${CMAKE_MATCH_2}; }\n")
+      else()
+        string(APPEND structs "struct ${type};\n")
+      endif()
+    endforeach()
+    file(CONFIGURE OUTPUT ${folder}/aclrtlaunch_${kernel}.h @ONLY CONTENT [[
+#pragma once
+#include "lanewise/ascendc/launch.h"
+#include "lanewise/ascendc/numbers.h"
+@structs@@declaration@;
+]])
+  endforeach()
+endfunction()
+
+function(_lanewise_write_tiling_header header output)
+  _lanewise_read_code(${header} code)
+  get_filename_component(header ${header} ABSOLUTE)
+  if(NOT code MATCHES "REGISTER_TILING_DATA_CLASS ?\\([^,]*, ?([A-Za-z0-9_]+)")
+    message(FATAL_ERROR "${header} has no REGISTER_TILING_DATA_CLASS to name the tiling struct.")
+  endif()
+  set(registered ${CMAKE_MATCH_1})
+  # The host declares the structs in namespace optiling, but the kernel names them without it.
+  string(REGEX MATCHALL "BEGIN_TILING_DATA_DEF ?\\( ?[A-Za-z0-9_]+" definitions "${code}")
+  list(TRANSFORM definitions REPLACE ".*\\( ?" "using optiling::")
+  file(CONFIGURE OUTPUT ${output} @ONLY CONTENT [[
+#include "@header@"
+@definitions@;
+using LanewiseTilingData = optiling::@registered@;
+]])
+endfunction()

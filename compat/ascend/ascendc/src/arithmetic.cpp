@@ -1,0 +1,163 @@
+#include <algorithm>
+
+#include "lanes.h"
+#include "types.h"
+
+namespace lanewise::ascendc::detail {
+namespace {
+
+TypeSet types_of(Op op) {
+  switch (op) {
+    case Op::add:
+    case Op::sub:
+    case Op::mul:
+    case Op::max:
+    case Op::min:
+      return kArithmetic;
+    case Op::bit_and:
+    case Op::bit_or:
+    case Op::bit_not:
+      return {Type::int16, Type::uint16};
+    case Op::shift_left:
+    case Op::shift_right:
+      return {Type::int16, Type::uint16, Type::int32, Type::uint32};
+    case Op::relu:
+      return {Type::int32, Type::float16, Type::float32};
+    case Op::move:
+      return k16Or32Bits;
+    default:
+      return kFloats;
+  }
+}
+
+// Bit tensors hold junk beside real lanes, so the bitwise calls keep each bit's own mark.
+Lane apply(Op op, Type type, const Lane& a, const Lane& b) {
+  Lane result = derived(compute(op, type, a.bits, b.bits), a, b);
+  if (op == Op::move || op == Op::bit_not) result.unwritten = a.unwritten;
+  if (op == Op::bit_and || op == Op::bit_or) {
+    // A written 0 decides an And, and a written 1 an Or.
+    const std::uint64_t flip = op == Op::bit_and ? ~std::uint64_t{0} : 0;
+    const std::uint64_t decided =
+        ((a.bits ^ flip) & ~a.unwritten) | ((b.bits ^ flip) & ~b.unwritten);
+    result.unwritten = (a.unwritten | b.unwritten) & ~decided;
+  }
+  return result;
+}
+
+// In the count form, a repeat must not read what an earlier one wrote.
+void check_overlap(Log& log, const Shape& shape, const Local& dst, const Source& source) {
+  const Local* src = source.tensor;
+  if (src == nullptr || shape.form != Shape::Form::count) return;
+  const std::int64_t count = shape.mask.length;
+  if (count * std::max(dst.width, src->width) <= kRepeatBytes) return;
+  const bool ahead =
+      dst.offset > src->offset || (dst.offset == src->offset && dst.width > src->width);
+  if (ahead && dst.offset < src->offset + count * src->width) {
+    log.fail(Check::usage, "dst overlaps a source, so a repeat reads what an earlier one wrote");
+  }
+}
+
+constexpr unsigned bit(RoundMode mode) { return 1U << static_cast<int>(mode); }
+
+// The modes in which the 910B casts between two types.
+unsigned cast_modes(Type from, Type to) {
+  using enum Type;
+  constexpr unsigned kNone = bit(RoundMode::CAST_NONE);
+  constexpr unsigned kFive = bit(RoundMode::CAST_RINT) | bit(RoundMode::CAST_FLOOR) |
+                             bit(RoundMode::CAST_CEIL) | bit(RoundMode::CAST_ROUND) |
+                             bit(RoundMode::CAST_TRUNC);
+  struct Rule {
+    TypeSet from;
+    TypeSet to;
+    unsigned modes;
+  };
+  static constexpr Rule kRules[] = {
+      {{float32}, {float32, int16, int32, int64, bfloat16}, kFive},
+      {{float32}, {float16}, kFive | kNone | bit(RoundMode::CAST_ODD)},
+      {{float16, bfloat16, int16}, {float32}, kNone},
+      {{float16}, {int16, int32}, kFive},
+      {{float16}, {int8, uint8}, kFive | kNone},
+      {{bfloat16}, {int32}, kFive},
+      {{int8, uint8}, {float16}, kNone},
+      {{int16}, {float16}, kFive | kNone},
+      {{int32}, {float32}, kFive | kNone},
+      {{int32}, {int16, int64}, kNone},
+      {{int64}, {int32}, kNone},
+      {{int64}, {float32}, kFive},
+  };
+  for (const Rule& rule : kRules) {
+    if (rule.from.has(from) && rule.to.has(to)) return rule.modes;
+  }
+  return 0;
+}
+
+void check_cast(Log& log, Type from, Type to, RoundMode mode) {
+  constexpr const char* kNames[] = {"CAST_NONE",  "CAST_RINT",  "CAST_FLOOR", "CAST_CEIL",
+                                    "CAST_ROUND", "CAST_TRUNC", "CAST_ODD"};
+  log.check_range("the rounding mode", static_cast<int>(mode), 0, std::ssize(kNames) - 1);
+  const unsigned modes = cast_modes(from, to);
+  if ((modes & bit(mode)) != 0) return;
+  log.fail(Check::unsupported, "the chip has no cast from ", name_of(from), " to ", name_of(to),
+           modes == 0 ? "" : " in ", modes == 0 ? "" : kNames[static_cast<int>(mode)]);
+}
+
+}  // namespace
+
+void elementwise(const char* name, Op op, const Local& dst, Source src0, Source src1,
+                 const Shape& shape, Site site) {
+  Core& core = Core::enter(name, site);
+  const Type type = dst.type;
+  check_type(core.log, type, types_of(op));
+  if (op == Op::shift_left || op == Op::shift_right)
+    core.log.check_range("the shift", to_integer(type, src1.bits), 0, dst.width * 8);
+  const Type source_type = src0.tensor != nullptr ? src0.tensor->type : type;
+  if (op == Op::axpy)
+    check_type(core.log, source_type, type == Type::float32 ? kFloats : TypeSet{type});
+  const Walk walk(core, shape, dst.width);
+  const Operand out(core, walk, "dst", dst, shape.dst);
+  const Operand first(core, walk, src1.tensor != nullptr ? "src0" : "src", src0, shape.src0);
+  const Operand second(core, walk, "src1", src1, shape.src1);
+  check_overlap(core.log, shape, dst, src0);
+  check_overlap(core.log, shape, dst, src1);
+  map_lanes(walk, out, [&](std::int64_t repeat, int lane) {
+    const Lane a = first.get(repeat, lane);
+    const Lane b = second.get(repeat, lane);
+    if (op != Op::axpy) return apply(op, type, a, b);
+    const Lane product =
+        derived(encode(type, decode(source_type, a.bits) * decode(source_type, b.bits)), a);
+    return apply(Op::add, type, product, out.get(repeat, lane));
+  });
+}
+
+void cast(const Local& dst, Source src, RoundMode mode, const Shape& shape, Site site) {
+  Core& core = Core::enter("Cast", site);
+  const Type from = src.tensor->type;
+  check_cast(core.log, from, dst.type, mode);
+  const Walk walk(core, shape, std::max(dst.width, src.tensor->width));
+  const Operand out(core, walk, "dst", dst, shape.dst);
+  const Operand in(core, walk, "src", src, shape.src0);
+  check_overlap(core.log, shape, dst, src);
+  map_lanes(walk, out, [&](std::int64_t repeat, int lane) {
+    const Lane value = in.get(repeat, lane);
+    if (dst.type == Type::uint8 && value.unwritten == 0 && decode(from, value.bits) < 0) {
+      core.log.fail(Check::usage, "a negative value cannot be cast to uint8_t");
+    }
+    return derived(convert_bits(dst.type, from, value.bits, mode), value);
+  });
+}
+
+void progression(const char* name, const Local& dst, std::uint64_t first, std::uint64_t step,
+                 std::int64_t count, Site site) {
+  Core& core = Core::enter(name, site);
+  const Type type = dst.type;
+  check_type(core.log, type, kArithmetic);
+  const Walk walk(core, counted(count), dst.width);
+  map_lanes(walk, Operand(core, walk, "dst", dst, {}), [&](std::int64_t repeat, int lane) {
+    const std::int64_t i = repeat * walk.lanes() + lane;
+    return Lane{is_float(type) ? encode(type, decode(type, first) +
+                                                  static_cast<double>(i) * decode(type, step))
+                               : first + i * step};
+  });
+}
+
+}  // namespace lanewise::ascendc::detail

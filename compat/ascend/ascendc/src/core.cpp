@@ -1,0 +1,98 @@
+#include "core.h"
+
+#include <stdexcept>
+
+#include "device.h"
+#include "lanewise/ascendc/system.h"
+
+namespace lanewise::ascendc::detail {
+namespace {
+
+constinit thread_local Core* this_core = nullptr;
+
+}  // namespace
+
+Core::Core(Device& shared, std::int64_t index) : device(shared), log(index) { this_core = this; }
+
+Core::~Core() { this_core = nullptr; }
+
+Core* Core::current() { return this_core; }
+
+Core& Core::enter(const char* call, Site site) {
+  if (this_core == nullptr) {
+    throw std::logic_error(
+        join({Step{call, site},
+              " was called outside a launch; use ICPU_RUN_KF or ACLRT_LAUNCH_KERNEL"}));
+  }
+  this_core->log.begin(call, site);
+  return *this_core;
+}
+
+GlobalMemory& Core::global_memory() {
+  if (device.stopped()) throw Stop{};
+  return device.memory;
+}
+
+void Core::check_at_end() {
+  if (atomic.kind != Atomic::none) {
+    log.begin(atomic.set_by.name, atomic.set_by.site);
+    log.warn(Check::usage, "the kernel ends without SetAtomicNone");
+  }
+  for (const auto& kind : flags) {
+    for (const Flag& flag : kind) {
+      log.begin(flag.last.name, flag.last.site);
+      if (flag.sets < 0)
+        log.fail(Check::hang, "it would wait for ever, because no SetFlag matches it");
+      if (flag.sets > 0)
+        log.warn(Check::hang, "no WaitFlag matches it, which can hang the next kernel");
+    }
+  }
+}
+
+std::int64_t block_index(Site site) { return Core::enter("GetBlockIdx", site).log.step().core; }
+
+std::int64_t block_count(Site site) { return Core::enter("GetBlockNum", site).device.blocks; }
+
+std::uint64_t tiling_key(Site site) { return Core::enter("TILING_KEY_IS", site).device.tiling_key; }
+
+std::uint8_t*& system_workspace(Site site) {
+  return Core::enter("SetSysWorkspace", site).system_workspace;
+}
+
+void read_tiling(void* tiling, std::int64_t bytes, const void* from, Site site) {
+  Core& core = Core::enter("GET_TILING_DATA", site);
+  // Padding and unused fields may never have been written.
+  std::vector<std::uint8_t> unwritten(bytes);
+  core.global_memory().read(core.log, {"the tiling", Global{.base = from}, 0, bytes},
+                            static_cast<std::uint8_t*>(tiling), unwritten.data());
+  ++core.log.traffic().transfers;
+  if (unwritten == std::vector<std::uint8_t>(bytes, 0xFF))
+    core.log.fail(Check::unwritten, "the tiling was never written");
+}
+
+void sync_all(Site site) {
+  Core& core = Core::enter("SyncAll", site);
+  core.device.synchronise(core.log, core.device.blocks);
+}
+
+void sync_all(const Global& flags, const Local& scratch, std::int64_t cores, Site site) {
+  Core& core = Core::enter("SyncAll", site);
+  core.log.check_range("the number of cores", cores, 0, core.device.blocks);
+  const std::int64_t parties = cores == 0 ? core.device.blocks : cores;
+  if (core.log.step().core >= parties)
+    core.log.fail(Check::hang, "this core is not among the ", parties, " that it is for");
+  const std::int64_t bytes = parties * kBlockBytes;
+  core.view("the scratch tensor", scratch).write(0, bytes);
+  std::vector<std::uint8_t> values(bytes);
+  core.global_memory().read_written(core.log, {"the flag tensor", flags, 0, bytes}, values.data());
+  ++core.log.traffic().transfers;
+  if (values != std::vector<std::uint8_t>(bytes))
+    core.log.fail(Check::usage, "the flag tensor must start as zeros");
+  core.device.synchronise(core.log, parties);
+}
+
+void fail_assertion(const char* condition, Site site) {
+  Core::enter("ASSERT", site).log.fail(Check::usage, condition, " is false");
+}
+
+}  // namespace lanewise::ascendc::detail

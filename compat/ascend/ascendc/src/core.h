@@ -1,0 +1,79 @@
+#pragma once
+
+// The state of the vector core that runs one block.
+
+#include <cstdint>
+#include <vector>
+
+#include "lanewise/ascendc/copies.h"
+#include "lanewise/ascendc/pipe.h"
+#include "log.h"
+#include "unified_buffer.h"
+
+namespace lanewise::ascendc::detail {
+
+class Device;
+class GlobalMemory;
+
+struct QueueState {
+  AscendC::TPosition position;
+  bool is_tbuf;
+  int first_buffer;
+  int buffers;
+  int next = 0;  // Buffers are handed out in turn, starting here.
+  std::vector<Local> queued{};
+};
+
+struct Flag {
+  int sets = 0;  // Less the waits, so it is negative while a pipe waits.
+  bool reserved = false;
+  Step last;
+};
+
+struct MaskRegister {
+  std::uint64_t low = ~std::uint64_t{0};  // When counting, this is the count.
+  std::uint64_t high = ~std::uint64_t{0};
+  bool counts = false;
+};
+
+struct AtomicMode {
+  Atomic kind = Atomic::none;
+  Type type = Type::other;
+  Step set_by;
+};
+
+struct Core {
+  static constexpr int kEventKinds = 16;
+  static constexpr int kEventIds = 8;
+
+  // It is this thread's core for as long as it lives.
+  Core(Device& shared, std::int64_t index);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core();
+
+  // This thread's core, which from now on blames the given call.
+  static Core& enter(const char* call, Site site);
+  static Core* current();
+
+  View view(const char* name, const Local& tensor, std::int64_t alignment = kBlockBytes) {
+    return {ub, name, tensor, alignment};
+  }
+  // Stops the block if another has failed, since it may be waiting for that one.
+  GlobalMemory& global_memory();
+  // Reports what the kernel left behind.
+  void check_at_end();
+
+  Device& device;
+  Log log;
+  UnifiedBuffer ub{log};
+  AscendC::TPipe* pipe = nullptr;
+  std::vector<QueueState> queues;
+  Flag flags[kEventKinds][kEventIds];
+  MaskRegister mask;
+  AtomicMode atomic;
+  std::uint16_t merged[4] = {};
+  std::uint8_t* system_workspace = nullptr;
+};
+
+}  // namespace lanewise::ascendc::detail

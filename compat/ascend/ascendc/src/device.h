@@ -1,0 +1,40 @@
+#pragma once
+
+// What the blocks of one launch share.
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+
+#include "global_memory.h"
+
+namespace lanewise::ascendc::detail {
+
+class Device {
+ public:
+  Device(const Options& settings, std::int64_t block_count, std::uint64_t key)
+      : options(settings), blocks(block_count), tiling_key(key), lowest_ended_(block_count) {}
+
+  // Waits until the first `parties` blocks have all come here.
+  void synchronise(Log& log, std::int64_t parties);
+  void end_block(std::int64_t index);
+  // A block has failed. The others stop at their next barrier or access to global memory.
+  void stop();
+  bool stopped() const { return stopped_; }
+
+  const Options options;
+  const std::int64_t blocks;
+  const std::uint64_t tiling_key;
+  GlobalMemory memory;
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<bool> stopped_{false};
+  std::int64_t waiting_ = 0;
+  std::int64_t barriers_passed_ = 0;
+  std::int64_t lowest_ended_;
+};
+
+}  // namespace lanewise::ascendc::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+// Which cores have used which bytes of one allocation since the last SyncAll. Nothing else orders
+// cores, so two uses in one history race, whichever came first on this machine.
+
+#include <cstdint>
+#include <map>
+
+#include "log.h"
+
+namespace lanewise::ascendc::detail {
+
+enum class Write : std::uint8_t { copy, scalar, atomic };
+
+class History {
+ public:
+  // These check the present step's access to [begin, end), and remember it.
+  void read(Log& log, std::int64_t begin, std::int64_t end);
+  // `before` holds those bytes as they are, and `after` as they will be.
+  void write(Log& log, Write kind, std::int64_t begin, std::int64_t end, const std::uint8_t* before,
+             const std::uint8_t* after);
+
+  // The core writes back the lines of its scalar cache that touch [begin, end).
+  void clean(std::int64_t core, std::int64_t begin, std::int64_t end);
+  void pass_barrier();
+
+ private:
+  // Two steps of different cores are enough to name another core to any core that asks.
+  struct Users {
+    Step first;
+    Step second;
+
+    void add(const Step& step);
+    const Step* other_than(std::int64_t core) const;
+  };
+  // A run of bytes with the same users.
+  struct Run {
+    std::int64_t end;
+    Users readers{};
+    Users writers{};
+    Users atomic_writers{};
+  };
+  // A line of a scalar cache that SetValue has changed.
+  struct Line {
+    Step writer;
+    bool is_dirty = true;
+    bool before_barrier = false;
+  };
+  using Runs = std::map<std::int64_t, Run>;
+
+  // Splits and adds runs until some cover exactly [begin, end), and returns the first of them.
+  Runs::iterator cover(std::int64_t begin, std::int64_t end);
+  void check_lines(Log& log, Write kind, std::int64_t begin, std::int64_t end);
+
+  Runs runs_;                           // By their first byte.
+  std::map<std::int64_t, Line> lines_;  // By their first byte.
+};
+
+}  // namespace lanewise::ascendc::detail

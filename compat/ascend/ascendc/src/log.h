@@ -1,0 +1,82 @@
+#pragma once
+
+// What one block is doing, and what it has done: its findings and its traffic.
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <vector>
+
+#include "lanewise/ascendc.h"
+
+namespace lanewise::ascendc::detail {
+
+// A call that a block made.
+struct Step {
+  const char* name = "";
+  Site site{"", 0};
+  std::int64_t core = -1;
+};
+
+// A piece of a message: text, a number, or a step as "DataCopy at file:line".
+struct Words {
+  Words(const char* characters) : text(characters) {}
+  Words(const std::string& characters) : text(characters.c_str()) {}
+  Words(std::int64_t value) : number(value) {}
+  Words(const Step& call) : step(&call) {}
+
+  const char* text = nullptr;
+  const Step* step = nullptr;
+  std::int64_t number = 0;
+};
+
+std::string join(std::initializer_list<Words> message);
+
+// Unwinds a block that cannot go on. It is no std::exception, so that a kernel does not catch it.
+struct Stop {};
+
+class Log {
+ public:
+  explicit Log(std::int64_t core) { step_.core = core; }
+
+  void begin(const char* name, Site site) { step_ = {name, site, step_.core}; }
+  const Step& step() const { return step_; }
+
+  // These blame the present step. An error also stops the block.
+  template <class... Parts>
+  [[noreturn]] void fail(Check check, const Parts&... parts) {
+    record(check, true, {Words(parts)...});
+    throw Stop{};
+  }
+  template <class... Parts>
+  void warn(Check check, const Parts&... parts) {
+    record(check, false, {Words(parts)...});
+  }
+  void record(Check check, bool is_error, std::initializer_list<Words> message);
+  // Fails unless low <= value <= high.
+  void check_range(const char* name, std::int64_t value, std::int64_t low, std::int64_t high);
+
+  // The counters of the present step.
+  Traffic& traffic();
+
+  // Adds the findings and the traffic to those of other blocks.
+  void add_to(Report& report) const;
+
+ private:
+  struct Entry {
+    Step step;
+    Check check;
+    bool is_error;
+    std::string message;
+  };
+  struct Counters {
+    Step step;
+    Traffic traffic;
+  };
+
+  Step step_;
+  std::vector<Entry> entries_;
+  std::vector<Counters> counters_;
+};
+
+}  // namespace lanewise::ascendc::detail
