@@ -22,6 +22,18 @@ lanewise_test(ascend lanewise::ascend)
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/ascend ascend_examples)
 lanewise_compile_options(ascend_swap_last2_axes)
 lanewise_compile_options(ascend_foreach_addcdiv)
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples/ascendc ascendc_example)
+lanewise_add_ascendc_library(scale_kernel ascendc/kernels/scale.cpp
+                             TILING ascendc/kernels/scale_tiling.h)
+foreach(target voxelization_kernel voxelization_host ascendc_voxelize scale_kernel)
+  lanewise_compile_options(${target})
+  target_compile_options(${target} PRIVATE -O1)
+endforeach()
+lanewise_test(ascendc voxelization_host scale_kernel)
+# These tests spend their time in the libraries, and take twice as long to compile with -O1.
+target_compile_options(ascendc_test PRIVATE -O0)
+
 add_subdirectory(cuda)
 lanewise_test(fuse)
 lanewise_test(lidar)

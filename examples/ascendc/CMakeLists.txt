@@ -1,0 +1,19 @@
+# A project of its own:
+#   cmake -S examples/ascendc -B build/ascendc -DCMAKE_PREFIX_PATH=<where Lanewise is installed>
+cmake_minimum_required(VERSION 3.22)
+project(ascendc_example LANGUAGES CXX)
+
+if(NOT TARGET lanewise::ascendc)
+  find_package(lanewise REQUIRED)
+endif()
+enable_testing()
+
+# These two use only Ascend's interfaces.
+lanewise_add_ascendc_library(voxelization_kernel kernel/voxelization.cpp)
+add_library(voxelization_host STATIC host.cpp)
+target_link_libraries(voxelization_host PUBLIC voxelization_kernel)
+target_include_directories(voxelization_host PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+
+add_executable(ascendc_voxelize main.cpp)
+target_link_libraries(ascendc_voxelize PRIVATE voxelization_host lanewise::lanewise)
+add_test(NAME ascendc_voxelize COMMAND ascendc_voxelize)

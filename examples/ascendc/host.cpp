@@ -1,0 +1,147 @@
+#include "host.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+#include <stdexcept>
+
+#include "aclrtlaunch_voxelize.h"
+
+namespace {
+
+// Cells are sorted as floats, so they must stay below the bits of infinity.
+constexpr double MAX_CELLS = 0x7F800000;
+// A cell's index is compared as a float.
+constexpr float MAX_AXIS_CELLS = 1 << 24;
+
+void Require(bool holds, const char* rule) {
+  if (!holds) throw std::invalid_argument(rule);
+}
+
+void Check(int64_t status) {
+  if (status == ACL_SUCCESS) return;
+  const char* message = aclGetRecentErrMsg();
+  throw std::runtime_error(message != nullptr ? message : "an ACL call failed");
+}
+
+int64_t CeilDivide(int64_t value, int64_t step) { return (value + step - 1) / step; }
+int64_t RoundUp(int64_t value, int64_t step) { return CeilDivide(value, step) * step; }
+
+// Returns the number of cells.
+int64_t PlanGrid(const VoxelizationSettings& settings, VoxelizationTiling& tiling) {
+  double cells = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    tiling.minimum[axis] = settings.pointRange[axis];
+    tiling.voxelSize[axis] = settings.voxelSize[axis];
+    Require(tiling.voxelSize[axis] > 0, "voxelSize must be positive");
+    const float length =
+        std::round((settings.pointRange[axis + 3] - tiling.minimum[axis]) / tiling.voxelSize[axis]);
+    Require(length >= 1 && length <= MAX_AXIS_CELLS, "each axis must have 1 to 16777216 cells");
+    tiling.grid[axis] = static_cast<int32_t>(length);
+    cells *= length;
+  }
+  Require(cells <= MAX_CELLS, "the grid must have at most 2139095040 cells");
+  return static_cast<int64_t>(cells);
+}
+
+// Returns its size in bytes.
+uint64_t PlanWorkspace(VoxelizationTiling& tiling, int64_t cells, int32_t cores) {
+  uint64_t bytes = 0;
+  const auto take = [&](int64_t words) {
+    const uint64_t offset = bytes;
+    bytes += RoundUp(4 * words, 512);
+    return offset;
+  };
+  const int64_t places = int64_t{tiling.tileCount} * tiling.tilePoints;
+  tiling.coreCounts = take(cores);
+  tiling.heads = take(places);
+  for (int side = 0; side < 2; ++side) {
+    tiling.lengths[side] = take(tiling.tileCount);
+    tiling.records[side] = take(2 * places);
+  }
+  if (tiling.method == VoxelizationMethod::HASH) tiling.staged = take(places * tiling.columns);
+  if (tiling.method == VoxelizationMethod::ATOMIC) tiling.counters = take(2 * cells);
+  return bytes;
+}
+
+using DeviceMemory = std::unique_ptr<void, aclError (*)(void*)>;
+
+DeviceMemory Allocate(uint64_t bytes) {
+  void* block = nullptr;
+  Check(aclrtMalloc(&block, std::max<uint64_t>(bytes, 1), ACL_MEM_MALLOC_HUGE_FIRST));
+  return {block, aclrtFree};
+}
+
+template <class T>
+std::vector<T> Download(const DeviceMemory& from, int64_t count) {
+  std::vector<T> values(count);
+  const size_t bytes = count * sizeof(T);
+  if (count > 0)
+    Check(aclrtMemcpy(values.data(), bytes, from.get(), bytes, ACL_MEMCPY_DEVICE_TO_HOST));
+  return values;
+}
+
+}  // namespace
+
+VoxelizationPlan PlanVoxelization(const VoxelizationSettings& settings, int64_t pointCount,
+                                  int64_t columns) {
+  Require(settings.cores >= 1, "cores must be at least 1");
+  Require(settings.maxVoxels >= 0, "maxVoxels must not be negative");
+  Require(columns >= 3 && columns <= MAX_TILE_FLOATS / 64, "a point must have 3 to 80 columns");
+  const int64_t mostPoints = MAX_BATCH_FLOATS / RoundUp(columns, 8);
+  Require(settings.maxPoints >= 1 && settings.maxPoints <= mostPoints,
+          "maxPoints must be at least 1, and a voxel at most 8192 floats with each point padded to "
+          "a multiple of 8");
+  // The hash method's ids combine a place and a count.
+  const int64_t idsPerPlace = settings.method == VoxelizationMethod::HASH ? settings.maxPoints : 1;
+  Require(pointCount >= 0 && pointCount <= (int64_t{1} << 30) / idsPerPlace,
+          "there must be at most 2^30 points, or 2^30 / maxPoints for the hash method");
+
+  VoxelizationTiling tiling{};
+  tiling.method = settings.method;
+  tiling.pointCount = pointCount;
+  tiling.columns = columns;
+  tiling.maxPoints = settings.maxPoints;
+  const int64_t cells = PlanGrid(settings, tiling);
+  tiling.maxVoxels = std::min({settings.maxVoxels, pointCount, cells});
+
+  // Small clouds get small tiles, so that every core has work.
+  const int64_t largestTile =
+      std::min<int64_t>(MAX_TILE_POINTS, MAX_TILE_FLOATS / columns / 64 * 64);
+  tiling.tilePoints =
+      std::clamp<int64_t>(RoundUp(CeilDivide(pointCount, settings.cores), 64), 64, largestTile);
+  tiling.tileCount = CeilDivide(pointCount, tiling.tilePoints);
+  tiling.batchVoxels = std::clamp<int64_t>(CeilDivide(tiling.maxVoxels, settings.cores), 1,
+                                           mostPoints / settings.maxPoints);
+  const uint64_t workspaceBytes = PlanWorkspace(tiling, cells, settings.cores);
+  return {tiling, workspaceBytes};
+}
+
+VoxelizationResult Voxelize(const std::vector<float>& points, int64_t columns,
+                            const VoxelizationSettings& settings, aclrtStream stream) {
+  const auto floats = static_cast<int64_t>(points.size());
+  Require(columns > 0 && floats % columns == 0, "the points must be whole rows");
+  VoxelizationPlan plan = PlanVoxelization(settings, floats / columns, columns);
+  const int64_t rows = plan.tiling.maxVoxels;
+  const int64_t voxelFloats = settings.maxPoints * columns;
+
+  const size_t inputBytes = floats * sizeof(float);
+  const DeviceMemory input = Allocate(inputBytes);
+  const DeviceMemory voxels = Allocate(rows * voxelFloats * sizeof(float));
+  const DeviceMemory coors = Allocate(rows * 3 * sizeof(int32_t));
+  const DeviceMemory numPoints = Allocate(rows * sizeof(int32_t));
+  const DeviceMemory voxelCount = Allocate(sizeof(int32_t));
+  const DeviceMemory workspace = Allocate(plan.workspaceBytes);
+  if (floats > 0)
+    Check(
+        aclrtMemcpy(input.get(), inputBytes, points.data(), inputBytes, ACL_MEMCPY_HOST_TO_DEVICE));
+
+  Check(ACLRT_LAUNCH_KERNEL(voxelize)(settings.cores, stream, input.get(), voxels.get(),
+                                      coors.get(), numPoints.get(), voxelCount.get(),
+                                      workspace.get(), &plan.tiling));
+  Check(aclrtSynchronizeStream(stream));
+
+  const int64_t count = Download<int32_t>(voxelCount, 1)[0];
+  return {Download<float>(voxels, count * voxelFloats), Download<int32_t>(coors, count * 3),
+          Download<int32_t>(numPoints, count)};
+}
