@@ -1,17 +1,17 @@
-# The C++ tests with another architecture, another compiler, and the newest supported Highway.
+# The tests with other compilers, Highway releases, architectures and systems.
 
-HIGHWAY14_INCLUDE ?= $(abspath build/libhwy-1.4.0/include)
+VERSION ?= 1.4.0
 GOOGLETEST_SOURCE ?= /usr/src/googletest
 aarch64_args = -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
                -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++
 
-.PHONY: test-aarch64 test-clang test-highway14
+.PHONY: test-aarch64 test-clang test-gcc11 test-highway test-highway14 test-fresh
 
-# $(call test_variant,CMAKE ARGUMENTS) builds and tests in the folder named after the target.
+# $(call test_variant,FOLDER,CMAKE ARGUMENTS) builds and runs the C++ tests in build/FOLDER.
 define test_variant
-@cmake --preset release -B build/$(@:test-%=%) -DLANEWISE_TESTS=ON -DLANEWISE_WERROR=ON $(1) $(CMAKE_ARGS)
-@cmake --build build/$(@:test-%=%) -j $(JOBS) -- -k 0
-ctest --test-dir build/$(@:test-%=%) -j $(JOBS) --output-on-failure
+@cmake --preset release -B build/$(1) -DLANEWISE_TESTS=ON -DLANEWISE_WERROR=ON $(2) $(CMAKE_ARGS)
+@cmake --build build/$(1) -j $(JOBS) -- -k 0
+ctest --test-dir build/$(1) -j $(JOBS) --output-on-failure
 endef
 
 # A Cortex-A72 has NEON and nothing newer, so an instruction beyond the baseline fails.
@@ -19,7 +19,7 @@ test-aarch64: export QEMU_CPU = cortex-a72
 test-aarch64: export QEMU_LD_PREFIX = /usr/aarch64-linux-gnu
 test-aarch64: toolchain build/googletest-aarch64/lib/libgtest.a
 	@scripts/need-packages g++-aarch64-linux-gnu qemu-user
-	$(call test_variant,$(aarch64_args) -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 \
+	$(call test_variant,aarch64,$(aarch64_args) -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 \
 	  -DGTest_DIR="$(abspath build/googletest-aarch64/lib/cmake/GTest)")
 
 build/googletest-aarch64/lib/libgtest.a:
@@ -32,13 +32,23 @@ build/googletest-aarch64/lib/libgtest.a:
 
 test-clang: toolchain
 	@scripts/need-packages clang
-	$(call test_variant,-DCMAKE_CXX_COMPILER=clang++)
+	$(call test_variant,clang,-DCMAKE_CXX_COMPILER=clang++)
 
-test-highway14: toolchain $(HIGHWAY14_INCLUDE)/hwy/highway.h
-	$(call test_variant,-DLANEWISE_HIGHWAY_INCLUDE_DIR="$(HIGHWAY14_INCLUDE)")
+test-gcc11: toolchain
+	@scripts/need-packages g++-11
+	$(call test_variant,gcc11,-DCMAKE_CXX_COMPILER=g++-11)
 
-$(abspath build/libhwy-1.4.0/include)/hwy/highway.h:
-	@command -v micromamba >/dev/null || { echo "Install micromamba, or set HIGHWAY14_INCLUDE to" \
-	  "the folder that holds Highway 1.4's hwy/highway.h" >&2; exit 1; }
-	@echo "Installing conda-forge's libhwy 1.4.0 into build/libhwy-1.4.0"
-	@micromamba create -q -y -p "$(abspath build/libhwy-1.4.0)" -c conda-forge --no-deps libhwy=1.4.0
+highway_include = $(abspath $(or $(HIGHWAY_INCLUDE),build/libhwy-$(VERSION)/include))
+
+test-highway: toolchain
+	@$(if $(HIGHWAY_INCLUDE),,scripts/need-conda build/libhwy-$(VERSION) --no-deps libhwy=$(VERSION))
+	@test -f "$(highway_include)/hwy/highway.h" || \
+	  { echo "$(highway_include) has no hwy/highway.h" >&2; exit 1; }
+	$(call test_variant,highway-$(VERSION),-DLANEWISE_HIGHWAY_INCLUDE_DIR="$(highway_include)")
+
+test-highway14:
+	@$(MAKE) --no-print-directory test-highway VERSION=1.4.0 HIGHWAY_INCLUDE="$(HIGHWAY14_INCLUDE)"
+
+# Variables from make's command line reach the script through the environment.
+test-fresh:
+	@scripts/test-fresh
