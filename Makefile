@@ -8,7 +8,7 @@ pip = scripts/requirements $(1) | xargs -d '\n' scripts/need-venv $(or $(2),$(VE
 
 .NOTPARALLEL:
 .PHONY: demo test toolchain configure extension test-cpp test-python bench bench-smoke bench-kernels \
-        test-asan test-tsan test-slow lint format clean
+        test-asan test-tsan test-slow lint lint-tools lint-style lint-tidy format clean
 
 demo: extension
 	@$(call pip,plot)
@@ -65,14 +65,20 @@ bench-kernels: toolchain
 linters = ruff==0.17.8 mypy==2.5.0
 sources = git ls-files -z --cached --others --exclude-standard $(1)
 
-lint: configure
+lint: lint-style lint-tidy
+
+lint-tools: configure
 	@scripts/need-packages clang-format clang-tidy libbenchmark-dev libclang-rt-dev
 	@$(call pip,dependencies)
 	@scripts/need-venv $(VENV) $(linters)
+
+lint-style: lint-tools
 	$(call sources,'*.h' '*.cpp' '*.cu' '*.cuh') | xargs -0 clang-format --dry-run -Werror
 	$(VENV_PYTHON) -m ruff format --check -q .
 	$(VENV_PYTHON) -m ruff check -q .
 	$(VENV_PYTHON) -m mypy
+
+lint-tidy: lint-tools
 	$(call sources,'*.cpp' 'src/ops/*.cu') | xargs -0 -n 1 -P $(JOBS) \
 	  clang-tidy -p build/dev --quiet --extra-arg=-fno-caret-diagnostics
 
