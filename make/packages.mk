@@ -1,6 +1,6 @@
 # Installs Lanewise in each supported way, and uses it from outside the checkout.
 
-.PHONY: check-install check-packages check-cpp-packages check-python-packages
+.PHONY: check-install check-packages check-cpp-packages check-python-packages wheel check-wheel
 
 # The quick part, which builds no library a second time.
 check-install: configure
@@ -17,3 +17,9 @@ check-cpp-packages: check-install
 check-python-packages: toolchain
 	@scripts/need-packages ccache git
 	JOBS=$(JOBS) tests/packaging/check-python $(or $(ROUTES),wheel sdist git)
+
+wheel:
+	@scripts/build-wheel
+
+check-wheel: wheel
+	tests/packaging/check-python manylinux
