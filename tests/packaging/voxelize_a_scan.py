@@ -12,6 +12,7 @@ import lanewise as lw
 package = Path(lw.__file__).parent
 assert package.is_relative_to(sys.prefix), f"{package} is not the installed package"
 assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
+assert not hasattr(lw._core, "force_isa"), "the package has the tests' hooks"
 
 if os.environ.get("LANEWISE_DATA"):
     scan = Path(os.environ["LANEWISE_DATA"], "kitti_full_000002.bin")
