@@ -7,6 +7,7 @@
 #include "lanewise/error.h"
 #include "lanewise/foreach.h"
 #include "lanewise/fuse.h"
+#include "lanewise/pack.h"
 #include "lanewise/scatter.h"
 #include "lanewise/select.h"
 #include "lanewise/swap.h"

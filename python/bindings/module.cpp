@@ -8,6 +8,7 @@ void bind_runtime(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_voxelize(nb::module_& module);
 void bind_fuse(nb::module_& module);
+void bind_pack(nb::module_& module);
 void bind_scatter(nb::module_& module);
 
 namespace {
@@ -35,6 +36,7 @@ NB_MODULE(_core, module) {
   bind_operators(module);
   bind_voxelize(module);
   bind_fuse(module);
+  bind_pack(module);
   bind_scatter(module);
   bind_test_hooks(module);
 }

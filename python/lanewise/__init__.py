@@ -19,6 +19,7 @@ from lanewise._fuse.functions import (
 )
 from lanewise._fuse.kernel import FusedKernel, fuse
 from lanewise._operators import compare, foreach_addcdiv, swap_last2_axes
+from lanewise._pack import pack_points
 from lanewise._runtime import get_num_threads, release_memory, runtime_info, set_num_threads
 from lanewise._scatter import (
     Scattered,
@@ -61,6 +62,7 @@ __all__ = [
     "maximum",
     "minimum",
     "pack_bits",
+    "pack_points",
     "read_points",
     "reciprocal",
     "release_memory",

@@ -1,0 +1,31 @@
+#pragma once
+
+// From a sensor's records to the matrix of points that the voxelizer takes.
+
+#include <cstdint>
+#include <span>
+
+#include "lanewise/context.h"
+#include "lanewise/tensor.h"
+
+namespace lanewise {
+
+/// One number in each record.
+struct PointField {
+  std::int64_t offset = 0;  ///< In bytes, from the start of the record. It needs no alignment.
+  DType dtype = DType::float32;
+  bool big_endian = false;
+};
+
+/// Converts `count` records, which lie `step` bytes apart in CPU memory, to [count, fields.size()]
+/// in float16, float32 or float64. Each field is rounded to the nearest value of that dtype.
+LANEWISE_API Tensor pack_points(const void* records, std::int64_t count, std::int64_t step,
+                                std::span<const PointField> fields, DType dtype = DType::float32,
+                                const Context& context = {});
+
+/// The same into `out`, whose dtype it takes. This form allocates nothing.
+LANEWISE_API void pack_points(const void* records, std::int64_t count, std::int64_t step,
+                              std::span<const PointField> fields, const TensorView& out,
+                              const Context& context = {});
+
+}  // namespace lanewise
