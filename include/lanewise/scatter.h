@@ -11,7 +11,8 @@
 
 namespace lanewise {
 
-/// Rows are combined in their order, in float32 or float64. `max` gives NaN if any row has one.
+/// Rows are combined in float32 or float64: in their order within blocks of 64, whose sums are
+/// then added pairwise. `max` gives NaN if any row has one.
 enum class Reduce : std::uint8_t { sum, mean, max };
 
 struct Scattered {
@@ -45,8 +46,22 @@ LANEWISE_API Tensor bev_canvas(const TensorView& features, const TensorView& coo
                                std::int64_t batch_size, std::array<std::int64_t, 2> grid_size,
                                const Context& context = {});
 
+/// What the canvas does with a row whose y and x are -1, as Voxelizer::into() leaves unused rows.
+enum class UnusedRows : std::uint8_t { refuse, skip };
+
+LANEWISE_API Tensor bev_canvas(const TensorView& features, const TensorView& coors,
+                               std::int64_t batch_size, std::array<std::int64_t, 2> grid_size,
+                               UnusedRows unused, const Context& context = {});
+
+/// The same into a contiguous `out`, all of which is written.
+LANEWISE_API void bev_canvas(const TensorView& features, const TensorView& coors,
+                             std::int64_t batch_size, std::array<std::int64_t, 2> grid_size,
+                             UnusedRows unused, const TensorView& out, const Context& context = {});
+
 /// The gradient [M, C] of bev_canvas() with respect to `features`, given that of the canvas.
 LANEWISE_API Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors,
                                         const Context& context = {});
+LANEWISE_API Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors,
+                                        UnusedRows unused, const Context& context = {});
 
 }  // namespace lanewise

@@ -19,7 +19,7 @@ enum class VoxelOrder : std::uint8_t {
 
 /// How points find their voxel. It never changes a result.
 enum class VoxelStrategy : std::uint8_t {
-  automatic,  ///< The fastest whose memory follows the points rather than the grid.
+  automatic,  ///< Picks the fastest strategy whose memory grows with the points, not the grid.
   grid,       ///< A table with a slot for each cell. Refused for large grids.
   hash,
   sort,
@@ -55,11 +55,31 @@ struct VoxelFeatures {
 };
 
 struct PillarLayout {
-  /// mmdetection3d's legacy layout: the offsets from the cell's centre also replace the raw x, y,
-  /// z.
+  /// mmdetection3d's legacy layout: the offsets from the cell's centre also replace those raw
+  /// columns.
   bool legacy = false;
   /// Appends the Euclidean length of the first three columns.
   bool with_distance = false;
+  /// Without it, only x and y have an offset from the cell's centre, as in Autoware and in
+  /// mmdetection3d before 1.0.
+  bool with_z_offset = true;
+};
+
+/// The memory that Voxelizer::into() fills. Each buffer is contiguous and on the points' device.
+/// `coors` has R rows, and rows beyond the last voxel get coordinates of -1 and zeros elsewhere.
+/// Features have the points' dtype, or may be float16 for float32 points.
+struct VoxelBuffers {
+  TensorView coors;                        ///< int32 [R, 3]; for a batch [R, 4].
+  std::optional<TensorView> num_points{};  ///< int32 [R].
+  std::optional<TensorView> voxels{};      ///< [R, max_points, C].
+  std::optional<TensorView> means{};       ///< [R, C].
+  std::optional<TensorView> pillars{};     ///< [R, max_points, C + 6], or as `layout` says.
+  std::optional<TensorView> voxel_ids{};   ///< int64 [N] or longer; the rest is set to -1.
+  std::optional<TensorView> count{};       ///< int32 [1]. It is allocated if it is left out.
+  PillarLayout layout{};
+  /// Scratch memory: uint8 [Voxelizer::workspace_bytes()] or longer, for one call at a time. With
+  /// this and `count`, a call on the CPU makes no heap allocation once its threads exist.
+  std::optional<TensorView> workspace{};
 };
 
 /// Where the points went. `points` is the sum of the five counts after it.
@@ -107,7 +127,7 @@ class LANEWISE_API Voxelizer {
   Tensor dynamic(const TensorView& points, const Context& context = {}) const;
   Tensor dynamic(Batch clouds, const Context& context = {}) const;
 
-  /// Features [M, C]: the sum of each voxel's kept points, in order, over their count.
+  /// Features [M, C]: the sum of each voxel's kept points over their count.
   VoxelFeatures mean(const TensorView& points, const Context& context = {}) const;
   VoxelFeatures mean(Batch clouds, const Context& context = {}) const;
 
@@ -119,6 +139,20 @@ class LANEWISE_API Voxelizer {
 
   VoxelStatistics statistics(const TensorView& points, const Context& context = {}) const;
   VoxelStatistics statistics(Batch clouds, const Context& context = {}) const;
+
+  /// Fills the buffers from one grouping, and returns the number of voxels as int32 [1]. Once R
+  /// voxels exist in all, points that would open another are dropped, as with `max_voxels`. Nothing
+  /// is written if an argument is refused.
+  Tensor into(const TensorView& points, const VoxelBuffers& buffers,
+              const Context& context = {}) const;
+  Tensor into(Batch clouds, const VoxelBuffers& buffers, const Context& context = {}) const;
+
+  /// The workspace that into() needs for these arguments, or for clouds of the same layout with
+  /// fewer points. It reads no point, and ignores `buffers.workspace`.
+  std::int64_t workspace_bytes(const TensorView& points, const VoxelBuffers& buffers,
+                               const Context& context = {}) const;
+  std::int64_t workspace_bytes(Batch clouds, const VoxelBuffers& buffers,
+                               const Context& context = {}) const;
 
  private:
   VoxelSettings settings_;

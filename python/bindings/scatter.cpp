@@ -52,25 +52,36 @@ nb::object gather_binding(nb::handle features_object, nb::handle ids_object,
   return to_python(result, features.framework);
 }
 
+UnusedRows unused_rows(bool skip) { return skip ? UnusedRows::skip : UnusedRows::refuse; }
+
 nb::object canvas_binding(nb::handle features_object, nb::handle coors_object,
-                          std::int64_t batch_size, std::int64_t nx, std::int64_t ny) {
+                          std::int64_t batch_size, std::int64_t nx, std::int64_t ny, bool skip,
+                          nb::handle out_object) {
   constexpr const char* kOp = "bev_canvas";
   const TensorArg features = tensor_arg(kOp, "features", features_object);
   const TensorArg coors = tensor_arg(kOp, "coors", coors_object);
   const Context context = context_for(features.view.device());
-  const Tensor result = without_gil(detail::kMaxBytes, [&] {
-    return bev_canvas(features.view, coors.view, batch_size, {nx, ny}, context);
-  });
-  return to_python(result, features.framework);
+  const auto paint = [&](const auto&... out) {
+    return without_gil(detail::kMaxBytes, [&] {
+      return bev_canvas(features.view, coors.view, batch_size, {nx, ny}, unused_rows(skip), out...,
+                        context);
+    });
+  };
+  if (out_object.is_none()) return to_python(paint(), features.framework);
+  const TensorArg out = tensor_arg(kOp, "out", out_object, {.written = true});
+  paint(out.view);
+  mark_written(out);
+  return nb::borrow(out_object);
 }
 
-nb::object canvas_backward_binding(nb::handle grad_object, nb::handle coors_object) {
+nb::object canvas_backward_binding(nb::handle grad_object, nb::handle coors_object, bool skip) {
   constexpr const char* kOp = "bev_canvas_backward";
   const TensorArg grad = tensor_arg(kOp, "grad", grad_object);
   const TensorArg coors = tensor_arg(kOp, "coors", coors_object);
   const Context context = context_for(grad.view.device());
-  const Tensor result = without_gil(
-      grad.view.size(), [&] { return bev_canvas_backward(grad.view, coors.view, context); });
+  const Tensor result = without_gil(grad.view.size(), [&] {
+    return bev_canvas_backward(grad.view, coors.view, unused_rows(skip), context);
+  });
   return to_python(result, grad.framework);
 }
 
@@ -81,8 +92,9 @@ void bind_scatter(nb::module_& module) {
   module.def("scatter_reduce", reduce_binding, any, any, any);
   module.def("scatter_reduce_backward", reduce_backward_binding, any, any, any, any);
   module.def("gather_to_points", gather_binding, any, any, any);
-  module.def("bev_canvas", canvas_binding, any, any, nb::arg(), nb::arg(), nb::arg());
-  module.def("bev_canvas_backward", canvas_backward_binding, any, any);
+  module.def("bev_canvas", canvas_binding, any, any, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             any);
+  module.def("bev_canvas_backward", canvas_backward_binding, any, any, nb::arg());
 }
 
 }  // namespace lanewise::python

@@ -7,87 +7,93 @@
 
 #include "bindings/arguments.h"
 #include "core/check.h"
+#include "ops/voxelize/request.h"
 
 namespace lanewise::python {
 namespace {
 
-nb::object convert(const Tensor& tensor, Framework framework) {
-  return to_python(tensor, framework);
-}
+using detail::Product;
+using detail::VoxelRequest;
+using Layout = std::array<bool, 3>;  // The members of PillarLayout.
 
-nb::object convert(const Voxels& result, Framework framework) {
-  return nb::make_tuple(to_python(result.voxels, framework), to_python(result.coors, framework),
-                        to_python(result.num_points, framework));
-}
-
-nb::object convert(const VoxelFeatures& result, Framework framework) {
-  return convert(Voxels{result.features, result.coors, result.num_points}, framework);
-}
-
-nb::object convert(const VoxelsWithIds& result, Framework framework) {
-  return nb::make_tuple(to_python(result.voxels, framework), to_python(result.coors, framework),
-                        to_python(result.num_points, framework),
-                        to_python(result.voxel_ids, framework));
-}
-
-nb::object convert(const VoxelStatistics& s, Framework /*framework*/) {
-  return nb::make_tuple(s.points, s.kept, s.not_finite, s.out_of_range, s.lost_to_max_points,
-                        s.lost_to_max_voxels, s.voxels);
-}
-
-// Calls `method(points, context)` on one cloud, or on a list or tuple of them.
-template <class Method>
-nb::object on_points(const char* op, nb::handle object, Usage usage, const Method& method) {
-  if (!PyList_Check(object.ptr()) && !PyTuple_Check(object.ptr())) {
-    const TensorArg points = tensor_arg(op, "points", object, usage);
-    const Context context = context_for(points.view.device());
-    return convert(without_gil(points.view.size(), [&] { return method(points.view, context); }),
-                   points.framework);
+// One cloud, or a list or tuple of them.
+struct PointsArg {
+  PointsArg(const char* op, nb::handle object, Usage usage)
+      : batched(PyList_Check(object.ptr()) || PyTuple_Check(object.ptr())) {
+    if (batched) {
+      list = tensor_list_arg(op, "points", object, usage);
+    } else {
+      one = tensor_arg(op, "points", object, usage);
+    }
+    context = context_for(clouds().empty() ? Device() : clouds()[0].device());
   }
-  const TensorListArg clouds = tensor_list_arg(op, "points", object, usage);
-  const Context context = context_for(clouds.views.empty() ? Device() : clouds.views[0].device());
-  const auto result = without_gil(detail::kMaxBytes,
-                                  [&] { return method(Voxelizer::Batch(clouds.views), context); });
-  return convert(result, clouds.frameworks[0]);
+
+  Voxelizer::Batch clouds() const {
+    return batched ? Voxelizer::Batch(list.views) : Voxelizer::Batch(&one->view, 1);
+  }
+  Framework framework() const { return batched ? list.frameworks[0] : one->framework; }
+
+  bool batched;
+  std::optional<TensorArg> one;
+  TensorListArg list;
+  Context context;
+};
+
+Product product_named(std::string_view name) {
+  const auto& names = detail::kProductNames;
+  const auto* const found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) detail::fail_value("Voxelizer", "unknown product '", name, "'");
+  return static_cast<Product>(found - names.begin());
 }
 
-constexpr Usage kNoGradient{.ignores_grad = true};
-
-nb::object call(const Voxelizer& self, nb::handle object) {
-  return on_points("voxelize", object, {},
-                   [&](const auto& points, const Context& c) { return self(points, c); });
+// Returns a tuple of the products with these names. "statistics" gives a tuple of its own.
+nb::object make_products(const Voxelizer& self, const char* op, nb::handle object,
+                         const std::vector<std::string_view>& names, Layout layout) {
+  std::vector<Product> products;
+  bool has_features = false;
+  for (const std::string_view name : names) {
+    if (name == "statistics") continue;
+    has_features |= detail::holds_features(products.emplace_back(product_named(name)));
+  }
+  const PointsArg points(op, object, {.ignores_grad = !has_features});
+  VoxelRequest request(op, self.settings(), points.clouds(), points.batched, points.context,
+                       {layout[0], layout[1], layout[2]});
+  VoxelStatistics s;
+  if (products.size() < names.size()) request.statistics = &s;
+  const auto tensors = without_gil(request.points * request.columns(),
+                                   [&] { return request.allocate_and_fill(products); });
+  nb::list results;
+  for (const std::string_view name : names) {
+    if (name == "statistics") {
+      results.append(nb::make_tuple(s.points, s.kept, s.not_finite, s.out_of_range,
+                                    s.lost_to_max_points, s.lost_to_max_voxels, s.voxels));
+    } else {
+      results.append(to_python(*tensors[product_named(name)], points.framework()));
+    }
+  }
+  return nb::tuple(results);
 }
 
-nb::object with_ids(const Voxelizer& self, nb::handle object) {
-  return on_points("Voxelizer.with_ids", object, {},
-                   [&](const auto& points, const Context& c) { return self.with_ids(points, c); });
-}
-
-nb::object voxel_ids(const Voxelizer& self, nb::handle object) {
-  return on_points("Voxelizer.voxel_ids", object, kNoGradient,
-                   [&](const auto& points, const Context& c) { return self.voxel_ids(points, c); });
-}
-
-nb::object dynamic(const Voxelizer& self, nb::handle object) {
-  return on_points("Voxelizer.dynamic", object, kNoGradient,
-                   [&](const auto& points, const Context& c) { return self.dynamic(points, c); });
-}
-
-nb::object mean(const Voxelizer& self, nb::handle object) {
-  return on_points("Voxelizer.mean", object, {},
-                   [&](const auto& points, const Context& c) { return self.mean(points, c); });
-}
-
-nb::object pillars(const Voxelizer& self, nb::handle object, bool legacy, bool with_distance) {
-  return on_points("Voxelizer.pillars", object, {}, [&](const auto& points, const Context& c) {
-    return self.pillars(points, {legacy, with_distance}, c);
+// `objects` are coors, num_points, voxels, means, pillars, voxel_ids and count, or None.
+nb::object into(const Voxelizer& self, nb::handle object, const nb::tuple& objects, Layout layout) {
+  constexpr const char* kOp = "Voxelizer.into";
+  constexpr std::array kNames{"coors",   "num_points", "voxels", "means",
+                              "pillars", "voxel_ids",  "count"};
+  const bool has_features = !objects[2].is_none() || !objects[3].is_none() || !objects[4].is_none();
+  const PointsArg points(kOp, object, {.ignores_grad = !has_features});
+  std::vector<TensorArg> written;
+  const auto view = [&](std::size_t i) -> std::optional<TensorView> {
+    if (i > 0 && objects[i].is_none()) return {};
+    return written.emplace_back(tensor_arg(kOp, kNames[i], objects[i], {.written = true})).view;
+  };
+  const VoxelBuffers buffers{*view(0), view(1), view(2), view(3),
+                             view(4),  view(5), view(6), {layout[0], layout[1], layout[2]}};
+  const Tensor count = without_gil(detail::kMaxBytes, [&] {
+    return points.batched ? self.into(points.clouds(), buffers, points.context)
+                          : self.into(points.one->view, buffers, points.context);
   });
-}
-
-nb::object statistics(const Voxelizer& self, nb::handle object) {
-  return on_points(
-      "Voxelizer.statistics", object, kNoGradient,
-      [&](const auto& points, const Context& c) { return self.statistics(points, c); });
+  for (const TensorArg& tensor : written) mark_written(tensor);
+  return buffers.count ? nb::object(objects[6]) : to_python(count, points.framework());
 }
 
 void construct(Voxelizer* self, std::array<double, 3> voxel_size, std::array<double, 6> point_range,
@@ -106,8 +112,13 @@ nb::object preset_settings(std::string_view name) {
                         settings.max_voxels);
 }
 
-std::array<std::int64_t, 3> grid_size(const Voxelizer& self, bool float64) {
-  return self.grid_size(float64 ? DType::float64 : DType::float32);
+// The grid of these points, or with None that of float32.
+std::array<std::int64_t, 3> grid_size(const Voxelizer& self, nb::handle object) {
+  if (object.is_none()) return self.grid_size();
+  constexpr const char* kOp = "Voxelizer.grid_size_for";
+  const PointsArg points(kOp, object, {.ignores_grad = true});
+  return VoxelRequest(kOp, self.settings(), points.clouds(), points.batched, points.context)
+      .grid.cells;
 }
 
 }  // namespace
@@ -116,14 +127,9 @@ void bind_voxelize(nb::module_& module) {
   const auto any = nb::arg().none();
   nb::class_<Voxelizer>(module, "Voxelizer")
       .def("__init__", construct, nb::arg(), nb::arg(), nb::arg(), any, any, any)
-      .def("grid_size", grid_size)
-      .def("voxelize", call, any)
-      .def("with_ids", with_ids, any)
-      .def("voxel_ids", voxel_ids, any)
-      .def("dynamic", dynamic, any)
-      .def("mean", mean, any)
-      .def("pillars", pillars, any, nb::arg(), nb::arg())
-      .def("statistics", statistics, any);
+      .def("grid_size", grid_size, any)
+      .def("products", make_products, nb::arg(), any, nb::arg(), nb::arg())
+      .def("into", into, any, nb::arg(), nb::arg());
   module.def("voxel_presets", Voxelizer::presets);
   module.def("voxel_preset", preset_settings);
 }

@@ -20,7 +20,7 @@ class Scattered(NamedTuple):
 
 
 def scatter_reduce(features: Tensor, coors: Tensor, reduce: Reduce = "max") -> Scattered:
-    """Reduce the rows that have equal coordinates, in their order, so always to the same bits.
+    """Reduce the rows that have equal coordinates, in a fixed order, so always to the same bits.
 
     Args:
         features: [N, C] floats.
@@ -63,6 +63,8 @@ def bev_canvas(
     *,
     batch_size: SupportsIndex,
     grid_size: Sequence[SupportsIndex],
+    skip_unused: bool = False,
+    out: Tensor | None = None,
 ) -> Any:
     """Place pillar features on a zeroed [batch_size, C, ny, nx].
 
@@ -71,11 +73,14 @@ def bev_canvas(
         coors: [M, 4] as b, z, y, x, or [M, 3] for b = 0. If rows share b, y and x, the last wins.
         batch_size: The number of samples, counting those without a pillar.
         grid_size: (nx, ny), or a pillar voxelizer's ``grid_size``.
+        skip_unused: Passes over rows whose y and x are -1, as `Voxelizer.into` leaves them.
+        out: A contiguous tensor that receives the whole canvas and is returned.
     """
     batch_size = whole_number("bev_canvas", "batch_size", batch_size)
-    return _core.bev_canvas(features, coors, batch_size, *canvas_size(grid_size))
+    nx, ny = canvas_size(grid_size)
+    return _core.bev_canvas(features, coors, batch_size, nx, ny, bool(skip_unused), out)
 
 
-def bev_canvas_backward(grad: Tensor, coors: Tensor) -> Any:
+def bev_canvas_backward(grad: Tensor, coors: Tensor, skip_unused: bool = False) -> Any:
     """Return the gradient [M, C] of `bev_canvas` with respect to ``features``."""
-    return _core.bev_canvas_backward(grad, coors)
+    return _core.bev_canvas_backward(grad, coors, skip_unused)

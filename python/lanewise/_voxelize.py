@@ -75,6 +75,12 @@ def whole_number(op: str, name: str, value: SupportsIndex) -> int:
     return number
 
 
+def _layout(
+    legacy: bool = False, with_distance: bool = False, with_z_offset: bool = True
+) -> tuple[bool, ...]:
+    return bool(legacy), bool(with_distance), bool(with_z_offset)
+
+
 class Voxelizer:
     """Groups points by the cell ``floor((p - min) / size)``, bit for bit as spconv and mmcv do.
 
@@ -151,38 +157,53 @@ class Voxelizer:
     @property
     def grid_size(self) -> tuple[int, ...]:
         """Cells along x, y and z: ``round((max - min) / size)`` in float32."""
-        return tuple(self._core.grid_size(False))
+        return tuple(self._core.grid_size(None))
 
-    @property
-    def _grid_size_float64(self) -> tuple[int, ...]:
-        """The grid of float64 points. It differs only where float32 is too coarse for the range."""
-        return tuple(self._core.grid_size(True))
+    def grid_size_for(self, points: Points) -> tuple[int, ...]:
+        """Return the grid that these points are put in.
+
+        For float64 points it is computed in float64, and can differ from `grid_size`.
+        """
+        return tuple(self._core.grid_size(points))
+
+    def _products(
+        self, op: str, points: Points, *names: str, layout: tuple[bool, ...] = _layout()
+    ) -> tuple[Any, ...]:
+        """Return the named products from one grouping. Those of voxels need "coors" among them."""
+        return self._core.products(op, points, names, layout)
 
     def __call__(self, points: Points) -> Voxels:
         """Return the zero-padded voxels, their coordinates and their point counts."""
-        return Voxels(*self._core.voxelize(points))
+        return Voxels(*self._products("voxelize", points, *Voxels._fields))
 
     def with_ids(self, points: Points) -> VoxelsWithIds:
-        """Return the voxels and `voxel_ids`, in one pass."""
-        return VoxelsWithIds(*self._core.with_ids(points))
+        """Return the voxels and `voxel_ids`, from one grouping."""
+        return VoxelsWithIds(*self._products("Voxelizer.with_ids", points, *VoxelsWithIds._fields))
 
     def voxel_ids(self, points: Points) -> Any:
         """Return int64 [N]: the row of each point's voxel, or -1 if it has none.
 
         A point that did not fit into a full voxel has that voxel's row.
         """
-        return self._core.voxel_ids(points)
+        return self._products("Voxelizer.voxel_ids", points, "voxel_ids")[0]
 
     def dynamic(self, points: Points) -> Any:
         """Return int32 [N, 3]: each point's z, y, x, or -1, -1, -1. No limit applies."""
-        return self._core.dynamic(points)
+        return self._products("Voxelizer.dynamic", points, "cells")[0]
 
     def mean(self, points: Points) -> VoxelFeatures:
         """Return features [M, C]: the sum of each voxel's kept points over their count."""
-        return VoxelFeatures(*self._core.mean(points))
+        return VoxelFeatures(
+            *self._products("Voxelizer.mean", points, "means", "coors", "num_points")
+        )
 
     def pillars(
-        self, points: Points, *, legacy: bool = False, with_distance: bool = False
+        self,
+        points: Points,
+        *,
+        legacy: bool = False,
+        with_distance: bool = False,
+        with_z_offset: bool = True,
     ) -> VoxelFeatures:
         """Return PointPillars' features [M, max_points, C + 6], with zeros for padding.
 
@@ -190,15 +211,50 @@ class Voxelizer:
         the cell's centre.
 
         Args:
-            legacy: The offsets from the centre also replace the raw x, y, z, as in mmdetection3d's
-                legacy layout.
+            legacy: The offsets from the centre also replace those raw columns, as in
+                mmdetection3d's legacy layout.
             with_distance: Appends the Euclidean length of the first three columns.
+            with_z_offset: Without it, only x and y have an offset from the centre, as in Autoware
+                and in mmdetection3d before 1.0.
         """
-        return VoxelFeatures(*self._core.pillars(points, bool(legacy), bool(with_distance)))
+        layout = _layout(legacy, with_distance, with_z_offset)
+        names = "pillars", "coors", "num_points"
+        return VoxelFeatures(*self._products("Voxelizer.pillars", points, *names, layout=layout))
 
     def statistics(self, points: Points) -> VoxelStatistics:
         """Count the points that are kept and those that are lost, by cause."""
-        return VoxelStatistics(*self._core.statistics(points))
+        return VoxelStatistics(*self._products("Voxelizer.statistics", points, "statistics")[0])
+
+    def into(
+        self,
+        points: Points,
+        *,
+        coors: Tensor,
+        num_points: Tensor | None = None,
+        voxels: Tensor | None = None,
+        means: Tensor | None = None,
+        pillars: Tensor | None = None,
+        voxel_ids: Tensor | None = None,
+        count: Tensor | None = None,
+        legacy: bool = False,
+        with_distance: bool = False,
+        with_z_offset: bool = True,
+    ) -> Any:
+        """Fill the given buffers from one grouping, and return the number of voxels as int32 [1].
+
+        Buffers are contiguous, and have the shapes of the other methods' results, with the R rows
+        of ``coors`` in place of M. Once R voxels exist in all, points that would open another are
+        dropped. Unused rows get coordinates of -1, and zeros elsewhere. Nothing is written if an
+        argument is refused.
+
+        Args:
+            voxels, means, pillars: In the points' dtype, or in float16 for float32 points.
+            voxel_ids: int64 [N] or longer. The rest is set to -1.
+            count: Receives the number of voxels and is returned.
+            legacy, with_distance, with_z_offset: The layout of ``pillars``, as in `pillars`.
+        """
+        buffers = coors, num_points, voxels, means, pillars, voxel_ids, count
+        return self._core.into(points, buffers, _layout(legacy, with_distance, with_z_offset))
 
     def _keywords(self) -> dict[str, Any]:
         return dict(zip(_SETTINGS, self._settings, strict=True))

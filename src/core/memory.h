@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -24,11 +25,24 @@ class ScratchLayout {
     bytes_ += (count * static_cast<std::int64_t>(sizeof(T)) + 63) / 64 * 64;
     return block_ == nullptr ? nullptr : reinterpret_cast<T*>(block_ + offset);
   }
+  // Moves past the arrays of a copy of this layout, which share their memory with this one's.
+  void cover(const ScratchLayout& copy) { bytes_ = std::max(bytes_, copy.bytes_); }
   std::int64_t bytes() const { return bytes_; }
 
  private:
   std::byte* block_ = nullptr;
   std::int64_t bytes_ = 0;
 };
+
+// Runs such a routine both times, and returns the block that it has then laid out.
+template <class Routine>
+std::shared_ptr<void> lay_out(const Routine& routine) {
+  ScratchLayout layout;
+  routine(layout);
+  std::shared_ptr<void> block = allocate(layout.bytes());
+  layout = ScratchLayout(block.get());
+  routine(layout);
+  return block;
+}
 
 }  // namespace lanewise::detail

@@ -55,6 +55,11 @@ void running_sum(const Queue& queue, std::span<std::byte> workspace, std::uint32
   sum(queue, workspace.data(), bytes, values, count);
 }
 
+void fill_bytes(const Queue& queue, void* to, int value, std::int64_t bytes) {
+  const DeviceScope scope(queue);
+  check(queue, cudaMemsetAsync(to, value, bytes, stream_of(queue)));
+}
+
 void read_back(const Queue& queue, const std::uint32_t* values, std::span<std::uint32_t> host) {
   const DeviceScope scope(queue);
   cudaStreamCaptureStatus capture{};

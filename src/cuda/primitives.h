@@ -26,6 +26,9 @@ Pairs sort_pairs(const Queue& queue, std::span<std::byte> workspace, Pairs pairs
 void running_sum(const Queue& queue, std::span<std::byte> workspace, std::uint32_t* values,
                  int count);
 
+// memset, in the order of the stream.
+void fill_bytes(const Queue& queue, void* to, int value, std::int64_t bytes);
+
 // Waits for the stream.
 void read_back(const Queue& queue, const std::uint32_t* values, std::span<std::uint32_t> host);
 

@@ -8,31 +8,33 @@
 #define LANEWISE_GROUPING_COLUMNS_INL_H_
 #endif
 
+#include <concepts>
+
 #include "grouping/rows.h"
-#include "simd/compress-inl.h"
 
 #if !LANEWISE_PORTABLE
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 
-// Rows are loaded with four columns. With three, the fourth must be the start of the next row.
-// Returns the end of those in [begin, end) that can be loaded.
-inline std::int64_t loadable_end(const RowView& rows, std::int64_t begin, std::int64_t end) {
-  if (rows.columns > 3) return end;
-  return rows.stride == rows.row_bytes() ? end - 1 : begin;
+// Rows of narrow elements are loaded with four columns. With three, the fourth must be the start of
+// the next row. Returns how many of the `count` rows from `first` on can be loaded.
+inline std::int64_t loadable_rows(const RowView& rows, std::int64_t first, std::int64_t count) {
+  if (rows.columns > 3 || size_of(rows.dtype) == 8) return count;
+  return rows.stride == rows.row_bytes() ? std::min(count, rows.count - 1 - first) : 0;
 }
 
-// Block b of the result is the row at `row + b * step`.
+// Block b of the result, which has 16 bytes, is the start of the row at `row + b * step`.
 template <class T, class D>
 HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* row, std::int64_t step) {
-  if constexpr (kLanes<D> == 4) {
-    std::array<T, 4> columns;
+  constexpr std::int64_t kBlocks = kLanes<D> * sizeof(hn::TFromD<D>) / 16;
+  if constexpr (kBlocks == 1) {
+    std::array<T, kLanes<D>> columns;
     std::memcpy(columns.data(), row, sizeof columns);
     return load_wide(d, columns.data());
   } else {
     const hn::Half<D> half;
-    return hn::Combine(d, load_blocks<T>(half, row + kLanes<D> / 8 * step, step),
+    return hn::Combine(d, load_blocks<T>(half, row + kBlocks / 2 * step, step),
                        load_blocks<T>(half, row, step));
   }
 }
@@ -40,7 +42,8 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* row, std::int64_t step) 
 // The first four columns of the rows from `row` on. Loading rows and transposing them is faster
 // than gathering, and serves every stride.
 template <class T, class D>
-HWY_INLINE std::array<hn::Vec<D>, 4> load_columns(D d, const std::byte* row, std::int64_t stride) {
+requires(sizeof(T) < 8) HWY_INLINE std::array < hn::Vec<D>,
+4 > load_columns(D d, const std::byte* row, std::int64_t stride) {
   const auto r0 = load_blocks<T>(d, row, 4 * stride);
   const auto r1 = load_blocks<T>(d, row + stride, 4 * stride);
   const auto r2 = load_blocks<T>(d, row + 2 * stride, 4 * stride);
@@ -53,14 +56,15 @@ HWY_INLINE std::array<hn::Vec<D>, 4> load_columns(D d, const std::byte* row, std
           hn::InterleaveLower(d, high02, high13), hn::InterleaveUpper(d, high02, high13)};
 }
 
-// Stores the keys of the rows from `row` on that are `valid`, and their indices. Returns how many.
-template <class D>
-HWY_INLINE std::int64_t store_keys(D d, hn::Vec<D> key, hn::Mask<D> valid, std::int64_t row,
-                                   std::uint32_t* keys, std::uint32_t* rows) {
-  const auto indices = hn::Add(hn::Iota(d, 0), hn::Set(d, static_cast<std::uint32_t>(row)));
-  hn::StoreU(compress(d, key, valid), d, keys);
-  hn::StoreU(compress(d, indices, valid), d, rows);
-  return static_cast<std::int64_t>(hn::CountTrue(d, valid));
+// The first three columns of float64 rows, from the pairs (x, y) and (y, z).
+template <std::same_as<double> T, class D>
+HWY_INLINE std::array<hn::Vec<D>, 3> load_columns(D d, const std::byte* row, std::int64_t stride) {
+  const auto pairs = [=](std::int64_t at)
+                         HWY_ATTR { return load_blocks<T>(d, row + at, 2 * stride); };
+  const auto even = pairs(0);
+  const auto odd = pairs(stride);
+  return {hn::InterleaveLower(d, even, odd), hn::InterleaveUpper(d, even, odd),
+          hn::InterleaveUpper(d, pairs(sizeof(T)), pairs(stride + sizeof(T)))};
 }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE

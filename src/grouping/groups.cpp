@@ -1,220 +1,222 @@
 #include "grouping/groups.h"
 
 #include <algorithm>
-#include <vector>
+#include <bit>
+#include <utility>
 
-#include "core/check.h"
-#include "core/memory.h"
-#include "core/parallel.h"
+#include "core/ranges.h"
 #include "grouping/kernels.h"
-#include "grouping/sort.h"
+#include "grouping/leaders.h"
 
 namespace lanewise::detail {
 namespace {
 
-// Keeps all scratch memory within 64 bytes a row.
-constexpr std::uint64_t kGridSlotsPerRow = 8;
-
-constexpr std::int64_t kMostTileBytes = 1 << 30;
-
-template <class Key>
-struct Scratch {
-  Scratch(const GroupingPlan& plan, ScratchLayout& layout)
-      : keys(layout.take<Key>(plan.rows)),
-        rows(layout.take<std::uint32_t>(plan.rows + kSpareLanes)),
-        first(layout.take<std::uint32_t>(plan.rows + kSpareLanes)),
-        leaders(layout.take<std::uint32_t>(plan.rows + kSpareLanes)),
-        table(layout.take<std::byte>(table_bytes(plan))),
-        sorting(layout.take<SortEntry<Key>>(sorts(plan) ? 2 * plan.rows : 0)) {}
-
-  static bool sorts(const GroupingPlan& plan) {
-    return plan.strategy == VoxelStrategy::sort || plan.order == VoxelOrder::sorted;
-  }
-
-  // Once the strategy is done with it, the table holds the group of each leader.
-  static std::int64_t table_bytes(const GroupingPlan& plan) {
-    if (plan.strategy == VoxelStrategy::hash) return hash_slots(plan.rows) * sizeof(Key);
-    const std::uint64_t cells = plan.strategy == VoxelStrategy::grid ? plan.key.largest + 1 : 0;
-    return std::max<std::int64_t>(cells, plan.rows) * sizeof(std::uint32_t);
-  }
-
-  Key* keys;
-  std::uint32_t* rows;
-  std::uint32_t* first;    // For each key, the index at which it first appears: its leader.
-  std::uint32_t* leaders;  // In ascending order.
-  void* table;
-  SortEntry<Key>* sorting;
-};
-
-// Returns the number of keys.
-template <class Key>
-std::int64_t collect_keys(const Scratch<Key>& scratch, std::int64_t rows, int threads,
-                          KeyWriter write_keys) {
-  const auto start = [&](std::int64_t task) { return rows * task / threads; };
-  std::vector<std::int64_t> written(threads);
-  parallel_for(threads, threads, [&](std::int64_t task, int /*worker*/) {
-    const std::int64_t begin = start(task);
-    written[task] = write_keys(begin, start(task + 1), scratch.keys + begin, scratch.rows + begin);
-  });
-  std::int64_t count = 0;
-  for (std::int64_t task = 0; task < threads; count += written[task++]) {
-    if (count == start(task)) continue;
-    std::copy_n(scratch.keys + start(task), written[task], scratch.keys + count);
-    std::copy_n(scratch.rows + start(task), written[task], scratch.rows + count);
-  }
-  return count;
-}
-
-template <class Index, class T>
-void look_up(const T* table, const Index* indices, std::int64_t count, T* values) {
-#pragma GCC unroll 8
-  for (std::int64_t i = 0; i < count; ++i) values[i] = table[indices[i]];
-}
-
-// The grid, like the hash table, is written from the last key to the first, which leaves each slot
-// with its earliest writer. Every slot that is then read has been written, so nothing is cleared.
-template <class Key>
-void find_firsts_by_grid(const Key* keys, std::int64_t count, std::uint32_t* table,
-                         std::uint32_t* first) {
-  constexpr std::int64_t kAhead = 32;  // Covers a miss in L2 at a few cycles a key.
-  std::int64_t i = count - 1;
-#pragma GCC unroll 8
-  for (; i >= kAhead; --i) {
-    __builtin_prefetch(table + keys[i - kAhead]);
-    table[keys[i]] = static_cast<std::uint32_t>(i);
-  }
-  for (; i >= 0; --i) table[keys[i]] = static_cast<std::uint32_t>(i);
-  look_up(table, keys, count, first);
-}
-
-template <class Key>
-void find_firsts_by_sort(std::span<const Key> keys, int bits, SortEntry<Key>* work,
-                         std::uint32_t* first) {
-  if (keys.empty()) return;
-  const auto sorted = radix_sort(keys, bits, work);
-  SortEntry<Key> leader = sorted.front();
-  for (const SortEntry<Key> entry : sorted) {
-    const std::uint32_t same = 0U - static_cast<std::uint32_t>(entry.key == leader.key);
-    leader = {entry.key, (leader.index & same) | (entry.index & ~same)};
-    first[entry.index] = leader.index;
-  }
-}
-
-template <class Key>
-void find_firsts(const GroupingPlan& plan, const GroupingKernels& kernels, Scratch<Key> scratch,
-                 std::int64_t count) {
-  if (plan.strategy == VoxelStrategy::grid) {
-    find_firsts_by_grid(scratch.keys, count, static_cast<std::uint32_t*>(scratch.table),
-                        scratch.first);
-  } else if (plan.strategy == VoxelStrategy::hash) {
-    kernels.find_firsts_by_hash(plan.key.wide(), scratch.keys, count, scratch.table, scratch.first,
-                                scratch.leaders);
-  } else {
-    find_firsts_by_sort(std::span<const Key>(scratch.keys, count), plan.key.bits, scratch.sorting,
-                        scratch.first);
-  }
-}
-
-// Leaves the groups' keys in `keys` and each row's group in `first`. Returns the number of groups.
-template <class Key>
-std::int64_t number_groups(const GroupingPlan& plan, const GroupingKernels& kernels,
-                           Scratch<Key> scratch, std::int64_t count) {
-  const std::int64_t leaders = kernels.list_leaders(scratch.first, count, scratch.leaders);
-  const std::int64_t groups = std::min(leaders, plan.max_groups);
-  auto* const group_at = static_cast<std::uint32_t*>(scratch.table);
-#pragma GCC unroll 8
-  for (std::int64_t group = 0; group < leaders; ++group) {
-    const std::uint32_t leader = scratch.leaders[group];
-    group_at[leader] = static_cast<std::uint32_t>(group);
-    scratch.keys[group] = scratch.keys[leader];
-  }
-  if (plan.order == VoxelOrder::sorted) {
-    std::uint32_t rank = 0;
-    for (const SortEntry<Key> entry :
-         radix_sort(std::span<const Key>(scratch.keys, groups), plan.key.bits, scratch.sorting)) {
-      scratch.keys[rank] = entry.key;
-      group_at[scratch.leaders[entry.index]] = rank++;
-    }
-  }
-  look_up(group_at, scratch.first, count, scratch.first);
-  return groups;
-}
+// Up to this many tiles, it is faster for each to look through all entries than to sort them.
+constexpr int kMostScanningTiles = 2;
 
 }  // namespace
 
-VoxelStrategy choose_strategy(const GroupingPlan& plan) {
-  if (plan.strategy != VoxelStrategy::automatic) return plan.strategy;
-  return plan.key.largest < kGridSlotsPerRow * plan.rows ? VoxelStrategy::grid
-                                                         : VoxelStrategy::hash;
+void Entries::for_each_chunk(int threads, FunctionRef<void(std::int64_t, Run)> body) const {
+  parallel_for(threads, partition.chunks(), [&](std::int64_t chunk, int /*worker*/) {
+    body(chunk, {chunk * chunk_size(), chunks[chunk].count});
+  });
 }
 
-Groups::Groups(const GroupingPlan& plan, Isa isa, int threads, KeyWriter write_keys)
-    : plan_(plan), kernels_(&grouping_kernels(isa)) {
-  plan_.strategy = choose_strategy(plan);
-  if (plan.key.wide()) {
-    build<std::uint64_t>(threads, write_keys);
+Groups::Groups(const GroupingPlan& plan, Isa isa, ScratchLayout& layout)
+    : plan_(plan),
+      kernels_(&grouping_kernels(isa)),
+      entries_{Partition(layout, plan.rows),
+               layout.take<Entries::Chunk>(ceil_div(plan.rows, chunk_size()) + 1),
+               Keys(layout, plan.rows, plan.key.wide()),
+               take_words(layout, plan.rows),
+               take_words(layout, plan.rows),
+               Keys(layout, plan.rows, plan.key.wide()),
+               take_words(layout, plan.rows)},
+      leaders_(layout.take<std::uint64_t>(round_up(plan.rows, kStride) / 32)),
+      work_(layout),
+      work_end_(layout) {
+  plan_.lookup = choose_lookup(plan);
+  take_leader_work(plan_, work_end_);
+  ScratchLayout later = work_;
+  if (plan.sorted) {
+    KeySort(later, plan.rows, plan.key.bits);
   } else {
-    build<std::uint32_t>(threads, write_keys);
+    take_words(later, plan.rows);
   }
+  work_end_.cover(later);
 }
 
-template <class Key>
-void Groups::build(int threads, KeyWriter write_keys) {
-  ScratchLayout layout;
-  Scratch<Key> scratch(plan_, layout);
-  memory_ = allocate(layout.bytes());
-  layout = ScratchLayout(memory_.get());
-  scratch = Scratch<Key>(plan_, layout);
-
-  keyed_rows_ = collect_keys(scratch, plan_.rows, threads, write_keys);
-  // The tables stay with one thread: moving them between cores costs more than sharing saves.
-  find_firsts(plan_, *kernels_, scratch, keyed_rows_);
-  count_ = number_groups(plan_, *kernels_, scratch, keyed_rows_);
-  keys_ = scratch.keys;
-  rows_ = scratch.rows;
-  group_of_ = scratch.first;
-}
-
-void Groups::write_ids(std::int64_t first_id, std::int64_t* ids) const {
-  if (keyed_rows_ < plan_.rows) std::fill_n(ids, plan_.rows, -1);
-  const std::uint32_t* const rows = rows_;
-  const std::uint32_t* const groups = group_of_;
-#pragma GCC unroll 4
-  for (std::int64_t i = 0, end = keyed_rows_, count = count_; i < end; ++i) {
-    ids[rows[i]] = (first_id + groups[i]) | -static_cast<std::int64_t>(groups[i] >= count);
+void Groups::collect(CellWriter write_cells, int threads) {
+  const std::int64_t size = chunk_size();
+  const std::int64_t chunks = entries_.partition.chunks();
+  const auto write = [&](std::int64_t begin, std::int64_t end) {
+    return kernels_->write_keys(plan_.key, write_cells, begin, end, entries_.keys + begin,
+                                entries_.rows + begin);
+  };
+  std::int64_t total = 0;
+  if (threads == 1) {
+    parallel_for(1, 1, [&](std::int64_t, int) { total = write(0, plan_.rows); });
+    for (std::int64_t chunk = 0; chunk < chunks; ++chunk) {
+      const std::int64_t count = std::clamp<std::int64_t>(total - chunk * size, 0, size);
+      const std::int64_t row = chunk == 0  ? 0
+                               : count > 0 ? entries_.rows[chunk * size]
+                                           : plan_.rows;
+      entries_.chunks[chunk] = {row, count, 0};
+    }
+  } else {
+    for_each_range(threads, plan_.rows, size, [&](std::int64_t begin, std::int64_t end) {
+      entries_.chunks[begin / size] = {begin, write(begin, end), 0};
+    });
+    for (std::int64_t chunk = 0; chunk < chunks; ++chunk) total += entries_.chunks[chunk].count;
   }
+  entries_.chunks[chunks] = {plan_.rows, total, 0};
 }
 
-void Groups::for_each_tile(std::int64_t group_bytes, int threads,
-                           FunctionRef<void(const GroupTile&)> body) const {
-  // Each tile looks through all keyed rows for its own, so there are as few as will do.
-  const std::int64_t fitting = kMostTileBytes / std::max<std::int64_t>(group_bytes, 1);
-  const std::int64_t size = std::max<std::int64_t>(std::min(ceil_div(count_, threads), fitting), 1);
-  parallel_for(threads, ceil_div(count_, size), [&](std::int64_t tile, int /*worker*/) {
-    body({*this, tile * size, std::min(size, count_ - tile * size)});
+std::int64_t Groups::find(CellWriter write_cells, int threads) {
+  threads = threads_for_leaders(plan_, threads);
+  collect(write_cells, threads);
+  find_leaders(plan_, *kernels_, entries_, work_, threads);
+  Entries::Chunk* const chunks = entries_.chunks;
+  entries_.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
+    chunks[chunk + 1].first_group = kernels_->mark_leaders(entries_.group, run, leaders_);
+  });
+  const std::int64_t last = entries_.partition.chunks();
+  for (std::int64_t c = 0; c < last; ++c) chunks[c + 1].first_group += chunks[c].first_group;
+  entries_.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
+    kernels_->list_groups(entries_.keys, run, chunks[chunk].first_group, leaders_,
+                          entries_.spare_keys);
+  });
+  entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
+    kernels_->number_entries(leaders_, entries_.group + run.begin, run.count);
+  });
+  return chunks[last].first_group;
+}
+
+void Groups::number(std::int64_t count, std::int64_t group_bytes, std::int64_t row_bytes,
+                    int threads) {
+  count_ = count;
+  drops_ = count < entries_.chunks[entries_.partition.chunks()].first_group;
+  if (plan_.sorted && count > 0) sort_groups(threads_for_leaders(plan_, threads));
+  if (group_bytes > 0) cut_tiles(group_bytes, row_bytes, threads);
+}
+
+void Groups::sort_groups(int threads) {
+  ScratchLayout layout = work_;
+  const KeySort::Result sorted =
+      KeySort(layout, count_, plan_.key.bits)(entries_.spare_keys, count_, threads);
+  for_each_range(threads, count_, chunk_size(), [&](std::int64_t begin, std::int64_t end) {
+    sorted.keys.for_each_half(entries_.spare_keys,
+                              [&](const std::uint32_t* from, std::uint32_t* to) {
+                                std::copy(from + begin, from + end, to + begin);
+                              });
+    for_each_index(sorted.index + begin, end - begin, [=](std::int64_t i, std::int64_t group) {
+      sorted.spare[group] = static_cast<std::uint32_t>(begin + i);
+    });
+  });
+  const auto dropped = static_cast<std::uint32_t>(count_);
+  sorted.spare[dropped] = dropped;
+  entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
+    std::uint32_t* const groups = entries_.group + run.begin;
+    for (std::int64_t i = 0; drops_ && i < run.count; ++i) groups[i] = std::min(groups[i], dropped);
+    gather(sorted.spare, groups, run.count, groups);
+  });
+}
+
+void Groups::cut_tiles(std::int64_t group_bytes, std::int64_t row_bytes, int threads) {
+  // Each thread also reads every entry or helps to sort them, which only a large task repays.
+  const std::int64_t work = keyed_rows() * std::min(row_bytes, kMostRows) / 4 +
+                            count_ * std::min(group_bytes, kMostRows) / 8;
+  threads = static_cast<int>(std::clamp<std::int64_t>(work / bytes_per_thread(), 1, threads));
+  // Even one thread gains from tiles once the groups' counts are far larger than its caches.
+  tiles_are_parts_ = threads > kMostScanningTiles || exceeds_cache(count_ * 4);
+  Partition& partition = entries_.partition;
+  if (!tiles_are_parts_) {
+    tile_size_ = std::max<std::int64_t>(ceil_div(count_, threads), 1);
+    partition.set_parts(1);
+    for (std::int64_t c = 0; c < partition.chunks(); ++c)
+      partition.keep(c, entries_.chunks[c].count);
+    return;
+  }
+  // A tile's results should stay in L2, and each thread should get several tiles.
+  const std::int64_t wanted = std::min(cache_sizes().l2 / 2 / group_bytes, count_ / (4 * threads));
+  const std::int64_t least = std::max(ceil_div(count_, Partition::most_parts()), wanted / 2 + 1);
+  tile_size_ = static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(least)));
+  const auto tiles = static_cast<std::uint32_t>(ceil_div(count_, tile_size_));
+  partition.set_parts(tiles + 1);  // The last takes the entries of dropped groups.
+  ScratchLayout layout = work_;
+  std::uint32_t* const all_places = take_words(layout, plan_.rows);
+  entries_.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
+    const std::uint32_t* const groups = entries_.group + run.begin;
+    std::uint32_t* const places = all_places + run.begin;
+    const int shift = std::countr_zero(static_cast<std::uint64_t>(tile_size_));
+    std::transform(groups, groups + run.count, places, [=, kept = count_](std::uint32_t group) {
+      return group < static_cast<std::uint32_t>(kept) ? group >> shift : tiles;
+    });
+    partition.place(chunk, places, run.count);
+    scatter(groups, places, run.count, entries_.keys.low + run.begin);
+    scatter(entries_.rows + run.begin, places, run.count, entries_.spare + run.begin);
+  });
+}
+
+void Groups::write_ids(std::int64_t first_id, std::int64_t* ids, int threads) const {
+  entries_.for_each_chunk(threads_for_leaders(plan_, threads), [&](std::int64_t chunk, Run run) {
+    const std::int64_t begin = entries_.chunks[chunk].first_row;
+    const std::int64_t end = entries_.chunks[chunk + 1].first_row;
+    if (run.count < end - begin) std::fill(ids + begin, ids + end, -1);
+    const std::uint32_t* const groups = entries_.group + run.begin;
+    for_each_index(entries_.rows + run.begin, run.count,
+                   [=, count = count_](std::int64_t i, std::int64_t row) {
+                     ids[row] = (first_id + groups[i]) | -std::int64_t{groups[i] >= count};
+                   });
+  });
+}
+
+void Groups::for_each_tile(int threads, FunctionRef<void(const GroupTile&)> body) const {
+  parallel_for(threads, ceil_div(count_, tile_size_), [&](std::int64_t tile, int worker) {
+    body({*this, tile * tile_size_, std::min(count_, (tile + 1) * tile_size_), worker});
   });
 }
 
 void GroupTile::for_each_block(std::int64_t limit, std::int32_t* counts,
                                FunctionRef<void(const MemberBlock&)> visit) const {
-  std::fill_n(counts, count, 0);
-  MemberCursor cursor{groups.rows_, groups.group_of_, groups.keyed_rows_};
-  MemberBlock block;
-  block.groups_seen = 0;
-  while (cursor.left > 0) {
-    groups.kernels().fill_block(cursor, *this, static_cast<std::uint32_t>(limit), counts, block);
+  const Entries& entries = groups.entries_;
+  const bool sorted = groups.tiles_are_parts_;
+  const bool filtered = !sorted && (groups.drops_ || end - first < groups.count_);
+  const std::uint32_t* const rows = sorted ? entries.spare : entries.rows;
+  const std::uint32_t* const ids = sorted ? entries.keys.low : entries.group;
+  std::fill(counts + first, counts + end, 0);
+  MemberBlock block{.row{}, .group{}, .slot{}, .count = 0, .groups_seen = first};
+  const auto flush = [&] {
+    groups.kernels_->assign_slots(block, static_cast<std::uint32_t>(limit), counts);
     visit(block);
-  }
-  for (std::int32_t& members : std::span(counts, count)) {
-    members = std::min(members, static_cast<std::int32_t>(limit));
-  }
+    block.count = 0;
+  };
+  const auto take = [&](Run run) {
+    for (auto [i, left] = run; left > 0;) {
+      const std::int64_t size = std::min(left, (MemberBlock::kSize - block.count) & -kStride);
+      if (filtered) {
+        groups.kernels_->take_members(rows + i, ids + i, size, first, end, block);
+      } else {
+        std::copy_n(rows + i, size, &block.row[block.count]);
+        std::copy_n(ids + i, size, &block.group[block.count]);
+        block.count += size;
+      }
+      i += size;
+      left -= size;
+      if (block.count > MemberBlock::kSize - 2 * kStride) flush();
+    }
+  };
+  entries.partition.for_each_run(sorted ? first / groups.tile_size_ : 0, take, rows, ids);
+  flush();
+  std::transform(counts + first, counts + end, counts + first, [=](std::int32_t members) {
+    return std::min(members, static_cast<std::int32_t>(limit));
+  });
 }
 
 void GroupTile::write_coordinates(std::optional<std::int32_t> prefix, std::int32_t* coors) const {
   const KeyLayout& layout = groups.plan_.key;
-  const auto* const keys = static_cast<const std::byte*>(groups.keys_);
-  groups.kernels().unpack_keys(layout, keys + first * (layout.wide() ? 8 : 4), count, prefix,
-                               coors);
+  groups.kernels_->unpack_keys(layout, groups.entries_.spare_keys + first, end - first, prefix,
+                               coors + first * (prefix ? 4 : layout.axes));
 }
 
 }  // namespace lanewise::detail

@@ -1,42 +1,77 @@
 #pragma once
 
-// Groups rows by an integer key. Voxelization and scatter-reduce share this.
+// Groups rows by their integer coordinates on the CPU. Groups are numbered by their first row, the
+// leader, so no result depends on how threads share the work.
 //
 // Whether a key is new, or its group is full, is as good as random, so nothing here branches on it.
 // Each step is a short loop of random accesses, and vector code prepares and filters its indices.
 
 #include <array>
 #include <cstdint>
-#include <limits>
-#include <memory>
 #include <optional>
 
 #include "core/function_ref.h"
 #include "grouping/keys.h"
-#include "lanewise/voxelize.h"
+#include "grouping/sort.h"
+#include "lanewise/context.h"
 
 namespace lanewise::detail {
 
-inline constexpr std::int64_t kMostRows = std::numeric_limits<std::int32_t>::max();
+// The coordinates of a few rows, one array for each axis. A row with a negative one has no group.
+// Every other coordinate must lie within the extents of the KeyLayout.
+struct CellBlock {
+  static constexpr std::int64_t kSize = 256;
+  alignas(64) std::array<std::array<std::int32_t, kSize>, 4> axis;
+};
 
-// Entries after the end of an array that kernels may load and store.
-inline constexpr std::int64_t kSpareLanes = 16;
+using CellWriter = FunctionRef<void(std::int64_t first_row, std::int64_t count, CellBlock&)>;
+
+// How a row finds its leader.
+enum class Lookup : std::uint8_t { automatic, table, hash, sort };
+
+struct GroupingPlan {
+  KeyLayout key;
+  std::int64_t rows = 0;
+  int threads = 1;  // The most that any step will be given.
+  Lookup lookup = Lookup::automatic;
+  bool sorted = false;  // Numbers the groups by their keys instead.
+};
 
 // Some members of a tile's groups, in the order of rows. A block stays in L1.
 struct MemberBlock {
   static constexpr std::int64_t kSize = 512;
-  using Array = std::array<std::uint32_t, kSize + 2 * kSpareLanes>;
+  using Array = std::array<std::uint32_t, kSize + kStride>;
 
   alignas(64) Array row;
-  Array group;  // Counted from the tile's first.
-  Array slot;   // How many members of the group come earlier.
+  Array group;
+  Array slot;  // How many members of the group come earlier.
   std::int64_t count;
   std::int64_t groups_seen;  // Every group so far, in this block or before, is below this.
 };
 
-class Groups;
+struct GroupingKernels;
 
-// A run of groups that one thread works on.
+// The keyed rows. Chunk c has its entries from c * chunk_size() on, and may not fill that stretch.
+struct Entries {
+  struct Chunk {
+    std::int64_t first_row;
+    std::int64_t count;
+    std::int64_t first_group;
+  };
+
+  // Calls `body(chunk, run)` for each chunk, in parallel.
+  void for_each_chunk(int threads, FunctionRef<void(std::int64_t, Run)> body) const;
+
+  Partition partition;
+  Chunk* chunks;  // One more follows the last, and holds the totals.
+  Keys keys;
+  std::uint32_t* rows;
+  std::uint32_t* group;  // At first the entry of the leader, and then its number.
+  Keys spare_keys;
+  std::uint32_t* spare;
+};
+
+// A range of groups that one thread works on. Arrays that are passed in start at group 0.
 struct GroupTile {
   // Calls `visit` on the first `limit` members of each group, and leaves their number in `counts`.
   void for_each_block(std::int64_t limit, std::int32_t* counts,
@@ -44,62 +79,54 @@ struct GroupTile {
   // Unpacks the groups' keys, each after `prefix` if there is one.
   void write_coordinates(std::optional<std::int32_t> prefix, std::int32_t* coors) const;
 
-  const Groups& groups;
+  const class Groups& groups;
   std::int64_t first;
-  std::int64_t count;
+  std::int64_t end;
+  int worker;
 };
 
-struct GroupingPlan {
-  KeyLayout key;
-  std::int64_t rows = 0;
-  std::int64_t max_groups = kMostRows;  // Later groups are dropped, before any sorting.
-  VoxelOrder order = VoxelOrder::first_seen;
-  VoxelStrategy strategy = VoxelStrategy::automatic;
-};
-
-// The plan's strategy, or the one that `automatic` stands for.
-VoxelStrategy choose_strategy(const GroupingPlan& plan);
-
-// Writes the key and the index of each row in [begin, end) that has a key, without gaps, and
-// returns how many those are. It may scribble on the rest of the `end - begin` entries. Keys are
-// uint64 if the layout is wide, else uint32.
-using KeyWriter = FunctionRef<std::int64_t(std::int64_t begin, std::int64_t end, void* keys,
-                                           std::uint32_t* rows)>;
-
-struct GroupingKernels;
-
+// Call find(), then number(), and then write the results.
 class Groups {
  public:
-  Groups() = default;
-  Groups(const GroupingPlan& plan, Isa isa, int threads, KeyWriter write_keys);
+  // Takes memory from `layout` that is needed throughout. What is taken from `layout` next shares
+  // its memory with the steps up to number(). Call cover_work() after that.
+  Groups(const GroupingPlan& plan, Isa isa, ScratchLayout& layout);
+  void cover_work(ScratchLayout& layout) const { layout.cover(work_end_); }
+
+  // Returns the number of distinct keys.
+  std::int64_t find(CellWriter write_cells, int threads);
+
+  // Keeps the `count` groups that appear first, and cuts them into tiles for a writer whose results
+  // take `group_bytes` for each group, and who reads `row_bytes` of each member. If the first is 0,
+  // there are no tiles.
+  void number(std::int64_t count, std::int64_t group_bytes, std::int64_t row_bytes, int threads);
 
   std::int64_t count() const { return count_; }
   // The rows that have a key, counting those whose group was dropped.
-  std::int64_t keyed_rows() const { return keyed_rows_; }
-  const GroupingKernels& kernels() const { return *kernels_; }
+  std::int64_t keyed_rows() const { return entries_.chunks[entries_.partition.chunks()].count; }
 
   // Sets ids[row] to `first_id` plus the row's group, or to -1.
-  void write_ids(std::int64_t first_id, std::int64_t* ids) const;
-
-  // Covers the groups with tiles, for a `body` that writes `group_bytes` for each group. A tile's
-  // results take at most 1 GiB, unless it is a single group.
-  void for_each_tile(std::int64_t group_bytes, int threads,
-                     FunctionRef<void(const GroupTile&)> body) const;
+  void write_ids(std::int64_t first_id, std::int64_t* ids, int threads) const;
+  void for_each_tile(int threads, FunctionRef<void(const GroupTile&)> body) const;
 
  private:
   friend GroupTile;
 
-  template <class Key>
-  void build(int threads, KeyWriter write_keys);
+  void collect(CellWriter write_cells, int threads);
+  void sort_groups(int threads);
+  void cut_tiles(std::int64_t group_bytes, std::int64_t row_bytes, int threads);
 
   GroupingPlan plan_;
-  const GroupingKernels* kernels_ = nullptr;
-  std::shared_ptr<void> memory_;
-  const void* keys_ = nullptr;               // Of each group.
-  const std::uint32_t* rows_ = nullptr;      // The keyed rows,
-  const std::uint32_t* group_of_ = nullptr;  // and their groups: count() or more if dropped.
+  const GroupingKernels* kernels_;
+  Entries entries_;
+  // For each 32 entries, a bit for each leader, and above them the number of earlier leaders.
+  std::uint64_t* leaders_;
+  ScratchLayout work_;
+  ScratchLayout work_end_;
   std::int64_t count_ = 0;
-  std::int64_t keyed_rows_ = 0;
+  bool drops_ = false;  // Whether some entries have a group of count_ or more.
+  std::int64_t tile_size_ = 1;
+  bool tiles_are_parts_ = false;
 };
 
 }  // namespace lanewise::detail

@@ -1,5 +1,7 @@
 #include "grouping/kernels.h"
 
+#include <bit>
+
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -14,176 +16,301 @@ HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
-using Indices = hn::ScalableTag<std::uint32_t>;
-constexpr Indices du;
-constexpr std::int64_t kStep = kLanes<Indices>;
-static_assert(kStep <= kSpareLanes);
+using Words = hn::ScalableTag<std::uint32_t>;
+using Vector = hn::Vec<Words>;
+constexpr Words du;
+constexpr std::int64_t kStep = kLanes<Words>;
 
-// CompressStore is slow on some processors with AVX-512.
-HWY_INLINE void store_kept(hn::Vec<Indices> v, hn::Mask<Indices> keep, std::uint32_t* to) {
-  hn::StoreU(compress(du, v, keep), du, to);
+HWY_INLINE Vector all(std::uint64_t value) {
+  return hn::Set(du, static_cast<std::uint32_t>(value));
+}
+HWY_INLINE Vector load(const std::uint32_t* from) { return hn::LoadU(du, from); }
+HWY_INLINE Vector count_from(std::int64_t first) { return hn::Add(hn::Iota(du, 0), all(first)); }
+
+// Filters take a stride in two steps: first all of its masks, and then the stores, whose addresses
+// are by then in registers. Bit i is lane i of `mask_at(offset)`, or 0 from `left` on.
+template <class MaskAt>
+HWY_INLINE std::uint64_t choose(std::int64_t left, const MaskAt& mask_at) {
+  std::uint64_t bits = 0;
+#pragma GCC unroll 8
+  for (std::int64_t j = 0; j < kStride; j += kStep) bits |= mask_bits(du, mask_at(j)) << j;
+  return left < kStride ? bits & ((std::uint64_t{1} << left) - 1) : bits;
 }
 
-HWY_INLINE std::int64_t count_kept(hn::Mask<Indices> keep) {
-  return static_cast<std::int64_t>(hn::CountTrue(du, keep));
-}
-
-// Drops the lanes from `left` on.
-HWY_INLINE hn::Mask<Indices> only_first(std::int64_t left, hn::Mask<Indices> keep) {
-  return HWY_LIKELY(left >= kStep) ? keep : hn::And(keep, hn::FirstN(du, left));
-}
-
-// One round of hashing. An odd multiplier permutes the keys. The product's high bits choose the
-// slot, and the slot holds the remaining bits above an index, so one word both identifies a key and
-// gives its first index.
-template <class Key>
-class HashRound {
- public:
-  HashRound(const Key* keys, std::int64_t count, Key* table, std::uint64_t seed)
-      : keys_(keys),
-        table_(table),
-        slots_(static_cast<Key>(hash_slots(count))),
-        multiplier_(static_cast<Key>(seed >> (64 - 8 * sizeof(Key))) | 1) {}
-
-  // Takes keys 0 to count - 1, or with kListed those in `losers`. Lists in `losers` the ones that
-  // lost their slot to another key, and returns how many those are.
-  template <bool kListed>
-  std::int64_t run(std::int64_t count, std::uint32_t* first, std::uint32_t* losers) {
-    Key* const table = table_;
-    const Key slots = slots_;
-    for (std::int64_t end = count; end > 0; end -= kBlock) {
-      const std::int64_t size = std::min(end, kBlock);
-      prepare<kListed>(losers, end - size, size);
+// Stores the chosen lanes of `vector_at(offset)` without gaps. It may scribble on a whole stride.
+template <class VectorAt>
+HWY_INLINE void store_chosen(std::uint64_t bits, std::uint32_t* to, const VectorAt& vector_at) {
 #pragma GCC unroll 8
-      for (std::int64_t j = 0; j < size; ++j) __builtin_prefetch(table + slot_[j]);
-#pragma GCC unroll 8
-      for (std::int64_t j = size - 1; j >= 0; --j) table[slot_[j]] = word_[j];
-    }
-    std::int64_t lost = 0;
-    for (std::int64_t begin = 0; begin < count; begin += kBlock) {
-      const std::int64_t size = std::min(count - begin, kBlock);
-      prepare<kListed>(losers, begin, size);
-      std::array<Key, kBlock> held;
-      std::array<std::uint32_t, kBlock> found;
-#pragma GCC unroll 8
-      for (std::int64_t j = 0; j < size; ++j) held[j] = table[slot_[j]];
-      for (std::int64_t j = 0; j < size; ++j) {
-        found[j] = static_cast<std::uint32_t>(std::min(held[j] ^ word_[j] ^ index_[j], slots));
-        first[kListed ? index_[j] : begin + j] = found[j];
-      }
-      const auto other_key = hn::Set(du, static_cast<std::uint32_t>(slots));
-      for (std::int64_t j = 0; j < size; j += kStep) {
-        const auto keep = only_first(size - j, hn::Eq(hn::LoadU(du, &found[j]), other_key));
-        store_kept(hn::LoadU(du, &index_[j]), keep, losers + lost);
-        lost += count_kept(keep);
-      }
-    }
-    return lost;
+  for (std::int64_t j = 0; j < kStride; j += kStep) {
+    const std::uint64_t chosen = (bits >> j) & ((1U << kStep) - 1);
+    hn::StoreU(compress(du, vector_at(j), chosen), du, to);
+    to += kStep == 1 ? chosen : std::popcount(chosen);
   }
+}
 
- private:
-  static constexpr std::int64_t kBlock = 256;
+HWY_INLINE void copy_chosen(std::uint64_t bits, const std::uint32_t* from, std::uint32_t* to) {
+  store_chosen(bits, to, [=](std::int64_t j) HWY_ATTR { return load(from + j); });
+}
 
-  template <bool kListed>
-  HWY_INLINE void prepare(const std::uint32_t* __restrict list, std::int64_t begin,
-                          std::int64_t size) {
-    const Key* __restrict const keys = keys_;
-    const Key multiplier = multiplier_;
-    const int index_bits = std::countr_zero(slots_);
-    const int slot_shift = 8 * static_cast<int>(sizeof(Key)) - index_bits;
-    auto next = static_cast<std::uint32_t>(begin);
-    for (std::int64_t j = 0; j < size; ++j, ++next) {
-      const std::uint32_t index = kListed ? list[begin + j] : next;
-      const Key mixed = keys[kListed ? index : begin + j] * multiplier;
-      index_[j] = index;
-      slot_[j] = static_cast<std::uint32_t>(mixed >> slot_shift);
-      word_[j] = mixed << index_bits | index;
-    }
+// How a coordinate's bits reach one half of the key. A field that lies in the other half has no
+// bits under the mask.
+struct HalfField {
+  HalfField(const KeyLayout& layout, int axis, int half) {
+    const int shift = layout.shift[axis] - 32 * half;
+    left = std::clamp(shift, 0, 31);
+    right = std::clamp(-shift, 0, 31);
+    mask = static_cast<std::uint32_t>(layout.mask[axis] << layout.shift[axis] >> (32 * half));
   }
-
-  alignas(64) std::array<std::uint32_t, kBlock> index_;
-  std::array<std::uint32_t, kBlock> slot_;
-  std::array<Key, kBlock> word_;
-  const Key* keys_;
-  Key* table_;
-  Key slots_;
-  Key multiplier_;
+  int left;
+  int right;
+  std::uint32_t mask;
 };
+
+template <int kAxes, bool kWide>
+std::int64_t write_keys_of(const KeyLayout& layout, CellWriter write_cells, std::int64_t begin,
+                           std::int64_t end, Keys keys, std::uint32_t* rows) {
+  CellBlock cells{};
+  const auto coordinate = [&](int axis, std::int64_t i) HWY_ATTR {
+    return load(reinterpret_cast<const std::uint32_t*>(&cells.axis[axis][i]));
+  };
+  std::array<std::array<Vector, kAxes>, 2> left, right, mask;  // NOLINT
+  for (int half = 0; half < 2; ++half) {
+    for (int axis = 0; axis < kAxes; ++axis) {
+      const HalfField field(layout, axis, half);
+      left[half][axis] = all(field.left);
+      right[half][axis] = all(field.right);
+      mask[half][axis] = all(field.mask);
+    }
+  }
+  const auto pack = [&](int half, std::int64_t i) HWY_ATTR {
+    Vector key = hn::Zero(du);
+#pragma GCC unroll 4
+    for (int axis = 0; axis < kAxes; ++axis) {
+      Vector field = hn::Shl(coordinate(axis, i), left[half][axis]);
+      if (half == 1) field = hn::Shr(field, right[half][axis]);
+      key = hn::Or(key, kWide ? hn::And(field, mask[half][axis]) : field);
+    }
+    return key;
+  };
+
+  std::int64_t count = 0;
+  for (std::int64_t row = begin; row < end; row += CellBlock::kSize) {
+    const std::int64_t size = std::min(CellBlock::kSize, end - row);
+    write_cells(row, size, cells);
+    for (std::int64_t i = 0; i < size; i += kStride) {
+      const std::uint64_t valid = choose(size - i, [&](std::int64_t j) HWY_ATTR {
+        Vector signs = hn::Zero(du);
+        for (int axis = 0; axis < kAxes; ++axis) signs = hn::Or(signs, coordinate(axis, i + j));
+        return hn::Eq(hn::ShiftRight<31>(signs), hn::Zero(du));
+      });
+      store_chosen(valid, keys.low + count,
+                   [&](std::int64_t j) HWY_ATTR { return pack(0, i + j); });
+      if (kWide) {
+        store_chosen(valid, keys.high + count,
+                     [&](std::int64_t j) HWY_ATTR { return pack(1, i + j); });
+      }
+      store_chosen(valid, rows + count,
+                   [&](std::int64_t j) HWY_ATTR { return count_from(row + i + j); });
+      count += std::popcount(valid);
+    }
+  }
+  return count;
+}
+
+std::int64_t write_keys(const KeyLayout& layout, CellWriter write_cells, std::int64_t begin,
+                        std::int64_t end, Keys keys, std::uint32_t* rows) {
+  const auto kernel = layout.axes == 4
+                          ? (layout.wide() ? write_keys_of<4, true> : write_keys_of<4, false>)
+                          : (layout.wide() ? write_keys_of<3, true> : write_keys_of<3, false>);
+  return kernel(layout, write_cells, begin, end, keys, rows);
+}
+
+// The multiplier is odd, so keys with the same high half have different hashes.
+HWY_INLINE Vector hash(Keys keys, std::int64_t i, std::uint32_t multiplier) {
+  Vector key = load(keys.low + i);
+  if (keys.high != nullptr) {
+    const Vector high = hn::Mul(load(keys.high + i), all(multiplier ^ 0x5BD1E994));
+    key = hn::Add(key, hn::Xor(high, hn::ShiftRight<15>(high)));
+  }
+  return hn::Mul(key, all(multiplier));
+}
+
+void hash_to_parts(Keys keys, std::int64_t count, std::int64_t parts, std::uint32_t* part) {
+  for (std::int64_t i = 0; i < count; i += kStep) {
+    const Vector fraction = hn::ShiftRight<16>(hash(keys, i, 0x2C9277B5));
+    hn::StoreU(hn::ShiftRight<16>(hn::Mul(fraction, all(parts))), du, part + i);
+  }
+}
+
+// One round of hashing, on all keys or on those in `list`. A hash's high bits choose the slot. The
+// slot holds an index above the remaining bits, so its minimum is the first key that came there,
+// and that one word also tells whether it is the same key. Returns the number of keys that found
+// another in their slot, and lists them in `losers`.
+std::int64_t hash_round(Keys keys, const std::uint32_t* list, std::int64_t count, int slot_bits,
+                        std::uint32_t multiplier, std::uint32_t* table, std::uint32_t* leaders,
+                        std::uint32_t* losers) {
+  constexpr std::int64_t kBlock = 512;
+  constexpr std::int64_t kAhead = 32;
+  using Array = std::array<std::uint32_t, kBlock + kStride>;
+  alignas(64) Array slot, word, held, low, high;  // NOLINT
+  const int rest_bits = 32 - slot_bits;
+  const Vector rest = all((1U << rest_bits) - 1);
+  std::memset(table, 0xFF, sizeof(std::uint32_t) << slot_bits);
+  std::int64_t lost = 0;
+  for (std::int64_t begin = 0; begin < count; begin += kBlock) {
+    const std::int64_t size = std::min(kBlock, count - begin);
+    const std::int64_t hashed = std::min(kBlock + kAhead, count - begin);
+    Keys own = keys + begin;
+    if (list != nullptr) {
+      own = {low.data(), keys.high != nullptr ? high.data() : nullptr};
+      keys.for_each_half(own, [&](const std::uint32_t* from, std::uint32_t* to) {
+        gather(from, list + begin, hashed, to);
+      });
+    }
+    for (std::int64_t j = 0; j < hashed; j += kStep) {
+      const Vector mixed = hash(own, j, multiplier);
+      const Vector index = hn::Shl(count_from(begin + j), all(rest_bits));
+      hn::StoreU(hn::Shr(mixed, all(rest_bits)), du, &slot[j]);
+      hn::StoreU(hn::Or(index, hn::And(mixed, rest)), du, &word[j]);
+    }
+    std::fill_n(&slot[hashed], kAhead, 0);
+    for_each_index(slot.data(), size, [&](std::int64_t j, std::int64_t at) {
+      prefetch(table + slot[j + kAhead]);
+      held[j] = table[at] = std::min(table[at], word[j]);
+    });
+
+    std::uint32_t* const found = list != nullptr ? slot.data() : leaders + begin;
+    for (std::int64_t j = 0; j < size; j += kStep) {
+      hn::StoreU(hn::Shr(load(&held[j]), all(rest_bits)), du, found + j);
+      hn::StoreU(hn::And(hn::Xor(load(&held[j]), load(&word[j])), rest), du, &word[j]);
+    }
+    if (list != nullptr) {
+      gather(list, found, size, found);
+      scatter(found, list + begin, size, leaders);
+    }
+    if (keys.high != nullptr) {
+      gather(keys.high, found, size, held.data());
+      for (std::int64_t j = 0; j < size; ++j) word[j] |= held[j] ^ own.high[j];
+    }
+    for (std::int64_t i = 0; i < size; i += kStride) {
+      const std::uint64_t others = choose(size - i, [&](std::int64_t j) HWY_ATTR {
+        return hn::Not(hn::Eq(load(&word[i + j]), hn::Zero(du)));
+      });
+      store_chosen(others, losers + lost, [&](std::int64_t j) HWY_ATTR {
+        return list != nullptr ? load(list + begin + i + j) : count_from(begin + i + j);
+      });
+      lost += std::popcount(others);
+    }
+  }
+  return lost;
+}
 
 // Keys that collide try again under another multiplier. Each round settles a key for every slot in
 // use, and no two keys collide under most multipliers.
-template <class Key>
-void hash_until_settled(const void* any_keys, std::int64_t count, void* any_table,
-                        std::uint32_t* first, std::uint32_t* losers) {
-  const auto* const keys = static_cast<const Key*>(any_keys);
-  auto* const table = static_cast<Key*>(any_table);
+void find_by_hash(Keys keys, std::int64_t count, HashScratch scratch, std::uint32_t* leaders) {
+  const auto bits_for = [](std::uint64_t keys) { return static_cast<int>(std::bit_width(keys)); };
+  const int most_bits = bits_for(count);
   std::uint64_t seed = 0x9E3779B97F4A7C15;  // The golden ratio, which spreads runs of keys evenly.
-  std::int64_t lost = HashRound(keys, count, table, seed).template run<false>(count, first, losers);
-  while (lost > 0) {
+  const std::uint32_t* list = nullptr;
+  for (int round = 0; count > 0; ++round) {
+    count = hash_round(keys, list, count, std::min(most_bits, bits_for(count) + 1),
+                       static_cast<std::uint32_t>(seed >> 32) | 1, scratch.table, leaders,
+                       scratch.lists[round % 2]);
+    list = scratch.lists[round % 2];
     seed = seed * 6364136223846793005U + 1442695040888963407U;  // Knuth's MMIX generator.
-    lost = HashRound(keys, count, table, seed).template run<true>(lost, first, losers);
   }
 }
 
-void find_firsts_by_hash(bool wide, const void* keys, std::int64_t count, void* table,
-                         std::uint32_t* first, std::uint32_t* spare) {
-  (wide ? hash_until_settled<std::uint64_t> : hash_until_settled<std::uint32_t>)(keys, count, table,
-                                                                                 first, spare);
+std::int64_t mark_leaders(const std::uint32_t* leaders, Run chunk, std::uint64_t* marks) {
+  std::int64_t count = 0;
+  for (std::int64_t i = chunk.begin, end = i + chunk.count; i < end; i += kStride) {
+    marks[i / 32] = choose(end - i, [=](std::int64_t j) HWY_ATTR {
+      return hn::Eq(load(leaders + i + j), count_from(i + j));
+    });
+    count += std::popcount(marks[i / 32]);
+  }
+  return count;
 }
 
-std::int64_t list_leaders(const std::uint32_t* first, std::int64_t count, std::uint32_t* leaders) {
-  std::int64_t found = 0;
-  auto indices = hn::Iota(du, 0);
-  for (std::int64_t i = 0; i < count; i += kStep) {
-    const auto keep = only_first(count - i, hn::Eq(hn::LoadU(du, first + i), indices));
-    store_kept(indices, keep, leaders + found);
-    found += count_kept(keep);
-    indices = hn::Add(indices, hn::Set(du, kStep));
+void list_groups(Keys keys, Run chunk, std::int64_t first_group, std::uint64_t* marks,
+                 Keys groups) {
+  // The keys go through a buffer, as scribbling past them would overwrite the next chunk's.
+  constexpr std::int64_t kBlock = 16 * kStride;
+  alignas(64) std::array<std::uint32_t, kBlock> buffer;
+  std::uint64_t next = first_group;
+  for (std::int64_t begin = chunk.begin, last = begin + chunk.count; begin < last;
+       begin += kBlock) {
+    const std::int64_t end = std::min(last, begin + kBlock);
+    keys.for_each_half(groups, [&](const std::uint32_t* from, std::uint32_t* to) HWY_ATTR {
+      std::int64_t count = 0;
+      for (std::int64_t i = begin; i < end; i += kStride) {
+        copy_chosen(marks[i / 32], from + i, &buffer[count]);
+        count += std::popcount(marks[i / 32]);
+      }
+      std::copy_n(buffer.begin(), count, to + next);
+    });
+    for (std::int64_t i = begin; i < end; i += kStride) {
+      const std::uint64_t bits = marks[i / 32];
+      for (int half = 0; half < 2; ++half) {
+        const auto own = static_cast<std::uint32_t>(bits >> (32 * half));
+        marks[i / 32 + half] = next << 32 | own;
+        next += std::popcount(own);
+      }
+    }
   }
-  return found;
 }
 
-void fill_block(MemberCursor& cursor, const GroupTile& tile, std::uint32_t limit,
-                std::int32_t* __restrict counts, MemberBlock& block) {
-  const auto first = hn::Set(du, static_cast<std::uint32_t>(tile.first));
-  const auto groups = hn::Set(du, static_cast<std::uint32_t>(tile.count));
-  const auto [all_rows, all_groups, left] = cursor;
-  std::int64_t size = 0;
-  std::int64_t i = 0;
-  for (; i < left && size < MemberBlock::kSize; i += kStep) {
-    const auto group = hn::Sub(hn::LoadU(du, all_groups + i), first);
-    const auto keep = only_first(left - i, hn::Lt(group, groups));
-    store_kept(group, keep, &block.group[size]);
-    store_kept(hn::LoadU(du, all_rows + i), keep, &block.row[size]);
-    size += count_kept(keep);
+void number_entries(const std::uint64_t* marks, std::uint32_t* leaders, std::int64_t count) {
+#pragma GCC unroll 4
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::uint64_t mark = marks[leaders[i] / 32];
+    // The shift keeps the bits up to the leader's own.
+    leaders[i] = static_cast<std::uint32_t>(mark >> 32) - 1 +
+                 std::popcount(static_cast<std::uint32_t>(mark) << (~leaders[i] % 32));
   }
-  cursor = {all_rows + i, all_groups + i, left - i};
+}
 
-#pragma GCC unroll 8
-  for (std::int64_t j = 0; j < size; ++j) block.slot[j] = counts[block.group[j]]++;
+void take_members(const std::uint32_t* rows, const std::uint32_t* groups, std::int64_t count,
+                  std::int64_t first, std::int64_t end, MemberBlock& block) {
+  std::int64_t size = block.count;
+  for (std::int64_t i = 0; i < count; i += kStride) {
+    const std::uint64_t own = choose(count - i, [=](std::int64_t j) HWY_ATTR {
+      return hn::Lt(hn::Sub(load(groups + i + j), all(first)), all(end - first));
+    });
+    copy_chosen(own, groups + i, &block.group[size]);
+    copy_chosen(own, rows + i, &block.row[size]);
+    size += std::popcount(own);
+  }
+  block.count = size;
+}
+
+void assign_slots(MemberBlock& block, std::uint32_t limit, std::int32_t* counts) {
+  const std::int64_t size = block.count;
+  std::uint32_t last = 0;
+  for (std::int64_t j = 0; j < size; ++j) last = std::max(last, block.group[j] + 1);
+  block.groups_seen = std::max<std::int64_t>(block.groups_seen, last);
+  for_each_index(block.group.data(), size,
+                 [&](std::int64_t j, std::int64_t group) { block.slot[j] = counts[group]++; });
 
   std::int64_t kept = 0;
-  auto last = hn::Zero(du);
-  for (std::int64_t j = 0; j < size; j += kStep) {
-    const auto slot = hn::LoadU(du, &block.slot[j]);
-    const auto group = hn::LoadU(du, &block.group[j]);
-    const auto keep = only_first(size - j, hn::Lt(slot, hn::Set(du, limit)));
-    store_kept(hn::LoadU(du, &block.row[j]), keep, &block.row[kept]);
-    store_kept(group, keep, &block.group[kept]);
-    store_kept(slot, keep, &block.slot[kept]);
-    kept += count_kept(keep);
-    last = hn::Max(last, hn::IfThenElseZero(keep, group));
+  for (std::int64_t i = 0; i < size; i += kStride) {
+    const std::uint64_t fitting = choose(size - i, [&](std::int64_t j) HWY_ATTR {
+      return hn::Lt(load(&block.slot[i + j]), all(limit));
+    });
+    if (kept < i || fitting != ~std::uint64_t{0}) {
+      copy_chosen(fitting, &block.row[i], &block.row[kept]);
+      copy_chosen(fitting, &block.group[i], &block.group[kept]);
+      copy_chosen(fitting, &block.slot[i], &block.slot[kept]);
+    }
+    kept += std::popcount(fitting);
   }
   block.count = kept;
-  block.groups_seen =
-      std::max<std::int64_t>(block.groups_seen, hn::GetLane(hn::MaxOfLanes(du, last)) + 1);
 }
 
 // With four columns and three axes, the first column is `prefix`.
 template <class Key, int kColumns>
-void unpack(const KeyLayout& layout, const void* any_keys, std::int64_t count, std::int32_t prefix,
+void unpack(const KeyLayout& layout, Keys keys, std::int64_t count, std::int32_t prefix,
             std::int32_t* __restrict coors) {
-  const auto* __restrict const keys = static_cast<const Key*>(any_keys);
   std::array<int, kColumns> shift{};
   std::array<Key, kColumns> mask{};
   for (int axis = 0; axis < layout.axes; ++axis) {
@@ -191,14 +318,16 @@ void unpack(const KeyLayout& layout, const void* any_keys, std::int64_t count, s
     mask[kColumns - layout.axes + axis] = static_cast<Key>(layout.mask[axis]);
   }
   for (std::int64_t i = 0; i < count; ++i) {
+    const Key key =
+        sizeof(Key) == 4 ? keys.low[i] : keys.low[i] | std::uint64_t{keys.high[i]} << 32;
     for (int c = 0; c < kColumns; ++c) {
-      const auto value = static_cast<std::int32_t>((keys[i] >> shift[c]) & mask[c]);
+      const auto value = static_cast<std::int32_t>((key >> shift[c]) & mask[c]);
       coors[i * kColumns + c] = c == 0 ? value | prefix : value;
     }
   }
 }
 
-void unpack_keys(const KeyLayout& layout, const void* keys, std::int64_t count,
+void unpack_keys(const KeyLayout& layout, Keys keys, std::int64_t count,
                  std::optional<std::int32_t> prefix, std::int32_t* coors) {
   const bool four = prefix || layout.axes == 4;
   const auto kernel = layout.wide() ? (four ? unpack<std::uint64_t, 4> : unpack<std::uint64_t, 3>)
@@ -206,94 +335,12 @@ void unpack_keys(const KeyLayout& layout, const void* keys, std::int64_t count,
   kernel(layout, keys, count, prefix.value_or(0), coors);
 }
 
-// Calls `step(d, column)` with vectors that cover the columns, the widest first. A kColumns above 0
-// is their number.
-template <std::int64_t kColumns, class D, class Step>
-HWY_INLINE void for_each_vector(D d, std::int64_t column, std::int64_t columns, const Step& step) {
-  const std::int64_t end = kColumns > 0 ? kColumns : columns;
-  for (; column + kLanes<D> <= end; column += kLanes<D>) step(d, column);
-  if constexpr (kLanes<D> != 1) {
-    if (column < end) for_each_vector<kColumns>(hn::Half<D>(), column, columns, step);
-  }
-}
-
-// A caller's rows need no alignment, but Highway's narrow float loads assume that of the element.
-template <class D>
-HWY_INLINE hn::Vec<D> load_from_row(D d, const std::byte* row, std::int64_t column) {
-  using T = hn::TFromD<D>;
-  if constexpr (kLanes<D> == 1) {
-    return hn::Set(d, load_unaligned<T>(row, column));
-  } else {
-    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(row) + column * sizeof(T);
-    return hn::BitCast(d, hn::LoadU(hn::Repartition<std::uint8_t, D>(), bytes));
-  }
-}
-
-template <class T, bool kMax, std::int64_t kColumns>
-void fold(RowView rows, const MemberBlock& block, T* out) {
-  const std::int64_t columns = kColumns > 0 ? kColumns : rows.columns;
-  const std::int64_t count = block.count;
-  constexpr std::int64_t kAhead = kColumns > 0 ? 24 : 8;
-  for (std::int64_t j = 0; j < count; ++j) {
-    if (j + kAhead < count) {
-      for (std::int64_t at = 0; at < columns * std::int64_t{sizeof(T)}; at += kCacheLine) {
-        prefetch(out + block.group[j + kAhead] * columns, at);
-        if (kColumns == 0) prefetch(rows[block.row[j + kAhead]], at);
-      }
-    }
-    T* const to = out + block.group[j] * columns;
-    const std::byte* const from = rows[block.row[j]];
-    if (kColumns > 0) prefetch_later_rows(from);
-    for_each_vector<kColumns>(hn::ScalableTag<T>(), 0, columns, [=](auto d, auto c) HWY_ATTR {
-      const auto so_far = hn::LoadU(d, to + c);
-      const auto value = load_from_row(d, from, c);
-      if constexpr (kMax) {
-        const auto larger = hn::IfThenElse(hn::Lt(so_far, value), value, so_far);  // Keeps a NaN.
-        hn::StoreU(hn::IfThenElse(hn::Eq(value, value), larger, value), d, to + c);
-      } else {
-        hn::StoreU(hn::Add(so_far, value), d, to + c);
-      }
-    });
-  }
-}
-
-template <class T, std::int64_t kColumns>
-void divide(std::int64_t columns, const std::int32_t* counts, std::int64_t groups, T* out) {
-  for (std::int64_t group = 0; group < groups; ++group, out += columns) {
-    const auto count = static_cast<T>(counts[group]);
-    for_each_vector<kColumns>(hn::ScalableTag<T>(), 0, columns, [=](auto d, auto c) HWY_ATTR {
-      hn::StoreU(hn::Div(hn::LoadU(d, out + c), hn::Set(d, count)), d, out + c);
-    });
-  }
-}
-
-// Calls `body<T, kColumns>()`. Points have three to five float32 columns nearly always.
-template <class Body>
-void with_row_type(const RowView& rows, const Body& body) {
-  if (rows.dtype == DType::float64) return body.template operator()<double, 0>();
-  if (rows.columns == 3) return body.template operator()<float, 3>();
-  if (rows.columns == 4) return body.template operator()<float, 4>();
-  if (rows.columns == 5) return body.template operator()<float, 5>();
-  body.template operator()<float, 0>();
-}
-
-void fold_block(const RowView& rows, const MemberBlock& block, bool max, void* out) {
-  with_row_type(rows, [&]<class T, std::int64_t kColumns>() {
-    (max ? fold<T, true, kColumns> : fold<T, false, kColumns>)(rows, block, static_cast<T*>(out));
-  });
-}
-
-void divide_rows(const RowView& like, const std::int32_t* counts, std::int64_t groups, void* out) {
-  with_row_type(like, [&]<class T, std::int64_t kColumns>() {
-    divide<T, kColumns>(like.columns, counts, groups, static_cast<T*>(out));
-  });
-}
-
 }  // namespace
 
 const GroupingKernels& target_grouping_kernels() {
-  static constexpr GroupingKernels kKernels{find_firsts_by_hash, list_leaders, fill_block,
-                                            unpack_keys,         fold_block,   divide_rows};
+  static constexpr GroupingKernels kKernels{write_keys,   hash_to_parts, find_by_hash,
+                                            mark_leaders, list_groups,   number_entries,
+                                            take_members, assign_slots,  unpack_keys};
   return kKernels;
 }
 

@@ -1,44 +1,41 @@
 #pragma once
 
-// The steps of grouping that use vectors. Their uint32 arrays have kSpareLanes.
+// The steps of grouping that use vectors. Their arrays come from take_words().
 
-#include <algorithm>
-#include <bit>
 #include <cstdint>
 
 #include "grouping/groups.h"
-#include "grouping/rows.h"
 
 namespace lanewise::detail {
 
-inline std::int64_t hash_slots(std::int64_t keys) {
-  return static_cast<std::int64_t>(std::bit_ceil(std::max<std::uint64_t>(keys, 16)));
-}
-
-// The keyed rows that a tile has yet to look at.
-struct MemberCursor {
-  const std::uint32_t* rows;
-  const std::uint32_t* groups;
-  std::int64_t left;
+struct HashScratch {
+  std::uint32_t* table;  // Two slots for each key.
+  std::array<std::uint32_t*, 2> lists;
 };
 
 struct GroupingKernels {
-  // Sets first[i] to the lowest j with keys[j] == keys[i]. `table` has hash_slots() keys.
-  void (*find_firsts_by_hash)(bool wide, const void* keys, std::int64_t count, void* table,
-                              std::uint32_t* first, std::uint32_t* spare);
-  // Lists each i with first[i] == i, and returns how many those are.
-  std::int64_t (*list_leaders)(const std::uint32_t* first, std::int64_t count,
-                               std::uint32_t* leaders);
-  // Takes the tile's next members, adds all to `counts` and keeps those with a slot below `limit`.
-  void (*fill_block)(MemberCursor& cursor, const GroupTile& tile, std::uint32_t limit,
-                     std::int32_t* counts, MemberBlock& block);
-  void (*unpack_keys)(const KeyLayout& layout, const void* keys, std::int64_t count,
+  // Writes the key and the index of each row in [begin, end) that has a cell, without gaps, and
+  // returns how many those are.
+  std::int64_t (*write_keys)(const KeyLayout& layout, CellWriter write_cells, std::int64_t begin,
+                             std::int64_t end, Keys keys, std::uint32_t* rows);
+  // Gives each key a number below `parts` that depends on nothing else.
+  void (*hash_to_parts)(Keys keys, std::int64_t count, std::int64_t parts, std::uint32_t* part);
+  // Sets leaders[i] to the lowest j with keys[j] == keys[i].
+  void (*find_by_hash)(Keys keys, std::int64_t count, HashScratch scratch, std::uint32_t* leaders);
+  // Sets the bits of a chunk's entries that are their own leader, and returns how many those are.
+  std::int64_t (*mark_leaders)(const std::uint32_t* leaders, Run chunk, std::uint64_t* marks);
+  // Copies the marked keys to `groups`, and completes the marks with their running count.
+  void (*list_groups)(Keys keys, Run chunk, std::int64_t first_group, std::uint64_t* marks,
+                      Keys groups);
+  // Replaces each leader by the number of marks before it.
+  void (*number_entries)(const std::uint64_t* marks, std::uint32_t* leaders, std::int64_t count);
+  // Appends the entries whose group lies in [first, end).
+  void (*take_members)(const std::uint32_t* rows, const std::uint32_t* groups, std::int64_t count,
+                       std::int64_t first, std::int64_t end, MemberBlock& block);
+  // Adds all members to `counts`, and keeps those with a slot below `limit`.
+  void (*assign_slots)(MemberBlock& block, std::uint32_t limit, std::int32_t* counts);
+  void (*unpack_keys)(const KeyLayout& layout, Keys keys, std::int64_t count,
                       std::optional<std::int32_t> prefix, std::int32_t* coors);
-  // Combines float32 or float64 rows into their groups' rows of `out`, by maximum or by sum.
-  void (*fold_block)(const RowView& rows, const MemberBlock& block, bool max, void* out);
-  // Divides each row of `out` by its count.
-  void (*divide_rows)(const RowView& like, const std::int32_t* counts, std::int64_t groups,
-                      void* out);
 };
 
 const GroupingKernels& grouping_kernels(Isa isa);

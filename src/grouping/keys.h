@@ -3,9 +3,12 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 namespace lanewise::detail {
+
+inline constexpr std::int64_t kMostRows = std::numeric_limits<std::int32_t>::max();
 
 // Packs up to four coordinates into bit fields, the first highest, so that keys sort as the
 // coordinates do and unpack without a division.

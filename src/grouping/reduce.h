@@ -1,29 +1,54 @@
 #pragma once
 
-// What a tile's groups make of their rows. `out` and `counts` start at the tile's first group, and
-// only the first `limit` rows of a group count.
+// What a tile's groups make of their rows. `out` and `counts` start at group 0, and only the first
+// `limit` rows of a group count.
 
 #include <cstddef>
 #include <cstdint>
 
 #include "grouping/groups.h"
 #include "grouping/rows.h"
+#include "grouping/sums.h"
 #include "lanewise/scatter.h"
 
 namespace lanewise::detail {
 
-// for_each_block() for results of `group_bytes` each, which start as zeros. A group is cleared just
-// before its first member comes, so that member finds it in the cache.
+// Gives each group `limit` slots of `row_bytes`, which start as zeros. `visit` fills those of the
+// members. A group is cleared just before its first member comes, so that is still in the cache.
 void for_each_cleared_block(const GroupTile& tile, std::int64_t limit, std::int64_t group_bytes,
-                            void* out, std::int32_t* counts,
+                            void* out, std::int32_t* counts, Isa isa,
                             FunctionRef<void(const MemberBlock&)> visit);
 
-// Copies the rows to `limit` zero-padded slots a group.
-void stack_rows(const RowView& rows, const GroupTile& tile, std::int64_t limit, void* out,
-                std::int32_t* counts);
+// Copies rows[indices[j]] to the slot of the block's member j, among `limit` slots for each group.
+void place_rows(const RowView& rows, const std::uint32_t* indices, const MemberBlock& block,
+                std::int64_t limit, void* out, Isa isa);
 
-// Reduces float32 or float64 rows, in their order, to one a group.
-void reduce_rows(const RowView& rows, const GroupTile& tile, std::int64_t limit, Reduce reduce,
-                 void* out, std::int32_t* counts);
+// Reduces float32 or float64 rows to one for each group. Sums follow the order in sums.h.
+class Reduction {
+ public:
+  Reduction() = default;
+  // `dtype` is that of the result, which may be a 16-bit float for float32 rows.
+  Reduction(const RowView& rows, std::int64_t most_groups, std::int64_t limit, Reduce reduce,
+            DType dtype, ScratchLayout& layout);
+
+  // Several threads may call this, each tile once.
+  void operator()(const GroupTile& tile, void* out, std::int32_t* counts, Isa isa);
+
+  // A group's finished blocks are a stack of partial sums, like the digits of a binary counter.
+  struct Partials {
+    std::uint32_t* top;    // For each group of more than one block.
+    std::uint32_t* below;  // For each partial sum.
+    std::byte* sums;
+    std::uint32_t used;
+  };
+
+ private:
+  RowView rows_;
+  std::int64_t limit_ = 0;
+  Reduce reduce_ = Reduce::sum;
+  DType dtype_ = DType::float32;
+  std::byte* wide_ = nullptr;  // The result, before it is rounded to 16 bits.
+  Partials partials_{};
+};
 
 }  // namespace lanewise::detail

@@ -1,6 +1,6 @@
 #include "grouping/rows.h"
 
-#include "core/memory.h"
+#include "core/ranges.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -14,7 +14,7 @@ namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
 template <class From, class To>
-void convert(const void* source, std::int64_t count, void* target) {
+void convert_as(const void* source, std::int64_t count, void* target) {
   const hn::ScalableTag<float> d;
   constexpr std::int64_t kStep = kLanes<decltype(d)>;
   const auto* from = static_cast<const From*>(source);
@@ -32,12 +32,11 @@ void convert(const void* source, std::int64_t count, void* target) {
 
 }  // namespace
 
-void widen_halves(DType dtype, const void* from, std::int64_t count, void* to) {
-  (dtype == DType::float16 ? convert<Float16, float> : convert<BFloat16, float>)(from, count, to);
-}
-
-void narrow_to_halves(DType dtype, const void* from, std::int64_t count, void* to) {
-  (dtype == DType::float16 ? convert<float, Float16> : convert<float, BFloat16>)(from, count, to);
+auto choose_conversion(DType from, DType to) {
+  if (to == DType::float32) {
+    return from == DType::float16 ? convert_as<Float16, float> : convert_as<BFloat16, float>;
+  }
+  return to == DType::float16 ? convert_as<float, Float16> : convert_as<float, BFloat16>;
 }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
@@ -47,60 +46,62 @@ HWY_AFTER_NAMESPACE();
 namespace lanewise::detail {
 namespace {
 
-Rows allocate_rows(std::int64_t count, std::int64_t columns, DType dtype) {
-  const std::int64_t stride = columns * size_of(dtype);
-  std::shared_ptr<void> memory = allocate(count * stride);
-  return {{static_cast<std::byte*>(memory.get()), stride, count, columns, dtype}, memory};
-}
-
+// Copies the elements from `first` on, counted in row-major order.
 template <int kWidth>
-void pack(const TensorView& matrix, std::byte* to) {
-  const std::int64_t rows = matrix.shape()[0];
+void pack(const TensorView& matrix, std::int64_t first, std::int64_t count, std::byte* to) {
   const std::int64_t columns = matrix.shape()[1];
   const std::int64_t row_stride = matrix.byte_strides()[0];
   const std::int64_t column_stride = matrix.byte_strides()[1];
-  const auto* from = static_cast<const std::byte*>(matrix.data());
-  for (std::int64_t row = 0; row < rows; ++row) {
-    for (std::int64_t column = 0; column < columns; ++column, to += kWidth) {
-      std::memcpy(to, from + row * row_stride + column * column_stride, kWidth);
+  const auto* const from = static_cast<const std::byte*>(matrix.data());
+  for (std::int64_t row = first / columns, c = first % columns; count > 0; ++row, c = 0) {
+    for (; c < columns && count > 0; ++c, --count, to += kWidth) {
+      std::memcpy(to, from + row * row_stride + c * column_stride, kWidth);
     }
   }
 }
 
-Rows packed_copy(const TensorView& matrix) {
-  Rows rows = allocate_rows(matrix.shape()[0], matrix.shape()[1], matrix.dtype());
-  constexpr std::array kByWidth{pack<1>, pack<2>, pack<4>, pack<8>, pack<16>};
-  kByWidth[__builtin_ctz(size_of(matrix.dtype()))](matrix,
-                                                   static_cast<std::byte*>(rows.copy.get()));
+}  // namespace
+
+void convert(const void* from, DType from_dtype, std::int64_t count, void* to, DType to_dtype,
+             Isa isa) {
+  LANEWISE_DISPATCH(isa, choose_conversion)(from_dtype, to_dtype)(from, count, to);
+}
+
+RowView plan_rows(const TensorView& matrix, DType dtype, ScratchLayout& layout) {
+  RowView rows{static_cast<const std::byte*>(matrix.data()), matrix.byte_strides()[0],
+               matrix.shape()[0], matrix.shape()[1], dtype};
+  if (matrix.size() == 0) {
+    rows.stride = 0;
+  } else if (dtype != matrix.dtype() || matrix.byte_strides()[1] != size_of(dtype)) {
+    rows.stride = rows.row_bytes();
+    rows.data = layout.take<std::byte>(rows.count * rows.stride);
+  }
   return rows;
 }
 
-}  // namespace
-
-Rows rows_of(const TensorView& matrix) {
-  if (matrix.size() == 0 || matrix.byte_strides()[1] != size_of(matrix.dtype())) {
-    return packed_copy(matrix);
-  }
-  return {{static_cast<const std::byte*>(matrix.data()), matrix.byte_strides()[0],
-           matrix.shape()[0], matrix.shape()[1], matrix.dtype()},
-          nullptr};
+void fill_rows(const TensorView& matrix, const RowView& rows, Isa isa, int threads) {
+  if (rows.data == matrix.data()) return;
+  constexpr std::array kByWidth{pack<1>, pack<2>, pack<4>, pack<8>, pack<16>};
+  constexpr std::int64_t kBlock = 4096;  // It stays in L1 between packing and converting.
+  const int width = size_of(matrix.dtype());
+  const bool dense = matrix.contiguous() && bytes_to_line_start(matrix.data()) % width == 0;
+  for_each_range(threads, matrix.size(), kBlock, [&](std::int64_t begin, std::int64_t end) {
+    std::byte* const to = const_cast<std::byte*>(rows.data) + begin * size_of(rows.dtype);
+    const auto pack_to = [&](std::byte* target) {
+      kByWidth[__builtin_ctz(width)](matrix, begin, end - begin, target);
+      return target;
+    };
+    if (rows.dtype == matrix.dtype()) return static_cast<void>(pack_to(to));
+    alignas(kCacheLine) std::array<std::byte, kBlock * sizeof(float)> packed;
+    convert(dense ? static_cast<std::byte*>(matrix.data()) + begin * width : pack_to(packed.data()),
+            matrix.dtype(), end - begin, to, rows.dtype, isa);
+  });
 }
 
-Rows wide_rows_of(const TensorView& matrix, Isa isa) {
-  if (matrix.dtype() == wide_dtype(matrix.dtype())) return rows_of(matrix);
-  const bool usable = matrix.contiguous() && bytes_to_line_start(matrix.data()) % 2 == 0;
-  const Rows halves = usable ? rows_of(matrix) : packed_copy(matrix);
-  Rows wide = allocate_rows(halves.count, halves.columns, DType::float32);
-  LANEWISE_DISPATCH(isa, widen_halves)(halves.dtype, halves.data, matrix.size(), wide.copy.get());
-  return wide;
-}
-
-void write_narrowed(void* out, std::int64_t count, DType dtype, Isa isa,
-                    FunctionRef<void(void*)> compute) {
-  if (dtype == wide_dtype(dtype)) return compute(out);
-  const std::shared_ptr<void> wide = allocate(count * size_of(DType::float32));
-  compute(wide.get());
-  LANEWISE_DISPATCH(isa, narrow_to_halves)(dtype, wide.get(), count, out);
+Rows::Rows(const TensorView& matrix, DType dtype, Isa isa, int threads) {
+  RowView& rows = *this;
+  memory = lay_out([&](ScratchLayout& layout) { rows = plan_rows(matrix, dtype, layout); });
+  fill_rows(matrix, rows, isa, threads);
 }
 
 }  // namespace lanewise::detail

@@ -7,7 +7,7 @@
 #include <cstring>
 #include <memory>
 
-#include "core/function_ref.h"
+#include "core/memory.h"
 #include "lanewise/context.h"
 #include "lanewise/tensor.h"
 
@@ -18,12 +18,6 @@ T load_unaligned(const std::byte* from, std::int64_t index = 0) {
   T value;
   std::memcpy(&value, from + index * std::int64_t{sizeof(T)}, sizeof(T));
   return value;
-}
-
-// For a walk over ascending rows with gaps, which hardware prefetchers follow poorly.
-inline void prefetch_later_rows(const void* row) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the buffer.
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(row) + 2048));
 }
 
 // A matrix whose columns are adjacent in memory. Rows have any stride and alignment.
@@ -38,21 +32,24 @@ struct RowView {
   DType dtype = DType::float32;
 };
 
+// The rows of a matrix in `dtype`. If the matrix does not lie that way, they take scratch memory,
+// and are valid only after fill_rows(). One of two different dtypes is float32, and the other a
+// 16-bit float.
+RowView plan_rows(const TensorView& matrix, DType dtype, ScratchLayout& layout);
+void fill_rows(const TensorView& matrix, const RowView& rows, Isa isa, int threads);
+
+// Both steps at once, with memory of its own.
 struct Rows : RowView {
-  std::shared_ptr<void> copy;  // Set if the matrix had to be copied.
+  Rows(const TensorView& matrix, DType dtype, Isa isa, int threads);
+  std::shared_ptr<void> memory;
 };
 
-Rows rows_of(const TensorView& matrix);
+// Converts `count` aligned values between float32 and a 16-bit float.
+void convert(const void* from, DType from_dtype, std::int64_t count, void* to, DType to_dtype,
+             Isa isa);
 
 // The dtype that arithmetic on a floating dtype is done in.
 constexpr DType wide_dtype(DType dtype) { return dtype == DType::float64 ? dtype : DType::float32; }
-
-// The rows of a floating matrix, in its wide_dtype().
-Rows wide_rows_of(const TensorView& matrix, Isa isa);
-
-// Has `compute` write `count` values of wide_dtype(dtype), and leaves them at `out` in `dtype`.
-void write_narrowed(void* out, std::int64_t count, DType dtype, Isa isa,
-                    FunctionRef<void(void*)> compute);
 
 // Calls `body(T{})` with the C++ type of wide_dtype(dtype).
 template <class Body>

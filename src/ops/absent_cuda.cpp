@@ -25,16 +25,8 @@ void compare(const Queue& queue, const ElementwisePlan&, const Comparison&) { re
 
 void addcdiv(const Queue& queue, const ElementwisePlan&, DType, double, Rounding) { refuse(queue); }
 
-Voxels voxels(const VoxelCall& call) { refuse(queue_of(call)); }
+std::int64_t scratch_bytes(const VoxelRequest& request) { refuse(queue_of(request)); }
 
-VoxelsWithIds voxels_with_ids(const VoxelCall& call) { refuse(queue_of(call)); }
-
-Tensor voxel_ids(const VoxelCall& call) { refuse(queue_of(call)); }
-
-Tensor dynamic_coordinates(const VoxelCall& call) { refuse(queue_of(call)); }
-
-VoxelFeatures voxel_means(const VoxelCall& call) { refuse(queue_of(call)); }
-
-VoxelFeatures pillars(const VoxelCall& call, PillarLayout) { refuse(queue_of(call)); }
+void voxelize(const VoxelRequest& request, Reserve) { refuse(queue_of(request)); }
 
 }  // namespace lanewise::detail::gpu

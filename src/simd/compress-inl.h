@@ -26,16 +26,18 @@ struct CompressTable {
   }
 };
 
-// highway::Compress for uint32 lanes. Without AVX-512, Highway 1.0.3 keeps its table in a local
-// variable, which GCC copies to the stack at every use.
+// highway::Compress for uint32 lanes, with a bit of `keep` for each lane. Without AVX-512, Highway
+// 1.0.3 keeps its table in a local variable, which GCC copies to the stack at every use.
 template <class D>
-HWY_INLINE hn::Vec<D> compress(D d, hn::Vec<D> v, hn::Mask<D> keep) {
-  if constexpr (kLanes<D> == 4 || kLanes<D> == 8) {
+HWY_INLINE hn::Vec<D> compress([[maybe_unused]] D d, hn::Vec<D> v,
+                               [[maybe_unused]] std::uint64_t keep) {
+  if constexpr (kLanes<D> == 1) {
+    return v;
+  } else if constexpr (kLanes<D> <= 8) {
     static constexpr CompressTable<kLanes<D>> kTable;
-    return highway::TableLookupLanes(v,
-                                     highway::SetTableIndices(d, kTable.lanes[mask_bits(d, keep)]));
+    return highway::TableLookupLanes(v, highway::SetTableIndices(d, kTable.lanes[keep]));
   } else {
-    return highway::Compress(v, keep);
+    return highway::Compress(v, hn::LoadMaskBits(d, reinterpret_cast<const std::uint8_t*>(&keep)));
   }
 }
 

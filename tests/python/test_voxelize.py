@@ -167,7 +167,7 @@ def test_float64_points_keep_their_precision():
     )
     points = np.array([[494428.615, 4877455.585, 131.57]])
     assert voxelizer(points).coors.tolist() == [[0, 8, 1]]
-    assert voxelizer._grid_size_float64 == (10, 10, 1)
+    assert voxelizer.grid_size_for(points) == (10, 10, 1)
     with pytest.raises(ValueError, match="use float64 points"):
         voxelizer(points.astype(np.float32))
 

@@ -70,23 +70,32 @@ def voxelize(points, voxelizer):
     )
 
 
-def wide_mean(result):
-    voxels = wide(result.voxels)
-    total = np.zeros_like(voxels[:, 0])
+def blocked_sum(rows):
+    """The sum over the first axis: blocks of 64 in order, and then pairs of neighbours."""
     with np.errstate(all="ignore"):
-        for slot in range(voxels.shape[1]):
-            total += voxels[:, slot]
+        zero = np.zeros(rows.shape[1:], rows.dtype)
+        sums = [sum(rows[i : i + 64], zero) for i in range(0, len(rows), 64)]
+        while len(sums) > 1:
+            sums = [sum(sums[i + 1 : i + 2], sums[i]) for i in range(0, len(sums), 2)]
+    return sums[0]
+
+
+def wide_mean(result):
+    # The padding's zeros change no sum.
+    total = blocked_sum(wide(result.voxels).swapaxes(0, 1))
     return total / result.counts[:, None].astype(total.dtype)
 
 
-def pillars(result, voxelizer, legacy, with_distance):
+def pillars(result, voxelizer, legacy, with_distance, with_z_offset=True):
     raw = wide(result.voxels).copy()
     size, low = np.array(voxelizer.voxel_size), np.array(voxelizer.point_range[:3])
     centre = result.coors[:, ::-1].astype(raw.dtype) * size.astype(raw.dtype)
     centre += (size / 2 + low).astype(raw.dtype)
     parts = [raw, raw[..., :3] - wide_mean(result)[:, None, :3], raw[..., :3] - centre[:, None]]
+    axes = 3 if with_z_offset else 2
+    parts[2] = parts[2][..., :axes]
     if legacy:
-        raw[..., :3] = parts[2]
+        raw[..., :axes] = parts[2]
     if with_distance:
         x, y, z = np.split(raw[..., :3], 3, axis=-1)
         parts.append(np.sqrt(x * x + y * y + z * z))

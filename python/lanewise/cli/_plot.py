@@ -67,7 +67,7 @@ def _draw_occupancy(axes: Any, points: Array, counts: Array, voxelizer: Voxelize
     from matplotlib.colors import LogNorm
 
     coors = voxelizer.mean(points).coors
-    nx, ny, _ = voxelizer._grid_size_float64 if points.itemsize == 8 else voxelizer.grid_size
+    nx, ny, _ = voxelizer.grid_size_for(points)
     merge = -(-max(nx, ny) // _MAX_PIXELS)
     image = np.zeros((-(-ny // merge), -(-nx // merge)))
     np.add.at(image, (coors[:, 1] // merge, coors[:, 2] // merge), counts)

@@ -136,27 +136,45 @@ def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: float = 0) -> Te
 
 
 def bev_canvas(
-    features: Tensor, coors: Tensor, *, batch_size: int, grid_size: Sequence[int]
+    features: Tensor,
+    coors: Tensor,
+    *,
+    batch_size: int,
+    grid_size: Sequence[int],
+    skip_unused: bool = False,
 ) -> Tensor:
     """`lanewise.bev_canvas`, with a gradient."""
     refuse_tangents("bev_canvas", features)
     refuse_traced_counts("bev_canvas", batch_size=batch_size, grid_size=grid_size)
-    return torch.ops.lanewise.bev_canvas(features, coors, batch_size, *canvas_size(grid_size))
+    return torch.ops.lanewise.bev_canvas(
+        features, coors, batch_size, *canvas_size(grid_size), skip_unused
+    )
+
+
+def _canvas(features: Tensor, coors: Tensor, b: int, nx: int, ny: int, skip: bool = False) -> Any:
+    return lw.bev_canvas(features, coors, batch_size=b, grid_size=(nx, ny), skip_unused=skip)
+
+
+def _canvas_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+    ctx.skip_unused = inputs[5]
 
 
 def _canvas_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
-    return torch.ops.lanewise.bev_canvas_backward(grad, *ctx.saved_tensors), None, None, None, None
+    by_features = torch.ops.lanewise.bev_canvas_backward(grad, *ctx.saved_tensors, ctx.skip_unused)
+    return by_features, *[None] * 5
 
 
 register(
-    "bev_canvas(Tensor features, Tensor coors, SymInt batch_size, SymInt nx, SymInt ny) -> Tensor",
-    lambda features, coors, b, *size: lw.bev_canvas(features, coors, batch_size=b, grid_size=size),
-    lambda features, coors, b, nx, ny: features.new_empty((b, features.shape[1], ny, nx)),
+    "bev_canvas(Tensor features, Tensor coors, SymInt batch_size, SymInt nx, SymInt ny,"
+    " bool skip_unused=False) -> Tensor",
+    _canvas,
+    lambda features, coors, b, nx, ny, *_: features.new_empty((b, features.shape[1], ny, nx)),
     backward=_canvas_backward,
-    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(inputs[1]),
+    setup_context=_canvas_context,
 )
 register(
-    "bev_canvas_backward(Tensor grad, Tensor coors) -> Tensor",
+    "bev_canvas_backward(Tensor grad, Tensor coors, bool skip_unused=False) -> Tensor",
     bev_canvas_backward,
-    lambda grad, coors: grad.new_empty((coors.shape[0], grad.shape[1])),
+    lambda grad, coors, *_: grad.new_empty((coors.shape[0], grad.shape[1])),
 )

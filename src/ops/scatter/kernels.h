@@ -1,23 +1,31 @@
 #pragma once
 
-// From rows of three or four int32 coordinates to keys.
+// Reads rows of three or four int32 or int64 coordinates.
 
 #include <array>
 #include <cstdint>
 
-#include "grouping/keys.h"
+#include "grouping/groups.h"
 #include "grouping/rows.h"
 
 namespace lanewise::detail {
 
+inline std::int64_t load_index(const std::byte* from, DType dtype, std::int64_t position = 0) {
+  return dtype == DType::int32 ? load_unaligned<std::int32_t>(from, position)
+                               : load_unaligned<std::int64_t>(from, position);
+}
+
+using Largest = std::array<std::int64_t, 4>;
+
 struct CoordinateKernels {
-  // For each column, one more than its largest value, and at least 1.
-  std::array<std::int64_t, 4> (*find_extents)(const RowView& coors);
-  // A KeyWriter for the rows that lie within the layout's extents.
-  std::int64_t (*write_keys)(const KeyLayout& layout, const RowView& coors, std::int64_t begin,
-                             std::int64_t end, void* keys, std::uint32_t* rows);
+  // For each column, its largest value in the rows [begin, end), and at least 0.
+  Largest (*find_largest)(const RowView& coors, std::int64_t begin, std::int64_t end);
+  // A coordinate above `largest` is ignored like a negative one, which keeps keys in bounds if
+  // another thread of the caller's is writing `coors`.
+  void (*read_cells)(const RowView& coors, const Largest& largest, std::int64_t first,
+                     std::int64_t count, CellBlock& block);
 };
 
-CoordinateKernels coordinate_kernels(Isa isa);
+CoordinateKernels coordinate_kernels(Isa isa, DType dtype);
 
 }  // namespace lanewise::detail

@@ -1,124 +1,193 @@
 #include "lanewise/scatter.h"
 
-#include <algorithm>
-#include <array>
-#include <vector>
+#include <optional>
 
-#include "core/isa.h"
-#include "core/parallel.h"
-#include "grouping/reduce.h"
-#include "ops/scatter/checks.h"
-#include "ops/scatter/kernels.h"
+#include "core/check.h"
+#include "core/element_bits.h"
+#include "core/overlap.h"
+#include "grouping/keys.h"
+#include "ops/scatter/backend.h"
 
 namespace lanewise {
 namespace {
 
 using namespace detail;
 
-constexpr const char* kOp = "scatter_reduce";
-
-// A row of coordinates. With three columns, the fourth is 0.
-using Cell = std::array<std::int32_t, 4>;
-
-// Copies the rows into cells, in which every negative coordinate is -1.
-std::vector<Cell> read_cells(const RowView& coors) {
-  std::vector<Cell> cells(coors.count);
-  for (std::int64_t row = 0; row < coors.count; ++row) {
-    for (int axis = 0; axis < coors.columns; ++axis) {
-      const std::int64_t value = load_index(coors[row], coors.dtype, axis);
-      if (value > kMostRows) {
-        fail_value(kOp, Name("coors", row), " holds ", value, ", which does not fit int32");
-      }
-      cells[row][axis] = static_cast<std::int32_t>(std::max<std::int64_t>(value, -1));
-    }
-  }
-  return cells;
+// The CPU is the only back end, so each operator calls this on all of its tensors.
+void choose_back_end(const char* op,
+                     std::initializer_list<std::pair<Name, const TensorView&>> all) {
+  for (const auto& [name, tensor] : all) require_cpu(op, name, tensor);
 }
 
-RowView view_of(const std::vector<Cell>& cells) {
-  return {reinterpret_cast<const std::byte*>(cells.data()), sizeof(Cell), std::ssize(cells), 4,
-          DType::int32};
+void check_matrix(const char* op, Name name, const TensorView& matrix) {
+  if (matrix.rank() != 2) {
+    fail_value(op, name, " has shape ", matrix.shape(), ", expected a matrix: two axes");
+  }
+  if (matrix.shape()[0] > kMostRows) {
+    fail_value(op, name, " has ", matrix.shape()[0], " rows, expected at most ", kMostRows);
+  }
 }
 
-// For coordinates too large to share a key: replaces each by its rank among the distinct ones, and
-// returns those.
-std::vector<Cell> replace_by_rank(std::vector<Cell>& cells) {
-  const auto is_valid = [](const Cell& cell) {
-    return (cell[0] | cell[1] | cell[2] | cell[3]) >= 0;
-  };
-  std::vector<Cell> distinct;
-  std::copy_if(cells.begin(), cells.end(), std::back_inserter(distinct), is_valid);
-  std::sort(distinct.begin(), distinct.end());
-  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
-  for (Cell& cell : cells) {
-    const auto rank = std::lower_bound(distinct.begin(), distinct.end(), cell) - distinct.begin();
-    cell = {is_valid(cell) ? static_cast<std::int32_t>(rank) : -1, 0, 0, 0};
+void check_reduction(const char* op, const TensorView& features, Reduce reduce) {
+  if (reduce > Reduce::max) fail_value(op, "unknown reduction ", static_cast<int>(reduce));
+  if (!is_float(features.dtype())) {
+    fail_type(op, "features has dtype ", features.dtype(),
+              ", expected float16, bfloat16, float32 or float64");
   }
-  return distinct;
+  check_matrix(op, "features", features);
 }
 
-struct GroupedCells {
-  Groups groups;
-  std::vector<Cell> ranked;  // If not empty, the groups' coordinates, which their keys do not hold.
-};
-
-GroupedCells group_cells(const TensorView& coors, Isa isa, int threads) {
-  const CoordinateKernels kernels = coordinate_kernels(isa);
-  const Rows given = rows_of(coors);
-  RowView rows = given;
-  const auto find_layout = [&] {
-    const std::array extents = kernels.find_extents(rows);
-    return KeyLayout(std::span(extents).first(given.columns));
-  };
-  std::vector<Cell> cells;
-  if (given.dtype == DType::int64) rows = view_of(cells = read_cells(given));
-  KeyLayout layout = find_layout();
-  std::vector<Cell> ranked;
-  if (layout.bits > 64) {
-    ranked = replace_by_rank(cells = read_cells(given));
-    rows = view_of(cells);
-    layout = find_layout();
+void check_index_dtype(const char* op, Name name, const TensorView& indices) {
+  if (indices.dtype() != DType::int32 && indices.dtype() != DType::int64) {
+    fail_type(op, name, " has dtype ", indices.dtype(), ", expected int32 or int64");
   }
-  return {Groups({.key = layout, .rows = rows.count, .order = VoxelOrder::sorted}, isa, threads,
-                 [&](std::int64_t begin, std::int64_t end, void* keys, std::uint32_t* indices) {
-                   return kernels.write_keys(layout, rows, begin, end, keys, indices);
-                 }),
-          std::move(ranked)};
+}
+
+void check_coors(const char* op, const TensorView& coors) {
+  check_index_dtype(op, "coors", coors);
+  check_matrix(op, "coors", coors);
+  if (coors.shape()[1] != 3 && coors.shape()[1] != 4) {
+    fail_value(op, "coors has shape ", coors.shape(), ", expected 3 or 4 columns");
+  }
+}
+
+void check_ids(const char* op, const TensorView& voxel_ids) {
+  check_index_dtype(op, "voxel_ids", voxel_ids);
+  if (voxel_ids.rank() != 1) {
+    fail_value(op, "voxel_ids has shape ", voxel_ids.shape(), ", expected one axis");
+  }
+}
+
+void check_same_rows(const char* op, Name name, const TensorView& tensor,
+                     const TensorView& features) {
+  if (tensor.shape()[0] != features.shape()[0]) {
+    fail_value(op, name, " has ", tensor.shape()[0], " rows but features has ",
+               features.shape()[0]);
+  }
+}
+
+constexpr const char* kCanvas = "bev_canvas";
+
+Dims canvas_shape(const TensorView& features, const TensorView& coors, std::int64_t batch_size,
+                  std::array<std::int64_t, 2> grid_size) {
+  check_matrix(kCanvas, "features", features);
+  check_coors(kCanvas, coors);
+  check_same_rows(kCanvas, "coors", coors, features);
+  const auto [nx, ny] = grid_size;
+  if (batch_size < 0) fail_value(kCanvas, "batch_size is ", batch_size, ", expected 0 or more");
+  if (nx < 1 || ny < 1) {
+    fail_value(kCanvas, "grid_size is (", nx, ", ", ny,
+               "), expected at least one cell along x and y");
+  }
+  choose_back_end(kCanvas, {{"features", features}, {"coors", coors}});
+  Dims shape{batch_size, features.shape()[1], ny, nx};
+  checked_bytes(kCanvas, features.dtype(), shape);
+  return shape;
 }
 
 }  // namespace
 
 Scattered scatter_reduce(const TensorView& features, const TensorView& coors, Reduce reduce,
                          const Context& context) {
+  constexpr const char* kOp = "scatter_reduce";
   check_reduction(kOp, features, reduce);
   check_coors(kOp, coors);
   check_same_rows(kOp, "coors", coors, features);
-  const Isa isa = resolve_isa(kOp, context);
-  const DType dtype = features.dtype();
-  const std::int64_t axes = coors.shape()[1];
-  const GroupedCells cells =
-      group_cells(coors, isa, plan_threads(kOp, context, coors.shape()[0] * 4));
+  choose_back_end(kOp, {{"features", features}, {"coors", coors}});
+  std::optional<Scattered> result;
+  const auto reserve = [&](std::int64_t voxels) -> const Scattered& {
+    return result.emplace(Scattered{Tensor(features.dtype(), {voxels, features.shape()[1]}),
+                                    Tensor(DType::int32, {voxels, coors.shape()[1]}),
+                                    Tensor(DType::int32, {voxels}),
+                                    Tensor(DType::int64, {coors.shape()[0]})});
+  };
+  cpu::scatter_reduce(kOp, features, coors, reduce, reserve, context);
+  return *std::move(result);
+}
 
-  const Rows rows = wide_rows_of(features, isa);
-  const std::int64_t voxels = cells.groups.count();
-  Scattered result{Tensor(dtype, {voxels, rows.columns}), Tensor(DType::int32, {voxels, axes}),
-                   Tensor(DType::int32, {voxels}), Tensor(DType::int64, {rows.count})};
-  cells.groups.write_ids(0, result.voxel_ids.data_as<std::int64_t>());
-  auto* const voxel_coors = result.coors.data_as<std::int32_t>();
-  const std::int64_t row_bytes = rows.columns * size_of(dtype);
-  const int threads = plan_threads(kOp, context, rows.count * row_bytes / 4);
-  cells.groups.for_each_tile(row_bytes, threads, [&](const GroupTile& tile) {
-    tile.write_coordinates({}, voxel_coors + tile.first * axes);
-    void* const out = static_cast<std::byte*>(result.features.data()) + tile.first * row_bytes;
-    write_narrowed(out, tile.count * rows.columns, dtype, isa, [&](void* wide) {
-      reduce_rows(rows, tile, kMostRows, reduce, wide,
-                  result.num_points.data_as<std::int32_t>() + tile.first);
-    });
-  });
-  for (std::int64_t voxel = 0; voxel < std::ssize(cells.ranked); ++voxel) {
-    std::copy_n(cells.ranked[voxel].begin(), axes, voxel_coors + voxel * axes);
+Tensor scatter_reduce_backward(const TensorView& grad, const TensorView& features,
+                               const TensorView& voxel_ids, Reduce reduce, const Context& context) {
+  constexpr const char* kOp = "scatter_reduce_backward";
+  check_reduction(kOp, features, reduce);
+  check_matrix(kOp, "grad", grad);
+  if (grad.dtype() != features.dtype()) {
+    fail_type(kOp, "grad has dtype ", grad.dtype(), " but features has dtype ", features.dtype());
   }
-  return result;
+  if (grad.shape()[1] != features.shape()[1]) {
+    fail_value(kOp, "grad has ", grad.shape()[1], " columns but features has ",
+               features.shape()[1]);
+  }
+  check_ids(kOp, voxel_ids);
+  check_same_rows(kOp, "voxel_ids", voxel_ids, features);
+  choose_back_end(kOp, {{"features", features}, {"grad", grad}, {"voxel_ids", voxel_ids}});
+  Tensor out(features.dtype(), features.shape());
+  cpu::scatter_reduce_backward(kOp, grad, features, voxel_ids, reduce, out, context);
+  return out;
+}
+
+Tensor gather_to_points(const TensorView& features, const TensorView& voxel_ids, Scalar fill,
+                        const Context& context) {
+  constexpr const char* kOp = "gather_to_points";
+  const DType dtype = features.dtype();
+  if (is_complex(dtype)) fail_type(kOp, "features has dtype ", dtype, ", expected a real one");
+  const bool vector = features.rank() == 1;
+  const TensorView matrix =
+      vector ? TensorView::from_byte_strides(features.data(), dtype, {features.size(), 1},
+                                             {features.byte_strides()[0], 0}, features.device())
+             : features;
+  check_matrix(kOp, "features", matrix);
+  const std::uint64_t bits = element_bits(kOp, "fill", fill, dtype);
+  check_ids(kOp, voxel_ids);
+  choose_back_end(kOp, {{"features", features}, {"voxel_ids", voxel_ids}});
+  Tensor out(dtype, vector ? Dims{voxel_ids.size()} : Dims{voxel_ids.size(), matrix.shape()[1]});
+  cpu::gather_to_points(kOp, matrix, voxel_ids, bits, out, context);
+  return out;
+}
+
+Tensor bev_canvas(const TensorView& features, const TensorView& coors, std::int64_t batch_size,
+                  std::array<std::int64_t, 2> grid_size, const Context& context) {
+  return bev_canvas(features, coors, batch_size, grid_size, UnusedRows::refuse, context);
+}
+
+Tensor bev_canvas(const TensorView& features, const TensorView& coors, std::int64_t batch_size,
+                  std::array<std::int64_t, 2> grid_size, UnusedRows unused,
+                  const Context& context) {
+  Tensor out(features.dtype(), canvas_shape(features, coors, batch_size, grid_size));
+  cpu::bev_canvas(kCanvas, features, coors, unused, out, context);
+  return out;
+}
+
+void bev_canvas(const TensorView& features, const TensorView& coors, std::int64_t batch_size,
+                std::array<std::int64_t, 2> grid_size, UnusedRows unused, const TensorView& out,
+                const Context& context) {
+  const Dims shape = canvas_shape(features, coors, batch_size, grid_size);
+  check_same_device(kCanvas, "out", out, "features", features);
+  check_output(kCanvas, "out", out, features.dtype(), shape);
+  if (!out.contiguous()) {
+    fail_value(kCanvas, "out has byte strides ", out.byte_strides(),
+               ", expected contiguous memory");
+  }
+  check_disjoint(kCanvas, "out", out, "features", features);
+  check_disjoint(kCanvas, "out", out, "coors", coors);
+  cpu::bev_canvas(kCanvas, features, coors, unused, out, context);
+}
+
+Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors,
+                           const Context& context) {
+  return bev_canvas_backward(grad, coors, UnusedRows::refuse, context);
+}
+
+Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors, UnusedRows unused,
+                           const Context& context) {
+  constexpr const char* kOp = "bev_canvas_backward";
+  if (grad.rank() != 4) {
+    fail_value(kOp, "grad has shape ", grad.shape(), ", expected [B, C, ny, nx]");
+  }
+  check_coors(kOp, coors);
+  choose_back_end(kOp, {{"grad", grad}, {"coors", coors}});
+  Tensor out(grad.dtype(), {coors.shape()[0], grad.shape()[1]});
+  cpu::bev_canvas_backward(kOp, grad, coors, unused, out, context);
+  return out;
 }
 
 }  // namespace lanewise

@@ -1,19 +1,30 @@
 #pragma once
 
+// What each back end does with a checked request.
+
+#include "core/function_ref.h"
 #include "cuda/queue.h"
-#include "ops/voxelize/grid.h"
+#include "ops/voxelize/request.h"
 
-namespace lanewise::detail::gpu {
+namespace lanewise::detail {
 
-inline Queue queue_of(const VoxelCall& call) {
-  return {call.op, call.clouds[0].device(), call.context};
+// A back end calls this once with the number of voxels. Only then do the targets have memory.
+using Reserve = FunctionRef<void(std::int64_t voxels)>;
+
+// Whether the request needs the points to be grouped. Dynamic coordinates alone do not.
+inline bool needs_groups(const VoxelRequest& request) { return !request.out[Product::cells]; }
+
+namespace cpu {
+std::int64_t scratch_bytes(const VoxelRequest& request);
+void voxelize(const VoxelRequest& request, Reserve reserve);
+}  // namespace cpu
+
+namespace gpu {
+inline Queue queue_of(const VoxelRequest& request) {
+  return {request.op, request.device(), request.context};
 }
+std::int64_t scratch_bytes(const VoxelRequest& request);
+void voxelize(const VoxelRequest& request, Reserve reserve);
+}  // namespace gpu
 
-Voxels voxels(const VoxelCall& call);
-VoxelsWithIds voxels_with_ids(const VoxelCall& call);
-Tensor voxel_ids(const VoxelCall& call);
-Tensor dynamic_coordinates(const VoxelCall& call);
-VoxelFeatures voxel_means(const VoxelCall& call);
-VoxelFeatures pillars(const VoxelCall& call, PillarLayout layout);
-
-}  // namespace lanewise::detail::gpu
+}  // namespace lanewise::detail

@@ -1,20 +1,17 @@
-// Groups every cloud, waits once for the voxel counts, and then writes the results.
+// Groups every cloud, waits once for the numbers of cells, and then writes the results.
 
-#include <bit>
-#include <optional>
-#include <utility>
 #include <vector>
 
-#include "core/check.h"
 #include "core/float_environment.h"
-#include "core/memory.h"
 #include "cuda/result.h"
+#include "grouping/rows.h"
 #include "ops/voxelize/backend.h"
-#include "ops/voxelize/cuda_results.h"
-#include "ops/voxelize/pillars.h"
+#include "ops/voxelize/cuda_kernels.h"
 
 namespace lanewise::detail::gpu {
 namespace {
+
+using enum Product;
 
 template <class Body>
 void with_float(DType dtype, const Body& body) {
@@ -25,239 +22,168 @@ void with_float(DType dtype, const Body& body) {
   body(double{});
 }
 
-template <class Kernel>
-void launch_threads(const Queue& queue, std::int64_t threads, const Kernel& kernel) {
-  launch(queue, ceil_div(threads, kThreads), kernel);
+// Calls `body` with the type of the points and that of a product's features, if it is wanted.
+template <class Body>
+void with_types(const VoxelRequest& request, Product product, const Body& body) {
+  if (!request.out[product]) return;
+  const DefaultFloatEnvironment environment;
+  if (request.out[product].dtype != request.dtype()) return body(float{}, Float16{});
+  with_float(request.dtype(), [&](auto type) { body(type, type); });
 }
 
-Tensor allocate_for(const Queue& queue, DType dtype, const Dims& shape) {
-  return allocate_on(queue.op, queue.device, dtype, shape, queue.context);
-}
-
-// The part of `coors` for one cloud.
-Coordinates rows_from(const Tensor& coors, std::int64_t first, std::int64_t cloud) {
-  const std::int64_t width = coors.shape()[1];
-  return {coors.data_as<std::int32_t>() + first * width, static_cast<int>(width),
+Coordinates coordinates(const VoxelRequest& request, Product product, std::int64_t first,
+                        std::size_t cloud) {
+  return {request.out[product].from<std::int32_t>(first), request.batched ? 4 : 3,
           static_cast<std::int32_t>(cloud)};
 }
 
-class Grouped {
- public:
-  explicit Grouped(const VoxelCall& call)
-      : call_(call),
-        queue_(queue_of(call)),
-        dtype_(call.clouds[0].dtype()),
-        columns_(call.clouds[0].shape()[1]),
-        outside_(call.grid.key.largest + 1),
-        key_bits_(static_cast<int>(std::bit_width(outside_))),
-        clouds_(call.clouds.size()) {
-    if (outside_ == 0) {
-      fail_value(call.op, "the grid has 2^64 cells, but a GPU needs fewer; use a smaller range");
-    }
-    for (const TensorView& points : call.clouds) {
-      const auto count = static_cast<int>(points.shape()[0]);
-      workspace_bytes_ = std::max(workspace_bytes_, workspace_bytes(queue_, count, key_bits_));
-    }
-    scratch_ = allocate_for(queue_, DType::uint8, {lay_out(ScratchLayout())});
-    lay_out(ScratchLayout(scratch_->data()));
-    for (std::size_t i = 0; i < clouds_.size(); ++i) group(i);
-
-    std::vector<std::uint32_t> totals(clouds_.size());
-    read_back(queue_, totals_, totals);
-    for (std::size_t i = 0; i < clouds_.size(); ++i) {
-      Cloud& cloud = clouds_[i];
-      cloud.voxels = {cloud.runs.pairs, cloud.members, totals[i]};
-      cloud.first_voxel = std::exchange(voxels_, voxels_ + totals[i]);
-      cloud.first_point = std::exchange(points_, points_ + cloud.runs.count);
-    }
-  }
-
-  Voxels voxels() const {
-    VoxelFeatures result =
-        write({call_.settings.max_points, columns_}, [&]<class T>(const Task<T>& task) {
-          write_padded(task, RawColumn<T>{task.points}, columns_);
-        });
-    return {std::move(result.features), std::move(result.coors), std::move(result.num_points)};
-  }
-
-  VoxelFeatures mean() const {
-    return write({columns_}, [&]<class T>(const Task<T>& task) {
-      launch_threads(queue_, task.voxels.count * columns_,
-                     WriteMeans<T, T>{task.points, task.voxels, columns_, task.features});
-    });
-  }
-
-  VoxelFeatures pillars(PillarLayout layout) const {
-    const VoxelSettings& settings = call_.settings;
-    const std::int64_t width = pillar_columns(columns_, layout);
-    return write({settings.max_points, width}, [&]<class T>(const Task<T>& task) {
-      using Real = Wide<T>;
-      const Tensor memory = allocate_for(queue_, dtype_of<Real>(), {task.voxels.count, 3});
-      auto* means = static_cast<WordOf<Real>*>(memory.data());
-      launch_threads(queue_, memory.size(),
-                     WriteMeans<T, Real>{task.points, task.voxels, 3, means});
-      PillarColumn<T> feature{task.points, columns_, layout.legacy, {}, {}, means, task.coors};
-      for (int axis = 0; axis < 3; ++axis) {
-        feature.size[axis] = static_cast<Real>(settings.voxel_size[axis]);
-        feature.first_centre[axis] = static_cast<Real>(first_centre_of(settings, axis));
-      }
-      write_padded(task, feature, width);
-    });
-  }
-
-  Tensor voxel_ids() const {
-    Tensor ids = allocate_for(queue_, DType::int64, {points_});
-    for (const Cloud& cloud : clouds_) {
-      launch_threads(
-          queue_, cloud.runs.count,
-          WriteIds{cloud.runs, cloud.first_voxel, ids.data_as<std::int64_t>() + cloud.first_point});
-    }
-    return ids;
-  }
-
- private:
-  struct Cloud {
-    Runs runs;
-    Pairs spare;
-    Members* members;
-    VoxelList voxels;
-    std::int64_t first_voxel;
-    std::int64_t first_point;
-  };
-
-  // One cloud's part of a result. Its coordinates are written before its features.
-  template <class T>
-  struct Task {
-    Points<T> points;
-    VoxelList voxels;
-    Coordinates coors;
-    WordOf<T>* features;
-  };
-
-  // Returns the bytes of scratch memory.
-  std::int64_t lay_out(ScratchLayout layout) {
-    for (std::size_t i = 0; i < clouds_.size(); ++i) {
-      const std::int64_t count = call_.clouds[i].shape()[0];
-      const std::int64_t limit = std::min(call_.settings.max_voxels.value_or(count), count);
-      const auto pairs = [&] {
-        return Pairs{layout.take<std::uint64_t>(count), layout.take<std::uint32_t>(count)};
-      };
-      const bool sorted = call_.settings.order == VoxelOrder::sorted;
-      clouds_[i].runs = {pairs(),
-                         count,
-                         outside_,
-                         static_cast<std::uint32_t>(limit),
-                         layout.take<std::uint32_t>(count),
-                         sorted ? layout.take<std::uint32_t>(count) : nullptr};
-      clouds_[i].spare = pairs();
-      clouds_[i].members = layout.take<Members>(limit);
-    }
-    totals_ = layout.take<std::uint32_t>(std::ssize(clouds_));
-    workspace_ = layout.take<std::byte>(workspace_bytes_);
-    return layout.bytes();
-  }
-
-  void group(std::size_t index) {
-    Cloud& cloud = clouds_[index];
-    Runs& runs = cloud.runs;
-    const auto count = static_cast<int>(runs.count);
-    const std::span<std::byte> workspace(workspace_, workspace_bytes_);
-    with_float(dtype_, [&]<class T>(T) {
-      launch_threads(queue_, count,
-                     MakeKeys<T>{Points<T>(call_.clouds[index]), Cells<T>(call_.grid),
-                                 call_.grid.key, runs.pairs});
-    });
-    runs.pairs = sort_pairs(queue_, workspace, runs.pairs, cloud.spare, count, key_bits_);
-    launch_threads(queue_, count, MarkOpened{runs});
-    running_sum(queue_, workspace, runs.opened, count);
-    if (runs.kept != nullptr) {
-      launch_threads(queue_, count, MarkKept{runs});
-      running_sum(queue_, workspace, runs.kept, count);
-    }
-    launch_threads(queue_, std::max(count, 1),
-                   ListVoxels{runs, call_.settings.max_points, cloud.members, totals_ + index});
-  }
-
-  template <class WriteFeatures>
-  VoxelFeatures write(const Dims& voxel_shape, const WriteFeatures& write_features) const {
-    Dims shape{voxels_};
-    for (const std::int64_t length : voxel_shape) shape.push_back(length);
-    VoxelFeatures result{allocate_for(queue_, dtype_, shape),
-                         allocate_for(queue_, DType::int32, {voxels_, call_.batched ? 4 : 3}),
-                         allocate_for(queue_, DType::int32, {voxels_})};
-    for (std::size_t i = 0; i < clouds_.size(); ++i) {
-      const Cloud& cloud = clouds_[i];
-      if (cloud.voxels.count == 0) continue;
-      const Coordinates coors = rows_from(result.coors, cloud.first_voxel, i);
-      auto* num_points = static_cast<std::int32_t*>(result.num_points.data()) + cloud.first_voxel;
-      launch_threads(queue_, cloud.voxels.count,
-                     WriteCoordinatesAndCounts{cloud.voxels, call_.grid.key, coors, num_points});
-      with_float(dtype_, [&]<class T>(T) {
-        write_features(Task<T>{Points<T>(call_.clouds[i]), cloud.voxels, coors,
-                               static_cast<WordOf<T>*>(result.features.data()) +
-                                   result.features.size() / voxels_ * cloud.first_voxel});
-      });
-    }
-    return result;
-  }
-
-  template <class T, class Feature>
-  void write_padded(const Task<T>& task, const Feature& feature, std::uint64_t columns) const {
-    const std::uint64_t max_points = call_.settings.max_points;
-    launch_threads(queue_, task.voxels.count * max_points * columns,
-                   WritePadded<Feature>{feature, task.voxels, max_points, columns, task.features});
-  }
-
-  const VoxelCall& call_;
-  Queue queue_;
-  DType dtype_;
-  std::int64_t columns_;
-  std::uint64_t outside_;
-  int key_bits_;
-  std::vector<Cloud> clouds_;
-  std::optional<Tensor> scratch_;
-  std::uint32_t* totals_ = nullptr;  // The voxels of each cloud.
-  std::byte* workspace_ = nullptr;
-  std::int64_t workspace_bytes_ = 0;
-  std::int64_t voxels_ = 0;
-  std::int64_t points_ = 0;
+struct Cloud {
+  Groups groups;
+  std::byte* partial_sums;
+  std::byte* xyz_means;
 };
 
-}  // namespace
+struct Scratch {
+  Scratch(const VoxelRequest& request, ScratchLayout layout) {
+    const Queue queue = queue_of(request);
+    const std::int64_t wide = size_of(wide_dtype(request.dtype()));
+    const bool sums = request.out[means] || request.out[pillars];
+    std::int64_t most_bytes = 0;
+    for (const TensorView& cloud : request.clouds) {
+      const std::int64_t size = cloud.shape()[0];
+      const std::int64_t most = std::min(size, request.room(0));
+      const Groups groups(queue, request.grid.key, size, most,
+                          request.settings.order == VoxelOrder::sorted, layout);
+      most_bytes = std::max(most_bytes, groups.workspace_bytes(queue));
+      clouds.push_back(
+          {groups, layout.take<std::byte>(sums ? size / kSumBlock * request.columns() * wide : 0),
+           layout.take<std::byte>(request.out[pillars] ? most * 3 * wide : 0)});
+    }
+    totals = layout.take<std::uint32_t>(std::ssize(clouds));
+    workspace_bytes = most_bytes;
+    workspace = layout.take<std::byte>(most_bytes);
+    bytes = layout.bytes();
+  }
 
-Voxels voxels(const VoxelCall& call) { return Grouped(call).voxels(); }
+  std::vector<Cloud> clouds;
+  std::uint32_t* totals;  // The occupied cells of each cloud.
+  std::byte* workspace;
+  std::int64_t workspace_bytes;
+  std::int64_t bytes;
+};
 
-VoxelsWithIds voxels_with_ids(const VoxelCall& call) {
-  const Grouped grouped(call);
-  Voxels result = grouped.voxels();
-  return {std::move(result.voxels), std::move(result.coors), std::move(result.num_points),
-          grouped.voxel_ids()};
+void write_voxels(const VoxelRequest& request, std::size_t index, const Cloud& cloud,
+                  const GroupList& list, std::int64_t first) {
+  const Queue queue = queue_of(request);
+  const auto& out = request.out;
+  const TensorView& points = request.clouds[index];
+  const std::int64_t columns = request.columns();
+  const std::uint64_t max_points = request.settings.max_points;
+  const Coordinates zyx = coordinates(request, coors, first, index);
+  launch_threads(queue, list.count,
+                 WriteCoordinatesAndCounts{list, request.grid.key, zyx,
+                                           out[num_points].from<std::int32_t>(first)});
+  const auto write_padded = [&]<class Feature>(Product product, const Feature& feature,
+                                               std::uint64_t width) {
+    launch_threads(queue, list.count * max_points * width,
+                   WritePadded<Feature>{feature, list, max_points, width,
+                                        out[product].template from<typename Feature::Word>(first)});
+  };
+  with_types(request, voxels, [&]<class T, class Out>(T, Out) {
+    write_padded(voxels, RawColumn<T, Out>{Matrix<T>(points)}, columns);
+  });
+  with_types(request, means, [&]<class T, class Out>(T, Out) {
+    write_means<T, Out>(queue, points, columns, list, cloud.partial_sums, out[means].from(first));
+  });
+  with_types(request, pillars, [&]<class T, class Out>(T, Out) {
+    using Real = Wide<T>;
+    write_means<T, Real>(queue, points, 3, list, cloud.partial_sums, cloud.xyz_means);
+    const int axes = request.layout.with_z_offset ? 3 : 2;
+    PillarColumn<T, Out> feature{Matrix<T>(points),
+                                 columns,
+                                 axes,
+                                 request.layout.legacy ? axes : 0,
+                                 {},
+                                 {},
+                                 reinterpret_cast<WordOf<Real>*>(cloud.xyz_means),
+                                 zyx};
+    for (int axis = 0; axis < 3; ++axis) {
+      feature.size[axis] = static_cast<Real>(request.settings.voxel_size[axis]);
+      feature.first_centre[axis] = static_cast<Real>(first_centre_of(request.settings, axis));
+    }
+    write_padded(pillars, feature, pillar_columns(columns, request.layout));
+  });
 }
 
-Tensor voxel_ids(const VoxelCall& call) { return Grouped(call).voxel_ids(); }
-
-VoxelFeatures voxel_means(const VoxelCall& call) { return Grouped(call).mean(); }
-
-VoxelFeatures pillars(const VoxelCall& call, PillarLayout layout) {
-  return Grouped(call).pillars(layout);
-}
-
-Tensor dynamic_coordinates(const VoxelCall& call) {
-  const Queue queue = queue_of(call);
-  std::int64_t points = 0;
-  for (const TensorView& cloud : call.clouds) points += cloud.shape()[0];
-  Tensor coors = allocate_for(queue, DType::int32, {points, call.batched ? 4 : 3});
+void write_cells(const VoxelRequest& request) {
   std::int64_t first = 0;
-  for (std::size_t i = 0; i < call.clouds.size(); ++i) {
-    const TensorView& cloud = call.clouds[i];
+  for (std::size_t i = 0; i < request.clouds.size(); ++i) {
+    const TensorView& cloud = request.clouds[i];
     with_float(cloud.dtype(), [&]<class T>(T) {
       launch_threads(
-          queue, cloud.shape()[0],
-          WriteDynamic<T>{Points<T>(cloud), Cells<T>(call.grid), rows_from(coors, first, i)});
+          queue_of(request), cloud.shape()[0],
+          WriteDynamic<T>{Cells<T>(cloud, request.grid), coordinates(request, cells, first, i)});
     });
     first += cloud.shape()[0];
   }
-  return coors;
+}
+
+}  // namespace
+
+std::int64_t scratch_bytes(const VoxelRequest& request) {
+  return Scratch(request, ScratchLayout()).bytes;
+}
+
+void voxelize(const VoxelRequest& request, Reserve reserve) {
+  if (!needs_groups(request)) {
+    reserve(0);
+    return write_cells(request);
+  }
+  const Queue queue = queue_of(request);
+  std::optional<Tensor> memory;
+  if (request.workspace == nullptr) {
+    memory =
+        allocate_on(queue.op, queue.device, DType::uint8, {scratch_bytes(request)}, queue.context);
+  }
+  Scratch scratch(request, ScratchLayout(memory ? memory->data() : request.workspace));
+  const std::span<std::byte> workspace(scratch.workspace, scratch.workspace_bytes);
+  std::vector<std::uint32_t> totals(scratch.clouds.size());
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    Groups& groups = scratch.clouds[i].groups;
+    with_float(request.dtype(), [&]<class T>(T) {
+      launch_threads(
+          queue, groups.runs().count,
+          MakeKeys<T>{Cells<T>(request.clouds[i], request.grid), request.grid.key, groups.runs()});
+    });
+    groups.find(queue, workspace, scratch.totals + i);
+  }
+  read_back(queue, scratch.totals, totals);
+  std::int64_t voxel_total = 0;
+  for (std::uint32_t& total : totals) {
+    voxel_total += total = std::min<std::int64_t>(total, request.room(voxel_total));
+  }
+  reserve(voxel_total);
+
+  std::int64_t first_voxel = 0;
+  std::int64_t first_point = 0;
+  for (std::size_t i = 0; i < totals.size(); ++i) {
+    Cloud& cloud = scratch.clouds[i];
+    const GroupList list =
+        cloud.groups.number(queue, workspace, totals[i], request.settings.max_points);
+    if (request.out[coors]) write_voxels(request, i, cloud, list, first_voxel);
+    if (const Target& ids = request.out[voxel_ids]) {
+      cloud.groups.write_ids(queue, first_voxel, ids.from<std::int64_t>(first_point));
+    }
+    first_voxel += list.count;
+    first_point += cloud.groups.runs().count;
+  }
+  request.for_each_unused(voxel_total, [&](std::byte* to, std::int64_t bytes, int value) {
+    fill_bytes(queue, to, value, bytes);
+  });
+  if (const Target& target = request.out[count]) {
+    launch_threads(
+        queue, 1, WriteCount{static_cast<std::int32_t>(voxel_total), target.from<std::int32_t>(0)});
+  }
 }
 
 }  // namespace lanewise::detail::gpu

@@ -5,7 +5,6 @@
 
 #include "core/check.h"
 #include "core/float_environment.h"
-#include "grouping/groups.h"
 
 namespace lanewise {
 namespace {

@@ -20,16 +20,6 @@ struct VoxelGrid {
   KeyLayout key;  // Packs (z, y, x) into at most 64 bits.
 };
 
-// Checked arguments: one or more clouds of one dtype and width.
-struct VoxelCall {
-  const char* op;
-  const VoxelSettings& settings;
-  VoxelGrid grid;
-  Voxelizer::Batch clouds;
-  bool batched;  // Whether coordinates start with the cloud's index.
-  Context context;
-};
-
 // Refuses settings that suit no points.
 void check_settings(const char* op, const VoxelSettings& settings);
 

@@ -14,86 +14,66 @@ HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
-template <class T, class Key>
-std::int64_t scalar_cells(VoxelGrid grid, RowView points, std::int64_t begin, std::int64_t end,
-                          Key* keys, std::uint32_t* rows) {
-  using Real = Wide<T>;
-  std::int64_t count = 0;
-  for (std::int64_t row = begin; row < end; ++row) {
-    Key key = 0;
-    bool inside = true;
-    for (int axis = 0; axis < 3; ++axis) {
-      Real cell;
-      if constexpr (kIsHalf<T>) {
-        cell = widen(load_unaligned<T>(points[row], axis));
-      } else {
-        cell = load_unaligned<T>(points[row], axis);
-      }
-      cell = (cell - static_cast<Real>(grid.min[axis])) / static_cast<Real>(grid.size[axis]);
-      inside &= (cell >= 0) & (cell < static_cast<Real>(grid.cells[axis]));
-      const auto index = static_cast<std::int32_t>(inside ? cell : 0);
-      key |= static_cast<Key>(index) << grid.key.shift[2 - axis];
-    }
-    keys[count] = key;
-    rows[count] = static_cast<std::uint32_t>(row);
-    count += inside;
-  }
-  return count;
-}
-
 #if !LANEWISE_PORTABLE
 
-// Takes whole vectors of points from `begin` on, and advances it.
+// Takes whole vectors of points, and returns how many points those are.
 template <class T>
-std::int64_t vector_cells(VoxelGrid grid, RowView points, std::int64_t& begin, std::int64_t end,
-                          std::uint32_t* keys, std::uint32_t* rows) {
-  const hn::ScalableTag<float> d;
+std::int64_t vector_cells(const VoxelGrid& grid, RowView points, std::int64_t first,
+                          std::int64_t count, CellBlock& block) {
+  using Real = Wide<T>;
+  const hn::ScalableTag<Real> d;
   using D = decltype(d);
-  const hn::RebindToSigned<D> di;
-  const hn::RebindToUnsigned<D> du;
-  const auto set = [&](auto value) HWY_ATTR { return hn::Set(d, static_cast<float>(value)); };
+  const hn::Rebind<std::int32_t, D> di;
+  const auto set = [&](auto value) HWY_ATTR { return hn::Set(d, static_cast<Real>(value)); };
   const std::array min{set(grid.min[0]), set(grid.min[1]), set(grid.min[2])};
   const std::array size{set(grid.size[0]), set(grid.size[1]), set(grid.size[2])};
   const std::array cells{set(grid.cells[0]), set(grid.cells[1]), set(grid.cells[2])};
 
-  std::int64_t count = 0;
-  std::int64_t row = begin;
-  for (; row + kLanes<D> <= end; row += kLanes<D>) {
-    prefetch_ahead<kLanes<D> * 5>(reinterpret_cast<const T*>(points[row]));
-    const auto position = load_columns<T>(d, points[row], points.stride);
-    auto key = hn::Zero(du);
-    auto inside = hn::Eq(key, key);
+  std::int64_t i = 0;
+  for (; i + kLanes<D> <= count; i += kLanes<D>) {
+    prefetch_ahead<kLanes<D> * 5>(reinterpret_cast<const T*>(points[first + i]));
+    const auto position = load_columns<T>(d, points[first + i], points.stride);
 #pragma GCC unroll 3
     for (int axis = 0; axis < 3; ++axis) {
       const auto cell = hn::Div(hn::Sub(position[axis], min[axis]), size[axis]);
-      const auto within = hn::And(hn::Ge(cell, hn::Zero(d)), hn::Lt(cell, cells[axis]));
-      inside = hn::And(inside, hn::RebindMask(du, within));
-      const auto index = hn::BitCast(du, hn::ConvertTo(di, cell));
-      key = hn::Or(key, hn::ShiftLeftSame(index, grid.key.shift[2 - axis]));
+      const auto inside = hn::And(hn::Ge(cell, hn::Zero(d)), hn::Lt(cell, cells[axis]));
+      const auto index = hn::IfThenElse(inside, cell, set(-1));
+      if constexpr (std::is_same_v<T, double>) {
+        hn::StoreU(hn::DemoteTo(di, index), di, &block.axis[2 - axis][i]);
+      } else {
+        hn::StoreU(hn::ConvertTo(di, index), di, &block.axis[2 - axis][i]);
+      }
     }
-    count += store_keys(du, key, inside, row, keys + count, rows + count);
   }
-  begin = row;
-  return count;
+  return i;
 }
 
 #endif
 
 template <class T>
-std::int64_t find_cells(const VoxelGrid& grid, const RowView& points, std::int64_t begin,
-                        std::int64_t end, void* keys, std::uint32_t* rows) {
-  if (grid.key.wide()) {
-    return scalar_cells<T>(grid, points, begin, end, static_cast<std::uint64_t*>(keys), rows);
-  }
-  auto* const narrow_keys = static_cast<std::uint32_t*>(keys);
-  std::int64_t count = 0;
+void find_cells(const VoxelGrid& grid, const RowView& points, std::int64_t first,
+                std::int64_t count, CellBlock& block) {
+  using Real = Wide<T>;
+  std::int64_t done = 0;
 #if !LANEWISE_PORTABLE
-  if constexpr (!std::is_same_v<T, double>) {
-    count =
-        vector_cells<T>(grid, points, begin, loadable_end(points, begin, end), narrow_keys, rows);
-  }
+  done = vector_cells<T>(grid, points, first, loadable_rows(points, first, count), block);
 #endif
-  return count + scalar_cells<T>(grid, points, begin, end, narrow_keys + count, rows + count);
+  for (int axis = 0; done < count && axis < 3; ++axis) {
+    const auto min = static_cast<Real>(grid.min[axis]);
+    const auto size = static_cast<Real>(grid.size[axis]);
+    const auto cells = static_cast<Real>(grid.cells[axis]);
+    const RowView rows = points;
+    for (std::int64_t i = done; i < count; ++i) {
+      Real cell;
+      if constexpr (kIsHalf<T>) {
+        cell = widen(load_unaligned<T>(rows[first + i], axis));
+      } else {
+        cell = load_unaligned<T>(rows[first + i], axis);
+      }
+      cell = (cell - min) / size;
+      block.axis[2 - axis][i] = static_cast<std::int32_t>((cell >= 0) & (cell < cells) ? cell : -1);
+    }
+  }
 }
 
 }  // namespace
@@ -138,7 +118,8 @@ CellKernel cell_kernel(Isa isa, DType dtype) {
   return LANEWISE_DISPATCH(isa, choose_cell_kernel)(dtype);
 }
 
-std::int64_t count_not_finite(const RowView& points) {
+std::int64_t count_not_finite(const RowView& all, std::int64_t begin, std::int64_t end) {
+  const RowView points{all[begin], all.stride, end - begin, all.columns, all.dtype};
   switch (points.dtype) {
     case DType::float16:
       return count_with_all_set<std::uint16_t>(points, 0x7C00);

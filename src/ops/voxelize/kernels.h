@@ -2,19 +2,19 @@
 
 #include <cstdint>
 
+#include "grouping/groups.h"
 #include "grouping/rows.h"
 #include "ops/voxelize/grid.h"
 
 namespace lanewise::detail {
 
-// A KeyWriter for the points that lie in the grid.
-using CellKernel = std::int64_t (*)(const VoxelGrid& grid, const RowView& points,
-                                    std::int64_t begin, std::int64_t end, void* keys,
-                                    std::uint32_t* rows);
+// Writes the z, y and x of `count` points' cells. An index is -1 where it lies outside the grid.
+using CellKernel = void (*)(const VoxelGrid& grid, const RowView& points, std::int64_t first,
+                            std::int64_t count, CellBlock& cells);
 
 CellKernel cell_kernel(Isa isa, DType dtype);
 
-// The points whose x, y or z is NaN or infinite.
-std::int64_t count_not_finite(const RowView& points);
+// The points in [begin, end) whose x, y or z is NaN or infinite.
+std::int64_t count_not_finite(const RowView& points, std::int64_t begin, std::int64_t end);
 
 }  // namespace lanewise::detail

@@ -2,93 +2,127 @@
 
 #include <array>
 #include <cmath>
-
-#include "grouping/reduce.h"
+#include <numeric>
 
 namespace lanewise::detail {
 namespace {
 
-template <class T>
-using Xyz = std::array<T, 3>;
+// What the features of a cloud's points are made from.
+struct Sources {
+  const VoxelRequest& request;
+  RowView points;
+  const std::byte* means;
+  const std::int32_t* coors;
+};
 
-template <class T>
-void find_centres(const VoxelTile& tile, const VoxelSettings& settings, Xyz<T>* centres) {
-  for (int axis = 0; axis < 3; ++axis) {
-    const double size = settings.voxel_size[axis];
-    const auto first = static_cast<T>(first_centre_of(settings, axis));
-    const std::int32_t* index = tile.zyx + 2 - axis;
-    for (std::int64_t i = 0, end = tile.groups.count; i < end; ++i) {
-      centres[i][axis] = static_cast<T>(index[i * tile.zyx_stride]) * static_cast<T>(size) + first;
-    }
-  }
-}
-
-// kColumns is the width of a point, or 0 for any.
+// Writes the features of member j from `out + places[j]` on. kColumns is the width of a point, or 0
+// for any.
 template <class T, std::int64_t kColumns>
-void decorate(RowView points, const MemberBlock& block, const Xyz<T>* means, const Xyz<T>* centres,
-              std::int64_t max_points, PillarLayout layout, T* out) {
+void decorate(const Sources& sources, const MemberBlock& block, const std::int64_t* places,
+              std::byte* out) {
   constexpr std::int64_t kAhead = 16;  // An old pillar has left L2 by the time it gains a point.
+  const RowView points = sources.points;
+  const PillarLayout layout = sources.request.layout;
   const std::int64_t columns = kColumns > 0 ? kColumns : points.columns;
-  const std::int64_t width = pillar_columns(columns, layout);
-  const std::int64_t count = block.count;
-  std::array<T*, MemberBlock::kSize + kSpareLanes + kAhead> places;
-  for (std::int64_t j = 0; j < count; ++j) {
-    places[j] = out + (block.group[j] * max_points + block.slot[j]) * width;
+  const std::int64_t last = pillar_columns(columns, layout) - 1;
+  const std::int64_t coors_width = sources.request.batched ? 4 : 3;
+  const std::int32_t* const last_coors = sources.coors + coors_width - 1;
+  const T* const means = reinterpret_cast<const T*>(sources.means);
+  std::array<T, 3> size;
+  std::array<T, 3> first_centre;
+  for (int axis = 0; axis < 3; ++axis) {
+    size[axis] = static_cast<T>(sources.request.settings.voxel_size[axis]);
+    first_centre[axis] = static_cast<T>(first_centre_of(sources.request.settings, axis));
   }
-  std::fill_n(places.begin() + count, kAhead, out);
 
-  for (std::int64_t j = 0; j < count; ++j) {
-    __builtin_prefetch(places[j + kAhead]);
-    __builtin_prefetch(places[j + kAhead] + width - 1);
+  for (std::int64_t j = 0, count = block.count; j < count; ++j) {
+    prefetch(out, places[j + kAhead]);
+    prefetch(out, places[j + kAhead] + last * std::int64_t{sizeof(T)});
+    prefetch(points.data, block.row[j + kAhead] * points.stride);
     const std::byte* const raw = points[block.row[j]];
-    prefetch_later_rows(raw);
     const std::int64_t pillar = block.group[j];
-    Xyz<T> point;
+    std::array<T, 3> point;
     std::array<T, 6> offsets;
     for (int axis = 0; axis < 3; ++axis) {
+      const auto index = static_cast<T>(last_coors[pillar * coors_width - axis]);
       point[axis] = load_unaligned<T>(raw, axis);
-      offsets[axis] = point[axis] - means[pillar][axis];
-      offsets[axis + 3] = point[axis] - centres[pillar][axis];
+      offsets[axis] = point[axis] - means[pillar * 3 + axis];
+      offsets[axis + 3] = point[axis] - (index * size[axis] + first_centre[axis]);
     }
-    T* const row = places[j];
+    T* const row = reinterpret_cast<T*>(out + places[j]);
     std::memcpy(row, raw, columns * sizeof(T));
-    for (int i = 0; i < 6; ++i) row[columns + i] = offsets[i];
-    for (int axis = 0; layout.legacy && axis < 3; ++axis)
-      row[axis] = point[axis] = offsets[axis + 3];
+    for (int i = 0; i < 5; ++i) row[columns + i] = offsets[i];
+    if (layout.with_z_offset) row[columns + 5] = offsets[5];
+    if (layout.legacy) {
+      row[0] = point[0] = offsets[3];
+      row[1] = point[1] = offsets[4];
+      if (layout.with_z_offset) row[2] = point[2] = offsets[5];
+    }
     if (layout.with_distance) {
-      row[columns + 6] = std::sqrt(point[0] * point[0] + point[1] * point[1] + point[2] * point[2]);
+      row[last] = std::sqrt(point[0] * point[0] + point[1] * point[1] + point[2] * point[2]);
     }
   }
 }
 
-template <class T>
-void write(const VoxelTile& tile, const VoxelSettings& settings, PillarLayout layout, T* out) {
-  const Tensor memory(dtype_of<T>(), {2, tile.groups.count, 3});
-  auto* const means = static_cast<Xyz<T>*>(memory.data());
-  Xyz<T>* const centres = means + tile.groups.count;
-  RowView xyz = tile.points;
-  xyz.columns = 3;
-  reduce_rows(xyz, tile.groups, settings.max_points, Reduce::mean, means, tile.num_points);
-  find_centres(tile, settings, centres);
+auto choose_decorate(const RowView& points) {
+  return points.dtype == DType::float64 ? decorate<double, 0>
+         : points.columns == 3          ? decorate<float, 3>
+         : points.columns == 4          ? decorate<float, 4>
+         : points.columns == 5          ? decorate<float, 5>
+                                        : decorate<float, 0>;
+}
 
-  const std::int64_t columns = tile.points.columns;
-  const auto kernel = columns == 3   ? decorate<T, 3>
-                      : columns == 4 ? decorate<T, 4>
-                      : columns == 5 ? decorate<T, 5>
-                                     : decorate<T, 0>;
-  const std::int64_t bytes = settings.max_points * pillar_columns(columns, layout) * sizeof(T);
-  for_each_cleared_block(
-      tile.groups, settings.max_points, bytes, out, tile.num_points, [&](const MemberBlock& block) {
-        kernel(tile.points, block, means, centres, settings.max_points, layout, out);
-      });
+// A block of features in float32, and then in 16 bits.
+std::int64_t buffer_bytes(const VoxelRequest& request) {
+  return MemberBlock::kSize * pillar_columns(request.columns(), request.layout) * (4 + 2);
 }
 
 }  // namespace
 
-void write_pillars(const VoxelTile& tile, const VoxelSettings& settings, PillarLayout layout,
-                   void* out) {
-  with_wide_type(tile.points.dtype,
-                 [&]<class T>(T) { write(tile, settings, layout, static_cast<T*>(out)); });
+PillarWriter::PillarWriter(const VoxelRequest& request, const RowView& points,
+                           std::int64_t most_voxels, int threads, ScratchLayout& layout)
+    : request_(&request), points_(points) {
+  RowView xyz = points;
+  xyz.columns = 3;
+  find_means_ =
+      Reduction(xyz, most_voxels, request.settings.max_points, Reduce::mean, xyz.dtype, layout);
+  means_ = layout.take<std::byte>(most_voxels * xyz.row_bytes());
+  if (request.out[Product::pillars].dtype != points.dtype) {
+    buffers_ = layout.take<std::byte>(threads * buffer_bytes(request));
+  }
+}
+
+void PillarWriter::operator()(const GroupTile& tile, std::int64_t first_voxel, std::int32_t* counts,
+                              Isa isa) {
+  const Target& target = request_->out[Product::pillars];
+  const Sources sources{*request_, points_, means_,
+                        request_->out[Product::coors].from<std::int32_t>(first_voxel)};
+  const std::int64_t limit = request_->settings.max_points;
+  const std::int64_t width = pillar_columns(points_.columns, request_->layout);
+  const std::int64_t wide_bytes = width * size_of(points_.dtype);
+  const auto kernel = choose_decorate(points_);
+  std::byte* const out = target.from(first_voxel);
+  MemberBlock::Array in_order;
+  std::iota(in_order.begin(), in_order.end(), 0);
+  std::array<std::int64_t, in_order.size()> places;
+  for (const std::uint32_t j : in_order) places[j] = j * wide_bytes;
+
+  find_means_(tile, means_, counts, isa);
+  for_each_cleared_block(
+      tile, limit, target.row_bytes, out, counts, isa, [&](const MemberBlock& block) {
+        if (target.dtype == points_.dtype) {
+          for (std::int64_t j = 0, count = block.count; j < count; ++j) {
+            places[j] = (block.group[j] * limit + block.slot[j]) * wide_bytes;
+          }
+          return kernel(sources, block, places.data(), out);
+        }
+        std::byte* const wide = buffers_ + tile.worker * buffer_bytes(*request_);
+        std::byte* const narrow = wide + MemberBlock::kSize * wide_bytes;
+        kernel(sources, block, places.data(), wide);
+        convert(wide, points_.dtype, block.count * width, narrow, target.dtype, isa);
+        place_rows({narrow, width * 2, block.count, width, target.dtype}, in_order.data(), block,
+                   limit, out, isa);
+      });
 }
 
 }  // namespace lanewise::detail

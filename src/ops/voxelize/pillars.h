@@ -2,33 +2,28 @@
 
 #include <cstdint>
 
-#include "grouping/groups.h"
-#include "grouping/rows.h"
-#include "lanewise/voxelize.h"
+#include "grouping/reduce.h"
+#include "ops/voxelize/request.h"
 
 namespace lanewise::detail {
 
-// A tile of one cloud's voxels, and where its results start. Coordinates are already there.
-struct VoxelTile {
-  RowView points;
-  const GroupTile& groups;
-  void* features;
-  std::int32_t* num_points;
-  const std::int32_t* zyx;
-  std::int64_t zyx_stride;
+// Writes one cloud's pillar features on the CPU.
+class PillarWriter {
+ public:
+  PillarWriter() = default;
+  // `points` are float32 or float64.
+  PillarWriter(const VoxelRequest& request, const RowView& points, std::int64_t most_voxels,
+               int threads, ScratchLayout& layout);
+
+  // The tile's coordinates must have been written.
+  void operator()(const GroupTile& tile, std::int64_t first_voxel, std::int32_t* counts, Isa isa);
+
+ private:
+  const VoxelRequest* request_ = nullptr;
+  RowView points_;
+  Reduction find_means_;
+  std::byte* means_ = nullptr;    // [voxels, 3]
+  std::byte* buffers_ = nullptr;  // For 16-bit features, one block for each thread.
 };
-
-inline std::int64_t pillar_columns(std::int64_t point_columns, PillarLayout layout) {
-  return point_columns + (layout.with_distance ? 7 : 6);
-}
-
-// The centre of cell 0. Detectors compute it in Python, so in float64.
-inline double first_centre_of(const VoxelSettings& settings, int axis) {
-  return settings.voxel_size[axis] / 2 + settings.point_range[axis];
-}
-
-// Writes the features of float32 or float64 points to `out`, in that dtype.
-void write_pillars(const VoxelTile& tile, const VoxelSettings& settings, PillarLayout layout,
-                   void* out);
 
 }  // namespace lanewise::detail

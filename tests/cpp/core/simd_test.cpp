@@ -167,7 +167,7 @@ void check_masks() {
     hn::StoreU(hn::IfThenElse(mask, hn::Iota(d, 1), hn::Zero(d)), d, lanes);
     for (int i = 0; i < kCount; ++i) expect("Iota", word, i, lanes[i], (word >> i & 1) * (i + 1));
     if constexpr (sizeof(T) == 4) {
-      hn::StoreU(compress(d, hn::Iota(d, 0), mask), d, lanes);
+      hn::StoreU(compress(d, hn::Iota(d, 0), mask_bits(d, mask)), d, lanes);
       for (int i = 0, kept = 0; i < kCount; ++i) {
         if ((word >> i & 1) != 0) expect("compress", word, i, lanes[kept++], i);
       }

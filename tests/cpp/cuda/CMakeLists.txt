@@ -11,7 +11,8 @@ function(lanewise_cuda_test name)
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
 endfunction()
 
-file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/ops/*/*.cu)
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/grouping/*.cu
+     ${PROJECT_SOURCE_DIR}/src/ops/*/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 lanewise_cuda_test(cuda_host_test ${kernels} host/runtime.cpp)
 target_include_directories(cuda_host_test BEFORE PRIVATE host)

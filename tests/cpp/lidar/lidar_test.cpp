@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "grouping/groups.h"
+#include "grouping/leaders.h"
 #include "lanewise/scatter.h"
 #include "lanewise/voxelize.h"
 #include "support.h"
@@ -164,8 +164,8 @@ TEST(Voxelize, RefusesBadArguments) {
 
 TEST(Grouping, AutomaticUsesTheGridOnlyWhileItsTableFollowsThePoints) {
   const detail::KeyLayout pillars(std::array<std::int64_t, 3>{1, 496, 432});
-  EXPECT_EQ(detail::choose_strategy({pillars, 120'000}), VoxelStrategy::grid);
-  EXPECT_EQ(detail::choose_strategy({pillars, 1000}), VoxelStrategy::hash);
+  EXPECT_EQ(detail::choose_lookup({pillars, 120'000}), detail::Lookup::table);
+  EXPECT_EQ(detail::choose_lookup({pillars, 1000}), detail::Lookup::hash);
 }
 
 TEST(Scatter, ReducesAndSpreadsTheGradient) {

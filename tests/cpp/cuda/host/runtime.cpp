@@ -122,6 +122,10 @@ void running_sum(const Queue& /*queue*/, std::span<std::byte> /*workspace*/, std
   std::partial_sum(values, values + count, values);
 }
 
+void fill_bytes(const Queue& /*queue*/, void* to, int value, std::int64_t bytes) {
+  std::memset(to, value, bytes);
+}
+
 void read_back(const Queue& /*queue*/, const std::uint32_t* values, std::span<std::uint32_t> host) {
   std::copy_n(values, host.size(), host.begin());
 }

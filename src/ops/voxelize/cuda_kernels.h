@@ -1,13 +1,65 @@
 #pragma once
 
-// The GPU kernels that write one cloud's results. Those for features take a thread to an element,
-// so writes are sequential and the padding needs no pass of its own.
+// The GPU kernels that find one cloud's cells and write its features. Those for features take a
+// thread to an element, so writes are sequential and the padding needs no pass of its own.
 
+#include <array>
 #include <cmath>
 
-#include "ops/voxelize/cuda_grouping.h"
+#include "grouping/cuda_reduce.h"
+#include "ops/voxelize/request.h"
 
 namespace lanewise::detail::gpu {
+
+template <class T>
+struct Cells {
+  using Real = Wide<T>;
+
+  Cells(const TensorView& cloud, const VoxelGrid& grid) : points(cloud) {
+    for (int axis = 0; axis < 3; ++axis) {
+      min[axis] = static_cast<Real>(grid.min[axis]);
+      size[axis] = static_cast<Real>(grid.size[axis]);
+      count[axis] = static_cast<Real>(grid.cells[axis]);
+    }
+  }
+
+  // Whether the point lies in the grid. Only then does `zyx` mean anything.
+  LANEWISE_DEVICE bool find(std::int64_t row, std::int32_t (&zyx)[3]) const {
+    bool inside = true;
+    LANEWISE_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const Real cell = (points.value(row, axis) - min[axis]) / size[axis];
+      inside = inside && cell >= 0 && cell < count[axis];
+      zyx[2 - axis] = static_cast<std::int32_t>(inside ? cell : 0);
+    }
+    return inside;
+  }
+
+  Matrix<T> points;
+  Real min[3]{};
+  Real size[3]{};
+  Real count[3]{};
+};
+
+template <class T>
+struct MakeKeys {
+  Cells<T> cells;
+  KeyLayout layout;
+  Runs runs;
+
+  LANEWISE_DEVICE void operator()(Thread thread) const {
+    const std::int64_t row = thread.in_grid();
+    if (row >= runs.count) return;
+    std::int32_t zyx[3];
+    const bool inside = cells.find(row, zyx);
+    std::uint64_t key = 0;
+    LANEWISE_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      key |= static_cast<std::uint64_t>(zyx[axis]) << layout.shift[axis];
+    }
+    runs.enter(row, inside ? key : runs.no_key);
+  }
+};
 
 // Rows of z, y, x, each after the cloud's index in a batch.
 struct Coordinates {
@@ -26,48 +78,23 @@ struct Coordinates {
 
 template <class T>
 struct WriteDynamic {
-  Points<T> points;
   Cells<T> cells;
   Coordinates coors;
 
   LANEWISE_DEVICE void operator()(Thread thread) const {
     const std::int64_t row = thread.in_grid();
-    if (row >= points.count) return;
+    if (row >= cells.points.count) return;
     std::int32_t zyx[3];
-    if (!cells.find(points, row, zyx)) zyx[0] = zyx[1] = zyx[2] = -1;
+    if (!cells.find(row, zyx)) zyx[0] = zyx[1] = zyx[2] = -1;
     coors.write(row, zyx);
   }
 };
 
-struct WriteIds {
-  Runs runs;
-  std::int64_t first_voxel;
-  std::int64_t* ids;
-
-  LANEWISE_DEVICE void operator()(Thread thread) const {
-    const std::int64_t place = thread.in_grid();
-    if (place >= runs.count) return;
-    std::int64_t id = -1;
-    if (const std::uint64_t key = runs.pairs.keys[place]; key != runs.outside) {
-      const std::int64_t start = runs.search(0, place, key);
-      if (runs.is_kept(start)) id = first_voxel + runs.voxel_of(start);
-    }
-    ids[runs.pairs.values[place]] = id;
-  }
-};
-
-// A cloud's voxels, in the order of the result.
-struct VoxelList {
-  Pairs pairs;
-  const Members* members;
-  std::int64_t count;
-};
-
 struct WriteCoordinatesAndCounts {
-  VoxelList voxels;
+  GroupList voxels;
   KeyLayout layout;
   Coordinates coors;
-  std::int32_t* num_points;
+  std::int32_t* num_points;  // May be null.
 
   LANEWISE_DEVICE void operator()(Thread thread) const {
     const std::int64_t voxel = thread.in_grid();
@@ -78,7 +105,16 @@ struct WriteCoordinatesAndCounts {
     LANEWISE_UNROLL
     for (int axis = 0; axis < 3; ++axis) zyx[axis] = layout.unpack(key, axis);
     coors.write(voxel, zyx);
-    num_points[voxel] = static_cast<std::int32_t>(members.count);
+    if (num_points != nullptr) num_points[voxel] = static_cast<std::int32_t>(members.count);
+  }
+};
+
+struct WriteCount {
+  std::int32_t value;
+  std::int32_t* out;
+
+  LANEWISE_DEVICE void operator()(Thread thread) const {
+    if (thread.in_grid() == 0) *out = value;
   }
 };
 
@@ -88,7 +124,7 @@ struct WritePadded {
   using Word = typename Feature::Word;
 
   Feature feature;
-  VoxelList voxels;
+  GroupList voxels;
   std::uint64_t max_points;
   std::uint64_t columns;
   Word* out;
@@ -106,47 +142,31 @@ struct WritePadded {
   }
 };
 
-template <class T>
+template <class T, class Out>
 struct RawColumn {
-  using Word = WordOf<T>;
+  using Word = WordOf<Out>;
 
-  Points<T> points;
+  Matrix<T> points;
 
   LANEWISE_DEVICE Word operator()(std::int64_t /*voxel*/, std::int64_t row,
                                   std::int64_t column) const {
-    return points.bits(row, column);
-  }
-};
-
-// Writes [voxels, columns] of type Out. One thread adds a column's points in order, as the CPU
-// does.
-template <class T, class Out>
-struct WriteMeans {
-  Points<T> points;
-  VoxelList voxels;
-  std::int64_t columns;
-  WordOf<Out>* out;
-
-  LANEWISE_DEVICE void operator()(Thread thread) const {
-    const std::int64_t voxel = thread.in_grid() / columns;
-    if (voxel >= voxels.count) return;
-    const Members members = voxels.members[voxel];
-    Wide<T> sum = 0;
-    for (std::uint32_t i = 0; i < members.count; ++i) {
-      sum += points.value(voxels.pairs.values[members.start + i], thread.in_grid() % columns);
+    if constexpr (std::is_same_v<T, Out>) {
+      return points.bits(row, column);
+    } else {
+      return nearest<Out>(points.value(row, column));
     }
-    out[thread.in_grid()] = nearest<Out>(sum / static_cast<Wide<T>>(members.count));
   }
 };
 
-template <class T>
+template <class T, class Out>
 struct PillarColumn {
-  using Word = WordOf<T>;
+  using Word = WordOf<Out>;
   using Real = Wide<T>;
 
-  Points<T> points;
+  Matrix<T> points;
   std::int64_t point_columns;
-  bool legacy;
+  int centre_axes;    // The offsets from the cell's centre: 2 or 3.
+  int replaced_axes;  // Those of them that also replace the raw columns.
   std::array<Real, 3> size;
   std::array<Real, 3> first_centre;
   const WordOf<Real>* means;  // [voxels, 3]
@@ -158,20 +178,20 @@ struct PillarColumn {
   }
 
   LANEWISE_DEVICE Real leading(std::int64_t voxel, std::int64_t row, std::int64_t column) const {
-    return legacy && column < 3 ? from_centre(voxel, row, column) : points.value(row, column);
+    return column < replaced_axes ? from_centre(voxel, row, column) : points.value(row, column);
   }
 
   LANEWISE_DEVICE Word operator()(std::int64_t voxel, std::int64_t row, std::int64_t column) const {
     const std::int64_t added = column - point_columns;
-    if (added < 0) return nearest<T>(leading(voxel, row, column));
+    if (added < 0) return nearest<Out>(leading(voxel, row, column));
     if (added < 3) {
-      return nearest<T>(points.value(row, added) - value_of<Real>(means[voxel * 3 + added]));
+      return nearest<Out>(points.value(row, added) - value_of<Real>(means[voxel * 3 + added]));
     }
-    if (added < 6) return nearest<T>(from_centre(voxel, row, added - 3));
+    if (added < 3 + centre_axes) return nearest<Out>(from_centre(voxel, row, added - 3));
     const Real x = leading(voxel, row, 0);
     const Real y = leading(voxel, row, 1);
     const Real z = leading(voxel, row, 2);
-    return nearest<T>(std::sqrt(x * x + y * y + z * z));
+    return nearest<Out>(std::sqrt(x * x + y * y + z * z));
   }
 };
 

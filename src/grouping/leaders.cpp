@@ -1,0 +1,232 @@
+#include "grouping/leaders.h"
+
+#include <atomic>
+#include <cstring>
+#include <numeric>
+
+#include "core/ranges.h"
+#include "grouping/kernels.h"
+
+namespace lanewise::detail {
+namespace {
+
+// Keeps all scratch memory within 64 bytes a row.
+constexpr std::int64_t kTableSlotsPerRow = 7;
+
+std::int64_t table_slots(const GroupingPlan& plan) {
+  return round_up(static_cast<std::int64_t>(plan.key.largest) + 1, kStride);
+}
+
+// Each thread fills a table of its own.
+std::int64_t count_tables(const GroupingPlan& plan, int threads) {
+  return std::clamp<std::int64_t>(kTableSlotsPerRow * plan.rows / table_slots(plan), 1, threads);
+}
+
+// A table is written from the last key to the first, which leaves each slot with its earliest
+// writer. With a single table, every slot that is then read has been written, so none is cleared.
+void write_backwards(const std::uint32_t* keys, Run run, std::uint32_t* table) {
+  constexpr std::int64_t kAhead = 32;  // Covers a miss in L2 at a few cycles a key.
+  std::int64_t i = run.begin + run.count;
+  for (; i >= run.begin + kAhead + 8; i -= 8) {
+    std::array<std::int64_t, 8> batch;  // See for_each_index().
+    for (int j = 0; j < 8; ++j) prefetch(table + keys[i - 1 - j - kAhead]);
+    for (int j = 0; j < 8; ++j) batch[j] = keys[i - 1 - j];
+    for (int j = 0; j < 8; ++j) table[batch[j]] = static_cast<std::uint32_t>(i - 1 - j);
+  }
+  while (i-- > run.begin) table[keys[i]] = static_cast<std::uint32_t>(i);
+}
+
+void find_by_table(const GroupingPlan& plan, const Entries& entries, std::uint32_t* tables,
+                   int threads) {
+  const std::int64_t slots = table_slots(plan);
+  const std::int64_t count = count_tables(plan, threads);
+  const std::int64_t chunks = entries.partition.chunks();
+  parallel_for(threads, count, [&](std::int64_t index, int /*worker*/) {
+    std::uint32_t* const table = tables + index * slots;
+    if (count > 1) std::fill_n(table, slots, ~0U);
+    for (std::int64_t c = chunks * (index + 1) / count; c-- > chunks * index / count;) {
+      write_backwards(entries.keys.low, {c * chunk_size(), entries.chunks[c].count}, table);
+    }
+  });
+  for_each_range(threads, count > 1 ? slots : 0, 4096, [=](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t other = slots; other < count * slots; other += slots) {
+      std::transform(tables + begin, tables + end, tables + other + begin, tables + begin,
+                     [](std::uint32_t a, std::uint32_t b) { return std::min(a, b); });
+    }
+  });
+  entries.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
+    gather(tables, entries.keys.low + run.begin, run.count, entries.group + run.begin);
+  });
+}
+
+// Finds the leaders among keys that lie side by side, by hashing or by sorting.
+class Matcher {
+ public:
+  Matcher(const GroupingPlan& plan, std::int64_t most_keys, ScratchLayout& layout)
+      : sorts_(plan.lookup == Lookup::sort) {
+    if (sorts_) {
+      sort_ = KeySort(layout, most_keys, plan.key.bits);
+    } else {
+      hash_ = {take_words(layout, 2 * most_keys),
+               {take_words(layout, most_keys), take_words(layout, most_keys)}};
+    }
+  }
+
+  void operator()(const GroupingKernels& kernels, Keys keys, std::int64_t count,
+                  std::uint32_t* leaders) const {
+    if (!sorts_) return kernels.find_by_hash(keys, count, hash_, leaders);
+    const KeySort::Result sorted = sort_(keys, count, 1);
+    std::uint32_t leader = 0;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::uint32_t same = 0U - (i > 0 && sorted.keys[i] == sorted.keys[i - 1] ? 1U : 0U);
+      sorted.spare[i] = leader = (leader & same) | (sorted.index[i] & ~same);
+    }
+    scatter(sorted.spare, sorted.index, count, leaders);
+  }
+
+ private:
+  bool sorts_;
+  KeySort sort_;
+  HashScratch hash_{};
+};
+
+// What a thread needs for one part of the keys.
+struct PartScratch {
+  PartScratch(const GroupingPlan& plan, std::int64_t size, ScratchLayout& layout)
+      : keys(layout, size, plan.key.wide()),
+        entries(take_words(layout, size)),
+        leaders(take_words(layout, size)),
+        match(plan, size, layout) {}
+
+  static std::int64_t bytes(const GroupingPlan& plan, std::int64_t size) {
+    ScratchLayout layout;
+    PartScratch(plan, size, layout);
+    return layout.bytes();
+  }
+
+  Keys keys;
+  std::uint32_t* entries;
+  std::uint32_t* leaders;
+  Matcher match;
+};
+
+// A part has at most a quarter of a chunk's entries, so that its scratch memory stays in L2.
+std::int64_t count_parts(const GroupingPlan& plan) {
+  return std::clamp<std::int64_t>(4 * plan.rows / chunk_size(), 1, Partition::most_parts());
+}
+
+// The memory that a thread reuses for its parts. One crowded cell can make a part as large as the
+// input, so a thread claims more whenever it meets a part that is larger than its earlier ones.
+struct alignas(kCacheLine) Claim {
+  std::byte* memory;
+  std::int64_t bytes;
+};
+
+struct PartWork {
+  PartWork(const GroupingPlan& plan, ScratchLayout& layout)
+      : claims(layout.take<Claim>(plan.threads)),
+        pool(layout.take<std::byte>(PartScratch::bytes(plan, plan.rows) +
+                                    count_parts(plan) * PartScratch::bytes(plan, kStride))) {}
+
+  Claim* claims;
+  std::byte* pool;
+};
+
+// Equal keys have equal hashes, so each part of the hashes is a small problem of its own.
+void find_by_parts(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& all,
+                   PartWork work, int threads) {
+  const std::int64_t parts = count_parts(plan);
+  all.partition.set_parts(parts);
+  all.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
+    std::uint32_t* const places = all.group + run.begin;
+    std::uint32_t* const entries = all.spare + run.begin;
+    kernels.hash_to_parts(all.keys + run.begin, run.count, parts, places);
+    all.partition.place(chunk, places, run.count);
+    all.keys.for_each_half(all.spare_keys, [&](const std::uint32_t* from, std::uint32_t* to) {
+      scatter(from + run.begin, places, run.count, to + run.begin);
+    });
+    for_each_index(places, run.count, [=](std::int64_t i, std::int64_t place) {
+      entries[place] = static_cast<std::uint32_t>(run.begin + i);
+    });
+  });
+
+  std::fill_n(work.claims, threads, Claim{});
+  std::atomic<std::int64_t> claimed = 0;
+  parallel_for(threads, parts, [&](std::int64_t part, int worker) {
+    std::int64_t size = 0;
+    all.partition.for_each_run(part, [&](Run run) { size += run.count; });
+    Claim& claim = work.claims[worker];
+    if (const std::int64_t bytes = PartScratch::bytes(plan, size); bytes > claim.bytes) {
+      claim = {work.pool + claimed.fetch_add(bytes), bytes};
+    }
+    ScratchLayout layout(claim.memory);
+    const PartScratch own(plan, size, layout);
+    std::int64_t done = 0;
+    const auto fetch = [&](Run run) {
+      const auto copy = [&](const std::uint32_t* from, std::uint32_t* to) {
+        std::copy_n(from + run.begin, run.count, to + done);
+      };
+      all.spare_keys.for_each_half(own.keys, copy);
+      copy(all.spare, own.entries);
+      done += run.count;
+    };
+    all.partition.for_each_run(part, fetch, all.spare_keys.low, all.spare);
+    own.match(kernels, own.keys, size, own.leaders);
+    gather(own.entries, own.leaders, size, own.leaders);
+    done = 0;
+    const auto give_back = [&](Run run) {
+      std::copy_n(own.leaders + done, run.count, all.spare + run.begin);
+      done += run.count;
+    };
+    all.partition.for_each_run(part, give_back, all.spare);
+  });
+
+  all.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
+    gather(all.spare + run.begin, all.group + run.begin, run.count, all.group + run.begin);
+  });
+}
+
+// One hash table is faster than parts for as long as it stays in the last cache.
+bool uses_parts(const GroupingPlan& plan, int threads) {
+  return threads > 1 || exceeds_cache(plan.rows * 8);
+}
+
+}  // namespace
+
+Lookup choose_lookup(const GroupingPlan& plan) {
+  if (plan.lookup != Lookup::automatic) return plan.lookup;
+  // A table that is far larger than the caches is slower than hashing in parts.
+  const std::int64_t slots = std::min(kTableSlotsPerRow * plan.rows, cache_sizes().l2 * 4);
+  return plan.key.largest < static_cast<std::uint64_t>(slots) ? Lookup::table : Lookup::hash;
+}
+
+int threads_for_leaders(const GroupingPlan& plan, int threads) {
+  // Parts cost about half as much again as one table, which a small input cannot win back.
+  const std::int64_t useful = plan.rows * 2 / bytes_per_thread();
+  return static_cast<int>(std::clamp<std::int64_t>(useful, 1, threads));
+}
+
+void take_leader_work(const GroupingPlan& plan, ScratchLayout& layout) {
+  const int threads = threads_for_leaders(plan, plan.threads);
+  if (plan.lookup == Lookup::table) {
+    layout.take<std::uint32_t>(count_tables(plan, threads) * table_slots(plan));
+  } else if (uses_parts(plan, threads)) {
+    PartWork(plan, layout);
+  } else {
+    Matcher(plan, plan.rows, layout);
+  }
+}
+
+void find_leaders(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& entries,
+                  ScratchLayout work, int threads) {
+  if (plan.lookup == Lookup::table) {
+    find_by_table(plan, entries, work.take<std::uint32_t>(0), threads);
+  } else if (uses_parts(plan, threads)) {
+    find_by_parts(plan, kernels, entries, PartWork(plan, work), threads);
+  } else {
+    const std::int64_t count = entries.chunks[entries.partition.chunks()].count;
+    Matcher(plan, count, work)(kernels, entries.keys, count, entries.group);
+  }
+}
+
+}  // namespace lanewise::detail

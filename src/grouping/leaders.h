@@ -1,0 +1,22 @@
+#pragma once
+
+// Finds each entry's leader: the first entry that has the same key.
+
+#include "grouping/groups.h"
+
+namespace lanewise::detail {
+
+// The plan's method, or the one that `automatic` stands for.
+Lookup choose_lookup(const GroupingPlan& plan);
+
+// How many of `threads` repay finding the leaders. With one, the entries must have no gaps.
+int threads_for_leaders(const GroupingPlan& plan, int threads);
+
+// Takes the scratch memory of find_leaders().
+void take_leader_work(const GroupingPlan& plan, ScratchLayout& layout);
+
+// Fills `entries.group`, and overwrites the spare arrays.
+void find_leaders(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& entries,
+                  ScratchLayout work, int threads);
+
+}  // namespace lanewise::detail

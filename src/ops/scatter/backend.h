@@ -1,0 +1,32 @@
+#pragma once
+
+// What a back end does with arguments whose dtypes, shapes and devices have passed the checks. It
+// checks the values of indices itself, before it writes anything.
+
+#include <cstdint>
+
+#include "core/function_ref.h"
+#include "lanewise/scatter.h"
+
+namespace lanewise::detail::cpu {
+
+// `reserve` is called once with the number of voxels, and returns the tensors to fill.
+void scatter_reduce(const char* op, const TensorView& features, const TensorView& coors,
+                    Reduce reduce, FunctionRef<const Scattered&(std::int64_t)> reserve,
+                    const Context& context);
+
+void scatter_reduce_backward(const char* op, const TensorView& grad, const TensorView& features,
+                             const TensorView& voxel_ids, Reduce reduce, const TensorView& out,
+                             const Context& context);
+
+// `features` is a matrix, and `fill` holds the bits of one element.
+void gather_to_points(const char* op, const TensorView& features, const TensorView& voxel_ids,
+                      std::uint64_t fill, const TensorView& out, const Context& context);
+
+void bev_canvas(const char* op, const TensorView& features, const TensorView& coors,
+                UnusedRows unused, const TensorView& out, const Context& context);
+
+void bev_canvas_backward(const char* op, const TensorView& grad, const TensorView& coors,
+                         UnusedRows unused, const TensorView& out, const Context& context);
+
+}  // namespace lanewise::detail::cpu
