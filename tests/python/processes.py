@@ -6,6 +6,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 import lanewise as lw
 
 PRELUDE = "import os, sys, threading\nimport numpy as np\nimport lanewise as lw\n"
@@ -24,3 +26,15 @@ def run_python(code, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def dask_cluster(folder, workers, **options):
+    """Return a cluster of single-threaded workers that only this machine can reach."""
+    return pytest.importorskip("distributed").LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        local_directory=folder / "dask",
+        **options,
+    )

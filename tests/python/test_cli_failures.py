@@ -12,6 +12,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from processes import dask_cluster
 
 import lanewise as lw
 from lanewise.cli import _cluster, _workers, main
@@ -53,15 +54,7 @@ def test_a_dead_worker_fails_one_file_and_skips_none(where, tmp_path):
     if where == "here":
         outcomes = list(_workers.run_locally(job, tasks, 2))
     else:
-        distributed = pytest.importorskip("distributed")
-        with distributed.LocalCluster(
-            n_workers=1,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            local_directory=tmp_path / "dask",
-            scheduler_kwargs={"allowed_failures": 0},
-        ) as cluster:
+        with dask_cluster(tmp_path, 1, scheduler_kwargs={"allowed_failures": 0}) as cluster:
             outcomes = list(_cluster.run_on_cluster(job, tasks, cluster.scheduler_address))
     statuses = sorted((outcome.source.stem, outcome.status) for outcome in outcomes)
     assert statuses == sorted((name, "failed" if name == "always" else "done") for name in names)

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from processes import dask_cluster
 
 import lanewise as lw
 from lanewise.cli import _console, _workers, main
@@ -272,16 +273,9 @@ def test_progress_is_a_bar_on_a_terminal_and_whole_lines_in_a_log(run, monkeypat
 
 
 def test_a_dask_cluster_gives_the_same_arrays(run, tmp_path, monkeypatch, capsys):
-    distributed = pytest.importorskip("distributed")
     write_clouds([f"work/in/{i}.npy" for i in range(20)])
     shutil.copy("work/in/0.npy", "work/in/bad.pcd")
-    with distributed.LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        local_directory=tmp_path / "dask",
-    ) as cluster:
+    with dask_cluster(tmp_path, 2) as cluster:
         os.chdir("work")  # the workers stay where they started
         counts, errors = run(f"in -o out --scheduler {cluster.scheduler_address}")
         assert counts == (20, 0, 1) and "bad.pcd: line 1" in errors

@@ -12,9 +12,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lanewise.cli._console import describe, need, say
+from lanewise.cli._console import describe, say
 from lanewise.cli._inputs import Task
 from lanewise.cli._job import KILLED, Job, Outcome
+from lanewise.io._request import need
 
 _Step = tuple[Callable[[Path, Path | None], Outcome | None], Task]
 _TASKS_PER_THREAD = 4

@@ -1,13 +1,12 @@
-"""Messages, progress and optional packages."""
+"""Messages and progress."""
 
 from __future__ import annotations
 
 import argparse
 import contextlib
-import importlib
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 EXPECTED_ERRORS = (ValueError, OSError, ImportError, MemoryError)
@@ -36,14 +35,6 @@ def say(kind: str, message: str) -> None:
     erase = "\r\x1b[K" if sys.stderr.isatty() else ""
     with contextlib.suppress(OSError):  # The work goes on even if nobody reads the messages.
         print(f"{erase}lanewise: {kind}: {message}", file=sys.stderr, flush=True)
-
-
-def need(module: str, extra: str, purpose: str) -> ModuleType:
-    """Import an optional package, or say how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        raise ImportError(f"{purpose} needs {module}: pip install 'lanewise[{extra}]'") from None
 
 
 def positive(text: str) -> int:

@@ -10,8 +10,8 @@ import numpy as np
 
 from lanewise import Voxelizer
 from lanewise.cli._atomic import atomic_write
-from lanewise.cli._console import UsageError, need
-from lanewise.io._request import Array
+from lanewise.cli._console import UsageError
+from lanewise.io._request import Array, need
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MAX_PIXELS = 520  # a side of the map; fewer than it gets in the picture, so none is dropped

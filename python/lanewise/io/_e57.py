@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.io._fields import XYZ, choose, stack
-from lanewise.io._request import Array, ReadError, Request, quote
+from lanewise.io._request import Array, ReadError, Request, need, quote
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
@@ -19,13 +19,7 @@ _BATCH_POINTS = 1 << 16
 
 
 def read_e57(path: Path, request: Request) -> Array:
-    try:
-        from pye57 import libe57
-    except ImportError:
-        raise ImportError(
-            f"{path}: reading E57 files needs pye57: pip install 'lanewise[e57]'"
-        ) from None
-
+    libe57 = need("pye57", "e57", f"{path}: reading E57 files").libe57
     with path.open("rb") as file:  # This gives the usual error for a file that cannot be opened.
         if file.read(8) != b"ASTM-E57":
             raise ReadError("byte 0: not an E57 file, which would begin with 'ASTM-E57'")

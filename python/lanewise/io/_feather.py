@@ -8,18 +8,13 @@ from typing import Any
 import numpy as np
 
 from lanewise.io._fields import choose, gather
-from lanewise.io._request import Array, ReadError, Request, quote
+from lanewise.io._request import Array, ReadError, Request, need, quote
 
 
 def read_feather(path: Path, request: Request) -> Array:
-    try:
-        import pyarrow
-        import pyarrow.dataset
-    except ImportError:
-        raise ImportError(
-            f"{path}: reading Feather files needs pyarrow: pip install 'lanewise[feather]'"
-        ) from None
-
+    purpose = f"{path}: reading Feather files"
+    pyarrow = need("pyarrow", "feather", purpose)
+    need("pyarrow.dataset", "feather", purpose)
     with path.open("rb") as file:
         data = pyarrow.py_buffer(file.read())
     try:

@@ -11,9 +11,8 @@ from typing import IO, Any
 import numpy as np
 
 from lanewise.io._fields import choose, gather, stack
-from lanewise.io._request import Array, ReadError, Request, quote, require_bytes
+from lanewise.io._request import Array, ReadError, Request, need, quote, require_bytes
 
-_INSTALL = "pip install 'lanewise[las]'"
 _SHORTEST_HEADER = 227
 _RECORD_HEADER_BYTES = 54
 _VARIABLE_CHUNKS = (0, 0xFFFFFFFF)
@@ -23,11 +22,7 @@ _CANNOT_DECODE = "is a kind of LAZ that lazrs cannot decode ({}); unpack it to .
 
 
 def read_las(path: Path, request: Request) -> Array:
-    try:
-        import laspy
-    except ImportError:
-        raise ImportError(f"{path}: reading LAS and LAZ files needs laspy: {_INSTALL}") from None
-
+    laspy = need("laspy", "las", f"{path}: reading LAS and LAZ files")
     size = path.stat().st_size
     with path.open("rb") as file:
         _check_preamble(file, size)
@@ -35,13 +30,10 @@ def read_las(path: Path, request: Request) -> Array:
             # The parallel decoder's threads would not survive a fork into a data loader's worker.
             backend = laspy.LazBackend.Lazrs
             reader = laspy.open(file, closefd=False, laz_backend=backend, read_evlrs=False)
-            if reader.header.are_points_compressed and not backend.is_available():
-                raise ImportError(f"{path}: reading LAZ files needs lazrs: {_INSTALL}")
-            _check_point_count(file, size, reader.header, request)
-            if reader.header.are_points_compressed:
-                request.allow_expansion(
-                    reader.header.point_count * reader.header.point_format.size, size
-                )
+            _check_point_count(file, size, header := reader.header, request)
+            if header.are_points_compressed:
+                need("lazrs", "las", f"{path}: reading LAZ files")
+                request.allow_expansion(header.point_count * header.point_format.size, size)
             return _read_points(reader, request)
         except (ReadError, ImportError, MemoryError, KeyboardInterrupt, SystemExit):
             raise

@@ -72,7 +72,8 @@ def read_raw(path: Path, request: Request) -> Array:
         if period != columns and request.columns is None:
             request.doubts.append(
                 f"the layout is ambiguous: read as {layout}, but the values repeat every "
-                f"{period}; if that is a point, {_advice(data, dtype)}. If not, give columns={columns}"
+                f"{period}; if that is a point, {_advice(data, dtype)}. If not, give "
+                f"columns={columns}"
             )
     elif period and not (request.columns and columns % period == 0):
         doubt = f"read as {layout}, the columns are mixed up"
