@@ -84,6 +84,8 @@ def test_a_rerun_does_only_what_changed(run):
     for change in ("--force", "--max-voxels 9", "--mode mean", "--fields x,y,z", "--order sorted"):
         run("in -o out")
         assert run(f"in -o out {change}")[0] == (4, 0, 0)
+    run("in -o pillars --mode pillars")
+    assert run("in -o pillars --mode pillars --no-z-offset")[0] == (4, 0, 0)
     os.rename("in", "moved")
     assert run("moved -o out --order sorted")[0] == (0, 4, 0)
 

@@ -109,6 +109,11 @@ def test_format_version_1(run):
             "features",
             lambda v, p: v.pillars(p, with_distance=True),
         ),
+        (
+            "--mode pillars --no-z-offset",
+            "features",
+            lambda v, p: v.pillars(p, with_z_offset=False),
+        ),
         ("--fields y,0,z", "voxels", lambda v, p: v(p[:, [1, 0, 2]])),
     ],
 )
@@ -240,6 +245,14 @@ class TestPicture:
         bars = {bar.get_center()[0]: bar.get_height() for bar in histogram.patches}
         assert {x: height for x, height in bars.items() if height} == {1: 2, 3: 1}
         assert histogram.lines[0].get_xdata()[0] == 2.5
+
+    def test_one_grouping_serves_report_result_and_picture(self, run, monkeypatch):
+        calls, products = [], lw.Voxelizer._products
+        monkeypatch.setattr(
+            lw.Voxelizer, "_products", lambda *a, **k: calls.append(a) or products(*a, **k)
+        )
+        assert run(f"voxelize small.npy {GRID} -o out.npz --plot out.svg")[0] == 0
+        assert len(calls) == 1 and "3 of 7 points kept in 2 voxels" in Path("out.svg").read_text()
 
     def test_shows_the_extent_of_a_cloud_out_of_range(self):
         above = _plot.draw(SMALL + 1000, lw.Voxelizer.preset("kitti-pillars"), "far").axes[0]

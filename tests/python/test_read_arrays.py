@@ -203,6 +203,9 @@ class TestNumpy:
         path = save(np.rec.fromarrays(points.T[::-1], names="ring,Z,Y,X"))
         same(lw.read_points(path), points)
         same(lw.read_points(path, fields=["ring"]), points[:, 3:])
+        for stored, returned in ("f2", "f2"), (">f8", "f8"), ("g", "f8"):
+            path = save(np.rec.fromarrays(points.T.astype(stored), names="x,y,z,t"))
+            same(lw.read_points(path), points.astype(returned))
 
     def test_never_unpickles(self, save, tmp_path):
         with pytest.raises(ValueError, match="pickled Python objects"):

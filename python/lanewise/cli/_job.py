@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lanewise import Voxelizer
+from lanewise import Voxelizer, VoxelStatistics
 from lanewise.cli._atomic import refuse_overwrite
 from lanewise.cli._console import EXPECTED_ERRORS, describe
 from lanewise.cli._identity import identity, same_content, same_place
@@ -17,6 +17,7 @@ from lanewise.io._formats import is_raw, read
 from lanewise.io._request import Array, Request
 
 _RAW_COLUMNS = {"kitti": 4, "nuscenes": 5}  # by the first word of a preset's name
+_PRODUCTS = {"hard": "voxels", "mean": "means", "pillars": "pillars"}
 KILLED = "its worker was killed, perhaps for lack of memory"
 
 
@@ -59,6 +60,7 @@ class Job:
     request: Request
     compress: bool = False
     force: bool = False
+    with_z_offset: bool = True
     among: str | None = None  # the suffix of the scans beside which .txt files were found
 
     def settings(self) -> dict[str, Any]:
@@ -70,6 +72,8 @@ class Job:
             "mode": self.mode,
             "legacy": self.legacy,
             "with_distance": self.with_distance,
+            # Results from before this option lack the key, and must still count as done.
+            **({} if self.with_z_offset else {"with_z_offset": False}),
             "fields": None if request.fields is None else list(request.fields),
             "columns": request.columns,
             "dtype": None if dtype is None else str(dtype) if dtype.names else dtype.str,
@@ -94,20 +98,29 @@ class Job:
         except EXPECTED_ERRORS as error:
             return Outcome.failure(source, target, describe(error))
 
-    def process(self, source: Path, target: Path | None) -> tuple[Outcome, Array]:
-        """Read, voxelize and write one file. Also returns its points."""
+    def process(
+        self, source: Path, target: Path | None, *wanted: str
+    ) -> tuple[Outcome, Array, dict[str, Any]]:
+        """Read, voxelize and write one file. Also returns its points and the `wanted` products."""
         if target:
             refuse_overwrite(source, target)
             origin = identity(source)  # before reading, so that a change meanwhile is noticed later
         points, doubts = self._read(source)
-        statistics = {k: int(n) for k, n in self.voxelizer.statistics(points)._asdict().items()}
+        stored = (_PRODUCTS[self.mode], "coors", "num_points") if target else ()
+        names = list(dict.fromkeys(("statistics", *stored, *wanted)))
+        layout = self.legacy, self.with_distance, self.with_z_offset
+        grouped = self.voxelizer._products("voxelize", points, *names, layout=layout)
+        products = dict(zip(names, grouped, strict=True))
+        statistics = dict(zip(VoxelStatistics._fields, map(int, grouped[0]), strict=True))
         if not statistics["voxels"]:
             doubts.append(self._why_empty(points))
         if target:
             record = Record(self.settings(), origin, statistics)
-            write_result(target, self._voxelize(points), record, self.compress)
+            keys = "voxels" if self.mode == "hard" else "features", *stored[1:]
+            arrays = {key: products[name] for key, name in zip(keys, stored, strict=True)}
+            write_result(target, arrays, record, self.compress)
         warnings = [f"{source}: {doubt}" for doubt in doubts]
-        return Outcome(source, target, "done", statistics, warnings), points
+        return Outcome(source, target, "done", statistics, warnings), points, products
 
     def _read(self, source: Path) -> tuple[Array, list[str]]:
         if is_raw(source):
@@ -123,16 +136,6 @@ class Job:
                 f"--glob '*{self.among}' leaves it out"
             )
         return points, request.doubts
-
-    def _voxelize(self, points: Array) -> dict[str, Array]:
-        if self.mode == "hard":
-            name, result = "voxels", tuple(self.voxelizer(points))
-        elif self.mode == "mean":
-            name, result = "features", tuple(self.voxelizer.mean(points))
-        else:
-            options = {"legacy": self.legacy, "with_distance": self.with_distance}
-            name, result = "features", tuple(self.voxelizer.pillars(points, **options))
-        return dict(zip((name, "coors", "num_points"), result, strict=True))
 
     def finished(self, source: Path, target: Path) -> Record | None:
         """The record of an up-to-date result. Refuses to let anything else's file be replaced."""

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from lanewise import Voxelizer
+from lanewise import Voxelizer, VoxelStatistics
 from lanewise.cli._atomic import atomic_write
 from lanewise.cli._console import UsageError
 from lanewise.io._request import Array, need
 
+PRODUCTS = ("statistics", "coors", "voxel_ids")  # what the picture needs of the grouping
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MAX_PIXELS = 520  # a side of the map; fewer than it gets in the picture, so none is dropped
 _MAX_BARS = 100
@@ -27,19 +28,25 @@ def check_picture(path: Path) -> None:
     need("matplotlib", "plot", "--plot")
 
 
-def write_picture(path: Path, points: Array, voxelizer: Voxelizer, title: str) -> None:
+def write_picture(
+    path: Path, points: Array, voxelizer: Voxelizer, title: str, products: dict[str, Any]
+) -> None:
     check_picture(path)
-    figure = draw(points, voxelizer, title)
+    figure = draw(points, voxelizer, title, products)
     with atomic_write(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # from the file's name
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=110, bbox_inches="tight")
 
 
-def draw(points: Array, voxelizer: Voxelizer, title: str) -> Any:
+def draw(
+    points: Array, voxelizer: Voxelizer, title: str, products: dict[str, Any] | None = None
+) -> Any:
     """Return a matplotlib figure with the map and the histogram as its first two axes."""
     from matplotlib.figure import Figure
 
-    statistics = voxelizer.statistics(points)
+    if products is None:
+        products = dict(zip(PRODUCTS, voxelizer._products("plot", points, *PRODUCTS), strict=True))
+    statistics = VoxelStatistics(*products["statistics"])
     figure = Figure(figsize=(12, 6.4), layout="constrained")
     above, histogram = figure.subplots(1, 2, width_ratios=(3, 2))
     # XML forbids control characters, and a file's name need not even be valid text.
@@ -52,9 +59,9 @@ def draw(points: Array, voxelizer: Voxelizer, title: str) -> Any:
     above.set(xlabel="x (m)", ylabel="y (m)")
     histogram.set(title="Points per voxel, before the limit", xlabel="points", ylabel="voxels")
     if statistics.voxels:
-        ids = voxelizer.voxel_ids(points)
+        ids = products["voxel_ids"]
         counts = np.bincount(ids[ids >= 0])  # with the points over the limit
-        _draw_occupancy(above, points, counts, voxelizer)
+        _draw_occupancy(above, points, products["coors"], counts, voxelizer)
         _draw_histogram(histogram, counts, voxelizer.max_points)
     else:
         _draw_extent(above, points, voxelizer)
@@ -63,10 +70,11 @@ def draw(points: Array, voxelizer: Voxelizer, title: str) -> Any:
     return figure
 
 
-def _draw_occupancy(axes: Any, points: Array, counts: Array, voxelizer: Voxelizer) -> None:
+def _draw_occupancy(
+    axes: Any, points: Array, coors: Array, counts: Array, voxelizer: Voxelizer
+) -> None:
     from matplotlib.colors import LogNorm
 
-    coors = voxelizer.mean(points).coors
     nx, ny, _ = voxelizer.grid_size_for(points)
     merge = -(-max(nx, ny) // _MAX_PIXELS)
     image = np.zeros((-(-ny // merge), -(-nx // merge)))

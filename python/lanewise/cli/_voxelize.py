@@ -15,7 +15,7 @@ from lanewise.cli._atomic import refuse_overwrite
 from lanewise.cli._console import EXPECTED_ERRORS, UsageError, describe, positive, progress, say
 from lanewise.cli._inputs import plan
 from lanewise.cli._job import Job, Outcome
-from lanewise.cli._plot import check_picture, write_picture
+from lanewise.cli._plot import PRODUCTS, check_picture, write_picture
 from lanewise.io._formats import READERS, is_raw
 from lanewise.io._request import Request
 
@@ -69,6 +69,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mode", choices=("hard", "mean", "pillars"), default="hard", help="(default: hard)")
     add("--legacy", action="store_true", help="pillars in mmdetection3d's legacy layout")
     add("--with-distance", action="store_true", help="pillars with the distance from the origin")
+    add("--no-z-offset", action="store_true", help="pillars without z less the cell's centre")
     add("--compress", action="store_true", help="smaller results that are slower to write")
     add("--plot", type=Path, metavar="PICTURE", help="draw one file's result (.png, .svg, .pdf)")
     add("--json", action="store_true", help="print the report as JSON")
@@ -127,8 +128,8 @@ def _job(args: argparse.Namespace) -> Job:
         raise UsageError(
             f"give --preset ({', '.join(Voxelizer.presets())}), or {' and '.join(missing)}"
         )
-    if args.mode != "pillars" and (args.legacy or args.with_distance):
-        raise UsageError("--legacy and --with-distance go with --mode pillars")
+    if args.mode != "pillars" and (args.legacy or args.with_distance or args.no_z_offset):
+        raise UsageError("--legacy, --with-distance and --no-z-offset go with --mode pillars")
     given = {
         "voxel_size": args.voxel_size,
         "point_range": args.range,
@@ -159,6 +160,7 @@ def _job(args: argparse.Namespace) -> Job:
         request,
         args.compress,
         args.force,
+        not args.no_z_offset,
     )
 
 
@@ -189,10 +191,10 @@ def _run_one(job: Job, args: argparse.Namespace) -> list[Outcome]:
     target = _single_target(source, args.output)
     if target and target != Path(args.output) and not job.force:
         job.finished(source, target)  # the user did not name this file, so it may be another's
-    outcome, points = job.process(source, target)
+    outcome, points, products = job.process(source, target, *(PRODUCTS if args.plot else ()))
     _tell(outcome)
     if args.plot:
-        write_picture(args.plot, points, job.voxelizer, source.name)
+        write_picture(args.plot, points, job.voxelizer, source.name, products)
     return [outcome]
 
 

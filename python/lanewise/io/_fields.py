@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise import pack_points
 from lanewise.io._request import Array, ReadError, quote
 
 XYZ = ("x", "y", "z")
@@ -95,7 +96,11 @@ def gather(parts: Sequence[Array]) -> Array:
 
 def from_records(records: Array, names: Sequence[str]) -> Array:
     """The named fields of a structured array, as floats."""
-    return gather([records[name] for name in names])
+    types = [records.dtype[name].base for name in names]
+    if max(kind.itemsize for kind in types) > 8:  # pack_points takes no long doubles.
+        return gather([records[name] for name in names])
+    points: Array = pack_points(records, names, dtype=float_type(types))
+    return points
 
 
 def from_bytes(
