@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from lanewise.compat.tbe import dsl, tvm
-from lanewise.compat.tbe.common.utils.shape_util import shape_to_list
 
 SHAPE = (3, 16)
 A, B, C = (tvm.placeholder(SHAPE, name=name, dtype="float16") for name in "abc")
@@ -69,8 +68,25 @@ def build(outputs, inputs=(A, B, C, N), **config):
     return dsl.build(dsl.auto_schedule(outputs), {"tensor_list": [*inputs, *outputs], **config})
 
 
+def compute(*outputs, inputs=None):
+    inputs = inputs or {A: a, B: b, C: c, N: n}
+    arrays = [np.empty(x.shape, x.dtype) for x in outputs]
+    build(outputs, inputs, bool_storage_as_1bit=False)(*inputs.values(), *arrays)
+    return arrays
+
+
+def check(cases, inputs=None):
+    arrays = compute(*(tensor for tensor, _ in cases), inputs=inputs)
+    for (tensor, expected), array in zip(cases, arrays, strict=True):
+        np.testing.assert_array_equal(array, expected, err_msg=tensor.name, strict=True)
+
+
 def pack(mask):
     return np.packbits(mask, axis=-1, bitorder="little")
+
+
+def unpack(bits):
+    return np.unpackbits(bits, axis=-1, bitorder="little")
 
 
 def test_every_function_in_one_kernel():
@@ -116,12 +132,152 @@ def test_every_function_in_one_kernel():
         (dsl.broadcast(A, (2, *SHAPE), "float32"), np.stack([a, a]).astype("float32")),
         (dsl.broadcast(bits, (2, 3, 2)), pack(np.stack([a, a]) >= 0.5)),
         (dsl.broadcast(tvm.const(3, "int32"), [5]), np.full(5, 3, "int32")),
+        (dsl.round_to(A, 2, -1), np.clip(a, -1, 2)),
+        (dsl.trunc(A), np.trunc(a).astype("int32")),
+        (dsl.vsubs(A, 0.1), a - tenth),
+        (dsl.vmod(A, B), np.mod(a, b) + 0),
+        (dsl.vlrelu(A, 0.1), np.where(a > 0, a, a * tenth)),
+        (dsl.vlrelu(N, 0.5), np.where(n > 0, n, n / 2).astype("int32")),
+        (dsl.vaddrelu(A, B), np.maximum(a + b, 0)),
+        (dsl.vsubrelu(A, B), np.maximum(a - b, 0)),
+        (dsl.vmaddrelu(A, B, C), np.maximum(a * c + b, 0)),
+        (dsl.vmul(A, dsl.cast_to(N, "float32")), a * n.astype("float32")),
+        (dsl.vand(N, dsl.vmuls(N, 3)), n & (n * 3)),
+        (dsl.vor(dsl.vnot(N), dsl.vmuls(N, 3)), ~n | (n * 3)),
+        (dsl.vsel(less, A, dsl.reduce_max(B, [0, 1])), np.where(a < b, a, b.max())),
     ]
-    outputs = [tensor for tensor, _ in cases]
-    arrays = [np.empty(shape_to_list(x.shape), x.dtype) for x in outputs]
-    build(outputs, bool_storage_as_1bit=False)(a, b, c, n, *arrays)
-    for (tensor, expected), array in zip(cases, arrays, strict=True):
-        np.testing.assert_array_equal(array, expected, err_msg=tensor.name, strict=True)
+    check(cases)
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])
+def test_short_integers_are_numbers_that_saturate(dtype):
+    limits = np.iinfo(dtype)
+    x = rng.integers(limits.min, limits.max, SHAPE, dtype, endpoint=True)
+    tensor = tvm.placeholder(SHAPE, dtype)
+
+    def saturate(values):
+        return np.trunc(values).clip(limits.min, limits.max).astype(dtype)
+
+    cases = [
+        (dsl.cast_to(tensor, "float32"), x.astype("float32")),
+        (dsl.cast_to(dsl.vmuls(A, 50.5), dtype, False), saturate((a * 50.5).astype("float32"))),
+        (dsl.cast_to(dsl.vmuls(N, 9000), dtype, f1628IntegerFlag=True), saturate(n * 9000)),
+        (dsl.vadd(tensor, tensor), saturate(2.0 * x)),
+        (dsl.vmuls(tensor, 0.5), saturate(x / 2)),
+        (dsl.clip(tensor, 100, 3), x.clip(3, 100)),
+        (dsl.vcmpsel(tensor, 9, "gt", tensor, 1), np.where(x > 9, x, 1).astype(dtype)),
+        (dsl.broadcast(tvm.const(7, dtype), SHAPE), np.full(SHAPE, 7, dtype)),
+        (dsl.reduce_max(tensor, 1), x.max(1)),
+        (dsl.vnot(tensor), ~x),
+    ]
+    check(cases, {tensor: x, A: a, N: n})
+
+
+def test_uint8_passes_between_masks_and_numbers():
+    given, column = tvm.placeholder((3, 2), "uint8"), tvm.placeholder((3, 1), "uint8")
+    mask = pack(b > 0)
+    bits = dsl.vcmp(A, 1, "lt", "bit")
+    cases = [
+        (dsl.vsel(given, A, 0), np.where(b > 0, a, 0)),
+        (dsl.cast_to(given, "int32"), mask.astype("int32")),
+        (dsl.cast_to(bits, "float16"), pack(a < 1).astype("float16")),
+        (dsl.vsel(dsl.vmins(given, 15), A, 0), np.where(unpack(np.minimum(mask, 15)), a, 0)),
+        (dsl.vlogic(bits, given), pack((a < 1) & (b > 0))),
+        (dsl.broadcast(column, (3, 5)), mask[:, :1].repeat(5, 1)),
+    ]
+    check(cases, {given: mask, column: mask[:, :1], A: a})
+
+
+def test_int64_compares_exactly():
+    x = np.array([2**62, 2**62 + 1, -(2**63), 2**63 - 1, 0, -1, 2**53 + 1, 2**53])
+    first, second = (tvm.placeholder((8,), "int64") for _ in range(2))
+    cases = [
+        (dsl.vcmp(first, second, "gt"), x > np.roll(x, 1)),
+        (dsl.vcmp(first, 2**62 + 1, "eq", "bit"), np.uint8([0b10])),
+        (dsl.vcmp(first, tvm.const(2**53 + 1, "int64")), x < 2**53 + 1),
+        (dsl.vcmp(first, dsl.broadcast(2**53 + 1, [8], "int64"), "ge"), x >= 2**53 + 1),
+        (dsl.vcmpsel(first, second), np.minimum(x, np.roll(x, 1))),
+        (dsl.cast_to(N, "int64"), n.astype("int64")),
+    ]
+    check(cases, {first: x, second: np.roll(x, 1), N: n})
+
+
+def test_arithmetic_on_constants_rounds_to_their_dtype():
+    third, seven = tvm.const(1 / 3, "float16"), tvm.const(7, "int32")
+    half = np.float16(1 / 3)
+    cases = [
+        (third * 5, half * 5, "float16"),
+        (1 - third, 1 - half, "float16"),
+        (-third / seven, -half / 7, "float16"),
+        (2 / third + 0.1, 2 / half + np.float16(0.1), "float16"),
+        (third * tvm.const(0.1), half * np.float32(0.1), "float32"),
+        (seven * 0.5, 3.5, "float32"),
+        (seven // 2 + seven % 4, 6, "int32"),
+        (third.astype("int32"), 0, "int32"),
+    ]
+    for constant, value, dtype in cases:
+        assert (constant.value, constant.dtype) == (float(value), dtype)
+    assert third < 1 <= seven == 7
+    assert (A.shape[0] * A.shape[1] - 1).value == 47
+
+
+@pytest.mark.parametrize("axis", [0, -1, [1], (0, 2), [2, 1, 2], range(3), []], ids=str)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int32"])
+def test_reductions_equal_numpy(axis, dtype):
+    x = rng.choice([-1, 1, 1, 1, 1, 1, 1, 1, 2, -1], (3, 5, 7)).astype(dtype)  # Sums are exact.
+    tensor = tvm.placeholder(x.shape, dtype)
+    axes = axis if isinstance(axis, int) else tuple(set(axis))
+    functions = {dsl.sum: np.sum, dsl.reduce_max: np.max, dsl.reduce_min: np.min}
+    cases = [
+        (ours(tensor, axis, keep), np.atleast_1d(theirs(x, axes, keepdims=keep)).astype(dtype))
+        for ours, theirs in {**functions, dsl.reduce_prod: np.prod}.items()
+        for keep in (False, True)
+    ]
+    before = x.copy()
+    check(cases, {tensor: x})
+    assert np.array_equal(x, before)
+
+
+def test_a_sum_has_the_documented_order_on_every_path(isa, threads):
+    x = rng.standard_normal((37, 4099)).astype("float32")
+    rows = list(x)
+    while (half := len(rows) // 2) > 0:
+        sums = [first + last for first, last in zip(rows[:half], rows[-half:], strict=True)]
+        rows = sums + rows[half:-half]
+    tensor, turned = tvm.placeholder(x.shape), tvm.placeholder(x.T.shape)
+    check([(dsl.sum(tensor, 0), rows[0]), (dsl.sum(turned, 1), rows[0])], {tensor: x, turned: x.T})
+
+
+def test_a_float16_sum_is_rounded_once_and_a_nan_wins():
+    x = np.full((2, 30000), 0.1, "float16")
+    x[1, 777] = np.nan
+    tensor = tvm.placeholder(x.shape, "float16")
+    total = np.float16([30000 * float(x[0, 0]), np.nan])
+    ends = [(f(tensor, 1), x[:, 777]) for f in (dsl.reduce_max, dsl.reduce_min)]
+    check([(dsl.sum(tensor, 1), total), *ends], {tensor: x})
+
+
+def test_segments_and_rows():
+    ids = tvm.placeholder((3,), "int32")
+    zero, one, top = (np.full(16, value, "float16") for value in (0, 1, 65504))
+    cases = [
+        (dsl.unsorted_segment_sum(A, [2, 0, 2], 3), [a[1], zero, a[0] + a[2]]),
+        (dsl.unsorted_segment_mean(A, [0, -1, 0], 2, 1), [(a[0] + a[2]) / 2, one]),
+        (dsl.unsorted_segment_max(A, ids, 3), [a[1], -top, np.maximum(a[0], a[2])]),
+        (dsl.unsorted_segment_min(A, ids, 3), [a[1], top, np.minimum(a[0], a[2])]),
+        (dsl.unsorted_segment_prod(A, ids, 3), [a[1], one, a[0] * a[2]]),
+        (dsl.inplace_add(A, [2, 0, 2], B), [a[0] + b[1], a[1], a[2] + b[0] + b[2]]),
+        (dsl.inplace_sub(A, [1, 0, 2], B), a - b[[1, 0, 2]]),
+        (dsl.inplace_update(A, [1, 0, 2], B), b[[1, 0, 2]]),
+        (dsl.tuple_sum([A, B], 0)[1], b.sum(0)),
+    ]
+    check([(x, np.array(y)) for x, y in cases], {A: a, B: b, ids: np.int32([2, 0, 2])})
+
+
+def test_a_kernel_with_a_reduction_works_in_place():
+    x = a.copy()
+    build([dsl.vsub(A, dsl.broadcast(dsl.reduce_max(A, 1, True), SHAPE))], [A])(x, x)
+    assert np.array_equal(x, a - a.max(1, keepdims=True))
 
 
 def test_bool_outputs_are_packed_by_default():
@@ -182,11 +338,20 @@ SUM = dsl.vadd(A, B)
         (lambda: dsl.vsel(A, A, B), TypeError, "condition is float16"),
         (lambda: dsl.vsel(dsl.vcmp(ODD, 0), A, 0), ValueError, "the condition covers"),
         (lambda: dsl.broadcast(A, (4, 16)), ValueError, "does not broadcast"),
-        (lambda: dsl.reduce_sum, AttributeError, "tbe.dsl.reduce_sum is not part"),
+        (lambda: dsl.matmul, AttributeError, "tbe.dsl.matmul is not part"),
         (lambda: tvm.compute, AttributeError, "tbe.tvm.compute"),
         (lambda: tvm.target.cuda, AttributeError, "tbe.tvm.target.cuda"),
         (lambda: tvm.placeholder((-1, 2)), ValueError, "dynamic shapes"),
-        (lambda: tvm.placeholder((2,), "int8"), TypeError, "dtype is int8"),
+        (lambda: tvm.placeholder((2,), "float64"), TypeError, "dtype is float64"),
+        (lambda: tvm.const(200, "int8"), ValueError, "int8 cannot hold"),
+        (lambda: dsl.vcmpsel(N, 0.5), ValueError, "rhs is 0.5, which int32 cannot hold"),
+        (lambda: dsl.cast_to(A, "int64"), TypeError, "float16 to int64"),
+        (lambda: dsl.vadd(A, B[0]), TypeError, "rhs is of type TensorSlice"),
+        (lambda: dsl.sum(A, 2), ValueError, r"axis is 2, but the shape is \(3, 16\)"),
+        (lambda: dsl.sum(A, 0.5), TypeError, "axis is 0.5"),
+        (lambda: dsl.reduce_max(tvm.placeholder((2, 0)), 1), ValueError, "no elements"),
+        (lambda: dsl.unsorted_segment_sum(A, [0, 1], 2), ValueError, "segment_ids has shape"),
+        (lambda: compute(dsl.inplace_add(A, [0, 1, 3], B)), ValueError, "an id is 3"),
         (lambda: operator.truth(A), TypeError, "dsl.vsel"),
         (lambda: dsl.build(dsl.auto_schedule(SUM), {}), ValueError, "tensor_list"),
         (lambda: build([SUM], [A]), ValueError, "lacks b"),

@@ -1,5 +1,6 @@
 """Stand-ins for other packages, so that programs written for them run on Lanewise."""
 
+import collections.abc
 import importlib
 import importlib.abc
 import importlib.util
@@ -7,14 +8,35 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 __all__ = ["install"]
 
-_STAND_INS = ("tbe", "cann_bench")
+_STAND_INS = ("tbe", "te", "topi", "cann_bench")
+
+
+def _spellings() -> dict[str, dict[str, Any]]:
+    from lanewise.compat.tbe._spellings import MODULES
+
+    return MODULES
+
+
+def _fill(module: ModuleType) -> None:
+    """Fills a module that has no file, and imports those below it, as scripts expect."""
+    from lanewise.compat.tbe._graph import lacking
+
+    names = _spellings()[module.__name__]
+    vars(module).update(names, __all__=list(names), __getattr__=lacking(module.__name__))
+    for child in _spellings():
+        if child.rpartition(".")[0] == module.__name__:
+            importlib.import_module(child)
 
 
 class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Answers ``import tbe.dsl`` with the very module ``lanewise.compat.tbe.dsl``."""
+    """Answers ``import tbe.dsl`` with the very module ``lanewise.compat.tbe.dsl``.
+
+    It makes the modules of the other spellings, such as ``te.lang.cce``, from a table.
+    """
 
     def __init__(self) -> None:
         self.packages: list[str] = []
@@ -24,11 +46,17 @@ class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     ) -> ModuleSpec | None:
         if fullname.partition(".")[0] not in self.packages:
             return None
-        if importlib.util.find_spec(f"{__name__}.{fullname}") is None:
-            return None
-        return ModuleSpec(fullname, self)
+        if fullname in _spellings():
+            return ModuleSpec(fullname, self, is_package=True)
+        try:
+            found = importlib.util.find_spec(f"{__name__}.{fullname}")
+        except ModuleNotFoundError:  # Its parent has no file either.
+            found = None
+        return found and ModuleSpec(fullname, self)
 
     def exec_module(self, module: ModuleType) -> None:
+        if module.__name__ in _spellings():
+            return _fill(module)
         # An import gives whatever sys.modules holds once the loader has run.
         sys.modules[module.__name__] = importlib.import_module(f"{__name__}.{module.__name__}")
 
@@ -45,7 +73,7 @@ def _is_installed(package: str) -> bool:
 
 
 def install() -> list[str]:
-    """Make ``import tbe`` and ``import cann_bench`` give Lanewise's stand-ins in this process.
+    """Make ``tbe``, ``te``, ``topi`` and ``cann_bench`` import as Lanewise's stand-ins.
 
     A package that is really installed is left alone. Calling this again does no harm.
 
@@ -55,6 +83,9 @@ def install() -> list[str]:
     for package in _STAND_INS:
         if package not in _aliases.packages and not _is_installed(package):
             _aliases.packages.append(package)
+    if "te" in _aliases.packages:
+        # Scripts for `te` were written for Python 3.7, which still had this name.
+        vars(collections).setdefault("Iterable", collections.abc.Iterable)
     if _aliases not in sys.meta_path:
         sys.meta_path.insert(0, _aliases)
     return list(_aliases.packages)

@@ -1,7 +1,9 @@
-"""A stand-in for the element-wise part of Ascend's TBE DSL, which runs on ``lanewise.fuse``."""
+"""A stand-in for Ascend's TBE DSL with static shapes, which runs on ``lanewise.fuse``."""
 
 from lanewise.compat.tbe import common, dsl, tvm
+from lanewise.compat.tbe._build import kernel
 from lanewise.compat.tbe._graph import lacking
+from lanewise.compat.tbe._run import run
 
-__all__ = ["common", "dsl", "tvm"]
+__all__ = ["common", "dsl", "kernel", "run", "tvm"]
 __getattr__ = lacking("tbe")

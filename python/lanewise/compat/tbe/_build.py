@@ -1,21 +1,14 @@
 """Turns a script's tensors into a kernel."""
 
 from collections.abc import Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-import lanewise as lw
 from lanewise import _core
-from lanewise.compat.tbe._graph import (
-    MASKS,
-    NUMBERS,
-    Tensor,
-    ancestors,
-    check_tensor,
-    element_shape,
-)
+from lanewise.compat.tbe._convert import cast_to
+from lanewise.compat.tbe._graph import DTYPES, Tensor, ancestors, check_tensor, element_shape
+from lanewise.compat.tbe._passes import Pass, Stage
 
 _ONE_BIT = "bool_storage_as_1bit"
 _KEYS = (
@@ -26,6 +19,10 @@ _KEYS = (
     _ONE_BIT,
     "kernel_meta_parent_dir",
     "tbe_debug_level",
+    "dummy_placeholder",
+    "l1_fusion_option",
+    "build_args",
+    "fusion_build_config",
 )
 
 
@@ -35,8 +32,9 @@ class Schedule:
 
 
 def _tensors(op: str, name: str, value: object) -> list[Tensor]:
-    items = value if isinstance(value, list | tuple) else [value]
-    return [check_tensor(op, f"{name}[{i}]", x, NUMBERS + MASKS) for i, x in enumerate(items)]
+    if not isinstance(value, list | tuple):
+        return [check_tensor(op, name, value, DTYPES)]
+    return [x for i, item in enumerate(value) for x in _tensors(op, f"{name}[{i}]", item)]
 
 
 def auto_schedule(outs: Tensor | list[Tensor], option: object = None) -> Schedule:
@@ -50,38 +48,6 @@ def auto_schedule(outs: Tensor | list[Tensor], option: object = None) -> Schedul
     return Schedule(tuple(outputs))
 
 
-class _Pass:
-    """Computes the outputs that have one shape."""
-
-    def __init__(
-        self, name: str, shape: tuple[int, ...], outputs: list[Tensor], one_bit: bool
-    ) -> None:
-        self.outputs = outputs
-        self._one_bit = one_bit
-        self._nodes = ancestors(outputs)
-        self.inputs = [node for node in self._nodes if node._compute is None]
-        # Takes no memory and is never read: it stretches the inputs to the outputs' shape.
-        self._frame = np.broadcast_to(np.False_, shape)
-        self._kernel = lw.fuse(self._formula)
-        self._kernel._name = name
-        self._kernel._names = ["the output's shape", *(x.name for x in self.inputs)]
-
-    def run(self, arrays: dict[Tensor, Any]) -> None:
-        inputs = [arrays[x] for x in self.inputs]
-        self._kernel(self._frame, *inputs, out=[arrays[x] for x in self.outputs])
-
-    def _formula(self, frame: Any, *inputs: Any) -> list[Any]:
-        values: dict[Tensor, Any] = dict(zip(self.inputs, inputs, strict=True))
-        for node in self._nodes:
-            if node._compute is not None:
-                operands = [values[x] if isinstance(x, Tensor) else x for x in node._operands]
-                values[node] = node._compute(*operands)
-        return [
-            lw.pack_bits(values[x]) if self._one_bit and x.dtype == "bool" else values[x]
-            for x in self.outputs
-        ]
-
-
 class Kernel:
     """Call it with an array for each tensor of ``tensor_list``. It writes the outputs in place."""
 
@@ -93,7 +59,8 @@ class Kernel:
         for tensor in tensors:
             if tensor._compute is not None:
                 groups.setdefault(element_shape(tensor), []).append(tensor)
-        self._passes = [_Pass(name, shape, outputs, one_bit) for shape, outputs in groups.items()]
+        self._passes = [Pass(name, outputs, one_bit) for outputs in groups.values()]
+        self._stages = [Stage(name, x) for x in ancestors(tensors) if x._staged]
 
     def __repr__(self) -> str:
         return f"<TBE kernel {self.name}({', '.join(x.name for x in self._tensors)})>"
@@ -108,26 +75,30 @@ class Kernel:
             self._check(tensor, array)
         if len(self._passes) > 1:
             self._check_passes_apart(given)
+        staged: dict[Tensor, Any] = {}
+        for stage in self._stages:
+            stage.run(given, staged)
         for one_pass in self._passes:
-            one_pass.run(given)
+            one_pass.run({**given, **staged}, [given[x] for x in one_pass.outputs])
 
     def _label(self, tensor: Tensor) -> str:
         return f"argument {self._tensors.index(tensor)} ({tensor.name})"
+
+    def _storage(self, tensor: Tensor) -> tuple[str, tuple[int, ...]]:
+        """The dtype and shape of the array for a tensor."""
+        if self._one_bit and tensor.dtype == "bool" and tensor._compute is not None:
+            return "uint8", (*tensor.shape[:-1], -(-tensor.shape[-1] // 8))
+        return tensor.dtype, tensor.shape
 
     def _check(self, tensor: Tensor, array: Any) -> None:
         label = self._label(tensor)
         written = tensor._compute is not None
         dtype, shape = _core.describe_tensor(self.name, label, array, written)
-        wanted_dtype = tensor.dtype
-        wanted_shape: tuple[int, ...] = tensor.shape
+        wanted_dtype, wanted_shape = self._storage(tensor)
         reason = ""
         if written and tensor.dtype == "bool":
             reason = f", as {_ONE_BIT} is {self._one_bit}"
             if self._one_bit:
-                wanted_dtype, wanted_shape = (
-                    "uint8",
-                    (*tensor.shape[:-1], -(-tensor.shape[-1] // 8)),
-                )
                 reason += "; set it to False in build's config to get a bool array"
         if dtype != wanted_dtype:
             raise TypeError(
@@ -150,11 +121,15 @@ class Kernel:
                         )
 
 
+_built: dict[str, Kernel] = {}
+last_built: ContextVar[Kernel | None] = ContextVar("lanewise_last_built", default=None)
+
+
 def _listing(name: str, tensors: list[Tensor]) -> str:
     lines = [f"kernel {name}({', '.join(x.name for x in tensors)}):"]
     for node in ancestors(tensors):
         operands = ", ".join(x.name if isinstance(x, Tensor) else repr(x) for x in node._operands)
-        source = "" if node._compute is None else f" = {node._op}({operands})"
+        source = "" if node._compute is None else f" = {node.op.tag}({operands})"
         lines.append(f"  {node.name}: {node.dtype}{list(node.shape)}{source}")
     return "\n".join(lines)
 
@@ -183,8 +158,8 @@ def build(sch: Schedule, config_map: Mapping[str, Any] | None = None) -> Kernel:
     Args:
         config_map: ``tensor_list`` is required. ``name`` starts the kernel's error messages, and
             ``print_ir`` lists its operations. With ``bool_storage_as_1bit``, which is the default,
-            a bool output is packed into uint8 as in ``vcmp``'s bit mode. ``need_build``,
-            ``kernel_meta_parent_dir`` and ``tbe_debug_level`` have no effect.
+            a bool output is packed into uint8 as in ``vcmp``'s bit mode. Keys that tune
+            the compiler of an NPU, such as ``need_build``, have no effect.
     """
     if not isinstance(sch, Schedule):
         raise TypeError(f"build: got {type(sch).__name__}, expected the result of auto_schedule")
@@ -199,4 +174,15 @@ def build(sch: Schedule, config_map: Mapping[str, Any] | None = None) -> Kernel:
     name = str(config_map.get("name", "kernel"))
     if config_map.get("print_ir"):
         print(_listing(name, tensors))
-    return Kernel(name, tensors, one_bit)
+    stored = [cast_to(x, x._stored_as) for x in tensors]
+    built = _built[name] = Kernel(name, stored, one_bit)
+    last_built.set(built)
+    return built
+
+
+def kernel(name: str) -> Kernel:
+    """Return the kernel that was last built under this name, since scripts discard it."""
+    if name not in _built:
+        known = ", ".join(map(repr, _built)) or "none"
+        raise KeyError(f"no kernel named {name!r} has been built; those built are: {known}")
+    return _built[name]

@@ -1,39 +1,46 @@
 """``tbe.tvm``: placeholders, constants and the target."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
+from lanewise.compat.tbe import _build, _graph
+from lanewise.compat.tbe.common.buildcfg import get_current_build_config
 
-import lanewise as lw
-from lanewise.compat.tbe import _graph
-
-__all__ = ["const", "placeholder", "target"]
+__all__ = ["build", "const", "placeholder", "target"]
 __getattr__ = _graph.lacking("tbe.tvm")
 
-_to_bfloat16 = lw.fuse(lambda _, value: lw.cast(lw.cast(value, "bfloat16"), "float32"))
+Tensor = _graph.Tensor
+__path__: list[str] = []  # Lets `tbe.tvm.topi` be imported.
 
 
-def placeholder(shape: Any, dtype: Any = "float32", name: str = "placeholder") -> _graph.Tensor:
-    """Declare an input of float16, bfloat16, float32, int32 or bool, or a bit mask of uint8."""
-    dtype = _graph.check_dtype("placeholder", "dtype", dtype, _graph.NUMBERS + _graph.MASKS)
-    lengths = _graph.check_shape("placeholder", shape)
-    if dtype == "uint8" and not lengths:
-        raise ValueError("placeholder: a uint8 tensor is a bit mask, which needs an axis")
-    return _graph.Tensor(str(name), lengths, dtype)
+def placeholder(
+    shape: Any,
+    dtype: Any = "float32",
+    name: str = "placeholder",
+    attrs: Mapping[str, Any] | None = None,
+) -> _graph.Tensor:
+    """Declare an input. ``attrs`` only fills ``op.attrs``, for the script's own use."""
+    dtype = _graph.check_dtype("placeholder", "dtype", dtype or "float32", _graph.DTYPES)
+    tensor = _graph.Tensor(str(name), _graph.check_shape("placeholder", shape), dtype)
+    tensor.op.attrs.update(attrs or {})
+    return tensor
 
 
-def const(value: float, dtype: Any = None) -> _graph.Const:
+def const(value: _graph.Scalar, dtype: Any = None) -> _graph.Const:
     """Return a scalar, rounded to ``dtype``. The default is float32, int32 or bool."""
     if dtype is None:
         number = _graph.check_scalar("const", "value", value, "float32")
         dtype = {bool: "bool", int: "int32"}.get(type(number), "float32")
-    dtype = _graph.check_dtype("const", "dtype", dtype, (*_graph.NUMBERS, "bool"))
-    number = _graph.check_scalar("const", "value", value, dtype)
-    if dtype == "bfloat16":  # NumPy lacks it.
-        return _graph.Const(_to_bfloat16(np.array(True), number).item(), dtype)
-    with np.errstate(over="ignore"):
-        return _graph.Const(np.array(number, dtype).item(), dtype)
+    return _graph.constant(value, dtype)
+
+
+def build(
+    sch: _build.Schedule, args: list[_graph.Tensor], target: object = None, name: str = "kernel"
+) -> _build.Kernel:
+    """``dsl.build`` with ``args`` as the ``tensor_list``, under the current ``build_config``."""
+    one_bit = get_current_build_config("bool_storage_as_1bit") is not False
+    return _build.build(sch, {"name": name, "tensor_list": args, "bool_storage_as_1bit": one_bit})
 
 
 class _Target:

@@ -1,7 +1,7 @@
 """``tbe.common``."""
 
 from lanewise.compat.tbe._graph import lacking
-from lanewise.compat.tbe.common import utils
+from lanewise.compat.tbe.common import buildcfg, platform, register, utils
 
-__all__ = ["utils"]
+__all__ = ["buildcfg", "platform", "register", "utils"]
 __getattr__ = lacking("tbe.common")

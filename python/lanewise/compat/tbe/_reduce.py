@@ -1,0 +1,196 @@
+"""Reductions over axes and over segments of rows, and updates of rows."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+import lanewise as lw
+from lanewise.compat.tbe import _graph
+from lanewise.compat.tbe._convert import cast_to
+from lanewise.compat.tbe._graph import FLOATS, NUMBERS, Scalar, Tensor
+
+_Axes = int | Iterable[int] | None
+_Ids = Sequence[int] | Tensor
+
+_COMBINE = {
+    "sum": lw.fuse(lambda a, b: a + b),
+    "prod": lw.fuse(lambda a, b: a * b),
+    "max": lw.fuse(lambda a, b: lw.maximum(a, b)),
+    "min": lw.fuse(lambda a, b: lw.minimum(a, b)),
+}
+_LARGEST = {"float16": 65504.0, "bfloat16": 255 * 2.0**120, "float32": (2**24 - 1) * 2.0**104}
+
+
+def _fold(how: str, rows: Any) -> Any:
+    """Combines the last half of the rows with the first half, in place, until one row is left.
+
+    The order depends on the number of rows alone, and a sum's error grows with its logarithm.
+    """
+    if how == "mean":
+        total = _fold("sum", rows)
+        return (total / np.array(len(rows), total.dtype)).astype(total.dtype)
+    if len(rows) == 0:
+        return np.full(rows.shape[1:], how == "prod", rows.dtype)
+    while half := len(rows) // 2:
+        _COMBINE[how](rows[:half], rows[-half:], out=rows[:half])
+        rows = rows[:-half]
+    return rows[0, ...]
+
+
+def _in_32_bits(
+    op: str, shape: Iterable[int], compute: Callable[..., Any], *tensors: Tensor
+) -> Tensor:
+    """Stages ``compute`` on float32 or int32 arrays, and rounds its result once."""
+    wide = [cast_to(x, "float32" if x.dtype in FLOATS else "int32") for x in tensors]
+    return cast_to(Tensor(op, shape, wide[0].dtype, compute, wide, staged=True), tensors[0].dtype)
+
+
+def _indices(op: str, name: str, values: Any) -> list[int]:
+    items: Iterable[Any] = values if isinstance(values, Iterable) else [values]
+    try:
+        return [operator.index(x) for x in items]
+    except TypeError:
+        raise TypeError(f"{op}: {name} is {values!r}, expected an int or a list of them") from None
+
+
+def _reduce(op: str, how: str, tensor: Tensor, axis: _Axes, keepdims: object) -> Tensor:
+    shape = _graph.check_tensor(op, "raw_tensor", tensor, (*NUMBERS, "bool")).shape
+    given = list(range(len(shape))) if axis is None else _indices(op, "axis", axis)
+    if any(not -len(shape) <= i < len(shape) for i in given):
+        raise ValueError(f"{op}: axis is {axis}, but the shape is {shape}")
+    axes = sorted({i % len(shape) for i in given})
+    kept = [i for i in range(len(shape)) if i not in axes]
+    count = math.prod(shape[i] for i in axes)
+    if count == 0 and how in ("min", "max"):
+        raise ValueError(f"{op}: axis is {axis}, which holds no elements of shape {shape}")
+    # TBE has no tensors without axes.
+    result = [1 if i in axes else n for i, n in enumerate(shape) if keepdims or i in kept] or [1]
+
+    def compute(array: Any) -> Any:
+        rows = array.transpose(axes + kept).reshape(count, math.prod(result))
+        return _fold(how, rows).reshape(result).copy()
+
+    return _in_32_bits(op, result, compute, tensor)
+
+
+def reduce_sum(raw_tensor: Tensor, axis: _Axes, keepdims: bool = False) -> Tensor:
+    """Add along the axes, pairwise in float32 or int32, and round once."""
+    return _reduce("sum", "sum", raw_tensor, axis, keepdims)
+
+
+def reduce_prod(raw_tensor: Tensor, axis: _Axes, keepdims: bool = False) -> Tensor:
+    """Multiply along the axes, in the order of ``reduce_sum``."""
+    return _reduce("reduce_prod", "prod", raw_tensor, axis, keepdims)
+
+
+def reduce_max(
+    raw_tensor: Tensor,
+    axis: _Axes,
+    keepdims: bool = False,
+    impl_mode: object = None,
+    *,
+    priority_flag: object = None,
+) -> Tensor:
+    """The largest element along the axes. A NaN wins."""
+    return _reduce("reduce_max", "max", raw_tensor, axis, keepdims)
+
+
+def reduce_min(
+    raw_tensor: Tensor,
+    axis: _Axes,
+    keepdims: bool = False,
+    impl_mode: object = None,
+    *,
+    priority_flag: object = None,
+) -> Tensor:
+    """The smallest element along the axes. A NaN wins."""
+    return _reduce("reduce_min", "min", raw_tensor, axis, keepdims)
+
+
+def tuple_sum(
+    input_tensor_list: Sequence[Tensor], axis: _Axes, keepdims: bool = False
+) -> list[Tensor]:
+    """The ``reduce_sum`` of each tensor."""
+    return [_reduce("tuple_sum", "sum", x, axis, keepdims) for x in input_tensor_list]
+
+
+def _ids(op: str, name: str, ids: _Ids, tensor: Tensor) -> Tensor:
+    """An id for each row of the tensor, from a list or a tensor of int32."""
+    if not isinstance(ids, Tensor):
+        listed = _indices(op, name, ids)
+        ids = Tensor(name, [len(listed)], "int32", lambda: np.array(listed, np.int32), staged=True)
+    if _graph.check_tensor(op, name, ids, ("int32",)).shape != tensor.shape[:1] or not ids.ndim:
+        raise ValueError(f"{op}: {name} has shape {ids.shape}, but the rows have {tensor.shape}")
+    return ids
+
+
+def _check_ids(op: str, outside: Any, rows: int) -> None:
+    if len(outside):
+        raise ValueError(f"{op}: an id is {outside[0]}, but there are {rows} rows")
+
+
+def _segment_reduction(how: str) -> Callable[..., Tensor]:
+    op = f"unsorted_segment_{how}"
+
+    def function(
+        tensor: Tensor, segment_ids: _Ids, num_segments: int, init_value: Scalar | None = None
+    ) -> Tensor:
+        """Reduce the rows of each id. Negative ids are dropped; no rows give ``init_value``.
+
+        That is 0 by default if the ids are a list, and the reduction's identity for a tensor.
+        """
+        dtype = _graph.check_tensor(op, "tensor", tensor, NUMBERS).dtype
+        if init_value is None:
+            top = _LARGEST.get(dtype) or np.iinfo(dtype).max
+            bottom = -top if dtype in FLOATS else np.iinfo(dtype).min
+            identities = {"prod": 1, "min": top, "max": bottom}
+            init_value = identities.get(how, 0) if isinstance(segment_ids, Tensor) else 0
+        fill = _graph.check_scalar(op, "init_value", init_value, dtype)
+        shape = _graph.check_shape(op, (num_segments, *tensor.shape[1:]))
+
+        def compute(rows: Any, ids: Any) -> Any:
+            _check_ids(op, ids[ids >= shape[0]], shape[0])
+            out = np.full(shape, fill, rows.dtype)
+            for segment in np.unique(ids[ids >= 0]):
+                out[segment] = _fold(how, rows[ids == segment])
+            return out
+
+        return _in_32_bits(op, shape, compute, tensor, _ids(op, "segment_ids", segment_ids, tensor))
+
+    function.__name__ = function.__qualname__ = op
+    return function
+
+
+def _row_update(op: str, update: Callable[[Any, Any, Any], object]) -> Callable[..., Tensor]:
+    def function(lhs: Tensor, inplace_ids: _Ids, rhs: Tensor) -> Tensor:
+        """A copy of ``lhs`` in which each row of ``rhs``, in turn, changes the row of its id."""
+        _graph.check_tensor(op, "lhs", lhs, NUMBERS)
+        _graph.check_tensor(op, "rhs", rhs, (lhs.dtype,))
+        if not lhs.shape or lhs.shape[1:] != rhs.shape[1:]:
+            raise ValueError(f"{op}: the rows of lhs {lhs.shape} and rhs {rhs.shape} differ")
+
+        def compute(out: Any, rows: Any, ids: Any) -> Any:
+            _check_ids(op, ids[(ids < 0) | (ids >= len(out))], len(out))
+            with np.errstate(all="ignore"):
+                update(out, ids, rows)
+            return out
+
+        return _in_32_bits(
+            op, lhs.shape, compute, lhs, rhs, _ids(op, "inplace_ids", inplace_ids, rhs)
+        )
+
+    function.__name__ = function.__qualname__ = op
+    return function
+
+
+unsorted_segment_sum = _segment_reduction("sum")
+unsorted_segment_mean = _segment_reduction("mean")
+unsorted_segment_prod = _segment_reduction("prod")
+unsorted_segment_min = _segment_reduction("min")
+unsorted_segment_max = _segment_reduction("max")
+inplace_add = _row_update("inplace_add", np.add.at)
+inplace_sub = _row_update("inplace_sub", np.subtract.at)
+inplace_update = _row_update("inplace_update", operator.setitem)

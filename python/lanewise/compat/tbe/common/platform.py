@@ -1,0 +1,81 @@
+"""``tbe.common.platform``. Scripts are told of an Ascend 910, so they take their float32 paths."""
+
+import re
+from typing import Any
+
+from lanewise.compat.tbe import dsl
+from lanewise.compat.tbe._arithmetic import FLOATS_ONLY
+from lanewise.compat.tbe._graph import FLOATS, NUMBERS, lacking
+from lanewise.compat.tbe._logic import COMPARABLE, INTEGERS
+
+__all__ = [
+    "AICORE_TYPE", "CORE_NUM", "L0A_SIZE", "L0B_SIZE", "L0C_SIZE", "L1_SIZE", "L2_SIZE",
+    "SHORT_SOC_VERSION", "SOC_VERSION", "UB_SIZE", "api_check_support", "get_soc_spec",
+    "intrinsic_check_support", "set_current_compile_soc_info",
+]  # fmt: skip
+__getattr__ = lacking("tbe.common.platform")
+__path__: list[str] = []  # Lets `platform_info` be imported from here.
+
+SOC_VERSION = "SOC_VERSION"
+SHORT_SOC_VERSION = "SHORT_SOC_VERSION"
+AICORE_TYPE = "AICORE_TYPE"
+CORE_NUM = "CORE_NUM"
+UB_SIZE = "UB_SIZE"
+L1_SIZE = "L1_SIZE"
+L2_SIZE = "L2_SIZE"
+L0A_SIZE = "L0A_SIZE"
+L0B_SIZE = "L0B_SIZE"
+L0C_SIZE = "L0C_SIZE"
+
+_spec: dict[str, Any] = {
+    SOC_VERSION: "Ascend910",
+    SHORT_SOC_VERSION: "Ascend910",
+    AICORE_TYPE: "AiCore",
+    CORE_NUM: 32,
+    UB_SIZE: 256 << 10,
+    L1_SIZE: 1 << 20,
+    L2_SIZE: 32 << 20,
+    L0A_SIZE: 64 << 10,
+    L0B_SIZE: 64 << 10,
+    L0C_SIZE: 256 << 10,
+}
+# The functions that do not take every dtype of NUMBERS.
+_DTYPES = {
+    **dict.fromkeys(FLOATS_ONLY, FLOATS),
+    **dict.fromkeys(("vand", "vor", "vnot"), INTEGERS),
+    "vcmp": COMPARABLE,
+    "vlogic": ("bool", "uint8"),
+}
+_CONVERSION = re.compile(r"(b?f16|f32|[su]8|[su]16|s32)2(b?f16|f32|[su]8|[su]16|s32)[a-z]?")
+
+
+def get_soc_spec(key: str) -> Any:
+    """Return a property of the chip, such as ``"SOC_VERSION"`` or ``"UB_SIZE"``."""
+    if key not in _spec:
+        raise RuntimeError(f"get_soc_spec: key is {key!r}, expected one of {', '.join(_spec)}")
+    return _spec[key]
+
+
+def set_current_compile_soc_info(soc_version: str, *args: object, **kwargs: object) -> None:
+    """Change the name of the chip, so that scripts take its branches. Nothing else changes."""
+    _spec[SOC_VERSION] = _spec[SHORT_SOC_VERSION] = soc_version
+
+
+def api_check_support(intrinsic: str, dtype: str = "") -> bool:
+    """Whether the stand-in has a function, such as ``"tbe.dsl.vexp"``, for this dtype.
+
+    For ``cast_to``, ``dtype`` names a conversion, such as ``"f322f16"``.
+    """
+    module, _, name = intrinsic.rpartition(".")
+    if module not in ("tbe.dsl", "te.lang.cce", "") or name not in dsl.__all__:
+        return False
+    if _CONVERSION.fullmatch(dtype):
+        return name in ("cast_to", "round", "floor", "ceil", "trunc")
+    return not dtype or dtype.lower() in _DTYPES.get(name, NUMBERS)
+
+
+def intrinsic_check_support(intrinsic: str, dtype: str = "") -> bool:
+    """The same for the name of an instruction, such as ``"Intrinsic_vln"``."""
+    name = intrinsic.removeprefix("Intrinsic_")
+    renamed = {"vln": "vlog", "vconv": "cast_to", "vcadd": "sum", "vcmax": "reduce_max"}
+    return api_check_support(renamed.get(name, name), dtype)
