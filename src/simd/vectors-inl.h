@@ -160,10 +160,10 @@ HWY_INLINE std::uint64_t mask_bits(D d, hn::Mask<D> mask) {
 template <std::int64_t kCount, class T>
 HWY_INLINE void prefetch_ahead(const T* at) {
   constexpr std::int64_t kDistance = 4096;
+  // With this product in the loop's condition, GCC 11 would ignore the pragma.
+  constexpr std::int64_t kBytes = kCount * std::int64_t{sizeof(T)};
 #pragma GCC unroll 8
-  for (std::int64_t i = 0; i < kCount * std::int64_t{sizeof(T)}; i += kCacheLine) {
-    prefetch(at, kDistance + i);
-  }
+  for (std::int64_t i = 0; i < kBytes; i += kCacheLine) prefetch(at, kDistance + i);
 }
 
 // Copies 64 bytes in whole vectors, which the compiler's memcpy does not always use.
