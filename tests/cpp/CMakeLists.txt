@@ -31,7 +31,7 @@ foreach(target voxelization_kernel voxelization_host ascendc_voxelize scale_kern
   target_compile_options(${target} PRIVATE -O1)
 endforeach()
 lanewise_test(ascendc voxelization_host scale_kernel)
-# These tests spend their time in the libraries, and take twice as long to compile with -O1.
+# These tests spend their time in the libraries, so they need no optimisation at all.
 target_compile_options(ascendc_test PRIVATE -O0)
 
 add_subdirectory(cuda)

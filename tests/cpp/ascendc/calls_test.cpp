@@ -90,6 +90,7 @@ TEST(AscendCCalls, Arithmetic) {
     const auto c = blank<float>(3);
     // clang-format off
     Add(c, a, b, 3);        expect(c, {12, 1, -0.75});
+    AddRelu(c, a, b, 3);    expect(c, {12, 1, 0});
     Sub(c, a, b, 3);        expect(c, {-4, -3, 1.25});
     Mul(c, a, b, 3);        expect(c, {32, -2, -0.25});
     Div(c, a, b, 3);        expect(c, {0.5, -0.5, -0.25});
@@ -110,6 +111,8 @@ TEST(AscendCCalls, Arithmetic) {
     Floor(c, a, 3);         expect(c, {4, -1, 0});
     Ceil(c, a, 3);          expect(c, {4, -1, 1});
     Round(c, holding<float>({2.5, 3.5}), 2); expect(c, {2, 4});
+    Trunc(c, holding<float>({-2.7}), 1); expect(c, {-2});
+    Log(c, a, 1);           expect(c, {1.3862943611F});
     Sqrt(c, a, 1);          expect(c, {2});
     Rsqrt(c, a, 1);         expect(c, {0.5});
     Exp(c, a, 1);           expect(c, {54.598150033F});
@@ -134,6 +137,22 @@ TEST(AscendCCalls, Arithmetic) {
     And(j, j, i, 3);        expect(j, {0x4001, -0x7FFF, 6});
     Not(j, i, 3);           expect(j, {-0x4002, 0x7FFE, -7});
     // clang-format on
+  });
+}
+
+TEST(AscendCCalls, OperatorsCoverWholeTensors) {
+  run(1, [] {
+    const auto a = ramp<float>(64);
+    const auto b = ramp<float>(64, 2, 0);
+    const auto c = blank<float>(64);
+    c = a * b;
+    c = c - b;
+    c(63) += 1;
+    expect(c[62], {122, 125});
+    const auto bits = blank<uint8_t>(8);
+    bits = a <= b;
+    expect(bits, {7, 0, 0, 0, 0, 0, 0, 0});
+    expect_values({min(3, 2.5), max(3, 2.5)}, {2.5, 3}, __LINE__);
   });
 }
 
@@ -267,6 +286,18 @@ TEST(AscendCCalls, Reductions) {
     expect(c, {1 + 129 + 257});
     WholeReduceSum(c, a, 3, 2, 1, 1, 1);
     expect(c, {3, 27});
+    BlockReduceSum(c, a, 2, 16, 2, 1, 8);
+    expect(c, {28, 92});
+    expect(c[16], {540, 604});
+    BlockReduceMax(c, a, 1, 12, 1, 1, 8);
+    expect(c, {7, 11});
+    WholeReduceMax(c, a, 10, 2, 1, 1, 8);
+    expect(c[2], {73});
+    expect(c.ReinterpretCast<uint32_t>()[3], {9});
+    WholeReduceMin(c, a, 10, 2, 1, 1, 8, ReduceOrder::ORDER_ONLY_VALUE);
+    expect(c, {0, 64});
+    ReduceMax(c, a, c, 130, true);
+    expect(c.ReinterpretCast<uint32_t>()[1], {129});
     Sum(c, a, {2, 16, 4});
     expect(c, {6, 70});
     // Added in order, each 1 would be lost.
@@ -348,7 +379,7 @@ TEST(AscendCCalls, AtomicsLoseNoUpdate) {
   std::sort(tickets.begin(), tickets.end());
   expect_values({tickets.begin(), tickets.end()}, table(40, [](int i) { return i; }), __LINE__);
   EXPECT_EQ(std::count(winners.begin(), winners.end(), 0), 39);
-  EXPECT_EQ(std::accumulate(winners.begin(), winners.end(), 0U), lock.values()[0]);
+  EXPECT_EQ(std::accumulate(winners.begin(), winners.end(), 0), static_cast<int>(lock.values()[0]));
 }
 
 }  // namespace

@@ -253,6 +253,10 @@ TEST(AscendCChecks, WhatTheChipLacks) {
     const auto a = ramp<bfloat16_t>(16);
     FAULTY(Add(a, a, a, 16));
   });
+  fails({Check::unsupported, "Mul", "for uint8_t"}, [] {
+    const auto a = ramp<uint8_t>(32);
+    FAULTY(a = a * a);
+  });
   fails({Check::unsupported, "Div", "for int32_t; it takes half, float"}, [] {
     const auto a = ramp<int32_t>(8);
     FAULTY(Div(a, a, a, 8));
@@ -324,6 +328,43 @@ TEST(AscendCChecks, CoresThatShareAScalarCacheLine) {
   warns({Check::race, "GetValue", "has not written that cache line back", 2, 1},
         [&] { publish(false); });
   run(2, [&] { publish(true); });
+}
+
+TEST(AscendCChecks, ArgumentsThatDisagree) {
+  const Gm<int32_t> ones(16, 1);
+  const Gm<int32_t> fresh(16);
+  fails({Check::usage, "SyncAll", "must start as zeros"},
+        [&] { FAULTY(SyncAll(ones[0], blank<int32_t>(8))); });
+  fails({Check::unwritten, "GET_TILING_DATA", "the tiling was never written"}, [&] {
+    faulty_line = __LINE__ + 1;
+    GET_TILING_DATA_WITH_STRUCT(int64_t, tiling, fresh.data());
+  });
+  fails({Check::usage, "DataCopy", "dst holds int32_t, but SetAtomicAdd at "}, [&] {
+    SetAtomicAdd<float>();
+    FAULTY(DataCopy(ones[0], ramp<int32_t>(8), 8));
+  });
+  fails({Check::usage, "DataCopyPad", "leftPadding is 9, expected 0 to 8"}, [&] {
+    const auto a = blank<int32_t>(32);
+    FAULTY(DataCopyPad(a, ones[0], {1, 4, 0, 0, 0}, {true, 9, 0, 0}));
+  });
+  warns({Check::usage, "DataCopy", "the copy is empty"},
+        [&] { FAULTY(DataCopy(blank<int32_t>(8), ones[0], 0)); });
+  fails({Check::usage, "Select", "src1 is a scalar in"}, [] {
+    const auto a = ramp<float>(64);
+    FAULTY(Select(a, ramp<uint8_t>(8), a, 0, SELMODE::VSEL_TENSOR_TENSOR_MODE, 64));
+  });
+  fails({Check::usage, "MrgSort", "validBit is 0"},
+        [] { FAULTY(MrgSort(blank<float>(8), {}, {})); });
+  fails({Check::unwritten, "GatherMask", "of the pattern"}, [] {
+    const auto a = ramp<float>(64);
+    uint64_t kept = 0;
+    FAULTY(GatherMask(a, a, blank<uint32_t>(2), true, 64, {1, 1, 8, 8}, kept));
+  });
+  warns({Check::usage, "SetValue", "after its pipe was reset"}, [] {
+    const auto a = blank<float>(8);
+    GetTPipePtr()->Reset();
+    FAULTY(a.SetValue(0, 1));
+  });
 }
 
 TEST(AscendCChecks, OtherRules) {

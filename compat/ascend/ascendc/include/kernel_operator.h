@@ -6,6 +6,7 @@
 
 #include "lanewise/ascendc/arithmetic.h"
 #include "lanewise/ascendc/copies.h"
+#include "lanewise/ascendc/operators.h"
 #include "lanewise/ascendc/pipe.h"
 #include "lanewise/ascendc/reductions.h"
 #include "lanewise/ascendc/selection.h"

@@ -21,6 +21,8 @@ TypeSet types_of(Op op) {
     case Op::shift_left:
     case Op::shift_right:
       return {Type::int16, Type::uint16, Type::int32, Type::uint32};
+    case Op::add_relu:
+      return {Type::int16, Type::float16, Type::float32};
     case Op::relu:
       return {Type::int32, Type::float16, Type::float32};
     case Op::move:

@@ -78,6 +78,8 @@ std::uint64_t compute_integer(Op op, const Format& format, std::int64_t a, std::
   switch (op) {
     case Op::add:
       return x + y;
+    case Op::add_relu:
+      return std::max<std::int64_t>(a + b, 0);
     case Op::sub:
       return x - y;
     case Op::mul:
@@ -109,6 +111,8 @@ double compute_float(Op op, double a, double b) {
   switch (op) {
     case Op::add:
       return a + b;
+    case Op::add_relu:
+      return a + b < 0 ? 0 : a + b;
     case Op::sub:
       return a - b;
     case Op::mul:
@@ -151,6 +155,8 @@ double compute_float(Op op, double a, double b) {
       return std::floor(a);
     case Op::ceil:
       return std::ceil(a);
+    case Op::trunc:
+      return std::trunc(a);
     case Op::round:
       return std::nearbyint(a);
     default:

@@ -25,9 +25,9 @@ namespace lanewise::ascendc::detail {
 
 // clang-format off
 enum class Op : std::uint8_t {
-  add, sub, mul, div, max, min, bit_and, bit_or, bit_not, shift_left, shift_right, axpy,
+  add, add_relu, sub, mul, div, max, min, bit_and, bit_or, bit_not, shift_left, shift_right, axpy,
   leaky_relu, abs, relu, exp, ln, sqrt, rsqrt, reciprocal, move,
-  sin, cos, atan, tanh, sigmoid, sign, floor, ceil, round,
+  sin, cos, atan, tanh, sigmoid, sign, floor, ceil, round, trunc,
 };
 // clang-format on
 
@@ -112,6 +112,7 @@ namespace AscendC {
   }
 
 LANEWISE_BINARY(Add, add)
+LANEWISE_BINARY(AddRelu, add_relu)
 LANEWISE_BINARY(Sub, sub)
 LANEWISE_BINARY(Mul, mul)
 LANEWISE_BINARY(Div, div)
@@ -148,6 +149,8 @@ LANEWISE_MATH(Sign, sign)
 LANEWISE_MATH(Floor, floor)
 LANEWISE_MATH(Ceil, ceil)
 LANEWISE_MATH(Round, round)
+LANEWISE_MATH(Trunc, trunc)
+LANEWISE_MATH(Log, ln)
 
 #undef LANEWISE_BINARY
 #undef LANEWISE_WITH_SCALAR

@@ -83,6 +83,7 @@ namespace AscendC {
 template <TPosition source, TPosition destination, std::int32_t depth, auto mask = 0>
 class TQueBind : public detail::Queue {
  public:
+  // NOLINTNEXTLINE(bugprone-branch-clone): the two positions may be the same.
   TQueBind() : Queue(source == TPosition::GM ? destination : source, depth) {}
 };
 

@@ -35,6 +35,9 @@ constexpr std::int32_t B32_DATA_NUM_PER_BLOCK = 8;
 constexpr std::int32_t B16_DATA_NUM_PER_REPEAT = 128;
 constexpr std::int32_t B32_DATA_NUM_PER_REPEAT = 64;
 
+template <class T, class U>
+using IsSameType = std::is_same<T, U>;
+
 // These are templates so that a kernel's own functions of the same name are preferred.
 
 /// a / b, rounded up.
@@ -83,6 +86,27 @@ inline void SetSysWorkspace(GM_ADDR workspace, LANEWISE_SITE) {
 inline GM_ADDR GetSysWorkSpacePtr(LANEWISE_SITE) { return detail::system_workspace(site); }
 
 }  // namespace AscendC
+
+// Huawei's compiler has these four built in.
+
+template <class A, class B>
+constexpr std::common_type_t<A, B> min(A a, B b) {
+  using Common = std::common_type_t<A, B>;
+  return static_cast<Common>(b) < static_cast<Common>(a) ? b : a;
+}
+
+template <class A, class B>
+constexpr std::common_type_t<A, B> max(A a, B b) {
+  using Common = std::common_type_t<A, B>;
+  return static_cast<Common>(a) < static_cast<Common>(b) ? b : a;
+}
+
+#ifndef likely
+#define likely(condition) __builtin_expect(static_cast<bool>(condition), 1)
+#endif
+#ifndef unlikely
+#define unlikely(condition) __builtin_expect(static_cast<bool>(condition), 0)
+#endif
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define REGISTER_TILING_DEFAULT(Type) using LanewiseTilingData = Type

@@ -2,6 +2,8 @@
 
 // LocalTensor and GlobalTensor. Making a view checks nothing; each access through one is checked.
 
+#include <utility>
+
 #include "lanewise/ascendc/numbers.h"
 
 namespace lanewise::ascendc::detail {
@@ -55,6 +57,13 @@ class LocalTensor {
   LocalTensor() = default;
   explicit LocalTensor(const detail::Local& local) : local_(local.as<T>()) {}
 
+  // Runs an expression of operators.h.
+  template <class Expression, class = decltype(std::declval<Expression>().right)>
+  const LocalTensor& operator=(const Expression& expression) const {
+    expression.assign_to(*this);
+    return *this;
+  }
+
   LocalTensor operator[](std::int64_t elements) const {
     LocalTensor view = *this;
     view.local_.offset += elements * local_.width;
@@ -79,6 +88,12 @@ class LocalTensor {
   void SetSize(std::uint32_t elements) { local_.bytes = std::int64_t{elements} * local_.width; }
   T* GetPhyAddr(std::int64_t elements = 0, LANEWISE_SITE) const {
     return static_cast<T*>(detail::expose((*this)[elements].local_, site));
+  }
+
+  T& operator()(std::int64_t index, LANEWISE_SITE) const {
+    LocalTensor element = (*this)[index];
+    element.SetSize(1);
+    return *element.GetPhyAddr(0, site);
   }
 
   const detail::Local& erased() const { return local_; }
