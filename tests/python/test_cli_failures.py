@@ -54,7 +54,12 @@ def test_a_dead_worker_fails_one_file_and_skips_none(where, tmp_path):
     if where == "here":
         outcomes = list(_workers.run_locally(job, tasks, 2))
     else:
-        with dask_cluster(tmp_path, 1, scheduler_kwargs={"allowed_failures": 0}) as cluster:
+        # By default a local cluster gives up on a worker that is slow to come back.
+        patience = {"distributed.deploy.lost-worker-timeout": "1h"}
+        with (
+            pytest.importorskip("dask").config.set(patience),
+            dask_cluster(tmp_path, 1, scheduler_kwargs={"allowed_failures": 0}) as cluster,
+        ):
             outcomes = list(_cluster.run_on_cluster(job, tasks, cluster.scheduler_address))
     statuses = sorted((outcome.source.stem, outcome.status) for outcome in outcomes)
     assert statuses == sorted((name, "failed" if name == "always" else "done") for name in names)
