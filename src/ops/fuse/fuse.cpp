@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "core/check.h"
-#include "core/overlap.h"
+#include "elementwise/list_call.h"
 #include "ops/fuse/interpreter.h"
 
 namespace lanewise {
@@ -13,6 +13,7 @@ namespace {
 
 using namespace detail;
 using List = FusedKernel::List;
+using Lists = std::span<const List>;
 
 std::vector<List> lists_of_one(const std::vector<TensorView>& tensors) {
   std::vector<List> lists;
@@ -21,171 +22,102 @@ std::vector<List> lists_of_one(const std::vector<TensorView>& tensors) {
   return lists;
 }
 
-// A call whose inputs have passed the checks. One on single tensors has lists of one.
-class Call {
- public:
-  Call(const Program& program, const std::vector<List>& inputs, const std::vector<Scalar>& scalars,
-       bool foreach)
-      : program_(program), op_(program.name.c_str()), inputs_(inputs), foreach_(foreach) {
-    check_lists("inputs", program.inputs, inputs);
-    check_count("scalars", program.scalars.size(), scalars.size());
-    scalars_.reserve(scalars.size());
-    for (std::size_t i = 0; i < scalars.size(); ++i) {
-      const Parameter& scalar = program.scalars[i];
-      scalars_.push_back(scalar_bits(op_, scalar.name.c_str(), scalars[i], scalar.dtype));
-    }
-    for (const Node& node : program.row_lengths) state_row_length(node.bits(scalars_));
-    shapes_.reserve(length());
-    for (std::size_t i = 0; i < length(); ++i) shapes_.push_back(check_position(i));
-  }
-
-  std::vector<std::vector<Tensor>> run_allocating(const Context& context) const {
-    std::vector<std::vector<Tensor>> out(program_.outputs.size());
-    for (std::size_t k = 0; k < out.size(); ++k) {
-      const Parameter& output = program_.outputs[k];
-      out[k].reserve(length());
-      for (const Dims& shape : shapes_) {
-        out[k].emplace_back(output.dtype, output.packed ? packed_shape(shape) : shape);
-      }
-    }
-    run(out, context);
-    return out;
-  }
-
-  void run_into(const std::vector<List>& out, const Context& context) const {
-    check_lists("outputs", program_.outputs, out);
-    ListOverlapCheck overlap(op_);
-    for (std::size_t k = 0; k < out.size(); ++k) {
-      const Parameter& output = program_.outputs[k];
-      for (std::size_t i = 0; i < length(); ++i) {
-        require_cpu(op_, name(output, i), out[k][i]);
-        check_output(op_, name(output, i), out[k][i], output.dtype,
-                     output.packed ? packed_shape(shapes_[i]) : shapes_[i]);
-        overlap.add_output(name(output, i), out[k][i]);
-      }
-    }
-    overlap.check_outputs();
-    for (std::size_t k = 0; k < inputs_.size(); ++k) {
-      const auto same_list = [&](List list) { return list.data() == inputs_[k].data(); };
-      if (std::any_of(out.begin(), out.end(), same_list)) continue;
-      for (std::size_t i = 0; i < length(); ++i) {
-        overlap.check_input(name(program_.inputs[k], i), inputs_[k][i]);
-      }
-    }
-    run(out, context);
-  }
-
- private:
-  std::size_t length() const { return inputs_[0].size(); }
-
-  Name name(const Parameter& parameter, std::size_t position) const {
-    return {parameter.name.c_str(), foreach_ ? static_cast<std::int64_t>(position) : -1};
-  }
-
-  void check_count(const char* what, std::size_t wanted, std::size_t given) const {
-    if (given != wanted)
-      fail_value(op_, "the number of ", what, " is ", given, ", expected ", wanted);
-  }
-
-  void check_lists(const char* what, const std::vector<Parameter>& parameters,
-                   const std::vector<List>& lists) const {
-    check_count(what, parameters.size(), lists.size());
-    for (std::size_t k = 0; k < lists.size(); ++k) {
-      if (lists[k].size() == length()) continue;
-      fail_value(op_, parameters[k].name, " has ", lists[k].size(), " tensors but ",
-                 program_.inputs[0].name, " has ", length());
-    }
-  }
-
-  void state_row_length(std::uint64_t bits) {
-    const auto stated = static_cast<std::int64_t>(bits);
+// The length that the formula's calls of unpack_bits state, if any does.
+std::optional<std::int64_t> stated_row_length(const Program& program,
+                                              std::span<const std::uint64_t> scalars) {
+  std::optional<std::int64_t> length;
+  for (const Node& node : program.row_lengths) {
+    const auto stated = static_cast<std::int64_t>(node.bits(scalars));
     if (stated < 0 || stated > kMaxBytes) {
-      fail_value(op_, "the length of unpack_bits is ", stated, ", expected a number of elements");
+      fail_value(program.name.c_str(), "the length of unpack_bits is ", stated,
+                 ", expected a number of elements");
     }
-    if (row_length_ && stated != *row_length_) {
-      fail_value(op_, "unpack_bits got the lengths ", *row_length_, " and ", stated,
+    if (length && stated != *length) {
+      fail_value(program.name.c_str(), "unpack_bits got the lengths ", *length, " and ", stated,
                  ", but all rows of a formula have one length");
     }
-    row_length_ = stated;
+    length = stated;
   }
+  return length;
+}
 
-  // Returns the shape that the inputs at this position broadcast to.
-  Dims check_position(std::size_t i) const {
-    Dims shape;
-    for (std::size_t k = 0; k < inputs_.size(); ++k) {
-      const Parameter& input = program_.inputs[k];
-      const TensorView& tensor = inputs_[k][i];
-      require_cpu(op_, name(input, i), tensor);
-      if (tensor.dtype() != input.dtype) {
-        fail_type(op_, name(input, i), " has dtype ", tensor.dtype(), ", expected ", input.dtype);
-      }
-      if (!input.packed) broadcast(shape, tensor.shape(), k, i);
-    }
-    if (row_length_) {
-      if (shape.empty()) shape.push_back(1);
-      if (shape.back() != 1 && shape.back() != *row_length_) {
-        fail_value(op_, "the length of unpack_bits is ", *row_length_,
-                   ", but the other inputs have shape ", shape);
-      }
-      shape.back() = *row_length_;
-    }
-    for (std::size_t k = 0; k < inputs_.size(); ++k) {
-      if (program_.inputs[k].packed) broadcast(shape, unpacked_shape(shape, k, i), k, i);
-    }
-    checked_bytes(op_, DType::uint8, shape);
-    for (const Parameter& output : program_.outputs) {
-      if (output.packed && shape.empty()) {
-        fail_value(op_, name(output, i), " packs the last axis, but the inputs have no axes");
-      }
-    }
-    return shape;
+// The shape of the mask that a packed input holds, given the shape of the other inputs.
+Dims unpacked_shape(const char* op, Name mask, Dims shape, const Dims& others) {
+  if (shape.empty()) fail_value(op, mask, " is a packed mask (uint8), but has no axes");
+  if (!others.empty() && shape.back() != ceil_div(others.back(), 8)) {
+    fail_value(op, mask, " is a packed mask (uint8) of shape ", shape, ", but rows of ",
+               others.back(), " elements need a last axis of ", ceil_div(others.back(), 8));
   }
+  shape.back() = others.empty() ? 8 * shape.back() : others.back();
+  return shape;
+}
 
-  // The shape of the mask that input k holds, given the shape of the other inputs.
-  Dims unpacked_shape(const Dims& others, std::size_t k, std::size_t i) const {
-    const Name mask = name(program_.inputs[k], i);
-    Dims shape = inputs_[k][i].shape();
-    if (shape.empty()) fail_value(op_, mask, " is a packed mask (uint8), but has no axes");
-    if (!others.empty() && shape.back() != ceil_div(others.back(), 8)) {
-      fail_value(op_, mask, " is a packed mask (uint8) of shape ", shape, ", but rows of ",
-                 others.back(), " elements need a last axis of ", ceil_div(others.back(), 8));
-    }
-    shape.back() = others.empty() ? 8 * shape.back() : others.back();
-    return shape;
-  }
-
-  void broadcast(Dims& shape, const Dims& next, std::size_t k, std::size_t i) const {
+// Checks the inputs at position i, and returns the shape that they broadcast to.
+Dims result_shape(const ListCall& call, std::size_t i, std::optional<std::int64_t> row_length) {
+  Dims shape;
+  const auto broadcast = [&](std::size_t k, const Dims& next) {
     if (shape.empty()) shape = next;
     if (shape == next) return;
-    shape = broadcast_shapes(op_, name(program_.inputs[k], i), next,
+    shape = broadcast_shapes(call.op, call.name(call.inputs[k], i), next,
                              "the broadcast of other inputs", shape);
-  }
-
-  // `Lists` holds lists of TensorView or of Tensor.
-  template <class Lists>
-  void run(const Lists& out, const Context& context) const {
-    std::vector<OperandKind> kinds;
-    kinds.reserve(program_.operands.size());
-    for (const Operand& operand : program_.operands) kinds.push_back(operand.kind);
-    ElementwisePlan plan(std::move(kinds), length());
-    std::vector<const TensorView*> views(program_.operands.size());
-    for (std::size_t i = 0; i < length(); ++i) {
-      for (std::size_t k = 0; k < views.size(); ++k) {
-        views[k] = k < out.size() ? &out[k][i] : &inputs_[program_.operands[k].parameter][i];
-      }
-      plan.add(shapes_[i], views);
+  };
+  for (std::size_t k = 0; k < call.in.size(); ++k) {
+    const Parameter& input = call.inputs[k];
+    const TensorView& tensor = call.in[k][i];
+    if (tensor.dtype() != input.dtype) {
+      fail_type(call.op, call.name(input, i), " has dtype ", tensor.dtype(), ", expected ",
+                input.dtype);
     }
-    interpret(program_, plan, scalars_, context);
+    if (!input.packed) broadcast(k, tensor.shape());
   }
+  if (row_length) {
+    if (shape.empty()) shape.push_back(1);
+    if (shape.back() != 1 && shape.back() != *row_length) {
+      fail_value(call.op, "the length of unpack_bits is ", *row_length,
+                 ", but the other inputs have shape ", shape);
+    }
+    shape.back() = *row_length;
+  }
+  for (std::size_t k = 0; k < call.in.size(); ++k) {
+    if (!call.inputs[k].packed) continue;
+    broadcast(k,
+              unpacked_shape(call.op, call.name(call.inputs[k], i), call.in[k][i].shape(), shape));
+  }
+  checked_bytes(call.op, DType::uint8, shape);
+  for (const Parameter& output : call.outputs) {
+    if (output.packed && shape.empty()) {
+      fail_value(call.op, call.name(output, i),
+                 " packs the last axis, but the inputs have no axes");
+    }
+  }
+  return shape;
+}
 
-  const Program& program_;
-  const char* op_;
-  const std::vector<List>& inputs_;
-  bool foreach_;
-  std::vector<std::uint64_t> scalars_;
-  std::optional<std::int64_t> row_length_;
-  std::vector<Dims> shapes_;
-};
+// Allocates and returns the results unless `out` is given. Single tensors come as lists of one.
+std::vector<std::vector<Tensor>> run(const Program& program, Lists in,
+                                     const std::vector<Scalar>& scalars, std::optional<Lists> out,
+                                     bool foreach, const Context& context) {
+  const char* const op = program.name.c_str();
+  if (scalars.size() != program.scalars.size()) {
+    fail_value(op, "the number of scalars is ", scalars.size(), ", expected ",
+               program.scalars.size());
+  }
+  std::vector<std::uint64_t> bits(scalars.size());
+  for (std::size_t i = 0; i < scalars.size(); ++i) {
+    bits[i] =
+        scalar_bits(op, program.scalars[i].name.c_str(), scalars[i], program.scalars[i].dtype);
+  }
+  std::vector<std::vector<Tensor>> results(out ? 0 : program.outputs.size());
+  const ListCall call{op,      program.inputs,    program.outputs, in, out.value_or(Lists()),
+                      results, /*cpu_only=*/true, foreach};
+  const std::optional<std::int64_t> row_length = stated_row_length(program, bits);
+  Dims shape;
+  const auto shape_at = [&](std::size_t i) -> const Dims& {
+    return shape = result_shape(call, i, row_length);
+  };
+  interpret(program, call.plan(shape_at, context), bits, context);
+  return results;
+}
 
 }  // namespace
 
@@ -197,7 +129,7 @@ std::vector<Tensor> FusedKernel::operator()(const std::vector<TensorView>& input
                                             const std::vector<Scalar>& scalars,
                                             const Context& context) const {
   std::vector<std::vector<Tensor>> lists =
-      Call(*program_, lists_of_one(inputs), scalars, false).run_allocating(context);
+      run(*program_, lists_of_one(inputs), scalars, {}, false, context);
   std::vector<Tensor> out;
   out.reserve(lists.size());
   for (std::vector<Tensor>& list : lists) out.push_back(std::move(list[0]));
@@ -207,18 +139,18 @@ std::vector<Tensor> FusedKernel::operator()(const std::vector<TensorView>& input
 void FusedKernel::operator()(const std::vector<TensorView>& inputs,
                              const std::vector<Scalar>& scalars, const std::vector<TensorView>& out,
                              const Context& context) const {
-  Call(*program_, lists_of_one(inputs), scalars, false).run_into(lists_of_one(out), context);
+  run(*program_, lists_of_one(inputs), scalars, lists_of_one(out), false, context);
 }
 
 std::vector<std::vector<Tensor>> FusedKernel::for_each(const std::vector<List>& inputs,
                                                        const std::vector<Scalar>& scalars,
                                                        const Context& context) const {
-  return Call(*program_, inputs, scalars, true).run_allocating(context);
+  return run(*program_, inputs, scalars, {}, true, context);
 }
 
 void FusedKernel::for_each(const std::vector<List>& inputs, const std::vector<Scalar>& scalars,
                            const std::vector<List>& out, const Context& context) const {
-  Call(*program_, inputs, scalars, true).run_into(out, context);
+  run(*program_, inputs, scalars, out, true, context);
 }
 
 }  // namespace lanewise

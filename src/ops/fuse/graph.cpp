@@ -2,51 +2,21 @@
 
 #include <atomic>
 #include <bit>
-#include <cmath>
 
-#include "core/check.h"
+#include "core/element_bits.h"
 #include "core/float_environment.h"
-#include "core/half.h"
 
 namespace lanewise::detail {
 namespace {
 
 std::atomic<std::uint64_t> graphs_made{0};
 
-std::uint64_t integer_bits(const char* op, const char* name, Scalar value, DType dtype) {
-  __extension__ using Integer = __int128;
-  const double real = value.to_double();
-  if (std::abs(real) <= 0x1p64 && real == std::trunc(real)) {
-    const Integer exact = std::visit([](auto v) { return static_cast<Integer>(v); }, value.value());
-    const Integer count = Integer{1} << bits_in(dtype);
-    const Integer lowest = is_signed_int(dtype) ? -count / 2 : 0;
-    if (exact >= lowest && exact < lowest + count) {
-      return static_cast<std::uint64_t>(exact & (count - 1));
-    }
-  }
-  std::string text;
-  std::visit([&](auto v) { append(text, v); }, value.value());
-  fail_value(op, name, " is ", text, ", which ", dtype, " cannot hold");
-}
-
 }  // namespace
 
 std::uint64_t scalar_bits(const char* op, const char* name, Scalar value, DType dtype) {
-  const DefaultFloatEnvironment environment;
-  switch (dtype) {
-    case DType::boolean:
-      return value.to_double() != 0 ? ~std::uint64_t{0} : 0;
-    case DType::float16:
-      return to_float16(value.to_double()).bits;
-    case DType::bfloat16:
-      return to_bfloat16(value.to_double()).bits;
-    case DType::float32:
-      return narrow_bits<8, 23>(value.to_double());
-    case DType::float64:
-      return std::bit_cast<std::uint64_t>(value.to_double());
-    default:
-      return integer_bits(op, name, value, dtype);
-  }
+  if (dtype != DType::boolean) return element_bits(op, name, value, dtype);
+  const DefaultFloatEnvironment environment;  // A subnormal number is true.
+  return value.to_double() != 0 ? ~std::uint64_t{0} : 0;
 }
 
 Graph::Graph() : id_(++graphs_made) {}

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "elementwise/list_call.h"
 #include "lanewise/fuse.h"
 
 namespace lanewise::detail {
@@ -59,13 +60,6 @@ struct Node {
 constexpr int bits_in(DType node_dtype) {
   return node_dtype == DType::boolean ? 1 : 8 * size_of(node_dtype);
 }
-
-// An argument or a result, as the caller sees it.
-struct Parameter {
-  std::string name;
-  DType dtype;
-  bool packed = false;
-};
 
 // The bits of `value` as a node of this dtype; a true mask is all ones.
 std::uint64_t scalar_bits(const char* op, const char* name, Scalar value, DType dtype);

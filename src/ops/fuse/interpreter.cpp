@@ -12,6 +12,7 @@
 #include "core/isa.h"
 #include "core/memory.h"
 #include "core/parallel.h"
+#include "core/prefetch.h"
 #include "elementwise/run.h"
 #include "ops/compare/kernels.h"
 #include "ops/fuse/kernels.h"
@@ -210,10 +211,7 @@ class Interpreter {
     std::size_t next = 0;
     for (const Instruction& instruction : code_) {
       for (; next < instruction.prefetch_end; ++next) {
-        const auto address =
-            reinterpret_cast<std::intptr_t>(slots[prefetches[next].slot]) + prefetches[next].offset;
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside the buffer.
-        __builtin_prefetch(reinterpret_cast<const void*>(address));
+        prefetch(slots[prefetches[next].slot], prefetches[next].offset);
       }
       const Step& step = *instruction.step;
       const auto& [a, b, c] = step.operands;

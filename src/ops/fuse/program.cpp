@@ -8,10 +8,6 @@
 namespace lanewise::detail {
 namespace {
 
-OperandKind kind_of(const Parameter& parameter, bool output) {
-  return {parameter.packed ? OperandKind::kPacked : size_of(parameter.dtype), output};
-}
-
 bool fits_chain(const Node& node) {
   return node.dtype == DType::float32 &&
          (node.op == Opcode::sqrt || (node.op >= Opcode::add && node.op <= Opcode::divide));
@@ -65,7 +61,7 @@ class Compiler {
     slots_[node] = static_cast<Slot>(index);
     const std::string name = count == 1 ? "out" : "out[" + std::to_string(index) + "]";
     program_.outputs.push_back({name, value.dtype(), value.packed()});
-    program_.operands.push_back({kind_of(program_.outputs.back(), true), index, node});
+    program_.operands.push_back({{program_.outputs.back().width(), true}, node});
   }
 
   bool live(NodeId id) const { return last_use_[id] != kNoNode || slots_[id] != kNoSlot; }
@@ -86,10 +82,12 @@ class Compiler {
   void place_leaves() {
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       const Node& node = graph_.nodes[id];
-      if (node.op != Opcode::input || !live(id)) continue;
+      if (node.op != Opcode::input) continue;
+      Parameter& input = graph_.inputs[node.detail];
+      input.read = live(id);
+      if (!input.read) continue;
       slots_[id] = static_cast<Slot>(program_.operands.size());
-      program_.operands.push_back(
-          {kind_of(graph_.inputs[node.detail], false), node.detail, last_use_[id]});
+      program_.operands.push_back({{input.width()}, last_use_[id]});
     }
     first_buffer_ = static_cast<Slot>(program_.operands.size());
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {

@@ -57,7 +57,6 @@ struct Step {
 
 struct Operand {
   OperandKind kind;
-  std::size_t parameter;  // Its place among the outputs or the inputs.
   NodeId node = kNoNode;  // The one that writes an output, or the last that reads an input.
   bool prefetched_by_chain = false;
 

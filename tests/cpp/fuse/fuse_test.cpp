@@ -35,6 +35,7 @@ std::vector<float> awkward_floats() {
 }
 
 TEST(Fuse, StaysInsideBuffersOfEveryWidth) {
+  const EveryThreadRuns watch;
   Formula f;
   const Value x = f.input(float32);
   const Value h = f.input(float16);
@@ -130,6 +131,7 @@ TEST(Fuse, ExactFunctionsEqualTheCLibrary) {
 }
 
 TEST(Fuse, ExpAndLogAreWithinAnUlpAndTheSameEverywhere) {
+  const EveryThreadRuns watch;
   const std::vector<float> a = awkward_floats();
   const std::vector<TensorView> in{{a.data(), {std::ssize(a)}}};
   Formula f;
@@ -153,6 +155,7 @@ TEST(Fuse, ExpAndLogAreWithinAnUlpAndTheSameEverywhere) {
 
 template <class T>
 void check_casts_to() {
+  const EveryThreadRuns watch;
   Formula f;
   const Value x = f.input(float32);
   const Value saturated = f.cast(x, dtype_of<T>());
