@@ -240,9 +240,10 @@ def ancestors(outputs: Iterable[Tensor], past_stages: bool = True) -> list[Tenso
 
 
 def check_shape(op: str, shape: Any) -> tuple[int, ...]:
-    items: Iterable[Any] = shape if isinstance(shape, Iterable) else [shape]
+    items = shape if isinstance(shape, Iterable) else [shape]
+    values: list[Any] = [x.value if isinstance(x, Const) else x for x in items]
     try:
-        lengths = tuple(operator.index(x.value if isinstance(x, Const) else x) for x in items)
+        lengths = tuple(map(operator.index, values))
     except TypeError:
         raise TypeError(f"{op}: shape is {shape!r}, expected integers") from None
     if any(length < 0 for length in lengths):
