@@ -54,6 +54,7 @@ def test_a_dead_worker_fails_one_file_and_skips_none(where, tmp_path):
     if where == "here":
         outcomes = list(_workers.run_locally(job, tasks, 2))
     else:
+        pytest.importorskip("distributed")  # Its settings must exist before one is changed.
         # By default a local cluster gives up on a worker that is slow to come back.
         patience = {"distributed.deploy.lost-worker-timeout": "1h"}
         with (
