@@ -32,10 +32,10 @@ Groups::Groups(const GroupingPlan& plan, Isa isa, ScratchLayout& layout)
                take_words(layout, plan.rows),
                Keys(layout, plan.rows, plan.key.wide()),
                take_words(layout, plan.rows)},
-      leaders_(layout.take<std::uint64_t>(round_up(plan.rows, kStride) / 32)),
-      work_(layout),
-      work_end_(layout) {
+      marks_(layout.take<std::uint64_t>(ceil_div(plan.rows, kStride))) {
   plan_.lookup = choose_lookup(plan);
+  if (plan_.lookup == Lookup::table) sizes_ = take_words(layout, plan.rows);
+  work_ = work_end_ = layout;
   take_leader_work(plan_, work_end_);
   ScratchLayout later = work_;
   if (plan.sorted) {
@@ -75,19 +75,19 @@ void Groups::collect(CellWriter write_cells, int threads) {
 std::int64_t Groups::find(CellWriter write_cells, int threads) {
   threads = threads_for_leaders(plan_, threads);
   collect(write_cells, threads);
-  find_leaders(plan_, *kernels_, entries_, work_, threads);
+  const Leaders leaders = find_leaders(plan_, *kernels_, entries_, work_, threads);
   Entries::Chunk* const chunks = entries_.chunks;
   entries_.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
-    chunks[chunk + 1].first_group = kernels_->mark_leaders(entries_.group, run, leaders_);
+    chunks[chunk + 1].first_group = kernels_->mark_leaders(leaders, run, marks_);
   });
   const std::int64_t last = entries_.partition.chunks();
   for (std::int64_t c = 0; c < last; ++c) chunks[c + 1].first_group += chunks[c].first_group;
   entries_.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
-    kernels_->list_groups(entries_.keys, run, chunks[chunk].first_group, leaders_,
-                          entries_.spare_keys);
+    kernels_->number_leaders(leaders, marks_, run, chunks[chunk].first_group, entries_.keys,
+                             entries_.spare_keys, sizes_);
   });
   entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
-    kernels_->number_entries(leaders_, entries_.group + run.begin, run.count);
+    gather(leaders.numbers, leaders.handles + run.begin, run.count, entries_.group + run.begin);
   });
   return chunks[last].first_group;
 }
@@ -117,7 +117,7 @@ void Groups::sort_groups(int threads) {
   sorted.spare[dropped] = dropped;
   entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
     std::uint32_t* const groups = entries_.group + run.begin;
-    for (std::int64_t i = 0; drops_ && i < run.count; ++i) groups[i] = std::min(groups[i], dropped);
+    if (drops_) kernels_->clamp(groups, run.count, dropped, groups);
     gather(sorted.spare, groups, run.count, groups);
   });
 }
@@ -181,36 +181,28 @@ void GroupTile::for_each_block(std::int64_t limit, std::int32_t* counts,
                                FunctionRef<void(const MemberBlock&)> visit) const {
   const Entries& entries = groups.entries_;
   const bool sorted = groups.tiles_are_parts_;
-  const bool filtered = !sorted && (groups.drops_ || end - first < groups.count_);
+  const bool counted = groups.sizes_ != nullptr && !sorted && !groups.plan_.sorted;
+  const MemberFilter filter{static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(end),
+                            static_cast<std::uint32_t>(limit),
+                            !sorted && (groups.drops_ || end - first < groups.count_)};
   const std::uint32_t* const rows = sorted ? entries.spare : entries.rows;
   const std::uint32_t* const ids = sorted ? entries.keys.low : entries.group;
-  std::fill(counts + first, counts + end, 0);
+  auto* const members = reinterpret_cast<std::uint32_t*>(counts);
+  if (!counted) std::fill(members + first, members + end, 0);
   MemberBlock block{.row{}, .group{}, .slot{}, .count = 0, .groups_seen = first};
-  const auto flush = [&] {
-    groups.kernels_->assign_slots(block, static_cast<std::uint32_t>(limit), counts);
-    visit(block);
-    block.count = 0;
-  };
   const auto take = [&](Run run) {
-    for (auto [i, left] = run; left > 0;) {
-      const std::int64_t size = std::min(left, (MemberBlock::kSize - block.count) & -kStride);
-      if (filtered) {
-        groups.kernels_->take_members(rows + i, ids + i, size, first, end, block);
-      } else {
-        std::copy_n(rows + i, size, &block.row[block.count]);
-        std::copy_n(ids + i, size, &block.group[block.count]);
-        block.count += size;
-      }
-      i += size;
-      left -= size;
-      if (block.count > MemberBlock::kSize - 2 * kStride) flush();
+    for (std::int64_t i = run.begin, last = i + run.count; i < last; i += kMostTaken) {
+      groups.kernels_->take_members(rows + i, ids + i, counted ? entries.spare + i : nullptr,
+                                    std::min(kMostTaken, last - i), filter, members, block);
+      if (block.count <= MemberBlock::kSize - kMostTaken) continue;
+      visit(block);
+      block.count = 0;
     }
   };
   entries.partition.for_each_run(sorted ? first / groups.tile_size_ : 0, take, rows, ids);
-  flush();
-  std::transform(counts + first, counts + end, counts + first, [=](std::int32_t members) {
-    return std::min(members, static_cast<std::int32_t>(limit));
-  });
+  visit(block);
+  groups.kernels_->clamp((counted ? groups.sizes_ : members) + first, end - first, filter.limit,
+                         members + first);
 }
 
 void GroupTile::write_coordinates(std::optional<std::int32_t> prefix, std::int32_t* coors) const {

@@ -66,8 +66,8 @@ struct Entries {
   Chunk* chunks;  // One more follows the last, and holds the totals.
   Keys keys;
   std::uint32_t* rows;
-  std::uint32_t* group;  // At first the entry of the leader, and then its number.
-  Keys spare_keys;
+  std::uint32_t* group;  // With a hash or a sort, it holds the entry of the leader at first.
+  Keys spare_keys;       // In the end, those of the groups.
   std::uint32_t* spare;
 };
 
@@ -119,8 +119,9 @@ class Groups {
   GroupingPlan plan_;
   const GroupingKernels* kernels_;
   Entries entries_;
-  // For each 32 entries, a bit for each leader, and above them the number of earlier leaders.
-  std::uint64_t* leaders_;
+  std::uint64_t* marks_;  // A bit for each entry that is a leader.
+  // A table counts each key's entries. That gives the groups' sizes, and leaves slots in `spare`.
+  std::uint32_t* sizes_ = nullptr;
   ScratchLayout work_;
   ScratchLayout work_end_;
   std::int64_t count_ = 0;

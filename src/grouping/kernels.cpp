@@ -25,7 +25,11 @@ HWY_INLINE Vector all(std::uint64_t value) {
   return hn::Set(du, static_cast<std::uint32_t>(value));
 }
 HWY_INLINE Vector load(const std::uint32_t* from) { return hn::LoadU(du, from); }
-HWY_INLINE Vector count_from(std::int64_t first) { return hn::Add(hn::Iota(du, 0), all(first)); }
+
+// Counts up from `first + offset`. With a constant offset, unrolled loops share the first sum.
+HWY_INLINE Vector count_from(std::int64_t first, std::int64_t offset) {
+  return hn::Add(all(first), hn::Iota(du, static_cast<std::uint32_t>(offset)));
+}
 
 // Filters take a stride in two steps: first all of its masks, and then the stores, whose addresses
 // are by then in registers. Bit i is lane i of `mask_at(offset)`, or 0 from `left` on.
@@ -110,7 +114,7 @@ std::int64_t write_keys_of(const KeyLayout& layout, CellWriter write_cells, std:
                      [&](std::int64_t j) HWY_ATTR { return pack(1, i + j); });
       }
       store_chosen(valid, rows + count,
-                   [&](std::int64_t j) HWY_ATTR { return count_from(row + i + j); });
+                   [&](std::int64_t j) HWY_ATTR { return count_from(row + i, j); });
       count += std::popcount(valid);
     }
   }
@@ -169,7 +173,7 @@ std::int64_t hash_round(Keys keys, const std::uint32_t* list, std::int64_t count
     }
     for (std::int64_t j = 0; j < hashed; j += kStep) {
       const Vector mixed = hash(own, j, multiplier);
-      const Vector index = hn::Shl(count_from(begin + j), all(rest_bits));
+      const Vector index = hn::Shl(count_from(begin + j, 0), all(rest_bits));
       hn::StoreU(hn::Shr(mixed, all(rest_bits)), du, &slot[j]);
       hn::StoreU(hn::Or(index, hn::And(mixed, rest)), du, &word[j]);
     }
@@ -197,7 +201,7 @@ std::int64_t hash_round(Keys keys, const std::uint32_t* list, std::int64_t count
         return hn::Not(hn::Eq(load(&word[i + j]), hn::Zero(du)));
       });
       store_chosen(others, losers + lost, [&](std::int64_t j) HWY_ATTR {
-        return list != nullptr ? load(list + begin + i + j) : count_from(begin + i + j);
+        return list != nullptr ? load(list + begin + i + j) : count_from(begin + i, j);
       });
       lost += std::popcount(others);
     }
@@ -221,90 +225,115 @@ void find_by_hash(Keys keys, std::int64_t count, HashScratch scratch, std::uint3
   }
 }
 
-std::int64_t mark_leaders(const std::uint32_t* leaders, Run chunk, std::uint64_t* marks) {
+std::int64_t mark_leaders(const Leaders& leaders, Run chunk, std::uint64_t* marks) {
+  const auto [handles, numbers, slots] = leaders;
   std::int64_t count = 0;
   for (std::int64_t i = chunk.begin, end = i + chunk.count; i < end; i += kStride) {
-    marks[i / 32] = choose(end - i, [=](std::int64_t j) HWY_ATTR {
-      return hn::Eq(load(leaders + i + j), count_from(i + j));
-    });
-    count += std::popcount(marks[i / 32]);
+    const auto in_slot_0 = [i, at = slots](std::int64_t j)
+                               HWY_ATTR { return hn::Eq(load(at + i + j), hn::Zero(du)); };
+    const auto leads_itself = [i, at = handles](std::int64_t j)
+                                  HWY_ATTR { return hn::Eq(load(at + i + j), count_from(i, j)); };
+    marks[i / kStride] =
+        slots != nullptr ? choose(end - i, in_slot_0) : choose(end - i, leads_itself);
+    count += std::popcount(marks[i / kStride]);
   }
   return count;
 }
 
-void list_groups(Keys keys, Run chunk, std::int64_t first_group, std::uint64_t* marks,
-                 Keys groups) {
+void number_leaders(const Leaders& leaders, const std::uint64_t* marks, Run chunk,
+                    std::int64_t first_group, Keys keys, Keys group_keys, std::uint32_t* sizes) {
   // The keys go through a buffer, as scribbling past them would overwrite the next chunk's.
-  constexpr std::int64_t kBlock = 16 * kStride;
+  constexpr std::int64_t kBlock = 32 * kStride;
   alignas(64) std::array<std::uint32_t, kBlock> buffer;
-  std::uint64_t next = first_group;
+  std::uint32_t* const numbers = leaders.numbers;
+  auto next = static_cast<std::uint32_t>(first_group);
   for (std::int64_t begin = chunk.begin, last = begin + chunk.count; begin < last;
        begin += kBlock) {
-    const std::int64_t end = std::min(last, begin + kBlock);
-    keys.for_each_half(groups, [&](const std::uint32_t* from, std::uint32_t* to) HWY_ATTR {
+    const auto take_marked = [&](const std::uint32_t* from) HWY_ATTR {
       std::int64_t count = 0;
-      for (std::int64_t i = begin; i < end; i += kStride) {
-        copy_chosen(marks[i / 32], from + i, &buffer[count]);
-        count += std::popcount(marks[i / 32]);
+      for (std::int64_t i = begin, end = std::min(last, i + kBlock); i < end; i += kStride) {
+        copy_chosen(marks[i / kStride], from + i, &buffer[count]);
+        count += std::popcount(marks[i / kStride]);
       }
-      std::copy_n(buffer.begin(), count, to + next);
+      return count;
+    };
+    std::int64_t count = 0;
+    keys.for_each_half(group_keys, [&](const std::uint32_t* from, std::uint32_t* to) HWY_ATTR {
+      std::copy_n(buffer.begin(), count = take_marked(from), to + next);
     });
-    for (std::int64_t i = begin; i < end; i += kStride) {
-      const std::uint64_t bits = marks[i / 32];
-      for (int half = 0; half < 2; ++half) {
-        const auto own = static_cast<std::uint32_t>(bits >> (32 * half));
-        marks[i / 32 + half] = next << 32 | own;
-        next += std::popcount(own);
-      }
+    if (sizes != nullptr) {
+      gather(numbers, buffer.data(), count, sizes + next);  // The keys are the handles.
+    } else {
+      take_marked(leaders.handles);
     }
+    for_each_index(buffer.data(), count, [=](std::int64_t j, std::int64_t handle) {
+      numbers[handle] = next + static_cast<std::uint32_t>(j);
+    });
+    next += count;
   }
 }
 
-void number_entries(const std::uint64_t* marks, std::uint32_t* leaders, std::int64_t count) {
-#pragma GCC unroll 4
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::uint64_t mark = marks[leaders[i] / 32];
-    // The shift keeps the bits up to the leader's own.
-    leaders[i] = static_cast<std::uint32_t>(mark >> 32) - 1 +
-                 std::popcount(static_cast<std::uint32_t>(mark) << (~leaders[i] % 32));
+void take_members(const std::uint32_t* rows, const std::uint32_t* groups,
+                  const std::uint32_t* slots, std::int64_t count, MemberFilter filter,
+                  std::uint32_t* counts, MemberBlock& block) {
+  const auto is_own = [=](const std::uint32_t* group) HWY_ATTR {
+    return hn::Lt(hn::Sub(load(group), all(filter.first)), all(filter.end - filter.first));
+  };
+  alignas(64) std::array<std::uint32_t, kMostTaken> own_rows, own_groups, own_slots;  // NOLINT
+  if (slots == nullptr && filter.meets_others) {
+    std::int64_t size = 0;
+    for (std::int64_t i = 0; i < count; i += kStride) {
+      const std::uint64_t own =
+          choose(count - i, [=](std::int64_t j) HWY_ATTR { return is_own(groups + i + j); });
+      copy_chosen(own, groups + i, &own_groups[size]);
+      copy_chosen(own, rows + i, &own_rows[size]);
+      size += std::popcount(own);
+    }
+    rows = own_rows.data();
+    groups = own_groups.data();
+    count = size;
+    filter.meets_others = false;
   }
-}
+  if (slots == nullptr) {
+    for_each_index(groups, count,
+                   [&](std::int64_t j, std::int64_t group) { own_slots[j] = counts[group]++; });
+    slots = own_slots.data();
+  }
 
-void take_members(const std::uint32_t* rows, const std::uint32_t* groups, std::int64_t count,
-                  std::int64_t first, std::int64_t end, MemberBlock& block) {
   std::int64_t size = block.count;
   for (std::int64_t i = 0; i < count; i += kStride) {
-    const std::uint64_t own = choose(count - i, [=](std::int64_t j) HWY_ATTR {
-      return hn::Lt(hn::Sub(load(groups + i + j), all(first)), all(end - first));
+    std::uint64_t kept = choose(count - i, [=](std::int64_t j) HWY_ATTR {
+      // Neither reaches 2^31, and AVX2 compares signed numbers faster.
+      const hn::RebindToSigned<Words> di;
+      return hn::RebindMask(
+          du, hn::Lt(hn::BitCast(di, load(slots + i + j)), hn::BitCast(di, all(filter.limit))));
     });
-    copy_chosen(own, groups + i, &block.group[size]);
-    copy_chosen(own, rows + i, &block.row[size]);
-    size += std::popcount(own);
+    if (filter.meets_others) {
+      kept &= choose(kStride, [=](std::int64_t j) HWY_ATTR { return is_own(groups + i + j); });
+    }
+    // The three arrays share their lane order, which the compiler then looks up once.
+    std::int64_t to = size;
+#pragma GCC unroll 8
+    for (std::int64_t j = 0; j < kStride; j += kStep) {
+      const std::uint64_t chosen = (kept >> j) & ((1U << kStep) - 1);
+      const Vector row = compress(du, load(rows + i + j), chosen);
+      const Vector group = compress(du, load(groups + i + j), chosen);
+      const Vector slot = compress(du, load(slots + i + j), chosen);
+      hn::StoreU(row, du, &block.row[to]);
+      hn::StoreU(group, du, &block.group[to]);
+      hn::StoreU(slot, du, &block.slot[to]);
+      to += kStep == 1 ? chosen : std::popcount(chosen);
+    }
+    size = to;
   }
+  std::uint32_t last = 0;
+  for (std::int64_t j = block.count; j < size; ++j) last = std::max(last, block.group[j]);
+  if (size > block.count) block.groups_seen = std::max<std::int64_t>(block.groups_seen, last + 1);
   block.count = size;
 }
 
-void assign_slots(MemberBlock& block, std::uint32_t limit, std::int32_t* counts) {
-  const std::int64_t size = block.count;
-  std::uint32_t last = 0;
-  for (std::int64_t j = 0; j < size; ++j) last = std::max(last, block.group[j] + 1);
-  block.groups_seen = std::max<std::int64_t>(block.groups_seen, last);
-  for_each_index(block.group.data(), size,
-                 [&](std::int64_t j, std::int64_t group) { block.slot[j] = counts[group]++; });
-
-  std::int64_t kept = 0;
-  for (std::int64_t i = 0; i < size; i += kStride) {
-    const std::uint64_t fitting = choose(size - i, [&](std::int64_t j) HWY_ATTR {
-      return hn::Lt(load(&block.slot[i + j]), all(limit));
-    });
-    if (kept < i || fitting != ~std::uint64_t{0}) {
-      copy_chosen(fitting, &block.row[i], &block.row[kept]);
-      copy_chosen(fitting, &block.group[i], &block.group[kept]);
-      copy_chosen(fitting, &block.slot[i], &block.slot[kept]);
-    }
-    kept += std::popcount(fitting);
-  }
-  block.count = kept;
+void clamp(const std::uint32_t* from, std::int64_t count, std::uint32_t limit, std::uint32_t* to) {
+  for (std::int64_t i = 0; i < count; ++i) to[i] = std::min(from[i], limit);
 }
 
 // With four columns and three axes, the first column is `prefix`.
@@ -338,9 +367,9 @@ void unpack_keys(const KeyLayout& layout, Keys keys, std::int64_t count,
 }  // namespace
 
 const GroupingKernels& target_grouping_kernels() {
-  static constexpr GroupingKernels kKernels{write_keys,   hash_to_parts, find_by_hash,
-                                            mark_leaders, list_groups,   number_entries,
-                                            take_members, assign_slots,  unpack_keys};
+  static constexpr GroupingKernels kKernels{write_keys,   hash_to_parts,  find_by_hash,
+                                            mark_leaders, number_leaders, take_members,
+                                            clamp,        unpack_keys};
   return kKernels;
 }
 

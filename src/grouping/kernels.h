@@ -4,13 +4,23 @@
 
 #include <cstdint>
 
-#include "grouping/groups.h"
+#include "grouping/leaders.h"
 
 namespace lanewise::detail {
 
 struct HashScratch {
   std::uint32_t* table;  // Two slots for each key.
   std::array<std::uint32_t*, 2> lists;
+};
+
+inline constexpr std::int64_t kMostTaken = MemberBlock::kSize / 2;
+
+// A tile takes the first `limit` members of the groups in [first, end).
+struct MemberFilter {
+  std::uint32_t first;
+  std::uint32_t end;
+  std::uint32_t limit;
+  bool meets_others;  // Whether entries of other groups are offered to it.
 };
 
 struct GroupingKernels {
@@ -22,18 +32,21 @@ struct GroupingKernels {
   void (*hash_to_parts)(Keys keys, std::int64_t count, std::int64_t parts, std::uint32_t* part);
   // Sets leaders[i] to the lowest j with keys[j] == keys[i].
   void (*find_by_hash)(Keys keys, std::int64_t count, HashScratch scratch, std::uint32_t* leaders);
-  // Sets the bits of a chunk's entries that are their own leader, and returns how many those are.
-  std::int64_t (*mark_leaders)(const std::uint32_t* leaders, Run chunk, std::uint64_t* marks);
-  // Copies the marked keys to `groups`, and completes the marks with their running count.
-  void (*list_groups)(Keys keys, Run chunk, std::int64_t first_group, std::uint64_t* marks,
-                      Keys groups);
-  // Replaces each leader by the number of marks before it.
-  void (*number_entries)(const std::uint64_t* marks, std::uint32_t* leaders, std::int64_t count);
-  // Appends the entries whose group lies in [first, end).
-  void (*take_members)(const std::uint32_t* rows, const std::uint32_t* groups, std::int64_t count,
-                       std::int64_t first, std::int64_t end, MemberBlock& block);
-  // Adds all members to `counts`, and keeps those with a slot below `limit`.
-  void (*assign_slots)(MemberBlock& block, std::uint32_t limit, std::int32_t* counts);
+  // Sets the bits of a chunk's entries that are leaders, and returns how many those are.
+  std::int64_t (*mark_leaders)(const Leaders& leaders, Run chunk, std::uint64_t* marks);
+  // Gives the marked entries' handles their numbers, and copies their keys to `group_keys`. With
+  // `sizes`, the counts that the numbers replace are kept there.
+  void (*number_leaders)(const Leaders& leaders, const std::uint64_t* marks, Run chunk,
+                         std::int64_t first_group, Keys keys, Keys group_keys,
+                         std::uint32_t* sizes);
+  // Appends those of at most kMostTaken entries that pass the filter. Without `slots`, it finds
+  // them by adding the entries to `counts`.
+  void (*take_members)(const std::uint32_t* rows, const std::uint32_t* groups,
+                       const std::uint32_t* slots, std::int64_t count, MemberFilter filter,
+                       std::uint32_t* counts, MemberBlock& block);
+  // to[i] = min(from[i], limit).
+  void (*clamp)(const std::uint32_t* from, std::int64_t count, std::uint32_t limit,
+                std::uint32_t* to);
   void (*unpack_keys)(const KeyLayout& layout, Keys keys, std::int64_t count,
                       std::optional<std::int32_t> prefix, std::int32_t* coors);
 };

@@ -1,8 +1,7 @@
 #include "grouping/leaders.h"
 
 #include <atomic>
-#include <cstring>
-#include <numeric>
+#include <utility>
 
 #include "core/ranges.h"
 #include "grouping/kernels.h"
@@ -22,40 +21,42 @@ std::int64_t count_tables(const GroupingPlan& plan, int threads) {
   return std::clamp<std::int64_t>(kTableSlotsPerRow * plan.rows / table_slots(plan), 1, threads);
 }
 
-// A table is written from the last key to the first, which leaves each slot with its earliest
-// writer. With a single table, every slot that is then read has been written, so none is cleared.
-void write_backwards(const std::uint32_t* keys, Run run, std::uint32_t* table) {
-  constexpr std::int64_t kAhead = 32;  // Covers a miss in L2 at a few cycles a key.
-  std::int64_t i = run.begin + run.count;
-  for (; i >= run.begin + kAhead + 8; i -= 8) {
-    std::array<std::int64_t, 8> batch;  // See for_each_index().
-    for (int j = 0; j < 8; ++j) prefetch(table + keys[i - 1 - j - kAhead]);
-    for (int j = 0; j < 8; ++j) batch[j] = keys[i - 1 - j];
-    for (int j = 0; j < 8; ++j) table[batch[j]] = static_cast<std::uint32_t>(i - 1 - j);
-  }
-  while (i-- > run.begin) table[keys[i]] = static_cast<std::uint32_t>(i);
-}
-
-void find_by_table(const GroupingPlan& plan, const Entries& entries, std::uint32_t* tables,
-                   int threads) {
+// Counts each entry into the slot of its key, in the first of the tables.
+void count_in_tables(const GroupingPlan& plan, const Entries& entries, std::uint32_t* tables,
+                     int threads) {
   const std::int64_t slots = table_slots(plan);
   const std::int64_t count = count_tables(plan, threads);
-  const std::int64_t chunks = entries.partition.chunks();
+  const std::int64_t share = ceil_div(entries.partition.chunks(), count);
+  const std::uint32_t* const keys = entries.keys.low;
+  std::uint32_t* const earlier = entries.spare;
   parallel_for(threads, count, [&](std::int64_t index, int /*worker*/) {
     std::uint32_t* const table = tables + index * slots;
-    if (count > 1) std::fill_n(table, slots, ~0U);
-    for (std::int64_t c = chunks * (index + 1) / count; c-- > chunks * index / count;) {
-      write_backwards(entries.keys.low, {c * chunk_size(), entries.chunks[c].count}, table);
+    const auto for_each_key = [&](const auto& body) {
+      for (auto c = index * share; c < std::min((index + 1) * share, entries.partition.chunks());
+           ++c) {
+        const std::int64_t begin = c * chunk_size();
+        for_each_index(keys + begin, entries.chunks[c].count,
+                       [=](std::int64_t i, std::int64_t key) { body(begin + i, key); });
+      }
+    };
+    if (slots > kTableSlotsPerRow * plan.rows) {
+      for_each_key([=](std::int64_t /*i*/, std::int64_t key) { table[key] = 0; });
+    } else {
+      std::fill_n(table, slots, 0);
+    }
+    for_each_key([=](std::int64_t i, std::int64_t key) { earlier[i] = table[key]++; });
+  });
+  if (count == 1) return;
+  // The first table gets the totals, and each other the sums of those before it.
+  for_each_range(threads, slots, 4096, [=](std::int64_t begin, std::int64_t end) {
+    for (std::uint32_t* other = tables + slots; other < tables + count * slots; other += slots) {
+      for (std::int64_t i = begin; i < end; ++i) tables[i] += std::exchange(other[i], tables[i]);
     }
   });
-  for_each_range(threads, count > 1 ? slots : 0, 4096, [=](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t other = slots; other < count * slots; other += slots) {
-      std::transform(tables + begin, tables + end, tables + other + begin, tables + begin,
-                     [](std::uint32_t a, std::uint32_t b) { return std::min(a, b); });
-    }
-  });
-  entries.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
-    gather(tables, entries.keys.low + run.begin, run.count, entries.group + run.begin);
+  entries.for_each_chunk(threads, [=](std::int64_t chunk, Run run) {
+    const std::uint32_t* const table = tables + chunk / share * slots;
+    for_each_index(keys + run.begin, chunk < share ? 0 : run.count,
+                   [=](std::int64_t i, std::int64_t key) { earlier[run.begin + i] += table[key]; });
   });
 }
 
@@ -217,16 +218,20 @@ void take_leader_work(const GroupingPlan& plan, ScratchLayout& layout) {
   }
 }
 
-void find_leaders(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& entries,
-                  ScratchLayout work, int threads) {
+Leaders find_leaders(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& entries,
+                     ScratchLayout work, int threads) {
   if (plan.lookup == Lookup::table) {
-    find_by_table(plan, entries, work.take<std::uint32_t>(0), threads);
-  } else if (uses_parts(plan, threads)) {
+    auto* const tables = work.take<std::uint32_t>(0);
+    count_in_tables(plan, entries, tables, threads);
+    return {entries.keys.low, tables, entries.spare};
+  }
+  if (uses_parts(plan, threads)) {
     find_by_parts(plan, kernels, entries, PartWork(plan, work), threads);
   } else {
     const std::int64_t count = entries.chunks[entries.partition.chunks()].count;
     Matcher(plan, count, work)(kernels, entries.keys, count, entries.group);
   }
+  return {entries.group, entries.spare, nullptr};
 }
 
 }  // namespace lanewise::detail

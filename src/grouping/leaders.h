@@ -15,8 +15,17 @@ int threads_for_leaders(const GroupingPlan& plan, int threads);
 // Takes the scratch memory of find_leaders().
 void take_leader_work(const GroupingPlan& plan, ScratchLayout& layout);
 
-// Fills `entries.group`, and overwrites the spare arrays.
-void find_leaders(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& entries,
-                  ScratchLayout work, int threads);
+// Entries with the same key get the same handle, which indexes `numbers`.
+struct Leaders {
+  // With a table, a handle is the key, `numbers` holds its count, and `slots` says how many earlier
+  // entries have it. Otherwise a handle is the leader's entry, and `slots` is null.
+  const std::uint32_t* handles;
+  std::uint32_t* numbers;
+  const std::uint32_t* slots;
+};
+
+// Overwrites `entries.group` and the spare arrays.
+Leaders find_leaders(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& entries,
+                     ScratchLayout work, int threads);
 
 }  // namespace lanewise::detail

@@ -15,23 +15,27 @@ HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
-// Rows ascend with gaps, which hardware prefetchers follow poorly.
+// An old group has left L2 by the time it gains a member.
 constexpr std::int64_t kAhead = 24;
 
 // kBytes is the length of a row, or 0 for any.
 template <std::int64_t kBytes>
 void place(RowView rows, const std::uint32_t* indices, const MemberBlock& block,
-           std::uint32_t limit, std::byte* out) {
-  const std::int64_t bytes = kBytes > 0 ? kBytes : rows.row_bytes();
+           std::int64_t group_bytes, std::byte* out) {
+  // The rows of a group that has a kernel of its own take less than 4 GiB.
+  using Size = std::conditional_t<kBytes == 0, std::uint64_t, std::uint32_t>;
+  const Size bytes = kBytes > 0 ? kBytes : rows.row_bytes();
   const std::int64_t count = block.count;
   alignas(64) std::array<std::uint64_t, MemberBlock::kSize + kAhead> places;
   for (std::int64_t j = 0; j < count; ++j) {
-    places[j] = (std::uint64_t{block.group[j]} * limit + block.slot[j]) * bytes;
+    places[j] =
+        std::uint64_t{block.group[j]} * static_cast<Size>(group_bytes) + block.slot[j] * bytes;
   }
   std::fill_n(&places[count], kAhead, 0);
+  const std::int64_t later = prefetch_rows(rows, indices, count);
   for_each_index(places.data(), count, [&](std::int64_t j, std::int64_t at) {
     prefetch(out + places[j + kAhead]);
-    prefetch(rows.data, indices[j + kAhead] * rows.stride);
+    prefetch(rows[indices[j]], later);
     std::memcpy(out + at, rows[indices[j]], bytes);
   });
 }
@@ -94,10 +98,11 @@ void fold(RowView rows, const MemberBlock& block, Reduction::Partials& partials,
   const std::int64_t columns = kColumns > 0 ? kColumns : rows.columns;
   const std::int64_t row_bytes = columns * std::int64_t{sizeof(T)};
   constexpr std::int64_t kLead = kColumns > 0 ? kAhead : 8;
+  const std::int64_t later = prefetch_rows(rows, block.row.data(), kColumns > 0 ? block.count : 0);
   for_each_index(block.group.data(), block.count, [&](std::int64_t j, std::int64_t group) HWY_ATTR {
     for (std::int64_t at = 0; at < row_bytes; at += kCacheLine) {
       prefetch(out, block.group[j + kLead] * row_bytes + at);
-      prefetch(rows.data, block.row[j + kLead] * rows.stride + at);
+      if (kColumns == 0) prefetch(rows.data, block.row[j + kLead] * rows.stride + at);
     }
     T* const to = out + group * columns;
     // Whether the slot is a multiple of the block other than 0, in a single branch.
@@ -106,6 +111,7 @@ void fold(RowView rows, const MemberBlock& block, Reduction::Partials& partials,
       close_block(partials, group, block.slot[j] / kSumBlock, columns, to);
     }
     const std::byte* const from = rows[block.row[j]];
+    if (kColumns > 0) prefetch(from, later);
     for_each_vector<kColumns>(hn::ScalableTag<T>(), 0, columns, [=](auto d, auto c) HWY_ATTR {
       const auto so_far = hn::LoadU(d, to + c);
       const auto value = load_from_row(d, from, c);
@@ -196,9 +202,10 @@ void for_each_cleared_block(const GroupTile& tile, std::int64_t limit, std::int6
 
 void place_rows(const RowView& rows, const std::uint32_t* indices, const MemberBlock& block,
                 std::int64_t limit, void* out, Isa isa) {
+  const std::int64_t group_bytes = limit * rows.row_bytes();
   LANEWISE_DISPATCH(isa, choose_place_rows)
-  (rows.row_bytes())(rows, indices, block, static_cast<std::uint32_t>(limit),
-                     static_cast<std::byte*>(out));
+  (group_bytes <= kMostRows ? rows.row_bytes() : 0)(rows, indices, block, group_bytes,
+                                                    static_cast<std::byte*>(out));
 }
 
 Reduction::Reduction(const RowView& rows, std::int64_t most_groups, std::int64_t limit,

@@ -13,7 +13,16 @@
 
 namespace lanewise::detail {
 
-// Gives each group `limit` slots of `row_bytes`, which start as zeros. `visit` fills those of the
+// Hardware prefetchers follow ascending rows with gaps poorly. If the gaps are wide, this
+// prefetches the rows and returns 0. Otherwise it returns how far ahead of each row to prefetch.
+inline std::int64_t prefetch_rows(const RowView& rows, const std::uint32_t* indices,
+                                  std::int64_t count) {
+  if (count == 0 || indices[count - 1] - indices[0] < 8 * count) return 2048;
+  for (std::int64_t j = 0; j < count; ++j) prefetch(rows[indices[j]]);
+  return 0;
+}
+
+// Gives each group `group_bytes` of results, which start as zeros. `visit` fills those of the
 // members. A group is cleared just before its first member comes, so that is still in the cache.
 void for_each_cleared_block(const GroupTile& tile, std::int64_t limit, std::int64_t group_bytes,
                             void* out, std::int32_t* counts, Isa isa,

@@ -35,11 +35,12 @@ void decorate(const Sources& sources, const MemberBlock& block, const std::int64
     first_centre[axis] = static_cast<T>(first_centre_of(sources.request.settings, axis));
   }
 
+  const std::int64_t later = prefetch_rows(points, block.row.data(), block.count);
   for (std::int64_t j = 0, count = block.count; j < count; ++j) {
     prefetch(out, places[j + kAhead]);
     prefetch(out, places[j + kAhead] + last * std::int64_t{sizeof(T)});
-    prefetch(points.data, block.row[j + kAhead] * points.stride);
     const std::byte* const raw = points[block.row[j]];
+    prefetch(raw, later);
     const std::int64_t pillar = block.group[j];
     std::array<T, 3> point;
     std::array<T, 6> offsets;
