@@ -16,8 +16,17 @@ constexpr int kMostScanningTiles = 2;
 
 }  // namespace
 
+void Entries::share_chunks(int threads, FunctionRef<void(std::int64_t)> body) const {
+  // While the entries fit the caches, each thread takes the same span of chunks in every step.
+  const std::int64_t count = partition.chunks();
+  const std::int64_t spans = count > 32 * threads ? count : std::min<std::int64_t>(threads, count);
+  parallel_for(threads, spans, [&](std::int64_t span, int /*worker*/) {
+    for (std::int64_t c = count * span / spans; c < count * (span + 1) / spans; ++c) body(c);
+  });
+}
+
 void Entries::for_each_chunk(int threads, FunctionRef<void(std::int64_t, Run)> body) const {
-  parallel_for(threads, partition.chunks(), [&](std::int64_t chunk, int /*worker*/) {
+  share_chunks(threads, [&](std::int64_t chunk) {
     body(chunk, {chunk * chunk_size(), chunks[chunk].count});
   });
 }
@@ -64,8 +73,9 @@ void Groups::collect(CellWriter write_cells, int threads) {
       entries_.chunks[chunk] = {row, count, 0};
     }
   } else {
-    for_each_range(threads, plan_.rows, size, [&](std::int64_t begin, std::int64_t end) {
-      entries_.chunks[begin / size] = {begin, write(begin, end), 0};
+    entries_.share_chunks(threads, [&](std::int64_t chunk) {
+      const std::int64_t begin = chunk * size;
+      entries_.chunks[chunk] = {begin, write(begin, std::min(plan_.rows, begin + size)), 0};
     });
     for (std::int64_t chunk = 0; chunk < chunks; ++chunk) total += entries_.chunks[chunk].count;
   }

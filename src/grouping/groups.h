@@ -59,7 +59,8 @@ struct Entries {
     std::int64_t first_group;
   };
 
-  // Calls `body(chunk, run)` for each chunk, in parallel.
+  // These call `body` for each chunk, in parallel.
+  void share_chunks(int threads, FunctionRef<void(std::int64_t)> body) const;
   void for_each_chunk(int threads, FunctionRef<void(std::int64_t, Run)> body) const;
 
   Partition partition;

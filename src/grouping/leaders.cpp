@@ -10,7 +10,7 @@ namespace lanewise::detail {
 namespace {
 
 // Keeps all scratch memory within 64 bytes a row.
-constexpr std::int64_t kTableSlotsPerRow = 7;
+constexpr std::int64_t kTableSlotsPerRow = 8;
 
 std::int64_t table_slots(const GroupingPlan& plan) {
   return round_up(static_cast<std::int64_t>(plan.key.largest) + 1, kStride);
