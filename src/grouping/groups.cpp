@@ -97,7 +97,7 @@ std::int64_t Groups::find(CellWriter write_cells, int threads) {
                              entries_.spare_keys, sizes_);
   });
   entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
-    gather(leaders.numbers, leaders.handles + run.begin, run.count, entries_.group + run.begin);
+    (threads > 1 || exceeds_cache(plan_.rows * 16) ? gather_far : gather)(leaders.numbers, leaders.handles + run.begin, run.count, entries_.group + run.begin);
   });
   return chunks[last].first_group;
 }
@@ -119,9 +119,7 @@ void Groups::sort_groups(int threads) {
                               [&](const std::uint32_t* from, std::uint32_t* to) {
                                 std::copy(from + begin, from + end, to + begin);
                               });
-    for_each_index(sorted.index + begin, end - begin, [=](std::int64_t i, std::int64_t group) {
-      sorted.spare[group] = static_cast<std::uint32_t>(begin + i);
-    });
+    scatter_count(begin, sorted.index + begin, end - begin, sorted.spare);
   });
   const auto dropped = static_cast<std::uint32_t>(count_);
   sorted.spare[dropped] = dropped;

@@ -1,6 +1,27 @@
 #include "grouping/indices.h"
 
+#include <algorithm>
+
+#include "core/prefetch.h"
+
 namespace lanewise::detail {
+namespace {
+
+// for_each_index() that prefetches the entries of `array`. A sort's buckets share a line among many
+// entries, so it takes this distance to have enough lines on their way.
+template <class Body>
+void for_each_far_index(const std::uint32_t* array, const std::uint32_t* indices, std::int64_t count,
+                        const Body& body) {
+  constexpr std::int64_t kAhead = 256;
+  const std::int64_t most = std::max<std::int64_t>(count - kAhead, 0);
+  for_each_index(indices, most, [=](std::int64_t i, std::int64_t index) {
+    prefetch(array + indices[i + kAhead]);
+    body(i, index);
+  });
+  for (std::int64_t i = most; i < count; ++i) body(i, indices[i]);
+}
+
+}  // namespace
 
 void gather(const std::uint32_t* from, const std::uint32_t* indices, std::int64_t count,
             std::uint32_t* to) {
@@ -8,9 +29,21 @@ void gather(const std::uint32_t* from, const std::uint32_t* indices, std::int64_
   for (std::int64_t i = 0; i < count; ++i) to[i] = from[indices[i]];
 }
 
+void gather_far(const std::uint32_t* from, const std::uint32_t* indices, std::int64_t count,
+                std::uint32_t* to) {
+  for_each_far_index(from, indices, count, [=](std::int64_t i, std::int64_t at) { to[i] = from[at]; });
+}
+
 void scatter(const std::uint32_t* from, const std::uint32_t* places, std::int64_t count,
              std::uint32_t* to) {
-  for_each_index(places, count, [=](std::int64_t i, std::int64_t place) { to[place] = from[i]; });
+  for_each_far_index(to, places, count, [=](std::int64_t i, std::int64_t at) { to[at] = from[i]; });
+}
+
+void scatter_count(std::int64_t first, const std::uint32_t* places, std::int64_t count,
+                   std::uint32_t* to) {
+  for_each_far_index(to, places, count, [=](std::int64_t i, std::int64_t at) {
+    to[at] = static_cast<std::uint32_t>(first + i);
+  });
 }
 
 }  // namespace lanewise::detail

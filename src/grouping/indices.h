@@ -66,8 +66,16 @@ template <class Index, class Body>
 void gather(const std::uint32_t* from, const std::uint32_t* indices, std::int64_t count,
             std::uint32_t* to);
 
+// The same for a source that is not in this core's caches.
+void gather_far(const std::uint32_t* from, const std::uint32_t* indices, std::int64_t count,
+                std::uint32_t* to);
+
 // to[places[i]] = from[i].
 void scatter(const std::uint32_t* from, const std::uint32_t* places, std::int64_t count,
              std::uint32_t* to);
+
+// to[places[i]] = first + i.
+void scatter_count(std::int64_t first, const std::uint32_t* places, std::int64_t count,
+                   std::uint32_t* to);
 
 }  // namespace lanewise::detail

@@ -279,6 +279,10 @@ void take_members(const std::uint32_t* rows, const std::uint32_t* groups,
   const auto is_own = [=](const std::uint32_t* group) HWY_ATTR {
     return hn::Lt(hn::Sub(load(group), all(filter.first)), all(filter.end - filter.first));
   };
+  for (std::int64_t i = 0; count == kMostTaken && i < count; i += kStride) {
+    prefetch_ahead<kStride>(rows + i);
+    prefetch_ahead<kStride>(groups + i);
+  }
   alignas(64) std::array<std::uint32_t, kMostTaken> own_rows, own_groups, own_slots;  // NOLINT
   if (slots == nullptr && filter.meets_others) {
     std::int64_t size = 0;

@@ -140,15 +140,12 @@ void find_by_parts(const GroupingPlan& plan, const GroupingKernels& kernels, Ent
   all.partition.set_parts(parts);
   all.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
     std::uint32_t* const places = all.group + run.begin;
-    std::uint32_t* const entries = all.spare + run.begin;
     kernels.hash_to_parts(all.keys + run.begin, run.count, parts, places);
     all.partition.place(chunk, places, run.count);
     all.keys.for_each_half(all.spare_keys, [&](const std::uint32_t* from, std::uint32_t* to) {
       scatter(from + run.begin, places, run.count, to + run.begin);
     });
-    for_each_index(places, run.count, [=](std::int64_t i, std::int64_t place) {
-      entries[place] = static_cast<std::uint32_t>(run.begin + i);
-    });
+    scatter_count(run.begin, places, run.count, all.spare + run.begin);
   });
 
   std::fill_n(work.claims, threads, Claim{});
@@ -183,7 +180,7 @@ void find_by_parts(const GroupingPlan& plan, const GroupingKernels& kernels, Ent
   });
 
   all.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
-    gather(all.spare + run.begin, all.group + run.begin, run.count, all.group + run.begin);
+    gather_far(all.spare + run.begin, all.group + run.begin, run.count, all.group + run.begin);
   });
 }
 
