@@ -111,9 +111,9 @@ struct PartScratch {
   Matcher match;
 };
 
-// A part has at most a quarter of a chunk's entries, so that its scratch memory stays in L2.
+// A part has about half as many entries as a chunk, so that its scratch memory stays in L2.
 std::int64_t count_parts(const GroupingPlan& plan) {
-  return std::clamp<std::int64_t>(4 * plan.rows / chunk_size(), 1, Partition::most_parts());
+  return std::clamp<std::int64_t>(2 * plan.rows / chunk_size(), 1, Partition::most_parts());
 }
 
 // The memory that a thread reuses for its parts. One crowded cell can make a part as large as the
