@@ -92,7 +92,7 @@ def read_and_fill(source: NDArray[Any], result: NDArray[Any]) -> dict[str, Call]
 
 def numpy_voxelize(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> tuple[NDArray[Any], ...]:
     """The right result, to check ours against when no peer is installed."""
-    low, size = np.float32(voxelizer.point_range[:3]), np.float32(voxelizer.voxel_size)
+    low, size = np.array([voxelizer.point_range[:3], voxelizer.voxel_size], points.dtype)
     cells = np.floor((points[:, :3] - low) / size)
     inside = ((cells >= 0) & (cells < voxelizer.grid_size)).all(axis=1)
     points, cells = points[inside], cells[inside, ::-1].astype(np.int32)

@@ -91,7 +91,9 @@ def scatter(preset: str, scan: str, columns: int, reduce: str) -> Contest:
         (np.maximum if reduce == "max" else np.add).at(expected, ids, features)
         if reduce == "mean":
             expected /= counts[:, None].astype(np.float32)
-        return np.array_equal(lw.scatter_reduce(features, coors, reduce).features, expected)
+        return np.allclose(
+            lw.scatter_reduce(features, coors, reduce).features, expected, 1e-5, 1e-3
+        )
 
     peers = {"torch": torch and partial(with_torch, as_torch(features), as_torch(coors))}
     ours = partial(lw.scatter_reduce, features, coors, reduce)

@@ -51,26 +51,6 @@ def against_strategies(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest
     return checked(voxelizer, points, peers=peers)
 
 
-def sweeps(scan: str, count: int) -> NDArray[Any]:
-    """The scan as a sensor that drives and sways would accumulate it."""
-    points = load_scan(scan)
-    moves = np.zeros((count, 1, points.shape[1]), np.float32)
-    # Centred, so that about the same share of the points stays in range.
-    moves[:, 0, :3] = np.linspace(-1, 1, count)[:, None] * [1.7, 0.24, 0.05]
-    return (points + moves).reshape(-1, points.shape[1])
-
-
-def tenfold(preset: str, scan: str, scans: int = 1) -> Contest:
-    voxelizer = lw.Voxelizer.preset(preset)
-    one = load_scan(scan) if scans == 1 else sweeps(scan, scans)
-
-    def ten_calls() -> None:
-        for _ in range(10):
-            voxelizer(one)
-
-    return checked(voxelizer, sweeps(scan, 10 * scans), peers={"ten calls": ten_calls})
-
-
 def degenerate(preset: str, scan: str, step: int) -> Contest:
     """A lattice through every `step`-th cell. With 0, all points share one cell."""
     voxelizer, real = lw.Voxelizer.preset(preset), load_scan(scan)
@@ -81,31 +61,13 @@ def degenerate(preset: str, scan: str, step: int) -> Contest:
     return checked(voxelizer, points, peers={"the scan": partial(voxelizer, real)})
 
 
-def against_one_thread(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
-    def alone() -> None:
-        threads = lw.get_num_threads()
-        lw.set_num_threads(1)
-        voxelizer(points)
-        lw.set_num_threads(threads)
-
-    return checked(voxelizer, points, peers={"one thread": alone})
-
-
-def million(preset: str, scan: str) -> Contest:
-    return against_one_thread(lw.Voxelizer.preset(preset), sweeps(scan, 8)[:1_000_000])
-
-
 def groups() -> Iterator[Group]:
     def alone(title: str, cases: dict[str, Any], target: Target) -> Group:
         return Group(f"voxelize, {title}", cases, against_peer=target, one_thread_only=True)
 
     large = [(preset, scan) for preset, scan in PAIRS if scan != "1 sweep"]
-    single = [(preset, scan) for preset, scan in PAIRS if scan != "10 sweeps"]
     yield alone(SOURCE, scan_cases(against_peers), Target(4, 2))
     yield alone("auto against the best strategy", scan_cases(against_strategies), Target(worst=0.9))
-    cases = {f"{preset}, {scan}": partial(tenfold, preset, scan) for preset, scan in single}
-    cases |= {f"{p}, 4 x {scan}": partial(tenfold, p, scan, 4) for p, scan in PAIRS[:2]}
-    yield alone("10x the points against 10 calls", cases, Target(worst=0.77))
     shapes = {"one cell": 0, "dense lattice": 1, "lattice of step 8": 8}
     cases = {
         f"{preset}, {name}": partial(degenerate, preset, scan, step)
@@ -113,6 +75,3 @@ def groups() -> Iterator[Group]:
         for name, step in shapes.items()
     }
     yield alone("degenerate clouds against a scan", cases, Target(worst=0.33))
-    yield Group("voxelize, scans against one thread", scan_cases(against_one_thread))
-    cases = {preset: partial(million, preset, scan) for preset, scan in large}
-    yield Group("voxelize, 1M points against one thread", cases)

@@ -77,7 +77,7 @@ std::int64_t write_keys_of(const KeyLayout& layout, CellWriter write_cells, std:
   const auto coordinate = [&](int axis, std::int64_t i) HWY_ATTR {
     return load(reinterpret_cast<const std::uint32_t*>(&cells.axis[axis][i]));
   };
-  std::array<std::array<Vector, kAxes>, 2> left, right, mask;  // NOLINT
+  Vector left[2][kAxes], right[2][kAxes], mask[2][kAxes];  // NEON's do not fit a std::array.
   for (int half = 0; half < 2; ++half) {
     for (int axis = 0; axis < kAxes; ++axis) {
       const HalfField field(layout, axis, half);
@@ -156,7 +156,7 @@ std::int64_t hash_round(Keys keys, const std::uint32_t* list, std::int64_t count
   constexpr std::int64_t kBlock = 512;
   constexpr std::int64_t kAhead = 32;
   using Array = std::array<std::uint32_t, kBlock + kStride>;
-  alignas(64) Array slot, word, held, low, high;  // NOLINT
+  alignas(64) Array slot, word, held, low, high;
   const int rest_bits = 32 - slot_bits;
   const Vector rest = all((1U << rest_bits) - 1);
   std::memset(table, 0xFF, sizeof(std::uint32_t) << slot_bits);
@@ -283,7 +283,7 @@ void take_members(const std::uint32_t* rows, const std::uint32_t* groups,
     prefetch_ahead<kStride>(rows + i);
     prefetch_ahead<kStride>(groups + i);
   }
-  alignas(64) std::array<std::uint32_t, kMostTaken> own_rows, own_groups, own_slots;  // NOLINT
+  alignas(64) std::array<std::uint32_t, kMostTaken> own_rows, own_groups, own_slots;
   if (slots == nullptr && filter.meets_others) {
     std::int64_t size = 0;
     for (std::int64_t i = 0; i < count; i += kStride) {

@@ -207,7 +207,12 @@ int threads_for_leaders(const GroupingPlan& plan, int threads) {
 void take_leader_work(const GroupingPlan& plan, ScratchLayout& layout) {
   const int threads = threads_for_leaders(plan, plan.threads);
   if (plan.lookup == Lookup::table) {
+    // A workspace must also serve fewer rows, which may be hashed instead.
+    const std::int64_t fewer = std::min(plan.rows, table_slots(plan) / kTableSlotsPerRow);
+    ScratchLayout hashed = layout;
+    take_leader_work({plan.key, fewer, plan.threads, Lookup::hash}, hashed);
     layout.take<std::uint32_t>(count_tables(plan, threads) * table_slots(plan));
+    layout.cover(hashed);
   } else if (uses_parts(plan, threads)) {
     PartWork(plan, layout);
   } else {

@@ -109,6 +109,8 @@ class Call {
     voxelizer.mean(clouds);
     voxelizer.pillars(clouds);
     voxelizer.statistics(clouds);
+    outputs_ = {view(), view(), view()};
+    voxelizer.into(clouds, {.coors = outputs_[0], .means = outputs_[1], .voxel_ids = outputs_[2]});
   }
 
   void addcdiv() {

@@ -30,6 +30,7 @@ def reference(features, coors, reduce):
     values = wide(features)
     out = np.full((len(cells), features.shape[1]), -np.inf if reduce == "max" else 0, values.dtype)
     (np.maximum if reduce == "max" else np.add).at(out, ids[valid], values[valid])
+    assert reduce == "max" or counts.max(initial=0) <= 64  # Longer sums have another order.
     if reduce == "mean":
         out /= counts[:, None].astype(out.dtype)
     return out.astype(features.dtype), cells.astype(np.int32), counts.astype(np.int32), ids

@@ -210,7 +210,8 @@ void check_voxelize(const VoxelSettings& settings, const Clouds& cpu, const Clou
   };
   check(voxelizer(gpu, context), voxelizer(cpu), false);
   check(voxelizer.mean(gpu, context), voxelizer.mean(cpu), true);
-  for (const PillarLayout layout : {PillarLayout{}, {false, true}, {true, true}}) {
+  for (const PillarLayout layout :
+       {PillarLayout{}, {false, true}, {true, true}, {true, true, false}}) {
     check(voxelizer.pillars(gpu, layout, context), voxelizer.pillars(cpu, layout), true);
   }
   const VoxelsWithIds both = voxelizer.with_ids(gpu, context);
@@ -278,6 +279,40 @@ TEST(Voxelize, Batches) {
   EXPECT_TRUE(refuses("no GPU kernel", [&] { voxelizer.statistics(gpu); }));
   gpu[2] = cpu[2];
   EXPECT_TRUE(refuses("points[2] is on cpu", [&] { voxelizer(gpu); }));
+}
+
+TEST(Voxelize, SumsOfManyBlocks) {
+  for (const DType dtype : {float32, float64}) {
+    Twin cloud = make_cloud(dtype, {{3000, 4}}, false);
+    check_voxelize({{2, 2, 1.5}, {-1.5, -1.5, -1.5, 2.5, 2.5, 1.5}, 900}, cloud.cpu(), cloud.gpu());
+  }
+}
+
+TEST(Voxelize, IntoBuffers) {
+  Twin first = make_cloud(float32, {{300, 4}}, true);
+  Twin second = make_cloud(float32, {{200, 4}}, true);
+  const std::array cpu{first.cpu(), second.cpu()};
+  const std::array gpu{first.gpu(), second.gpu()};
+  VoxelSettings settings = kSmallGrid;
+  settings.order = VoxelOrder::sorted;
+  const Voxelizer voxelizer(settings);
+  for (const std::int64_t rows : {0, 50, 200, 500}) {
+    const DType dtype = rows == 200 ? float32 : float16;
+    std::array twins{
+        Twin(int32, {{rows, 4}}), Twin(int32, {{rows}}),        Twin(dtype, {{rows, 3, 4}}),
+        Twin(dtype, {{rows, 4}}), Twin(dtype, {{rows, 3, 10}}), Twin(int64, {{503}}),
+        Twin(int32, {{1}})};
+    const auto on = [&](auto side) {
+      const auto view = [&](int i) { return (twins[i].*side)(); };
+      return VoxelBuffers{view(0), view(1), view(2), view(3), view(4), view(5), view(6)};
+    };
+    VoxelBuffers buffers = on(&Twin::gpu);
+    const Twin workspace(uint8, {{voxelizer.workspace_bytes(gpu, buffers, device_context())}});
+    if (rows != 50) buffers.workspace = workspace.gpu();
+    voxelizer.into(gpu, buffers, device_context());
+    voxelizer.into(cpu, on(&Twin::cpu));
+    for (int i = 0; i < 7; ++i) EXPECT_TRUE(twins[i].agrees(i >= 2 && i <= 4)) << i << ", " << rows;
+  }
 }
 
 TEST(Results, AreOnTheDevice) {

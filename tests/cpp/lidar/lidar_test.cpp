@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "grouping/leaders.h"
+#include "lanewise/pack.h"
 #include "lanewise/scatter.h"
 #include "lanewise/voxelize.h"
 #include "support.h"
@@ -114,6 +115,7 @@ TEST(Voxelize, StaysInsideThePoints) {
 }
 
 TEST(Voxelize, EveryStrategyAndOrderInTilesAndThreads) {
+  const EveryThreadRuns watch;
   const TinyCaches tiny;
   VoxelSettings settings = kSettings;
   for (const auto strategy : {VoxelStrategy::grid, VoxelStrategy::hash, VoxelStrategy::sort}) {
@@ -121,7 +123,7 @@ TEST(Voxelize, EveryStrategyAndOrderInTilesAndThreads) {
       settings.strategy = strategy;
       settings.order = order;
       settings.max_points = order == VoxelOrder::sorted ? 3 : 40;
-      expect_definition(Cloud(12'001, 3 + static_cast<int>(strategy) % 3, Edge::end), settings);
+      expect_definition(Cloud(15'001, 3 + static_cast<int>(strategy) % 3, Edge::end), settings);
     }
   }
 }
@@ -139,6 +141,7 @@ TEST(Voxelize, SixteenBitPointsStayInsideToo) {
 }
 
 TEST(Voxelize, BatchesAndPillarsAreTheSameInAnyContext) {
+  const EveryThreadRuns watch;
   const Cloud large(9000, 4, Edge::end);
   const Cloud small(70, 4, Edge::start);
   const std::array batch{large.view(), small.view()};
@@ -155,6 +158,84 @@ TEST(Voxelize, BatchesAndPillarsAreTheSameInAnyContext) {
   std::fesetround(FE_TONEAREST);
 }
 
+TEST(Voxelize, WideKeysAndCrowdedVoxelsInParts) {
+  const EveryThreadRuns watch;
+  const TinyCaches tiny;
+  expect_definition(Cloud(15'001, 4, Edge::end), {{.3, .7, 1}, {-3, -7, -1, 3e5, 7e5, 2}, 3, 400});
+  // The sums of these voxels have many blocks, which threads finish at the same time.
+  const Cloud cloud(15'001, 5, Edge::end);
+  const Voxelizer coarse({{2, 2, 2}, {-4, -4, -4, 4, 4, 4}, 100'000});
+  const auto means = values_of<float>(coarse.mean(cloud.view(), {.threads = 1}).features);
+  for_each_context([&](const Context& context) {
+    EXPECT_EQ(values_of<float>(coarse.mean(cloud.view(), context).features), means);
+  });
+}
+
+TEST(Voxelize, StaysInsideTheBuffersAndAnUnalignedWorkspace) {
+  const EveryThreadRuns watch;
+  const TinyCaches tiny;
+  const Cloud cloud(15'001, 4, Edge::end);
+  VoxelSettings settings = kSettings;
+  settings.max_voxels = 333;
+  const VoxelFeatures expected = Voxelizer(settings).pillars(cloud.view());
+  const GuardedBuffer coors(333 * 3 * 4, Edge::end);
+  const GuardedBuffer pillars(expected.features.size() * 4, Edge::end);
+  for (const auto strategy : {VoxelStrategy::grid, VoxelStrategy::hash, VoxelStrategy::sort}) {
+    settings.max_voxels.reset();
+    settings.strategy = strategy;
+    const Voxelizer voxelizer(settings);
+    for_each_context([&](const Context& context) {
+      VoxelBuffers buffers{.coors = {coors.data<std::int32_t>(), {333, 3}},
+                           .pillars = TensorView(pillars.data<float>(), {333, 3, 10})};
+      const std::int64_t bytes = voxelizer.workspace_bytes(cloud.view(), buffers, context);
+      const GuardedBuffer workspace(bytes + 1, Edge::end);
+      std::memset(workspace.data(), 0xA5, bytes);
+      buffers.workspace = TensorView(workspace.data<std::uint8_t>(), {bytes - 1});
+      EXPECT_TRUE(
+          refuses("workspace has", [&] { voxelizer.into(cloud.view(), buffers, context); }));
+      buffers.workspace = TensorView(workspace.data<std::uint8_t>(), {bytes});
+      std::memset(pillars.data(), 0xA5, expected.features.size() * 4);
+      EXPECT_EQ(*voxelizer.into(cloud.view(), buffers, context).data_as<std::int32_t>(), 333);
+      EXPECT_EQ(values_of<float>({*buffers.pillars, nullptr}), values_of<float>(expected.features));
+      buffers.workspace = TensorView(coors.data<std::uint8_t>(), {100});
+      EXPECT_TRUE(
+          refuses("workspace overlaps coors", [&] { voxelizer.into(cloud.view(), buffers); }));
+    });
+  }
+}
+
+TEST(Voxelize, AWorkspaceServesEverySmallerCloud) {
+  const Tensor coors(DType::int32, {50, 3});
+  const std::array<float, 3> point{};
+  for (const double size : {2.0, 0.3, 0.02, 0.001}) {
+    const Voxelizer voxelizer({{size, size, 8}, {-4, -4, -4, 4, 4, 4}, 3});
+    std::int64_t before = 0;
+    for (std::int64_t count = 0; count < 100'000'000; count += count / 20 + 1) {
+      const TensorView points(point.data(), {count, 3}, {0, 1});
+      const std::int64_t bytes = voxelizer.workspace_bytes(points, {coors}, {.threads = 7});
+      ASSERT_GE(bytes, before) << count << " points in cells of " << size;
+      EXPECT_LE(bytes, 64 * count + 30'000);
+      before = bytes;
+    }
+  }
+}
+
+TEST(PackPoints, StaysInsideTheRecords) {
+  const GuardedBuffer records(70 * 7, Edge::end);
+  std::vector<double> expected;
+  for (int i = 0; i < 70; ++i) {
+    const float x = 0.5F * static_cast<float>(i);
+    std::memcpy(records.data<char>() + 7 * i + 3, &x, sizeof x);
+    records.data<std::uint8_t>()[7 * i + 1] = i;
+    expected.insert(expected.end(), {x, static_cast<double>(i)});
+  }
+  const std::array fields{PointField{3}, PointField{0, DType::uint16, true}};
+  EXPECT_EQ(values_of<double>(pack_points(records.data(), 70, 7, fields, DType::float64)),
+            expected);
+  EXPECT_TRUE(
+      refuses("outside a record of 6 bytes", [&] { pack_points(records.data(), 70, 6, fields); }));
+}
+
 TEST(Voxelize, RefusesBadArguments) {
   const Cloud flat(5, 2, Edge::end);
   EXPECT_TRUE(refuses("at least 3 columns", [&] { voxelize(flat.view(), kSettings); }));
@@ -169,6 +250,7 @@ TEST(Grouping, AutomaticUsesTheGridOnlyWhileItsTableFollowsThePoints) {
 }
 
 TEST(Scatter, ReducesAndSpreadsTheGradient) {
+  const EveryThreadRuns watch;
   VoxelSettings settings = kSettings;
   settings.max_voxels.reset();
   settings.order = VoxelOrder::sorted;
@@ -196,6 +278,7 @@ TEST(Scatter, ReducesAndSpreadsTheGradient) {
 }
 
 TEST(Scatter, TheCanvasAndGatheringGiveRowsBack) {
+  const EveryThreadRuns watch;
   const TinyCaches tiny;
   const Cloud features(900, 7, Edge::end);
   const GuardedBuffer indices(900 * 4 * 4, Edge::end);
@@ -210,7 +293,7 @@ TEST(Scatter, TheCanvasAndGatheringGiveRowsBack) {
   const TensorView cells(coors, {900, 4});
   const auto* const begin = static_cast<const float*>(features.view().data());
   const std::vector<float> rows(begin, begin + features.view().size());
-  for (const int threads : {1, 2, 7}) {
+  for_each_thread_count([&](int threads) {
     const Context context{.threads = threads};
     const Tensor canvas = bev_canvas(features.view(), cells, 2, {37, 41}, context);
     const std::vector<float> pixels = values_of<float>(canvas);
@@ -219,7 +302,7 @@ TEST(Scatter, TheCanvasAndGatheringGiveRowsBack) {
     EXPECT_EQ(values_of<float>(bev_canvas_backward(canvas, cells, context)), rows);
     EXPECT_EQ(values_of<float>(gather_to_points(features.view(), {ids.data(), {900}}, 0, context)),
               rows);
-  }
+  });
 }
 
 }  // namespace
