@@ -47,6 +47,7 @@ print(torch.ones(1).item(), "before", file=sys.stderr)
 import torch_npu
 
 torch.npu.set_device(0)
+assert torch.device(type="npu", index=0) == torch.device("npu", index=0) == torch.device("cpu")
 x1 = [torch.randn(64, 64, dtype=torch.float16, device="npu")]
 x2 = [torch.randn(64, 64, device=torch.device("npu", 0)).half()]
 x3 = [(torch.rand(64, 64) + 0.1).to("npu:0", torch.float16).npu()]

@@ -37,16 +37,19 @@ def _module(name: str, **names: Any) -> ModuleType:
 
 def _adapt(torch: Any) -> None:
     # These take a device by position. A string elsewhere is the script's own.
-    movers = (torch.device, torch.Tensor.to, torch._C._nn._parse_to)
+    movers = (torch.Tensor.to, torch._C._nn._parse_to)
 
     class NpuMeansCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(
             self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
             kwargs = {k: _device(v) if k == "device" else v for k, v in (kwargs or {}).items()}
-            if func in movers and (moved := tuple(map(_device, args))):
-                named_npu = func is torch.device and moved[0] is not args[0]
-                args = moved[:1] if named_npu else moved  # The CPU has no index.
+            if func is torch.device:
+                given = args[0] if args else kwargs.get("type")
+                if _device(given) is not given:
+                    return func("cpu")  # The CPU has no index.
+            elif func in movers:
+                args = tuple(map(_device, args))
             return func(*args, **kwargs)
 
     def to_npu(self: Any, *args: object, **kwargs: object) -> Any:
