@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from voxel_reference import blocked_sum
 
 from lanewise.compat.tbe import dsl, tvm
 
@@ -211,6 +212,7 @@ def test_arithmetic_on_constants_rounds_to_their_dtype():
         (-third / seven, -half / 7, "float16"),
         (2 / third + 0.1, 2 / half + np.float16(0.1), "float16"),
         (third * tvm.const(0.1), half * np.float32(0.1), "float32"),
+        (tvm.const(0.1, "float64") * 0.1 + third, 0.1 * 0.1 + float(half), "float64"),
         (seven * 0.5, 3.5, "float32"),
         (seven // 2 + seven % 4, 6, "int32"),
         (third.astype("int32"), 0, "int32"),
@@ -238,14 +240,54 @@ def test_reductions_equal_numpy(axis, dtype):
     assert np.array_equal(x, before)
 
 
-def test_a_sum_has_the_documented_order_on_every_path(isa, threads):
-    x = rng.standard_normal((37, 4099)).astype("float32")
-    rows = list(x)
-    while (half := len(rows) // 2) > 0:
-        sums = [first + last for first, last in zip(rows[:half], rows[-half:], strict=True)]
-        rows = sums + rows[half:-half]
+def test_sums_have_the_order_of_scatter_reduce_on_every_path(isa, threads):
+    x = rng.standard_normal((64 * 5 + 7, 300)).astype("float32")
+    ids = rng.choice([0, 2, 2, 2], len(x))
     tensor, turned = tvm.placeholder(x.shape), tvm.placeholder(x.T.shape)
-    check([(dsl.sum(tensor, 0), rows[0]), (dsl.sum(turned, 1), rows[0])], {tensor: x, turned: x.T})
+    ones, one = dsl.broadcast(1.0, (3, 300), "float32"), np.ones((1, 300), "float32")
+    groups = [x[ids == i] for i in range(3)]
+    sums = [blocked_sum(rows) if len(rows) else 0 * one[0] for rows in groups]
+    means = [total / max(len(rows), 1) for total, rows in zip(sums, groups, strict=True)]
+    cases = [
+        (dsl.sum(tensor, 0), blocked_sum(x)),
+        (dsl.sum(turned, 1), blocked_sum(x)),
+        (dsl.sum(turned, [0, 1]), blocked_sum(x.T.reshape(-1, 1))),
+        (dsl.unsorted_segment_sum(tensor, ids, 3), sums),
+        (dsl.unsorted_segment_mean(tensor, ids, 3), means),
+        (dsl.inplace_add(ones, ids, tensor), [blocked_sum(np.r_[one, g]) for g in groups]),
+        (dsl.inplace_sub(ones, ids, tensor), [blocked_sum(np.r_[one, -g]) for g in groups]),
+    ]
+    check(cases, {tensor: x, turned: x.T})
+
+
+def test_reductions_of_integers_do_not_overflow_on_the_way():
+    def full(value, count, dtype):
+        return dsl.broadcast(value, (count,), dtype)
+
+    cases = [
+        (dsl.sum(full(32767, 70000, "int16"), 0), np.int16([32767])),
+        (dsl.reduce_prod(full(-64, 7, "int8"), 0), np.int8([-128])),
+        (dsl.reduce_prod(full(128, 999, "uint8"), 0), np.uint8([255])),
+        (dsl.unsorted_segment_prod(full(64, 6, "int8"), [1] * 6, 2), np.int8([0, 127])),
+        (dsl.unsorted_segment_mean(full(2**30 + 1, 3, "int32"), [0] * 3, 1), np.int32([2**30 + 1])),
+        (dsl.inplace_sub(full(3, 2, "uint8"), [1, 1], full(2, 2, "uint8")), np.uint8([3, 0])),
+        (dsl.sum(full(2**30, 3, "int32"), 0), np.int32([-(2**30)])),
+    ]
+    check(cases)
+    with pytest.raises(TypeError, match="sum: the dtype of raw_tensor is bool"):
+        dsl.sum(dsl.vcmp(A, B), 0)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize(("shape", "ids"), [((0, 2), []), ((2, 0), [0, 1]), ((2,), [-1, -1])])
+def test_segments_of_nothing(shape, ids, dtype):
+    sums = dsl.unsorted_segment_sum(dsl.broadcast(1, shape, dtype), ids, 2, 5)
+    check([(sums, np.full((2, *shape[1:]), 5, dtype))])
+
+
+def test_a_length_or_a_numpy_integer_broadcasts_as_int32():
+    lengths = tvm.placeholder((2049,)).shape[0], np.prod([3, 683])
+    check([(dsl.broadcast(length, (1,)), np.int32([2049])) for length in lengths])
 
 
 def test_a_float16_sum_is_rounded_once_and_a_nan_wins():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
+from lanewise._fuse.numbers import as_number
 from lanewise.compat.tbe import _graph
 from lanewise.compat.tbe._graph import DTYPES, SHORT_INTS, Const, Scalar, Tensor
 
@@ -38,7 +39,8 @@ def broadcast(var: Tensor | Scalar, shape: Any, output_dtype: Any = None) -> Ten
     """
     lengths = _graph.check_shape("broadcast", shape)
     if not isinstance(var, Tensor):
-        own = var.dtype if isinstance(var, Const) else "int32" if type(var) is int else "float16"
+        whole = type(as_number(var)) is int
+        own = var.dtype if isinstance(var, Const) else "int32" if whole else "float16"
         dtype = _graph.check_dtype("broadcast", "output_dtype", output_dtype or own, DTYPES)
         number = _graph.check_scalar("broadcast", "var", var, dtype)
         if dtype == "int64":

@@ -134,7 +134,7 @@ def _on_constants(function: Callable[..., Any], reflected: bool = False) -> Call
         if number is None:
             return NotImplemented
         dtypes = [x.dtype for x in (self, other) if isinstance(x, Const)]
-        floats = {dtype for dtype in dtypes if dtype in FLOATS}
+        floats = {"float64"} & {*dtypes} or {*FLOATS} & {*dtypes}
         if floats or isinstance(number, float):
             dtype = floats.pop() if len(floats) == 1 else "float32"
             a, b = (np.float64(constant(x, dtype).value) for x in (self.value, number))

@@ -7,45 +7,36 @@ from typing import Any
 
 import numpy as np
 
-import lanewise as lw
-from lanewise.compat.tbe import _graph
+from lanewise.compat.tbe import _combine, _graph
 from lanewise.compat.tbe._convert import cast_to
-from lanewise.compat.tbe._graph import FLOATS, NUMBERS, Scalar, Tensor
+from lanewise.compat.tbe._graph import FLOATS, NUMBERS, SHORT_INTS, Scalar, Tensor
 
 _Axes = int | Iterable[int] | None
 _Ids = Sequence[int] | Tensor
 
-_COMBINE = {
-    "sum": lw.fuse(lambda a, b: a + b),
-    "prod": lw.fuse(lambda a, b: a * b),
-    "max": lw.fuse(lambda a, b: lw.maximum(a, b)),
-    "min": lw.fuse(lambda a, b: lw.minimum(a, b)),
-}
 _LARGEST = {"float16": 65504.0, "bfloat16": 255 * 2.0**120, "float32": (2**24 - 1) * 2.0**104}
 
 
-def _fold(how: str, rows: Any) -> Any:
-    """Combines the last half of the rows with the first half, in place, until one row is left.
-
-    The order depends on the number of rows alone, and a sum's error grows with its logarithm.
-    """
-    if how == "mean":
-        total = _fold("sum", rows)
-        return (total / np.array(len(rows), total.dtype)).astype(total.dtype)
-    if len(rows) == 0:
-        return np.full(rows.shape[1:], how == "prod", rows.dtype)
-    while half := len(rows) // 2:
-        _COMBINE[how](rows[:half], rows[-half:], out=rows[:half])
-        rows = rows[:-half]
-    return rows[0, ...]
-
-
-def _in_32_bits(
-    op: str, shape: Iterable[int], compute: Callable[..., Any], *tensors: Tensor
+def _widened(
+    op: str,
+    shape: Iterable[int],
+    compute: Callable[..., Any],
+    values: list[Tensor],
+    ids: Tensor | None = None,
 ) -> Tensor:
-    """Stages ``compute`` on float32 or int32 arrays, and rounds its result once."""
-    wide = [cast_to(x, "float32" if x.dtype in FLOATS else "int32") for x in tensors]
-    return cast_to(Tensor(op, shape, wide[0].dtype, compute, wide, staged=True), tensors[0].dtype)
+    """Stages ``compute`` on arrays of the values and the ids, and rounds its result once."""
+    dtype = values[0].dtype
+    wide = "int32" if dtype == "int32" else "float32"
+
+    def saturating(*arrays: Any) -> Any:
+        """int32 would wrap before the last cast could saturate, and float32 would round."""
+        exact = [x.astype(np.float64) for x in arrays[: len(values)]]
+        with np.errstate(all="ignore"):
+            return compute(*exact, *arrays[len(values) :]).astype(np.float32)
+
+    operands = [cast_to(x, wide) for x in values] + ([] if ids is None else [ids])
+    chosen = saturating if dtype in SHORT_INTS else compute
+    return cast_to(Tensor(op, shape, wide, chosen, operands, staged=True), dtype)
 
 
 def _indices(op: str, name: str, values: Any) -> list[int]:
@@ -57,7 +48,8 @@ def _indices(op: str, name: str, values: Any) -> list[int]:
 
 
 def _reduce(op: str, how: str, tensor: Tensor, axis: _Axes, keepdims: object) -> Tensor:
-    shape = _graph.check_tensor(op, "raw_tensor", tensor, (*NUMBERS, "bool")).shape
+    dtypes = NUMBERS if how == "sum" else (*NUMBERS, "bool")  # A bool cannot hold a count.
+    shape = _graph.check_tensor(op, "raw_tensor", tensor, dtypes).shape
     given = list(range(len(shape))) if axis is None else _indices(op, "axis", axis)
     if any(not -len(shape) <= i < len(shape) for i in given):
         raise ValueError(f"{op}: axis is {axis}, but the shape is {shape}")
@@ -71,18 +63,18 @@ def _reduce(op: str, how: str, tensor: Tensor, axis: _Axes, keepdims: object) ->
 
     def compute(array: Any) -> Any:
         rows = array.transpose(axes + kept).reshape(count, math.prod(result))
-        return _fold(how, rows).reshape(result).copy()
+        return _combine.all_rows(how, rows).reshape(result).copy()
 
-    return _in_32_bits(op, result, compute, tensor)
+    return _widened(op, result, compute, [tensor])
 
 
 def reduce_sum(raw_tensor: Tensor, axis: _Axes, keepdims: bool = False) -> Tensor:
-    """Add along the axes, pairwise in float32 or int32, and round once."""
+    """Add along the axes in the order of ``lw.scatter_reduce``, and round once."""
     return _reduce("sum", "sum", raw_tensor, axis, keepdims)
 
 
 def reduce_prod(raw_tensor: Tensor, axis: _Axes, keepdims: bool = False) -> Tensor:
-    """Multiply along the axes, in the order of ``reduce_sum``."""
+    """Multiply along the axes, pairwise, and round once."""
     return _reduce("reduce_prod", "prod", raw_tensor, axis, keepdims)
 
 
@@ -154,19 +146,25 @@ def _segment_reduction(how: str) -> Callable[..., Tensor]:
         def compute(rows: Any, ids: Any) -> Any:
             _check_ids(op, ids[ids >= shape[0]], shape[0])
             out = np.full(shape, fill, rows.dtype)
-            for segment in np.unique(ids[ids >= 0]):
-                out[segment] = _fold(how, rows[ids == segment])
+            _combine.rows_by_id(how, rows, ids, out)
             return out
 
-        return _in_32_bits(op, shape, compute, tensor, _ids(op, "segment_ids", segment_ids, tensor))
+        return _widened(op, shape, compute, [tensor], _ids(op, "segment_ids", segment_ids, tensor))
 
     function.__name__ = function.__qualname__ = op
     return function
 
 
+def _add_rows(out: Any, ids: Any, rows: Any) -> None:
+    """A row of ``out`` is the first term of its sum."""
+    changed = np.unique(ids)
+    terms = np.concatenate([out[changed], rows])
+    _combine.rows_by_id("sum", terms, np.concatenate([changed, ids]), out)
+
+
 def _row_update(op: str, update: Callable[[Any, Any, Any], object]) -> Callable[..., Tensor]:
     def function(lhs: Tensor, inplace_ids: _Ids, rhs: Tensor) -> Tensor:
-        """A copy of ``lhs`` in which each row of ``rhs``, in turn, changes the row of its id."""
+        """A copy of ``lhs`` in which each row of ``rhs`` changes the row of its id."""
         _graph.check_tensor(op, "lhs", lhs, NUMBERS)
         _graph.check_tensor(op, "rhs", rhs, (lhs.dtype,))
         if not lhs.shape or lhs.shape[1:] != rhs.shape[1:]:
@@ -174,12 +172,11 @@ def _row_update(op: str, update: Callable[[Any, Any, Any], object]) -> Callable[
 
         def compute(out: Any, rows: Any, ids: Any) -> Any:
             _check_ids(op, ids[(ids < 0) | (ids >= len(out))], len(out))
-            with np.errstate(all="ignore"):
-                update(out, ids, rows)
+            update(out, ids, rows)
             return out
 
-        return _in_32_bits(
-            op, lhs.shape, compute, lhs, rhs, _ids(op, "inplace_ids", inplace_ids, rhs)
+        return _widened(
+            op, lhs.shape, compute, [lhs, rhs], _ids(op, "inplace_ids", inplace_ids, rhs)
         )
 
     function.__name__ = function.__qualname__ = op
@@ -191,6 +188,6 @@ unsorted_segment_mean = _segment_reduction("mean")
 unsorted_segment_prod = _segment_reduction("prod")
 unsorted_segment_min = _segment_reduction("min")
 unsorted_segment_max = _segment_reduction("max")
-inplace_add = _row_update("inplace_add", np.add.at)
-inplace_sub = _row_update("inplace_sub", np.subtract.at)
+inplace_add = _row_update("inplace_add", _add_rows)
+inplace_sub = _row_update("inplace_sub", lambda out, ids, rows: _add_rows(out, ids, -rows))
 inplace_update = _row_update("inplace_update", operator.setitem)

@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any, NoReturn
 
+import numpy as np
+
 from lanewise._fuse.numbers import as_number
 from lanewise.compat.tbe import _graph, _logic, dsl, tvm
 from lanewise.compat.tbe._arithmetic import FLOATS_ONLY
-from lanewise.compat.tbe._graph import DTYPES, Scalar, Tensor
+from lanewise.compat.tbe._graph import DTYPES, FLOATS, NUMBERS, Scalar, Tensor
 from lanewise.compat.tbe.common import buildcfg, platform, register
 from lanewise.compat.tbe.common.utils import para_check, shape_util
 
@@ -46,6 +48,17 @@ def _taking_integers(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def vcmp(lhs: Tensor, rhs: Tensor | Scalar, operation: str = "lt", mode: str = "bool") -> Tensor:
     """``tbe.dsl.vcmp`` for every dtype."""
     return _logic.compare("vcmp", DTYPES, lhs, rhs, operation, mode)
+
+
+def vmod(lhs: Tensor, rhs: Tensor) -> Tensor:
+    """``tbe.dsl.vmod``, and the exact remainder of integers, which float32 would lose."""
+    if any(
+        _graph.check_tensor("vmod", "an operand", x, NUMBERS).dtype in FLOATS for x in (lhs, rhs)
+    ):
+        return dsl.vmod(lhs, rhs)
+    operands = _graph.check_operands("vmod", NUMBERS, lhs=lhs, rhs=rhs)
+    remainder = np.errstate(all="ignore")(lambda x, y: x % y)
+    return Tensor("vmod", lhs.shape, lhs.dtype, remainder, operands, staged=True)
 
 
 def cast_to_round(data: Tensor, dtype: str) -> Tensor:
@@ -99,6 +112,7 @@ _DSL = {
     **_exports(dsl),
     **{name: _taking_integers(getattr(dsl, name)) for name in FLOATS_ONLY + _WITH_SCALAR},
     "vcmp": vcmp,
+    "vmod": vmod,
     "cast_to_round": cast_to_round,
     "calculate_one_or_zero": calculate_one_or_zero,
     "cce_build_code": dsl.build,

@@ -243,6 +243,8 @@ def _checking(
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         signature = inspect.signature(function)
+        for name in named.keys() - signature.parameters.keys():
+            raise RuntimeError(f"{function.__name__} has no parameter {name!r} to check")
         by_name = {**dict(zip(signature.parameters, rules, strict=False)), **named}
 
         @functools.wraps(function)
