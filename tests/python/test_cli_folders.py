@@ -291,3 +291,14 @@ def test_a_dask_cluster_gives_the_same_arrays(run, tmp_path, monkeypatch, capsys
         assert "this is Lanewise 0.0.1, but the Dask cluster has" in capsys.readouterr().err
     run("in -o clean")
     assert contents("out") == contents("clean")
+
+
+def test_columns_apply_to_binary_pts_files_and_not_to_text(run):
+    points = np.random.default_rng(0).uniform((0, -9, -3, 0), (9, 9, 1, 1), (300, 4))
+    os.mkdir("in")
+    points.astype(np.float32).tofile("in/binary.pts")
+    np.savetxt("in/text.pts", points)
+    assert run("in -o out --columns 4") == ((2, 0, 0), "")
+    for name in ("binary", "text"):
+        with np.load(f"out/{name}.pts.npz") as result:
+            assert json.loads(result["statistics"].item())["kept"] == 300

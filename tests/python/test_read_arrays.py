@@ -161,6 +161,17 @@ class TestRawLayouts:
         with pytest.raises(ValueError, match="is text, not a raw file"):
             lw.read_points(tmp_path / "a.dat", columns=columns)
 
+    def test_text_under_long_titles_is_not_raw(self, tmp_path):
+        (tmp_path / "a.dat").write_text("A line of title\n" * 100 + "1.5 2.5 -3.5 10\n")
+        with pytest.raises(ValueError, match="is text, not a raw file"):
+            lw.read_points(tmp_path / "a.dat", columns=4)
+
+    @pytest.mark.parametrize("name", ["a.pts", "a.ASC"])
+    def test_a_binary_file_with_a_suffix_of_text_is_raw(self, tmp_path, name):
+        points = cloud(600, 5).astype(np.float32)
+        points.tofile(tmp_path / name)
+        assert_array_equal(lw.read_points(tmp_path / name, columns=5), points)
+
 
 class MakesAFolder:
     def __init__(self, path):

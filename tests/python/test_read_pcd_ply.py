@@ -182,8 +182,12 @@ def test_pcd_rows_that_are_longer_than_declared(read):
 
     with pytest.warns(UserWarning, match=r"12 more bytes follow .* scrambled"):
         read(undeclared(POINTS))
-    with pytest.raises(ValueError, match=r"1200 more bytes follow .* scrambled"):
-        read(undeclared(np.tile(POINTS, (100, 1))))
+
+
+def test_pcd_with_a_trailer_that_divides_evenly_among_the_points(read):
+    points = np.tile(POINTS, (100, 1))
+    with pytest.warns(UserWarning, match="1200 more bytes follow"):
+        same(read(pcd("binary", points=points) + b"note" * 300), points)
 
 
 def test_pcd_with_crlf(read):

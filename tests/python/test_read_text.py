@@ -56,6 +56,8 @@ SPELLINGS = {
     "UTF-16 without BOM": CLEAN.encode("utf-16-be"),
     "Windows code page": ("Straße 5\n" + CLEAN).encode("cp1252"),
     "title": "Scan 12 of 30\n\n" + CLEAN,
+    "many titles": "Some title\n" * 1500 + each_row(reversed),
+    "many titles, no header": "Some title\n" * 1500 + ROWS,
     "title, no header": "Scan 12 of 30\n" + ROWS,
     "title that names the axes": "Survey in x y z\n" + CLEAN,
     "export details": "Exported,2020-01-02\nOrigin,0,0,0\nPoints,3\n" + CLEAN,
@@ -149,6 +151,7 @@ def test_suffixes(read, name):
         ("lat lon alt\n1 2 3\n", "no field 'x' among 'lat', 'lon', 'alt'"),
         ("x,y,z,x\n1,2,3,4\n", "2 fields named 'x'"),
         (ROWS + CLEAN, "line 1: .* stands above the header on line 4"),
+        ("x y z " + "1.5 2.5 3.5 " * 5, "line 1: each point needs a line of its own"),
         ("5\n" + ROWS, "promises 5 points, and there are 3"),
         (CLEAN + "\0\0\0", "line 5: a zero byte"),
         (CLEAN.encode("utf-16")[:-1], "a zero byte; the file is damaged"),
@@ -202,7 +205,8 @@ def test_a_point_in_each_column_gets_a_warning(read):
         ("".join(f"{n},5,6,7\n" for n in (1, 2, 4, 8, 9, 10, 11, 20)), "counts up"),
         ("".join(f"{n},5.5,6.5,7\n" for n in (7, 3, 3, 5)), "looks like a number or a time"),
         ("1305031102.17 1.5 2.5 3.5\n", "looks like a number or a time"),
-        ("1.5 2.5 3.5 " * 5, "1 rows of 15 values"),
+        ("1.5 2.5 3.5 " * 3, "1 rows of 9 values"),
+        pytest.param(("1.5 2.5 3.5 " * 40 + "\n") * 200, "200 rows of 120 values", id="long rows"),
         ("0.6 -0.8 0 5 0.8 0.6 0 2 0 0 1 1\n" * 20, "looks like poses"),
         ("0.6 -0.8 0 5\n0.8 0.6 0 2\n0 0 1 1\n0 0 0 1\n", "looks like poses"),
         ("0.5 5.5 2.5 1.5 0 0 0.6 0.8\n0.6 5.5 2.5 1.5 0 0 0 1\n", "looks like poses"),
@@ -229,6 +233,21 @@ def test_a_file_of_many_blocks(read, encoding, shift):
     assert_array_equal(read(text.encode(encoding)), points)
     with pytest.raises(ValueError, match=r"line 12002, column 'y': '2.5'"):
         read((text + "a;1;2.5;3").encode(encoding))
+
+
+def test_the_advice_for_a_late_byte_of_a_code_page_works(read):
+    text = ROWS * 1000 + "1\xa0,2,3,4\n"
+    with pytest.raises(ValueError, match=r"line 3001, .* UTF-8 with a byte order mark"):
+        read(text.encode("cp1252"))
+    assert_array_equal(read(text.encode("utf-8-sig"))[-1], [1, 2, 3, 4])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_advice_for_endless_titles_works(read):
+    text = ("title " * 200 + "\n") * 1000 + CLEAN
+    with pytest.raises(ValueError, match=r"no rows in its first \d+ lines; .* max_line_length"):
+        read(text)
+    assert_array_equal(read(text, max_line_length=len(text)), POINTS)
 
 
 def test_numbers_are_rounded_as_python_rounds_them(read):

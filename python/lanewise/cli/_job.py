@@ -123,7 +123,7 @@ class Job:
         return Outcome(source, target, "done", statistics, warnings), points, products
 
     def _read(self, source: Path) -> tuple[Array, list[str]]:
-        if is_raw(source):
+        if is_raw(source, self.request):
             likely = _RAW_COLUMNS.get((self.preset or "").partition("-")[0])
             request = replace(self.request, likely_columns=likely, doubts=[])
         else:

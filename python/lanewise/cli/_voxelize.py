@@ -164,8 +164,9 @@ def _job(args: argparse.Namespace) -> Job:
     )
 
 
-def _check_raw_options(args: argparse.Namespace, sources: list[Path]) -> None:
-    if (args.columns or args.dtype) and not any(map(is_raw, sources)):
+def _check_raw_options(request: Request, sources: list[Path]) -> None:
+    given = request.columns or request.dtype is not None
+    if given and not any(is_raw(source, request) for source in sources):
         raise UsageError(
             "--columns and --dtype describe raw files, and no input is one; use --fields"
         )
@@ -184,7 +185,7 @@ def _single_target(source: Path, output: str | None) -> Path | None:
 
 def _run_one(job: Job, args: argparse.Namespace) -> list[Outcome]:
     source = args.inputs[0]
-    _check_raw_options(args, [source])
+    _check_raw_options(job.request, [source])
     if args.plot:
         check_picture(args.plot)
         refuse_overwrite(source, args.plot)
@@ -215,7 +216,7 @@ def _run_many(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcom
         kinds = args.glob or " ".join(READERS)
         raise ValueError(f"found no point clouds ({kinds}) in {', '.join(map(str, args.inputs))}")
     if tasks:
-        _check_raw_options(args, [source for source, _ in tasks])
+        _check_raw_options(job.request, [source for source, _ in tasks])
     if not args.glob and any(map(os.path.isdir, args.inputs)):
         suffixes = Counter(s.suffix for s, _ in tasks if s.suffix.lower() != ".txt")
         job = replace(job, among=max(suffixes, key=suffixes.__getitem__, default=None))

@@ -15,7 +15,7 @@ from lanewise.io._las import read_las
 from lanewise.io._numpy import read_npy, read_npz
 from lanewise.io._pcd import read_pcd
 from lanewise.io._ply import read_ply
-from lanewise.io._raw import read_raw, refuse_other_format
+from lanewise.io._raw import other_format, read_raw
 from lanewise.io._request import Array, ReadError, Request
 from lanewise.io._text import read_text
 
@@ -33,8 +33,10 @@ READERS: dict[str, Callable[[Path, Request], Array]] = {
 }
 
 
-def is_raw(path: Path) -> bool:
+def is_raw(path: Path, request: Request) -> bool:
     """Whether `columns` and `dtype` apply to this file."""
+    if path.suffix.lower() in (".pts", ".asc"):  # Some programs give these to raw files too.
+        return request.describes_a_point and path.is_file() and not other_format(path)
     return READERS.get(path.suffix.lower(), read_raw) is read_raw
 
 
@@ -44,21 +46,21 @@ def read(name: str | os.PathLike[str], request: Request) -> Array:
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise ReadError("is a folder, not a file" if path.is_dir() else "is not a regular file")
-        if is_raw(path):
-            refuse_other_format(path)
-        described = request.columns or (request.dtype is not None and request.dtype.names)
-        if path.suffix.lower() not in READERS and not described:
+        raw = is_raw(path, request)
+        if raw and (complaint := other_format(path)):
+            raise ReadError(complaint)
+        if path.suffix.lower() not in READERS and not request.describes_a_point:
             raise ReadError(
                 f"unknown format; the known suffixes are {', '.join(READERS)}. "
                 "For bare binary numbers, give columns or a record dtype (--columns, --dtype)"
             )
-        if not is_raw(path) and (request.columns is not None or request.dtype is not None):
+        if not raw and (request.columns is not None or request.dtype is not None):
             raise ReadError(
                 f"columns and dtype describe raw files, and a {path.suffix} file describes "
                 "itself; choose its columns with fields (--fields)"
             )
         # Files may hold signalling NaNs, which must pass through casts without a warning.
         with np.errstate(invalid="ignore", over="ignore"):
-            return READERS.get(path.suffix.lower(), read_raw)(path, request)
+            return (read_raw if raw else READERS[path.suffix.lower()])(path, request)
     except ReadError as error:
         raise ReadError(f"{path}: {error}") from None

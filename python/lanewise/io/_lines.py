@@ -12,7 +12,8 @@ from lanewise.io._request import ReadError, Request, quote
 
 _SAMPLE_BYTES = 1 << 14
 _BLOCK_CHARACTERS = 1 << 17
-# Only the digits and the separators have to be right, so few code pages need to compete.
+# Only the digits and the separators have to be right. If all code pages compete, a table in UTF-8
+# is often taken for one of them.
 _ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be latin_1 gbk cp932 cp949"
 _SIGNS = dict(zip("\u2212\uff0d\uff0b\uff0e\uff08\uff09\ufeff", [*"--+.()", ""], strict=True))
 _ODD_CHARACTER = re.compile(rf"[^\0-\x7f](?<=[\s\d{''.join(_SIGNS)}])")
@@ -70,6 +71,7 @@ class Lines:
         ).best()
         if best is None:
             raise ReadError("byte 0: truncated or damaged text, or not text at all")
+        self.encoding = best.encoding
         self._stream = io.TextIOWrapper(file, best.encoding, errors="replace")
 
     def __iter__(self) -> Iterator[Line]:

@@ -65,12 +65,9 @@ def read_pcd(path: Path, request: Request) -> Array:
         layout = [((fields[i].dtype, (fields[i].values,)), offsets[i]) for i in chosen]
         points, end = from_bytes(data, start, count, record, layout), start + count * record
     if data[end:].strip(b"\0\x1a\r\n"):
-        extra = len(data) - end
-        doubt = f"byte {end}: {extra} more bytes follow the header's {count} points"
+        doubt = f"byte {end}: {len(data) - end} more bytes follow the header's {count} points"
         if encoding == "binary":
             doubt += f" of {record} bytes; if it leaves out a field, the points are scrambled"
-            if count > 100 and extra % count == 0:  # That is no coincidence.
-                raise ReadError(f"{doubt}. Correct its fields or its count")
         request.doubts.append(doubt)
     return points
 

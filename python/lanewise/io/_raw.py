@@ -41,17 +41,20 @@ _BEGINNINGS = {
     rb"ARROW1": "a .feather file",
 }
 _TEXT = re.compile(rb"(?s)(?=[^\1-\10\16-\31]*\Z).*?\d[ ,;|\t]+-?\d[\d.eE+-]*[ ,;|\t]+-?\d")
+_TITLES = re.compile(rb"(?=.*[a-z] .*\n)[ -~\t\r\n]{1024}", re.DOTALL | re.IGNORECASE)
 
 
-def refuse_other_format(path: Path) -> None:
-    """Refuse to take a file for raw if it shows what else it is."""
+def other_format(path: Path) -> str:
+    """Why a file is not raw, if it shows what else it is; otherwise ""."""
     with path.open("rb") as file:
         head = file.read(1024)
     for pattern, kind in _BEGINNINGS.items():
         if re.match(pattern, head):
-            raise ReadError(f"begins like {kind}, not a raw one; give it that suffix")
-    if _TEXT.match(head.replace(b"\0", b"")):  # Without its zero bytes, UTF-16 matches too.
-        raise ReadError("is text, not a raw file; if each line is a point, give it the suffix .txt")
+            return f"begins like {kind}, not a raw one; give it that suffix"
+    # Without its zero bytes, UTF-16 matches too.
+    if _TEXT.match(head.replace(b"\0", b"")) or _TITLES.match(head):
+        return "is text, not a raw file; if each line is a point, give it the suffix .txt"
+    return ""
 
 
 def read_raw(path: Path, request: Request) -> Array:
@@ -63,9 +66,10 @@ def read_raw(path: Path, request: Request) -> Array:
     period = _period(sample)
     columns = request.columns or _usual_columns(path, request, period, data.size // dtype.itemsize)
     layout = f"{columns} columns of {dtype.name}"
+    first = sample[: sample.size // columns * columns].reshape(-1, columns)
 
     doubt = None
-    if _wild(sample, columns):
+    if dtype.kind == "f" and implausible(first[:, :3]):
         doubt = f"read as {layout}, the coordinates are implausible"
     elif period and period % columns == 0:
         # Longer rows, or just a sensor whose beams take turns.
@@ -93,7 +97,7 @@ def read_raw(path: Path, request: Request) -> Array:
             f"read as {layout}, but the values look like all x, then all y, and so on; if they "
             "are, save the transposed array"
         )
-    elif request.dtype is None and _holds_16_bits(sample, columns):
+    elif request.dtype is None and _holds_16_bits(first):
         halves = _fits(sample.view("<f2")[:, None])
         request.doubts.append(
             f"read as {layout}, but the values look like "
@@ -179,17 +183,11 @@ def _stored_by_column(rows: Array) -> bool:
     )
 
 
-def _wild(sample: Array, columns: int) -> bool:
-    rows = sample[: sample.size // columns * columns].reshape(-1, columns)
-    return sample.dtype.kind == "f" and implausible(rows[:, :3])
-
-
-def _holds_16_bits(sample: Array, columns: int) -> bool:
+def _holds_16_bits(rows: Array) -> bool:
     """Whether the low halves of float32 coordinates, which should be noise, are coordinates too.
 
     Two 16-bit values make a plausible float32, so no other check sees this.
     """
-    rows = sample[: sample.size // columns * columns].reshape(-1, columns)
     for axis in range(3):
         size = np.abs(np.unique(rows[:, axis].view("<u4").astype(np.uint16)).view(np.float16))
         # Noise falls in this range 5 times in 8.
@@ -232,11 +230,8 @@ def _fits(rows: Array) -> bool:
     if rows.itemsize > 2:
         # Two narrow values make a believable wide one, but then its low half is not noise.
         low = np.ascontiguousarray(rows[:, 0]).view("<f4")[::2]
-        paired = (
-            not _blank(low) and not implausible(low)
-            if rows.itemsize == 8
-            else _holds_16_bits(rows.ravel(), rows.shape[1])
-        )
+        wide = rows.itemsize == 8
+        paired = not (_blank(low) or implausible(low)) if wide else _holds_16_bits(rows)
         return not (paired or implausible(rows[:, :3]) or _has_junk(rows))
     # Stray bits make float16 NaN one time in 32. Unsigned integers pass for it, but seldom have
     # the sign bit set, whereas a scan has points on both sides of its sensor.

@@ -70,6 +70,10 @@ class Request:
                 raise ValueError("a record dtype describes a whole point; leave out columns")
         return request
 
+    @property
+    def describes_a_point(self) -> bool:
+        return bool(self.columns or (self.dtype is not None and self.dtype.names))
+
     def allow_expansion(self, expanded: int, size: int) -> None:
         """Refuse to unpack a file of `size` bytes to `expanded` bytes, if that is too many."""
         limit = self.max_expanded_bytes or max(_ALWAYS_ALLOWED_BYTES, _MAX_RATIO * size)

@@ -67,7 +67,7 @@ def batches(
         elif column >= 0:
             if count is None:
                 place += f", column {quote(names[column]) if names else column}"
-            raise ReadError(f"{place}: {_complaint(cell, parser.mark)}")
+            raise ReadError(f"{place}: {_complaint(cell, parser.mark, lines.encoding)}")
         elif any(lists):
             raise ReadError(f"{place}: {quote(row)} does not have the header's values and lists")
         elif count is not None:
@@ -96,7 +96,12 @@ def batches(
         )
 
 
-def _complaint(cell: str, mark: str) -> str:
+def _complaint(cell: str, mark: str, encoding: str) -> str:
+    if "\ufffd" in cell or not (cell.isascii() or encoding.startswith("utf")):
+        return (
+            f"{quote(cell)} is not a number in {encoding}, the encoding that the file's start "
+            "suggests; if it should be one, save the file as UTF-8 with a byte order mark"
+        )
     if _core.to_number(re.sub(r"[\s,.']", "", cell)) is None:
         return f"{quote(cell)} is not a number"
     return (

@@ -11,7 +11,7 @@ from lanewise.io._fields import XYZI, choose, choose_unnamed, stack
 from lanewise.io._lines import Lines, plain
 from lanewise.io._request import MAX_LINE_LENGTH, Array, ReadError, Request, quote
 from lanewise.io._rows import Table, batches, is_row
-from lanewise.io._text_layout import COUNT_LINE, Layout, default_columns, find_layout
+from lanewise.io._text_layout import COUNT_LINE, Layout, default_columns, find_layout, is_data
 
 _HEAD_ROWS = 1000
 _SPLIT_DECIMALS = re.compile(r"\s*-?\d+,\d+,\s*-?\d+,\d+,\s*-?\d+,\d+(,\s*-?\d+)*\s*")
@@ -42,12 +42,8 @@ def read_text(path: Path, request: Request) -> Array:
             f"the {stated.format(layout.first_row + 1 - bool(counts[1:]))} {sum(counts)} points, "
             f"and there are {len(points)}"
         )
-    if (
-        layout.names is None
-        and len(points) <= 8
-        and layout.width >= 12
-        and not _holds_poses(layout.sample)
-    ):
+    wide = layout.names is None and not counts and layout.width >= min(8 + len(points), 100)
+    if wide and request.fields is None and not _holds_poses(layout.sample):
         request.doubts.append(
             f"has {len(points)} rows of {layout.width} values, which looks like many points in "
             "each row; each row was read as one point"
@@ -65,10 +61,13 @@ def _head(lines: Lines) -> list[str]:
     head, rows, room = [], 0, max(MAX_LINE_LENGTH, lines.request.max_line_length)
     for _, text in lines:
         head.append(text)
-        rows, room = rows + is_row(text), room - len(text) - 1
+        rows, room = rows + (is_row(text) and (rows > 0 or is_data(text))), room - len(text) - 1
         if rows == _HEAD_ROWS or room < 0:
             if not rows:
-                raise ReadError(f"holds no rows in its first {len(head)} lines")
+                raise ReadError(
+                    f"holds no rows in its first {len(head)} lines; if they are all titles, "
+                    "raise max_line_length (--max-line-length) above their total length"
+                )
             break
     return head
 

@@ -51,6 +51,10 @@ def find_layout(lines: list[str], doubts: list[str]) -> Layout:
         if header is None:
             raise ReadError("holds no rows of three or more numbers, and no header with x, y and z")
         names = _axis_names(lines[header])
+        if _count_numbers(names) >= 3:
+            raise ReadError(
+                f"line {header + 1}: each point needs a line of its own, below the names"
+            )
         return Layout(" ", len(names), names, header, first_row, stated_count)
 
     separator = _find_separator(sample, "" if header is None else lines[header])
@@ -149,12 +153,12 @@ def _find_header(lines: list[str]) -> int | None:
                 header = index
         elif is_row(line):
             rows += 1
-            if rows > _HEADER_SEARCH_LINES or (header is not None and _looks_like_data(line)):
+            if rows > _HEADER_SEARCH_LINES or (header is not None and is_data(line)):
                 break
     return header
 
 
-def _looks_like_data(line: str) -> bool:
+def is_data(line: str) -> bool:
     """Whether a line is a row, even a damaged one, rather than a title."""
     for separator in SEPARATORS:
         cells = _trimmed(split_cells(line, separator))
@@ -174,7 +178,7 @@ def _find_first_row(lines: list[str], header: int | None) -> tuple[int, int | No
             continue
         if count is None and (match := COUNT_LINE.fullmatch(line)):
             count = int(match[1])
-        elif _looks_like_data(line) or (header is not None and not _is_units(line)):
+        elif is_data(line) or (header is not None and not _is_units(line)):
             return index, count
     return len(lines), count
 
