@@ -1,7 +1,7 @@
 """From a sensor's records to a matrix of points."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from lanewise._types import Tensor
 
 def _columns(record: np.dtype[Any], fields: Iterable[str] | None) -> list[tuple[int, Any]]:
     """The offset and dtype of each column."""
-    known = record.fields or {}
+    known: Mapping[str, Any] = record.fields or {}
     if fields is None:
-        fields = [name for name in record.names or () if record[name].base.kind != "V"]
+        bases = {name: record[name].base for name in record.names or ()}
+        fields = [name for name, base in bases.items() if base.kind != "V" or base.names]
     elif isinstance(fields, str):
         raise TypeError(f"pack_points: fields is {fields!r}, expected a list of names")
     columns = []
@@ -51,7 +52,9 @@ def pack_points(
             a field is a float64 or an integer of more than 16 bits, which needs float64.
         out: Receives the result and is returned.
     """
-    if not isinstance(records, np.ndarray) or not records.dtype.names or records.dtype.hasobject:
+    if isinstance(records, np.ma.MaskedArray):
+        raise TypeError("pack_points: records is a masked array; fill it or drop its masked rows")
+    if not isinstance(records, np.ndarray | np.void) or not records.dtype.names or records.dtype.hasobject:
         found = getattr(records, "dtype", type(records).__name__)
         raise TypeError(
             f"pack_points: records is of type {found}, expected a NumPy structured array"
@@ -60,7 +63,7 @@ def pack_points(
     columns = _columns(records.dtype, fields)
     if dtype is None and out is None:
         dtype = np.result_type(np.float32, *{kind for _, kind in columns})
-    rows = records.reshape(-1, 1)
+    rows = np.reshape(records, (-1, 1))
     if abs(rows.strides[0]) < rows.itemsize:
         rows = rows.copy()
     return _core.pack_points(

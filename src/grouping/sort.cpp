@@ -12,20 +12,28 @@ namespace {
 // The lines that this many buckets are filling just about fit L1.
 constexpr int kMostDigitBits = 10;
 
-// Counts a chunk's digits, and moves each above the number of earlier entries that have the same.
+// A word whose lower half is a digit, and whose upper half counts the earlier entries that have it.
+struct Counted {
+  std::uint16_t digit;
+  std::uint16_t earlier;
+};
+
+// Counts a chunk's digits, and makes each a Counted.
 void count_digits(std::uint32_t* digits, std::int64_t count, std::uint32_t* counts,
                   std::int64_t buckets) {
   std::fill_n(counts, buckets, 0);
+  auto* const counted = reinterpret_cast<Counted*>(digits);
   for_each_index(digits, count, [=](std::int64_t i, std::int64_t digit) {
-    digits[i] = static_cast<std::uint32_t>(digit << 16) | counts[digit]++;
+    counted[i].earlier = static_cast<std::uint16_t>(counts[digit]++);
   });
 }
 
 // Turns what count_digits() left into places.
 void place_digits(std::uint32_t* digits, std::int64_t count, const std::uint32_t* starts) {
+  const auto* const counted = reinterpret_cast<const Counted*>(digits);
 #pragma GCC unroll 8
   for (std::int64_t i = 0; i < count; ++i)
-    digits[i] = starts[digits[i] >> 16] + (digits[i] & 0xFFFF);
+    digits[i] = starts[counted[i].digit] + counted[i].earlier;
 }
 
 void extract_digits(Keys keys, std::int64_t count, int shift, std::uint32_t mask,

@@ -1,5 +1,7 @@
 """The paths that large clouds take, reached with tiny caches, and the order of summation."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -47,6 +49,18 @@ def test_grouping_itself_is_shared(crowded, tiny_caches, count):
     points, [(settings, expected), *_] = crowded
     with on_threads(count):  # Ids need no tiles, so only the grouping can have used the threads.
         assert_same(lw.Voxelizer(**settings).voxel_ids(points), expected.ids)
+
+
+def test_the_default_thread_count_may_change_during_a_call(crowded, tiny_caches):
+    points, [(settings, expected), *_] = crowded
+    voxelizer = lw.Voxelizer(**settings)
+    with ThreadPoolExecutor(1) as pool:
+        results = pool.submit(lambda: [voxelizer.voxel_ids(points) for _ in range(40)])
+        while not results.done():
+            lw.set_num_threads(8 if lw.get_num_threads() == 1 else 1)
+    lw.set_num_threads(0)
+    for ids in results.result():
+        assert_same(ids, expected.ids)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])

@@ -54,6 +54,7 @@ def test_array_fields_and_padding():
     "view",
     [
         lambda r: r[::-3],
+        lambda r: r[5],
         lambda r: r.reshape(6, 10),
         lambda r: r.reshape(6, 10)[:, :7],
         lambda r: r[["z", "x", "y"]],
@@ -83,6 +84,8 @@ R = np.zeros(4, ROS)
         ({"records": np.zeros((4, 3))}, TypeError, "float64, expected a NumPy structured"),
         ({"records": b"1234"}, TypeError, "bytes, expected a NumPy structured"),
         ({"records": np.zeros(4, [("name", "S4")])}, TypeError, "'name' has dtype"),
+        ({"records": np.zeros(4, [("pos", [("x", "f4")]), ("i", "f4")])}, TypeError, "'pos' has"),
+        ({"records": np.ma.array(R)}, TypeError, "masked array"),
         ({"fields": ["w"]}, ValueError, "no field 'w'.*intensity"),
         ({"fields": "xyz"}, TypeError, "list of names"),
         ({"fields": []}, ValueError, "fields is empty"),

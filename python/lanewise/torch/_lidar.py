@@ -115,7 +115,11 @@ def _holds(dtype: torch.dtype, value: float) -> bool:
 
 
 def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: float = 0) -> Tensor:
-    """`lanewise.gather_to_points`, with a gradient, for features of any rank and on any device."""
+    """`lanewise.gather_to_points`, with a gradient, for features of any rank and on any device.
+
+    It is written with PyTorch's own indexing, so it also has forward-mode gradients and exports to
+    ONNX, which a registered operator cannot.
+    """
     if voxel_ids.dtype not in (torch.int32, torch.int64):
         raise TypeError(
             f"gather_to_points: voxel_ids has dtype {voxel_ids.dtype},"

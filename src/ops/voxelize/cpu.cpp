@@ -15,9 +15,6 @@ namespace {
 
 using enum Product;
 
-// The work on a point takes about as long as moving this many bytes.
-constexpr std::int64_t kPointCost = 32;
-
 Lookup lookup_for(VoxelStrategy strategy) {
   constexpr std::array kLookups{Lookup::automatic, Lookup::table, Lookup::hash, Lookup::sort};
   return kLookups[static_cast<int>(strategy)];
@@ -25,7 +22,8 @@ Lookup lookup_for(VoxelStrategy strategy) {
 
 // The most threads that this many points repay. Each step may take fewer.
 int threads_for(const VoxelRequest& request, std::int64_t points) {
-  return plan_threads(request.op, request.context, points * kPointCost);
+  const std::int64_t useful = points * kPointCost / bytes_per_thread();
+  return static_cast<int>(std::clamp<std::int64_t>(useful, 1, request.threads));
 }
 
 // One cloud of a request, and its scratch memory.
@@ -179,7 +177,7 @@ std::span<Cloud> place_clouds(const VoxelRequest& request, ScratchLayout& layout
 // others are then the tasks of one thread each.
 void for_each_cloud(const VoxelRequest& request, std::span<Cloud> clouds,
                     void (Cloud::*step)(int)) {
-  const int threads = threads_for(request, request.points);
+  const int threads = request.threads;
   const auto large = [&](const Cloud& cloud) {
     return 2 * cloud.size() * threads >= 3 * request.points;
   };

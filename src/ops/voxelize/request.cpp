@@ -3,6 +3,7 @@
 #include "core/check.h"
 #include "core/machine.h"
 #include "core/overlap.h"
+#include "core/parallel.h"
 #include "cuda/result.h"
 #include "ops/voxelize/backend.h"
 
@@ -92,6 +93,7 @@ VoxelRequest::VoxelRequest(const char* op, const VoxelSettings& settings, Voxeli
     points += clouds[i].shape()[0];
   }
   grid = make_grid(op, settings, dtype());
+  if (device().type == DeviceType::cpu) threads = plan_threads(op, context, points * kPointCost);
 }
 
 ByProduct<std::optional<Tensor>> VoxelRequest::allocate_and_fill(

@@ -58,6 +58,9 @@ struct Target {
   std::byte* data = nullptr;
 };
 
+// The work on a point takes about as long as moving this many bytes.
+inline constexpr std::int64_t kPointCost = 32;
+
 struct VoxelRequest {
   // Checks the points: one cloud, or with `batched` a list of them. Nothing is wanted yet.
   VoxelRequest(const char* op, const VoxelSettings& settings, Voxelizer::Batch clouds, bool batched,
@@ -100,6 +103,8 @@ struct VoxelRequest {
   PillarLayout layout;
   VoxelGrid grid;
   std::int64_t points = 0;
+  // The most on the CPU. The default can change at any time, and scratch memory depends on it.
+  int threads = 1;
   ByProduct<Target> out{};
   std::int64_t capacity = std::numeric_limits<std::int64_t>::max();  // In voxels, of all clouds.
   VoxelStatistics* statistics = nullptr;
