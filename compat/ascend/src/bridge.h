@@ -20,7 +20,7 @@ struct DeviceBlock {
   std::size_t size;             // At least 64 more bytes are mapped after these.
 };
 
-// From now on, new device blocks are filled with this pattern.
+// From now on, new device blocks are filled with this pattern, and lie well apart.
 void fill_device_blocks(std::uint64_t pattern);
 
 // The live device blocks, by ascending address.

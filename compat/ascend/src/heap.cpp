@@ -18,6 +18,12 @@ constexpr int kMapFlags = MAP_PRIVATE | MAP_ANONYMOUS;
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
+// A kernel moves its pointers before it makes tensors of them. Addresses that nothing uses follow
+// each of its blocks, so that a pointer that was moved too far does not land in the next one.
+std::size_t gap_after(std::size_t size) {
+  return 16 * std::clamp<std::size_t>(size, 16 << 10, 4 << 20);
+}
+
 const char* allocator_of(Side side) {
   return side == Side::device ? "aclrtMalloc" : "aclrtMallocHost";
 }
@@ -43,7 +49,10 @@ std::vector<std::shared_ptr<void>> Uses::pin() const {
 
 void* Heap::allocate(std::size_t size, Side side, bool huge_pages) {
   if (size == 0) fail(ACL_ERROR_INVALID_PARAM, "size is 0, expected at least 1 byte");
-  const std::size_t mapped = std::min(size, SIZE_MAX - kMargin) + kMargin;
+  const std::uint64_t pattern = side == Side::device ? device_fill.load() : 0;
+  const std::size_t gap = pattern != 0 ? gap_after(size) : 0;
+  const std::size_t used = std::min(size, SIZE_MAX - kMargin - gap) + kMargin;
+  const std::size_t mapped = used + gap;
   const auto map = [&] { return mmap(nullptr, mapped, PROT_READ | PROT_WRITE, kMapFlags, -1, 0); };
   void* data = map();
   if (data == MAP_FAILED) {
@@ -51,10 +60,8 @@ void* Heap::allocate(std::size_t size, Side side, bool huge_pages) {
     data = map();
   }
   if (data == MAP_FAILED) fail(ACL_ERROR_BAD_ALLOC, "cannot allocate ", size, " bytes");
-  if (huge_pages) madvise(data, mapped, MADV_HUGEPAGE);
-  if (const std::uint64_t pattern = device_fill; pattern != 0 && side == Side::device) {
-    std::fill_n(static_cast<std::uint64_t*>(data), (mapped + 7) / 8, pattern);
-  }
+  if (huge_pages) madvise(data, used, MADV_HUGEPAGE);
+  if (pattern != 0) std::fill_n(static_cast<std::uint64_t*>(data), (used + 7) / 8, pattern);
 
   const std::shared_ptr<void> addresses(data, [mapped](void* start) { munmap(start, mapped); });
   const std::shared_ptr<void> pages(data, [addresses, mapped](void* start) {

@@ -35,7 +35,7 @@ class Uses {
 
 class Heap {
  public:
-  // Unless this is 0, new device blocks are filled with it.
+  // Unless this is 0, new device blocks are filled with it, and followed by a gap.
   static inline constinit std::atomic<std::uint64_t> device_fill{0};
 
   void* allocate(std::size_t size, Side side, bool huge_pages);

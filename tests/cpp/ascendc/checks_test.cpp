@@ -1,69 +1,17 @@
-// A faulty kernel for each check. Its report must name the call, the line and the core.
+// A faulty kernel for each check, except those of races.
 
-#include <atomic>
-#include <thread>
-
-#include "harness.h"
+#include "findings.h"
 
 namespace lanewise::test {
 namespace {
 
-std::atomic<int> faulty_line;
-
-// Marks the call that must be blamed.
-#define FAULTY(...) (faulty_line = __LINE__, __VA_ARGS__)
-
 constexpr ascendc::Options k950{.chip = ascendc::Chip::ascend950};
-
-struct Expected {
-  Check check;
-  const char* call;
-  const char* words;
-  int blocks = 1;
-  int core = 0;
-  ascendc::Options options{};
-};
-
-void expect_finding(bool is_error, const Expected& expected, const std::function<void()>& body) {
-  SCOPED_TRACE(expected.words);
-  const Report report = launch(expected.blocks, body, expected.options);
-  EXPECT_EQ(report.status, is_error ? ACL_ERROR_RT_VECTOR_CORE_EXCEPTION : ACL_SUCCESS);
-  ASSERT_FALSE(report.findings.empty());
-  const ascendc::Finding& finding = report.findings[0];
-  const std::string start = std::string(__FILE__) + ":" + std::to_string(faulty_line) +
-                            (is_error ? ": error: " : ": warning: ") + expected.call + " on core " +
-                            std::to_string(expected.core) + ": ";
-  EXPECT_EQ(to_string(finding), start + finding.message);
-  EXPECT_EQ(finding.check, expected.check);
-  EXPECT_NE(finding.message.find(expected.words), std::string::npos) << finding.message;
-}
-
-void fails(const Expected& expected, const std::function<void()>& body) {
-  expect_finding(true, expected, body);
-}
-void warns(const Expected& expected, const std::function<void()>& body) {
-  expect_finding(false, expected, body);
-}
 
 template <int depth = 1>
 TQue<TPosition::VECIN, depth> new_queue(int buffers) {
   TQue<TPosition::VECIN, depth> queue;
   GetTPipePtr()->InitBuffer(queue, buffers, 256);
   return queue;
-}
-
-// Core 0 does `first`, and then core 1 `second`, in an order that the checker cannot know of.
-std::function<void()> in_turn(const std::function<void()>& first,
-                              const std::function<void()>& second) {
-  return [=, done = std::make_shared<std::atomic<bool>>(false)] {
-    if (GetBlockIdx() == 0) {
-      first();
-      *done = true;
-    } else {
-      while (!*done) std::this_thread::yield();
-      second();
-    }
-  };
 }
 
 TEST(AscendCChecks, Capacity) {
@@ -138,6 +86,15 @@ TEST(AscendCChecks, BoundsOfGlobalMemory) {
       FAULTY(tensor.GetValue(0));
     });
   }
+  // The system would place these blocks on adjacent pages.
+  const Gm<float> pages[] = {{1000, 1}, {1000, 1}, {1000, 1}, {1000, 1}};
+  for (const Gm<float>& page : pages) {
+    fails({Check::bounds, "GetValue", "lies in no allocation"}, [&] {
+      GlobalTensor<float> tensor;
+      tensor.SetGlobalBuffer(page.data() + 1500);
+      FAULTY(tensor.GetValue(0));
+    });
+  }
   warns({Check::bounds, "DataCopy", "allocator's slack"},
         [&] { FAULTY(DataCopy(x[0], ramp<float>(72), 72)); });
   warns({Check::bounds, "GetValue", "SetGlobalBuffer was told of 32"}, [&] {
@@ -189,6 +146,14 @@ TEST(AscendCChecks, Hangs) {
   });
   fails({Check::hang, "SyncAll", "5 blocks cannot run at once on 4", 5, 0, {.cores = 4}},
         [] { FAULTY(SyncAll()); });
+  const Gm<int32_t> flags(32, 0);
+  const Report mixed = launch(4, [&] {
+    if (GetBlockIdx() % 2 == 0) return SyncAll();
+    SyncAll(flags[0], blank<int32_t>(32));
+  });
+  ASSERT_FALSE(mixed.findings.empty());
+  EXPECT_EQ(mixed.findings[0].check, Check::hang);
+  EXPECT_NE(mixed.findings[0].message.find("another form of SyncAll"), std::string::npos);
 }
 
 TEST(AscendCChecks, MemoryThatWasNeverWritten) {
@@ -280,62 +245,13 @@ TEST(AscendCChecks, WhatTheChipLacks) {
   });
 }
 
-TEST(AscendCChecks, CoresThatShareBytes) {
-  const Gm<int32_t> x(64, 0);
-  const auto write = [&] { DataCopy(x[0], ramp<int32_t>(16), 16); };
-  const auto read = [&] { DataCopy(blank<int32_t>(16), x[0], 16); };
-  const auto add = [&] {
-    SetAtomicAdd<int32_t>();
-    FAULTY(DataCopy(x[8], ramp<int32_t>(8), 8));
-    SetAtomicNone();
-  };
-  const auto overwrite = [&] { FAULTY(DataCopy(x[15], ramp<int32_t>(8, 100), 8)); };
-  fails({Check::race, "DataCopy", "byte 60 of an allocation, and core 0 writes it too", 2, 1},
-        in_turn(write, overwrite));
-  fails({Check::race, "DataCopy", "without atomics", 2, 1}, in_turn(write, add));
-  fails({Check::race, "DataCopy", "updates it atomically", 2, 1}, in_turn(add, overwrite));
-  warns({Check::race, "DataCopy", "the same value", 2, 1},
-        in_turn(write, [&] { FAULTY(DataCopy(x[8], ramp<int32_t>(8, 8), 8)); }));
-  warns({Check::race, "GetValue", "core 0 writes it with no SyncAll", 2, 1},
-        in_turn(write, [&] { FAULTY(x[0].GetValue(3)); }));
-  warns({Check::race, "DataCopy", "core 0 reads it with no SyncAll", 2, 1},
-        in_turn(read, overwrite));
-  run(2, in_turn(add, add));
-  run(2, in_turn(write, [&] { DataCopy(x[16], ramp<int32_t>(8), 8); }));
-  run(2, [&] {
-    if (GetBlockIdx() == 0) write();
-    SyncAll();
-    if (GetBlockIdx() == 1) overwrite();
-  });
-}
-
-TEST(AscendCChecks, CoresThatShareAScalarCacheLine) {
-  const Gm<int32_t> x(64, 0);
-  const auto set_first = [&] { x[0].SetValue(0, 1); };
-  const auto set_last = [&] { FAULTY(x[0].SetValue(15, 2)); };
-  const auto copy = [&] { FAULTY(DataCopy(x[4], ramp<int32_t>(8), 8)); };
-  fails({Check::race, "SetValue", "same 64-byte line", 2, 1}, in_turn(set_first, set_last));
-  fails({Check::race, "SetValue", "same 64-byte line", 2, 1}, in_turn(copy, set_last));
-  fails({Check::race, "DataCopy", "same 64-byte line", 2, 1}, in_turn(set_first, copy));
-  run(2, in_turn(set_first, [&] { x[0].SetValue(16, 2); }));
-
-  const auto publish = [&](bool cleans) {
-    if (GetBlockIdx() == 0) set_first();
-    if (cleans) DataCacheCleanAndInvalid<int32_t, CacheLine::ENTIRE_DATA_CACHE>(x[0]);
-    SyncAll();
-    if (GetBlockIdx() == 1) FAULTY(x[0].GetValue(0));
-  };
-  warns({Check::race, "GetValue", "has not written that cache line back", 2, 1},
-        [&] { publish(false); });
-  run(2, [&] { publish(true); });
-}
-
 TEST(AscendCChecks, ArgumentsThatDisagree) {
   const Gm<int32_t> ones(16, 1);
   const Gm<int32_t> fresh(16);
   fails({Check::usage, "SyncAll", "must start as zeros"},
         [&] { FAULTY(SyncAll(ones[0], blank<int32_t>(8))); });
   fails({Check::unwritten, "GET_TILING_DATA", "the tiling was never written"}, [&] {
+    faulty_file = __FILE__;
     faulty_line = __LINE__ + 1;
     GET_TILING_DATA_WITH_STRUCT(int64_t, tiling, fresh.data());
   });
@@ -367,15 +283,32 @@ TEST(AscendCChecks, ArgumentsThatDisagree) {
   });
 }
 
+TEST(AscendCChecks, ARepeatThatReadsAnEarlierOnesResult) {
+  const auto widen_from = [](int start) {
+    const auto a = ramp<half>(512);
+    FAULTY(Cast(a.ReinterpretCast<float>(), a[start], RoundMode::CAST_NONE, 256));
+  };
+  for (const int start : {0, 64})
+    fails({Check::usage, "Cast", "reads what an earlier one wrote"}, [&] { widen_from(start); });
+  run(1, [&] { widen_from(256); });
+  warns({Check::usage, "Adds", "reads what an earlier one wrote"}, [] {
+    const auto a = ramp<float>(192);
+    FAULTY(Adds(a[64], a, 1, 64, 2, {}));
+  });
+  run(1, [] {
+    const auto a = ramp<float>(192);
+    Add(a, a[64], a, 64, 2, {1, 1, 1, 0, 8, 0});
+    EXPECT_EQ(a.GetValue(1), 1 + 65 + 129);
+  });
+}
+
 TEST(AscendCChecks, OtherRules) {
   fails({Check::usage, "Duplicate", "repeats is 256, expected 0 to 255"},
         [] { FAULTY(Duplicate(blank<float>(64), 0, 64, 256, 1, 0)); });
   fails({Check::usage, "Duplicate", "mask is 128, expected 0 to 64"},
         [] { FAULTY(Duplicate(blank<float>(128), 0, 128, 1, 1, 8)); });
-  fails({Check::usage, "Cast", "reads what an earlier one wrote"}, [] {
-    const auto a = ramp<half>(256);
-    FAULTY(Cast(a.ReinterpretCast<float>(), a, RoundMode::CAST_NONE, 128));
-  });
+  fails({Check::usage, "AlignUp", "divides by 0"}, [] { FAULTY(AlignUp(5, GetBlockIdx())); });
+  warns({Check::usage, "GetSysWorkSpacePtr", "gives null"}, [] { FAULTY(GetSysWorkSpacePtr()); });
   fails({Check::usage, "Cast", "negative value"},
         [] { FAULTY(Cast(blank<uint8_t>(8), ramp<half>(8, -1), RoundMode::CAST_NONE, 8)); });
   fails({Check::usage, "SetFlag", "event id is 8"}, [] { FAULTY(SetFlag<HardEvent::V_S>(8)); });

@@ -13,6 +13,13 @@ namespace {
 
 constexpr int kFailed = ACL_ERROR_RT_VECTOR_CORE_EXCEPTION;
 
+#define ORIG_DTYPE_X DT_FLOAT16
+#if ORIG_DTYPE_X == DT_FLOAT || FORMAT_ND == FORMAT_NCHW
+#error "A kernel would take the branch of another type or format."
+#endif
+static_assert(DT_FLOAT16 == ACL_FLOAT16 && DT_BF16 == ACL_BF16 && FORMAT_ND == ACL_FORMAT_ND);
+static_assert(AlignUp(33, 32) == 64 && DivCeil(33, 32) == 2);
+
 bool contains(const std::string& text, const char* words) {
   return text.find(words) != std::string::npos;
 }
@@ -165,6 +172,35 @@ TEST(AscendCCores, BothBarriersOrderTheCores) {
   EXPECT_EQ(values, std::vector<int>(8, 8));
 }
 
+TEST(AscendCCores, ABarrierForSomeCoresDoesNotCountTheOthers) {
+  const Gm<int32_t> flags(16, 0);
+  std::atomic<int> arrived = 0;
+  run(8, [&] {
+    for (int round = 1; round <= 20; ++round) {
+      if (GetBlockIdx() < 2) SyncAll(flags[0], blank<int32_t>(16), 2);
+      ++arrived;
+      SyncAll();
+      EXPECT_GE(arrived, 8 * round);
+    }
+  });
+}
+
+TEST(AscendCCores, TheSystemWorkspaceIsWhatWasSet) {
+  const Gm<uint8_t> workspace(32);
+  run(2, [&] {
+    SetSysWorkspace(workspace.data());
+    EXPECT_EQ(GetSysWorkSpacePtr(), workspace.data());
+  });
+}
+
+TEST(AscendCCores, PrintfTakesShortFloats) {
+  testing::internal::CaptureStdout();
+  PRINTF("%d %.2f ", 7, half(1.25));
+  AscendC::printf("%s %.1f", "and", bfloat16_t(-3));
+  AscendC::printf(" %d", 8);
+  EXPECT_EQ(testing::internal::GetCapturedStdout(), "7 1.25 and -3.0 8");
+}
+
 TEST(AscendCCores, TheCallersRoundingModeDoesNotApply) {
   float sum = 0;
   std::fesetround(FE_UPWARD);
@@ -194,6 +230,7 @@ TEST(AscendCCores, AnExceptionFailsTheLaunch) {
   ASSERT_EQ(report.findings.size(), 1U);
   EXPECT_TRUE(
       contains(to_string(report.findings[0]), "on core 3: an exception was thrown: no luck"));
+  EXPECT_EQ(launch(1, [] { throw 1; }).status, kFailed);
 }
 
 }  // namespace

@@ -46,17 +46,10 @@ Lane apply(Op op, Type type, const Lane& a, const Lane& b) {
   return result;
 }
 
-// In the count form, a repeat must not read what an earlier one wrote.
-void check_overlap(Log& log, const Shape& shape, const Local& dst, const Source& source) {
-  const Local* src = source.tensor;
-  if (src == nullptr || shape.form != Shape::Form::count) return;
-  const std::int64_t count = shape.mask.length;
-  if (count * std::max(dst.width, src->width) <= kRepeatBytes) return;
-  const bool ahead =
-      dst.offset > src->offset || (dst.offset == src->offset && dst.width > src->width);
-  if (ahead && dst.offset < src->offset + count * src->width) {
-    log.fail(Check::usage, "dst overlaps a source, so a repeat reads what an earlier one wrote");
-  }
+// These calls may accumulate through src1.
+bool may_reread_src1(Op op, const Shape& shape) {
+  return (op == Op::add || op == Op::sub || op == Op::mul || op == Op::max || op == Op::min) &&
+         (shape.dst.repeat == 0 || shape.src1.repeat == 0);
 }
 
 constexpr unsigned bit(RoundMode mode) { return 1U << static_cast<int>(mode); }
@@ -119,8 +112,8 @@ void elementwise(const char* name, Op op, const Local& dst, Source src0, Source 
   const Operand out(core, walk, "dst", dst, shape.dst);
   const Operand first(core, walk, src1.tensor != nullptr ? "src0" : "src", src0, shape.src0);
   const Operand second(core, walk, "src1", src1, shape.src1);
-  check_overlap(core.log, shape, dst, src0);
-  check_overlap(core.log, shape, dst, src1);
+  first.check_not_overtaken(core.log, walk, out);
+  if (!may_reread_src1(op, shape)) second.check_not_overtaken(core.log, walk, out);
   map_lanes(walk, out, [&](std::int64_t repeat, int lane) {
     const Lane a = first.get(repeat, lane);
     const Lane b = second.get(repeat, lane);
@@ -138,7 +131,7 @@ void cast(const Local& dst, Source src, RoundMode mode, const Shape& shape, Site
   const Walk walk(core, shape, std::max(dst.width, src.tensor->width));
   const Operand out(core, walk, "dst", dst, shape.dst);
   const Operand in(core, walk, "src", src, shape.src0);
-  check_overlap(core.log, shape, dst, src);
+  in.check_not_overtaken(core.log, walk, out);
   map_lanes(walk, out, [&](std::int64_t repeat, int lane) {
     const Lane value = in.get(repeat, lane);
     if (dst.type == Type::uint8 && value.unwritten == 0 && decode(from, value.bits) < 0) {

@@ -55,8 +55,16 @@ std::int64_t block_count(Site site) { return Core::enter("GetBlockNum", site).de
 
 std::uint64_t tiling_key(Site site) { return Core::enter("TILING_KEY_IS", site).device.tiling_key; }
 
-std::uint8_t*& system_workspace(Site site) {
-  return Core::enter("SetSysWorkspace", site).system_workspace;
+void set_system_workspace(std::uint8_t* workspace, Site site) {
+  Core::enter("SetSysWorkspace", site).system_workspace = workspace;
+}
+
+// An operator project's build sets it before the kernel starts, and kernels return if it is null.
+std::uint8_t* system_workspace(Site site) {
+  Core& core = Core::enter("GetSysWorkSpacePtr", site);
+  if (core.system_workspace == nullptr)
+    core.log.warn(Check::usage, "it gives null; call SetSysWorkspace first");
+  return core.system_workspace;
 }
 
 void read_tiling(void* tiling, std::int64_t bytes, const void* from, Site site) {
@@ -72,7 +80,7 @@ void read_tiling(void* tiling, std::int64_t bytes, const void* from, Site site) 
 
 void sync_all(Site site) {
   Core& core = Core::enter("SyncAll", site);
-  core.device.synchronise(core.log, core.device.blocks);
+  core.device.synchronise(core.log, core.device.blocks, false);
 }
 
 void sync_all(const Global& flags, const Local& scratch, std::int64_t cores, Site site) {
@@ -88,11 +96,15 @@ void sync_all(const Global& flags, const Local& scratch, std::int64_t cores, Sit
   ++core.log.traffic().transfers;
   if (values != std::vector<std::uint8_t>(bytes))
     core.log.fail(Check::usage, "the flag tensor must start as zeros");
-  core.device.synchronise(core.log, parties);
+  core.device.synchronise(core.log, parties, true);
 }
 
 void fail_assertion(const char* condition, Site site) {
   Core::enter("ASSERT", site).log.fail(Check::usage, condition, " is false");
+}
+
+void fail_division(const char* name, Site site) {
+  Core::enter(name, site).log.fail(Check::usage, "it divides by 0");
 }
 
 }  // namespace lanewise::ascendc::detail

@@ -4,30 +4,39 @@
 
 namespace lanewise::ascendc::detail {
 
-void Device::synchronise(Log& log, std::int64_t parties) {
+void Device::synchronise(Log& log, std::int64_t parties, bool in_software) {
   if (blocks > options.cores) {
     log.fail(Check::hang, "it would wait for ever, because ", blocks,
              " blocks cannot run at once on ", options.cores, " cores");
   }
   std::unique_lock lock(mutex_);
-  const std::int64_t passed = barriers_passed_;
-  if (++waiting_ == parties) {
-    waiting_ = 0;
-    ++barriers_passed_;
+  Barrier& barrier = barriers_[{parties, in_software}];
+  const std::int64_t passed = barrier.passed;
+  ++idle_;
+  if (++barrier.waiting == parties) {
+    barrier = {.passed = passed + 1};
+    idle_ -= parties;
     memory.pass_barrier();
     changed_.notify_all();
   }
-  changed_.wait(lock,
-                [&] { return barriers_passed_ != passed || stopped_ || lowest_ended_ < parties; });
-  if (barriers_passed_ != passed) return;
+  changed_.wait(lock, [&] {
+    return barrier.passed != passed || stopped_ || lowest_ended_ < parties || idle_ == blocks;
+  });
+  if (barrier.passed != passed) return;
   if (stopped_) throw Stop{};
-  log.fail(Check::hang, "it would wait for ever, because core ", lowest_ended_,
-           " ended without coming here");
+  if (lowest_ended_ < parties) {
+    log.fail(Check::hang, "it would wait for ever, because core ", lowest_ended_,
+             " ended without coming here");
+  }
+  log.fail(Check::hang,
+           "it would wait for ever, because other cores wait at another form of SyncAll, or at one "
+           "for another number of cores");
 }
 
 void Device::end_block(std::int64_t index) {
   const std::lock_guard lock(mutex_);
   lowest_ended_ = std::min(lowest_ended_, index);
+  ++idle_;
   changed_.notify_all();
 }
 

@@ -5,7 +5,9 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdint>
+#include <map>
 #include <mutex>
+#include <utility>
 
 #include "global_memory.h"
 
@@ -16,8 +18,8 @@ class Device {
   Device(const Options& settings, std::int64_t block_count, std::uint64_t key)
       : options(settings), blocks(block_count), tiling_key(key), lowest_ended_(block_count) {}
 
-  // Waits until the first `parties` blocks have all come here.
-  void synchronise(Log& log, std::int64_t parties);
+  // Waits until the first `parties` blocks have all come to the same kind of barrier.
+  void synchronise(Log& log, std::int64_t parties, bool in_software);
   void end_block(std::int64_t index);
   // A block has failed. The others stop at their next barrier or access to global memory.
   void stop();
@@ -29,11 +31,16 @@ class Device {
   GlobalMemory memory;
 
  private:
+  struct Barrier {
+    std::int64_t waiting = 0;
+    std::int64_t passed = 0;
+  };
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::atomic<bool> stopped_{false};
-  std::int64_t waiting_ = 0;
-  std::int64_t barriers_passed_ = 0;
+  std::map<std::pair<std::int64_t, bool>, Barrier> barriers_;  // By the arguments of synchronise.
+  std::int64_t idle_ = 0;  // The blocks that wait or have ended.
   std::int64_t lowest_ended_;
 };
 

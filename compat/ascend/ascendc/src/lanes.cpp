@@ -62,9 +62,37 @@ Operand::Operand(Core& core, const Walk& walk, const char* name, const Source& s
 void Operand::open(Core& core, const Walk& walk, const char* name, const Local& tensor,
                    Strides strides) {
   view_.emplace(core.ub, name, tensor);
+  buffer_ = tensor.buffer;
+  start_ = tensor.offset;
   width_ = tensor.width;
   block_bytes_ = strides.block * kBlockBytes;
   repeat_bytes_ = walk.is_dense() ? walk.lanes() * width_ : strides.repeat * kBlockBytes;
+}
+
+// Kernels choose the strides of the mask form on purpose, so there it is only a warning.
+void Operand::check_not_overtaken(Log& log, const Walk& walk, const Operand& dst) const {
+  if (buffer_ != dst.buffer_ || walk.repeats() < 2) return;
+  // Each block has a word, with a bit for each byte.
+  std::vector<std::uint32_t> written(UnifiedBuffer::kBytes / kBlockBytes);
+  for (std::int64_t repeat = 0; repeat < walk.repeats(); ++repeat) {
+    for (const Operand* operand : {this, &dst}) {
+      for (int lane = 0; lane < walk.lanes(); ++lane) {
+        if (!walk.enabled(repeat, lane)) continue;
+        const std::int64_t at = operand->start_ + operand->offset(repeat, lane);
+        if (at < 0 || at >= UnifiedBuffer::kBytes) return;  // The access itself reports this.
+        const auto bytes =
+            static_cast<std::uint32_t>(low_bits(operand->width_) << at % kBlockBytes);
+        if (operand == &dst) {
+          written[at / kBlockBytes] |= bytes;
+        } else if ((written[at / kBlockBytes] & bytes) != 0) {
+          const char* message =
+              "dst overlaps a source, so a repeat reads what an earlier one wrote";
+          if (walk.is_dense()) log.fail(Check::usage, message);
+          return log.warn(Check::usage, message);
+        }
+      }
+    }
+  }
 }
 
 void set_mask_bits(std::uint64_t high, std::uint64_t low, Site site) {

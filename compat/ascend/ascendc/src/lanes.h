@@ -46,6 +46,8 @@ class Operand {
   void set(std::int64_t repeat, int lane, const Lane& value) const {
     if (view_) view_->store(offset(repeat, lane), view_->width(), value);
   }
+  // A repeat may not read from this source what an earlier one wrote to `dst`.
+  void check_not_overtaken(Log& log, const Walk& walk, const Operand& dst) const;
 
  private:
   void open(Core& core, const Walk& walk, const char* name, const Local& tensor, Strides strides);
@@ -56,6 +58,8 @@ class Operand {
 
   std::optional<View> view_;
   std::uint64_t scalar_ = 0;
+  int buffer_ = -1;
+  std::int64_t start_ = 0;  // Bytes from the start of the Unified Buffer.
   std::int64_t width_ = 0;
   std::int64_t block_bytes_ = 0;
   std::int64_t repeat_bytes_ = 0;

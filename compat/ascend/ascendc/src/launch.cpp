@@ -90,7 +90,7 @@ class Execution {
       for (std::int64_t i = 0; i < cores; ++i)
         threads.emplace_back([this, i, cores] { serve(i, cores); });
     } catch (const std::exception& error) {
-      report_exception(-1, error);
+      report_exception(-1, error.what());
     }
     for (std::thread& thread : threads) thread.join();
   }
@@ -104,7 +104,9 @@ class Execution {
       try {
         run_block(block);
       } catch (const std::exception& error) {
-        report_exception(block, error);
+        report_exception(block, error.what());
+      } catch (...) {
+        report_exception(block, "it is no std::exception");
       }
       device_.end_block(block);
     }
@@ -121,11 +123,11 @@ class Execution {
     collect(core.log);
   }
 
-  void report_exception(std::int64_t block, const std::exception& error) {
+  void report_exception(std::int64_t block, const char* what) {
     device_.stop();
     Log log(block);
     log.begin(kernel_.name, kernel_.site);
-    log.record(Check::usage, true, {"an exception was thrown: ", error.what()});
+    log.record(Check::usage, true, {"an exception was thrown: ", what});
     collect(log);
   }
 

@@ -11,11 +11,18 @@ LANEWISE_ASCENDC_API std::int64_t block_count(Site site);
 LANEWISE_ASCENDC_API std::uint64_t tiling_key(LANEWISE_SITE);
 LANEWISE_ASCENDC_API void read_tiling(void* tiling, std::int64_t bytes, const void* from,
                                       LANEWISE_SITE);
-LANEWISE_ASCENDC_API std::uint8_t*& system_workspace(Site site);
+LANEWISE_ASCENDC_API void set_system_workspace(std::uint8_t* workspace, Site site);
+LANEWISE_ASCENDC_API std::uint8_t* system_workspace(Site site);
 LANEWISE_ASCENDC_API void sync_all(Site site);
 LANEWISE_ASCENDC_API void sync_all(const Global& flags, const Local& scratch, std::int64_t cores,
                                    Site site);
 [[noreturn]] LANEWISE_ASCENDC_API void fail_assertion(const char* condition, LANEWISE_SITE);
+[[noreturn]] LANEWISE_ASCENDC_API void fail_division(const char* name, Site site);
+
+constexpr std::uint32_t divide_up(const char* name, std::uint32_t a, std::uint32_t b, Site site) {
+  if (b == 0) fail_division(name, site);
+  return (a + b - 1) / b;
+}
 
 }  // namespace lanewise::ascendc::detail
 
@@ -42,18 +49,18 @@ using IsSameType = std::is_same<T, U>;
 
 /// a / b, rounded up.
 template <class = void>
-constexpr std::uint32_t Ceil(std::uint32_t a, std::uint32_t b) {
-  return (a + b - 1) / b;
+constexpr std::uint32_t Ceil(std::uint32_t a, std::uint32_t b, LANEWISE_SITE) {
+  return detail::divide_up("Ceil", a, b, site);
 }
 
 template <class = void>
-constexpr std::uint32_t DivCeil(std::uint32_t a, std::uint32_t b) {
-  return Ceil(a, b);
+constexpr std::uint32_t DivCeil(std::uint32_t a, std::uint32_t b, LANEWISE_SITE) {
+  return detail::divide_up("DivCeil", a, b, site);
 }
 
 template <class = void>
-constexpr std::uint32_t AlignUp(std::uint32_t a, std::uint32_t b) {
-  return Ceil(a, b) * b;
+constexpr std::uint32_t AlignUp(std::uint32_t a, std::uint32_t b, LANEWISE_SITE) {
+  return detail::divide_up("AlignUp", a, b, site) * b;
 }
 
 /// The position of the lowest bit that equals `bit`, or -1.
@@ -81,7 +88,7 @@ void SyncAll(const GlobalTensor<std::int32_t>& flags, const LocalTensor<std::int
 /// The system's part of a workspace is empty here.
 inline GM_ADDR GetUserWorkspace(GM_ADDR workspace) { return workspace; }
 inline void SetSysWorkspace(GM_ADDR workspace, LANEWISE_SITE) {
-  detail::system_workspace(site) = workspace;
+  detail::set_system_workspace(workspace, site);
 }
 inline GM_ADDR GetSysWorkSpacePtr(LANEWISE_SITE) { return detail::system_workspace(site); }
 
