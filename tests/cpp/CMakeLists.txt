@@ -24,7 +24,7 @@ lanewise_compile_options(ascend_swap_last2_axes)
 lanewise_compile_options(ascend_foreach_addcdiv)
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/examples/ascendc ascendc_example)
-lanewise_add_ascendc_library(scale_kernel ascendc/kernels/scale.cpp
+lanewise_add_ascendc_library(scale_kernel ascendc/kernels/scale.cpp ascendc/kernels/fill.cpp
                              TILING ascendc/kernels/scale_tiling.h)
 foreach(target voxelization_kernel voxelization_host ascendc_voxelize scale_kernel)
   lanewise_compile_options(${target})

@@ -6,7 +6,11 @@
 
 #include "aclrtlaunch_scale.h"
 #include "harness.h"
+#include "kernels/fill_types.h"
 #include "kernels/scale_tiling.h"
+
+// This one needs the types above.
+#include "aclrtlaunch_fill_one.h"
 
 namespace lanewise::test {
 namespace {
@@ -117,6 +121,12 @@ TEST_F(AscendCLaunch, TheEnvironmentAsksForTraffic) {
   EXPECT_TRUE(contains(printed, "scale: 864 bytes read, 768 written, 28 transfers, 0 scalar"))
       << printed;
   EXPECT_TRUE(contains(printed, "DataCopy: 0 bytes read, 768 written, 12 transfers")) << printed;
+}
+
+TEST(AscendCCores, AnEntryMayTakeAnEnumAndAnAlias) {
+  const Gm<int32_t> x(1);
+  EXPECT_EQ(ICPU_RUN_KF(fill_one, 1, x.data(), Sign::minus, Filling{4}), ACL_SUCCESS);
+  EXPECT_EQ(x.data()[0], -4);
 }
 
 TEST(AscendCCores, TrafficCountsEachKindOfAccess) {
