@@ -50,7 +50,7 @@ def main() -> None:
     for group in all_groups(args.suite):
         names = [name for name in group.cases if re.search(args.only, f"{group.title}: {name}")]
         if args.smoke:
-            del names[1:]
+            del names[int(group.in_smoke_run) :]
         if names:
             print(f"\n{group.title}")
         own = []

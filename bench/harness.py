@@ -27,6 +27,7 @@ class Contest:
     peers: Mapping[str, Call | None] = field(default_factory=dict)  # None: not installed.
     limit: Mapping[str, Call] = field(default_factory=dict)  # From bench.limit.limit_loops.
     others: Mapping[str, Call | None] = field(default_factory=dict)  # Reported, but no peers.
+    settles: bool = True  # Whether the peers leave threads spinning, which must be waited out.
     notes: Mapping[str, object] = field(default_factory=dict)  # Further figures to report.
 
 
@@ -47,6 +48,7 @@ class Group:
     against_limit: Target = field(default_factory=Target)
     against_peer: Target = field(default_factory=Target)
     one_thread_only: bool = False
+    in_smoke_run: bool = True  # False for large cases of code that another group runs too.
 
 
 def optional(name: str) -> ModuleType | None:
@@ -71,7 +73,7 @@ def _time(call: Call, repeats: int) -> float:
     return (time.perf_counter() - start) / repeats
 
 
-def _sample(calls: Mapping[Any, Call], threads: int, seconds: float) -> dict[Any, list[float]]:
+def _sample(calls: Mapping[Any, Call], settle: bool, seconds: float) -> dict[Any, list[float]]:
     """Time the calls in turn, for at least five rounds and about `seconds`."""
     first = {}
     for key, call in calls.items():
@@ -90,7 +92,7 @@ def _sample(calls: Mapping[Any, Call], threads: int, seconds: float) -> dict[Any
             if first[key] < 5 * SHORTEST_SAMPLE:
                 call()  # Everyone starts with the caches in their own steady state.
             samples[key].append(_time(call, max(1, int(SHORTEST_SAMPLE / first[key]))))
-            if threads > 1 and key[0] in ("peers", "others"):
+            if settle and key[0] in ("peers", "others"):
                 time.sleep(SETTLE)
     return samples
 
@@ -114,7 +116,8 @@ def measure(contest: Contest, threads: int, seconds: float, with_peers: bool) ->
         kinds |= {"peers": contest.peers, "others": contest.others}
     calls = {(kind, name): call for kind, group in kinds.items() for name, call in group.items()}
     gc.collect()
-    samples = _sample({key: call for key, call in calls.items() if call}, threads, seconds)
+    settle = threads > 1 and contest.settles
+    samples = _sample({key: call for key, call in calls.items() if call}, settle, seconds)
 
     ours = samples["ours", "lanewise"]
     row: dict[str, Any] = {"threads": threads, "seconds": statistics.median(ours)}

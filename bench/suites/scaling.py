@@ -1,6 +1,7 @@
 """The voxel engine against itself: more threads, more points, wider types, an earlier build."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -16,7 +17,7 @@ from bench.scans import SOURCE, load_scan, numpy_voxelize, scan_cases
 MAP = lw.Voxelizer(
     voxel_size=(0.1, 0.1, 0.1), point_range=(-100, -100, -5, 500, 100, 5), max_points=5
 )
-METHODS = {"mean": MAP.mean, "voxel_ids": MAP.voxel_ids, "hard voxels": MAP}
+METHODS = {"mean": "mean", "voxel_ids": "voxel_ids", "hard voxels": "__call__"}
 
 
 @lru_cache(2)
@@ -53,13 +54,14 @@ def map_is_right(millions: int, shuffled: bool, threads: int) -> bool:
 def on_map(method: str, millions: int, shuffled: bool, peers: dict[str, Any]) -> Contest:
     points = street_map(millions, shuffled)
     lw.release_memory()
-    result = METHODS[method](points)
+    result = getattr(MAP, method)(points)
     scratch = lw.release_memory()  # While the result lives, all idle memory was scratch.
     del result
     return Contest(
-        partial(METHODS[method], points),
+        partial(getattr(MAP, method), points),
         lambda: map_is_right(millions, shuffled, lw.get_num_threads()),
         peers,
+        settles=False,
         notes={"scratch bytes a point": round(scratch / len(points))} if scratch else {},
     )
 
@@ -75,13 +77,13 @@ def alone(call: Callable[[], object]) -> dict[str, Any]:
 
 
 def map_against_one_thread(method: str, millions: int, shuffled: bool) -> Contest:
-    peers = alone(partial(METHODS[method], street_map(millions, shuffled)))
+    peers = alone(partial(getattr(MAP, method), street_map(millions, shuffled)))
     return on_map(method, millions, shuffled, peers)
 
 
 def scan_against_one_thread(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
     call = partial(voxelizer, points)
-    return Contest(call, partial(is_right, voxelizer, points), alone(call))
+    return Contest(call, partial(is_right, voxelizer, points), alone(call), settles=False)
 
 
 def against_smaller_maps(small: int, large: int, shuffled: bool) -> Contest:
@@ -103,13 +105,14 @@ def against_baseline(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
     return Contest(partial(voxelizer, points), check, {"make baseline": peer})
 
 
-def against_narrow(scan: str, dtype: str, reach: float) -> Contest:
+def against_narrow(method: str, scan: str, dtype: str, reach: float) -> Contest:
     """The same cells as on the argoverse2 grid, whose keys have 32 bits, but `reach` metres out."""
     narrow, points = lw.Voxelizer.preset("argoverse2"), load_scan(scan)
     voxelizer = lw.Voxelizer.preset("argoverse2", point_range=(-200, -200, -20, reach, reach, 20))
     given = points.astype(dtype)
-    peers = {"float32, 32-bit keys": partial(narrow, points)}
-    return Contest(partial(voxelizer, given), partial(is_right, voxelizer, given), peers)
+    peers = {"float32, 32-bit keys": partial(getattr(narrow, method), points)}
+    ours = partial(getattr(voxelizer, method), given)
+    return Contest(ours, partial(is_right, voxelizer, given), peers)
 
 
 def pack(millions: float) -> Contest:
@@ -123,6 +126,7 @@ def pack(millions: float) -> Contest:
         lambda: np.array_equal(ours(), words[:, [0, 1, 2, 4]]),
         {"numpy": lambda: np.stack([records[name] for name in names], 1, out=out)},
         limit_loops([words], [out]),
+        settles=False,
     )
 
 
@@ -133,24 +137,27 @@ def groups() -> Iterator[Group]:
     orders = {"": False, ", shuffled": True}
     yield single(f"{SOURCE} against the baseline", scan_cases(against_baseline), Target(1.3, 1))
     kinds = {"float64": ("f8", 200), "64-bit keys": ("f4", 2e4), "both": ("f8", 2e4)}
-    cases = {
-        f"{scan}, {name}": partial(against_narrow, scan, *kind)
-        for scan in ("KITTI", "10 sweeps", "Waymo")
-        for name, kind in kinds.items()
-    }
-    yield single("wide types against narrow ones", cases, Target(worst=1 / 1.4))
+    for title, method in METHODS.items():
+        cases = {
+            f"{scan}, {name}": partial(against_narrow, method, scan, *kind)
+            for scan in ("KITTI", "10 sweeps", "Waymo")
+            for name, kind in kinds.items()
+        }
+        yield single(f"{title} of wide types against narrow ones", cases, Target(worst=0.71))
     yield Group("voxelize, scans against one thread", scan_cases(scan_against_one_thread))
-    cases = {
-        f"{millions}M{order}, {method}": partial(map_against_one_thread, method, millions, shuffled)
-        for millions in (1, 10)
-        for order, shuffled in orders.items()
-        for method in METHODS
-    }
-    yield Group("voxelize, maps against one thread", cases)
-    cases = {
-        f"{large}M against {small}M{order}": partial(against_smaller_maps, small, large, shuffled)
-        for small, large in ((1, 10), (10, 50))
-        for order, shuffled in orders.items()
-    }
-    yield single("large maps against smaller ones", cases, Target())
+    for millions, gain in (1, 1.25), (10, 1.6):
+        cases = {
+            f"{title}{order}": partial(map_against_one_thread, method, millions, shuffled)
+            for order, shuffled in orders.items()
+            for title, method in METHODS.items()
+        }
+        title = f"voxelize, {millions}M points against one thread"
+        yield Group(title, cases, against_peer=Target(gain), in_smoke_run=millions == 1)
+    for small, large, most in (1, 10, 1.6), (10, 50, 1.2):
+        cases = {
+            f"mean{order}": partial(against_smaller_maps, small, large, shuffled)
+            for order, shuffled in orders.items()
+        }
+        group = single(f"{large}M points against {small}M", cases, Target(worst=round(1 / most, 2)))
+        yield replace(group, in_smoke_run=large == 10)
     yield Group("pack_points, 32-byte records", {f"{n}M": partial(pack, n) for n in (0.25, 8)})
