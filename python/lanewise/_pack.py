@@ -54,7 +54,11 @@ def pack_points(
     """
     if isinstance(records, np.ma.MaskedArray):
         raise TypeError("pack_points: records is a masked array; fill it or drop its masked rows")
-    if not isinstance(records, np.ndarray | np.void) or not records.dtype.names or records.dtype.hasobject:
+    if (
+        not isinstance(records, np.ndarray | np.void)
+        or not records.dtype.names
+        or records.dtype.hasobject
+    ):
         found = getattr(records, "dtype", type(records).__name__)
         raise TypeError(
             f"pack_points: records is of type {found}, expected a NumPy structured array"

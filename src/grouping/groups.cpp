@@ -97,7 +97,8 @@ std::int64_t Groups::find(CellWriter write_cells, int threads) {
                              entries_.spare_keys, sizes_);
   });
   entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
-    (threads > 1 || exceeds_cache(plan_.rows * 16) ? gather_far : gather)(leaders.numbers, leaders.handles + run.begin, run.count, entries_.group + run.begin);
+    (threads > 1 || exceeds_cache(plan_.rows * 16) ? gather_far : gather)(
+        leaders.numbers, leaders.handles + run.begin, run.count, entries_.group + run.begin);
   });
   return chunks[last].first_group;
 }

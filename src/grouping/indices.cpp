@@ -10,8 +10,8 @@ namespace {
 // for_each_index() that prefetches the entries of `array`. A sort's buckets share a line among many
 // entries, so it takes this distance to have enough lines on their way.
 template <class Body>
-void for_each_far_index(const std::uint32_t* array, const std::uint32_t* indices, std::int64_t count,
-                        const Body& body) {
+void for_each_far_index(const std::uint32_t* array, const std::uint32_t* indices,
+                        std::int64_t count, const Body& body) {
   constexpr std::int64_t kAhead = 256;
   const std::int64_t most = std::max<std::int64_t>(count - kAhead, 0);
   for_each_index(indices, most, [=](std::int64_t i, std::int64_t index) {
@@ -31,7 +31,8 @@ void gather(const std::uint32_t* from, const std::uint32_t* indices, std::int64_
 
 void gather_far(const std::uint32_t* from, const std::uint32_t* indices, std::int64_t count,
                 std::uint32_t* to) {
-  for_each_far_index(from, indices, count, [=](std::int64_t i, std::int64_t at) { to[i] = from[at]; });
+  for_each_far_index(from, indices, count,
+                     [=](std::int64_t i, std::int64_t at) { to[i] = from[at]; });
 }
 
 void scatter(const std::uint32_t* from, const std::uint32_t* places, std::int64_t count,
