@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "core/float_environment.h"
 #include "core/ranges.h"
 #include "grouping/kernels.h"
 #include "grouping/leaders.h"
@@ -64,7 +65,9 @@ void Groups::collect(CellWriter write_cells, int threads) {
   };
   std::int64_t total = 0;
   if (threads == 1) {
-    parallel_for(1, 1, [&](std::int64_t, int) { total = write(0, plan_.rows); });
+    // One thread leaves no gaps between the chunks, so a single hash table can take all keys.
+    const DefaultFloatEnvironment environment;
+    total = write(0, plan_.rows);
     for (std::int64_t chunk = 0; chunk < chunks; ++chunk) {
       const std::int64_t count = std::clamp<std::int64_t>(total - chunk * size, 0, size);
       const std::int64_t row = chunk == 0  ? 0
@@ -142,8 +145,9 @@ void Groups::cut_tiles(std::int64_t group_bytes, std::int64_t row_bytes, int thr
   if (!tiles_are_parts_) {
     tile_size_ = std::max<std::int64_t>(ceil_div(count_, threads), 1);
     partition.set_parts(1);
-    for (std::int64_t c = 0; c < partition.chunks(); ++c)
+    for (std::int64_t c = 0; c < partition.chunks(); ++c) {
       partition.keep(c, entries_.chunks[c].count);
+    }
     return;
   }
   // A tile's results should stay in L2, and each thread should get several tiles.

@@ -7,35 +7,15 @@
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"
-// This one builds on the helpers above.
+// These build on the helpers above.
 #include "grouping/columns-inl.h"
+#include "simd/truncate-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
 #if !LANEWISE_PORTABLE
-
-// Gives int32 lanes: the integer part where `valid`, and -1 elsewhere.
-template <class D>
-HWY_INLINE auto truncate_or_minus_one(D d, hn::Vec<D> v, hn::Mask<D> valid) {
-  const hn::Rebind<std::int32_t, D> di;
-  const auto chosen = hn::IfThenElse(valid, v, hn::Set(d, -1));
-  // Highway's conversions spend several instructions on lanes that overflow, and none does here.
-#if HWY_TARGET == HWY_AVX2
-  if constexpr (std::is_same_v<hn::TFromD<D>, float>) {
-    return hn::Vec<decltype(di)>{_mm256_cvttps_epi32(chosen.raw)};
-  } else {
-    return hn::Vec<decltype(di)>{_mm256_cvttpd_epi32(chosen.raw)};
-  }
-#else
-  if constexpr (std::is_same_v<hn::TFromD<D>, float>) {
-    return hn::ConvertTo(di, chosen);
-  } else {
-    return hn::DemoteTo(di, chosen);
-  }
-#endif
-}
 
 // Takes whole vectors of points, and returns how many points those are.
 template <class T>
@@ -58,7 +38,7 @@ std::int64_t vector_cells(const VoxelGrid& grid, RowView points, std::int64_t fi
     for (int axis = 0; axis < 3; ++axis) {
       const auto cell = hn::Div(hn::Sub(position[axis], min[axis]), size[axis]);
       const auto inside = hn::And(hn::Ge(cell, hn::Zero(d)), hn::Lt(cell, cells[axis]));
-      hn::StoreU(truncate_or_minus_one(d, cell, inside), di, &block.axis[2 - axis][i]);
+      hn::StoreU(truncate(di, hn::IfThenElse(inside, cell, set(-1))), di, &block.axis[2 - axis][i]);
     }
   }
   return i;

@@ -128,6 +128,23 @@ TEST(Voxelize, EveryStrategyAndOrderInTilesAndThreads) {
   }
 }
 
+TEST(Voxelize, Float64PointsStayInsideToo) {
+  constexpr std::int64_t kCount = 40;
+  const GuardedBuffer buffer(kCount * 3 * 8, Edge::end);
+  std::vector<std::int32_t> expected;
+  for (std::int32_t i = 0; i < kCount; ++i) {
+    const std::array point{i + 0.999999999, i % 7 == 0 ? -1e-9 : 2e9 + i, 39.5 - i};
+    std::copy(point.begin(), point.end(), buffer.data<double>() + 3 * i);
+    const Cell cell = i % 7 == 0 ? Cell{-1, -1, -1} : Cell{39 - i, 2'000'000'000 + i, i};
+    expected.insert(expected.end(), cell.begin(), cell.end());
+  }
+  const Voxelizer voxelizer({{1, 1, 1}, {0, 0, 0, 40, 2.1e9, 40}, 1});
+  const TensorView points(buffer.data<double>(), {kCount, 3});
+  for_each_context([&](const Context& context) {
+    EXPECT_EQ(values_of<std::int32_t>(voxelizer.dynamic(points, context)), expected);
+  });
+}
+
 TEST(Voxelize, SixteenBitPointsStayInsideToo) {
   for (const std::int64_t count : {16, 33}) {
     const GuardedBuffer zeros(count * 3 * 2, Edge::end);

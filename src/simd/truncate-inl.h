@@ -1,0 +1,35 @@
+// Converts floats that are known to fit to int32. Kernel files include simd/vectors-inl.h first.
+
+#if defined(LANEWISE_SIMD_TRUNCATE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LANEWISE_SIMD_TRUNCATE_INL_H_
+#undef LANEWISE_SIMD_TRUNCATE_INL_H_
+#else
+#define LANEWISE_SIMD_TRUNCATE_INL_H_
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+
+// Takes float32 or float64 lanes. On AVX2, Highway's conversions spend four more instructions on
+// lanes that overflow, and its form without them is missing before 1.2.
+template <class D, class V>
+HWY_INLINE hn::Vec<D> truncate([[maybe_unused]] D d, V v) {
+  if constexpr (sizeof(highway::TFromV<V>) == 4) {
+#if HWY_TARGET == HWY_AVX2
+    return hn::Vec<D>{_mm256_cvttps_epi32(v.raw)};
+#else
+    return hn::ConvertTo(d, v);
+#endif
+  } else {
+#if HWY_TARGET == HWY_AVX2
+    return hn::Vec<D>{_mm256_cvttpd_epi32(v.raw)};
+#else
+    return hn::DemoteTo(d, v);
+#endif
+  }
+}
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
