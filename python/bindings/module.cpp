@@ -30,6 +30,8 @@ void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
 NB_MODULE(_core, module) {
   using namespace lanewise::python;
   import_numpy();
+  // Tracers and compilers keep objects alive until the interpreter exits, which is no leak.
+  nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   bind_readers(module);
   bind_runtime(module);
