@@ -51,12 +51,15 @@ def main() -> None:
         names = [name for name in group.cases if re.search(args.only, f"{group.title}: {name}")]
         if args.smoke:
             del names[int(group.in_smoke_run) :]
+        own_counts = [1] if group.one_thread_only else counts
+        if group.several_threads_only:
+            own_counts = [count for count in counts if count > 1]
         if names:
             print(f"\n{group.title}")
         own = []
         for name in names:
             contest = group.cases[name]()
-            for threads in [1] if group.one_thread_only else counts:
+            for threads in own_counts:
                 row = harness.measure(contest, threads, args.seconds, not args.no_peers)
                 own.append({"group": group.title, "case": name, **row})
                 print(report.format_row(own[-1]), flush=True)

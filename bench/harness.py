@@ -48,6 +48,7 @@ class Group:
     against_limit: Target = field(default_factory=Target)
     against_peer: Target = field(default_factory=Target)
     one_thread_only: bool = False
+    several_threads_only: bool = False
     in_smoke_run: bool = True  # False for large cases of code that another group runs too.
 
 

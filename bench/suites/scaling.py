@@ -144,7 +144,11 @@ def groups() -> Iterator[Group]:
             for name, kind in kinds.items()
         }
         yield single(f"{title} of wide types against narrow ones", cases, Target(worst=0.71))
-    yield Group("voxelize, scans against one thread", scan_cases(scan_against_one_thread))
+    yield Group(
+        "voxelize, scans against one thread",
+        scan_cases(scan_against_one_thread),
+        several_threads_only=True,
+    )
     for millions, gain in (1, 1.25), (10, 1.6):
         cases = {
             f"{title}{order}": partial(map_against_one_thread, method, millions, shuffled)
@@ -152,7 +156,13 @@ def groups() -> Iterator[Group]:
             for title, method in METHODS.items()
         }
         title = f"voxelize, {millions}M points against one thread"
-        yield Group(title, cases, against_peer=Target(gain), in_smoke_run=millions == 1)
+        yield Group(
+            title,
+            cases,
+            against_peer=Target(gain),
+            several_threads_only=True,
+            in_smoke_run=millions == 1,
+        )
     for small, large, most in (1, 10, 1.6), (10, 50, 1.2):
         cases = {
             f"mean{order}": partial(against_smaller_maps, small, large, shuffled)

@@ -154,19 +154,24 @@ void reduce_as(const RowView& rows, const GroupTile& tile, std::int64_t limit, R
   }
 }
 
+// Points have three to five columns nearly always.
+template <class T>
+auto reduce_for(std::int64_t columns) {
+  return columns == 3   ? reduce_as<T, 3>
+         : columns == 4 ? reduce_as<T, 4>
+         : columns == 5 ? reduce_as<T, 5>
+                        : reduce_as<T, 0>;
+}
+
 }  // namespace
 
-// Points have three to five float32 columns nearly always.
 auto choose_reduce(const RowView& rows) {
-  return rows.dtype == DType::float64 ? reduce_as<double, 0>
-         : rows.columns == 3          ? reduce_as<float, 3>
-         : rows.columns == 4          ? reduce_as<float, 4>
-         : rows.columns == 5          ? reduce_as<float, 5>
-                                      : reduce_as<float, 0>;
+  return rows.dtype == DType::float64 ? reduce_for<double>(rows.columns)
+                                      : reduce_for<float>(rows.columns);
 }
 
 auto choose_place_rows(std::int64_t bytes) {
-  return choose_place<8, 10, 12, 16, 20, 24, 32>(bytes);
+  return choose_place<8, 10, 12, 16, 20, 24, 32, 40>(bytes);
 }
 
 // Unlike memset, this fetches the lines ahead, which pays for a few kilobytes at a time.
