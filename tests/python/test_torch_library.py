@@ -150,8 +150,10 @@ def test_a_loader_worker_defaults_to_one_thread(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_the_training_example_learns():
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "train_pillars.py"))
+def test_the_training_example_learns(monkeypatch):
+    examples = Path(__file__).parents[2] / "examples"
+    monkeypatch.syspath_prepend(examples)  # As Python does for a script.
+    example = runpy.run_path(str(examples / "train_pillars.py"))
     losses = example["train"](steps=16)
     assert max(losses[-3:]) < 0.6 * losses[0]
 

@@ -29,7 +29,11 @@ def check_picture(path: Path) -> None:
 
 
 def write_picture(
-    path: Path, points: Array, voxelizer: Voxelizer, title: str, products: dict[str, Any]
+    path: Path,
+    points: Array,
+    voxelizer: Voxelizer,
+    title: str,
+    products: dict[str, Any] | None = None,
 ) -> None:
     check_picture(path)
     figure = draw(points, voxelizer, title, products)
