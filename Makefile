@@ -79,7 +79,7 @@ lint-style: lint-tools
 	$(VENV_PYTHON) -m mypy
 
 lint-tidy: lint-tools
-	$(call sources,'*.cpp' 'src/ops/*.cu') | xargs -0 -n 1 -P $(JOBS) \
+	$(call sources,'*.cpp' 'src/grouping/*.cu' 'src/ops/*.cu') | xargs -0 -n 1 -P $(JOBS) \
 	  clang-tidy -p build/dev --quiet --extra-arg=-fno-caret-diagnostics
 
 format:
