@@ -67,7 +67,8 @@ void find_cells(const VoxelGrid& grid, const RowView& points, std::int64_t first
         cell = load_unaligned<T>(rows[first + i], axis);
       }
       cell = (cell - min) / size;
-      block.axis[2 - axis][i] = static_cast<std::int32_t>((cell >= 0) & (cell < cells) ? cell : -1);
+      const bool inside = (cell >= 0) & (cell < cells);
+      block.axis[2 - axis][i] = static_cast<std::int32_t>(inside ? cell : -1);
     }
   }
 }
