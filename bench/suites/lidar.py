@@ -91,9 +91,10 @@ def scatter(preset: str, scan: str, columns: int, reduce: str) -> Contest:
         (np.maximum if reduce == "max" else np.add).at(expected, ids, features)
         if reduce == "mean":
             expected /= counts[:, None].astype(np.float32)
-        return np.allclose(
-            lw.scatter_reduce(features, coors, reduce).features, expected, 1e-5, 1e-3
-        )
+        actual = lw.scatter_reduce(features, coors, reduce).features
+        exact = (counts <= 64) | (reduce == "max")  # Longer sums have another order than NumPy's.
+        close = np.allclose(actual, expected, 1e-5, 1e-3)
+        return close and np.array_equal(actual[exact], expected[exact])
 
     peers = {"torch": torch and partial(with_torch, as_torch(features), as_torch(coors))}
     ours = partial(lw.scatter_reduce, features, coors, reduce)
