@@ -2,9 +2,10 @@
 
 BASELINE ?= 36e6f07
 
-# The macro renames the C++ namespace and nanobind's domain, so that one process can load both.
+# -Dlanewise=lanewise_baseline renames the C++ namespace and nanobind's domain, so that one process
+# can load both builds.
 .PHONY: baseline
-baseline: configure
+baseline: configure ## Build the commit BASELINE= for `make bench` to compare with
 	rm -rf build/baseline && mkdir build/baseline
 	git archive $(BASELINE) | tar -x -C build/baseline
 	@cd build/baseline && cmake --preset release -DLANEWISE_PYTHON=ON --log-level=WARNING \

@@ -1,4 +1,5 @@
-# The real spconv (PyPI) and mmcv (conda-forge), in an environment of their own.
+# Compares Lanewise with the real spconv (from PyPI) and mmcv (from conda-forge), which are
+# installed in an environment of their own.
 
 CONDA ?= micromamba
 PEERS_ENV ?= .venv-peers
@@ -15,11 +16,10 @@ peers: extension
 	@$(PEERS_ENV)/bin/python -m pip install -q spconv==2.3.8 opencv-python-headless matplotlib ml_dtypes
 	@scripts/requirements dependencies | xargs -d '\n' $(PEERS_ENV)/bin/python -m pip install -q
 
-test-peers:
+test-peers: ## Test the drop-ins against the real spconv and mmcv (needs LANEWISE_DATA)
 	@test -d "$(LANEWISE_DATA)" || { echo "Set LANEWISE_DATA to the folder of real scans" >&2; exit 1; }
 	@$(MAKE) --no-print-directory peers
 	PYTHONPATH=python $(PEERS_ENV)/bin/python -m pytest -q tests/peers
 
-# The LiDAR benchmarks with mmcv among the peers.
-bench-peers: peers
+bench-peers: peers ## Run the LiDAR benchmarks with mmcv among the peers
 	PYTHONPATH=python $(PEERS_ENV)/bin/python -m bench --suite voxelize lidar $(BENCH_ARGS)

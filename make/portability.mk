@@ -1,4 +1,4 @@
-# The tests with other compilers, Highway releases, architectures and systems.
+# Runs the tests with other compilers, Highway releases, architectures and systems.
 
 VERSION ?= 1.4.0
 GOOGLETEST_SOURCE ?= /usr/src/googletest
@@ -17,7 +17,7 @@ endef
 # A Cortex-A72 has NEON and nothing newer, so an instruction beyond the baseline fails.
 test-aarch64: export QEMU_CPU = cortex-a72
 test-aarch64: export QEMU_LD_PREFIX = /usr/aarch64-linux-gnu
-test-aarch64: toolchain build/googletest-aarch64/lib/libgtest.a
+test-aarch64: toolchain build/googletest-aarch64/lib/libgtest.a ## Run the C++ tests for AArch64 under qemu
 	@scripts/need-packages g++-aarch64-linux-gnu qemu-user
 	$(call test_variant,aarch64,$(aarch64_args) -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 \
 	  -DGTest_DIR="$(abspath build/googletest-aarch64/lib/cmake/GTest)")
@@ -30,17 +30,17 @@ build/googletest-aarch64/lib/libgtest.a:
 	  -DCMAKE_INSTALL_PREFIX="$(abspath build/googletest-aarch64)" >/dev/null
 	@cmake --build build/googletest-aarch64/build --target install >/dev/null
 
-test-clang: toolchain
+test-clang: toolchain ## Run the C++ tests with Clang
 	@scripts/need-packages clang
 	$(call test_variant,clang,-DCMAKE_CXX_COMPILER=clang++)
 
-test-gcc11: toolchain
+test-gcc11: toolchain ## Run the C++ tests with GCC 11
 	@scripts/need-packages g++-11
 	$(call test_variant,gcc11,-DCMAKE_CXX_COMPILER=g++-11)
 
 highway_include = $(abspath $(or $(HIGHWAY_INCLUDE),build/libhwy-$(VERSION)/include))
 
-test-highway: toolchain
+test-highway: toolchain ## Run the C++ tests with the Highway release VERSION=1.4.0
 	@$(if $(HIGHWAY_INCLUDE),,scripts/need-conda build/libhwy-$(VERSION) --no-deps libhwy=$(VERSION))
 	@test -f "$(highway_include)/hwy/highway.h" || \
 	  { echo "$(highway_include) has no hwy/highway.h" >&2; exit 1; }
@@ -50,5 +50,5 @@ test-highway14:
 	@$(MAKE) --no-print-directory test-highway VERSION=1.4.0 HIGHWAY_INCLUDE="$(HIGHWAY14_INCLUDE)"
 
 # Variables from make's command line reach the script through the environment.
-test-fresh:
+test-fresh: ## Run `make demo` and `make test` in a minimal Debian 13 (needs root)
 	@scripts/test-fresh
