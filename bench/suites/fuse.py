@@ -1,4 +1,4 @@
-"""Fused formulas against eager PyTorch, numexpr, torch.compile and PyTorch's optimizers."""
+"""Fused formulas against eager PyTorch, numexpr and torch.compile."""
 
 import os
 import tempfile
@@ -13,7 +13,6 @@ import lanewise as lw
 from bench.data import as_torch, random_array, torch
 from bench.harness import Call, Contest, Group, Target, optional
 from bench.limit import limit_loops
-from bench.suites.foreach import transformer
 
 numexpr = optional("numexpr")
 
@@ -64,27 +63,6 @@ def formula_contest(peer: str, allocating: bool = True) -> Contest:
     return contest
 
 
-def adamw_contest(shapes: list, peer: str) -> Contest:
-    from examples.optimizers import AdamW  # It needs PyTorch.
-
-    def parameters(shapes: list) -> list:
-        params = [as_torch(random_array(shape, "float32", 1)) for shape in shapes]
-        for param in params:
-            param.grad = as_torch(random_array(param.shape, "float32", 2))
-        return params
-
-    def check() -> bool:
-        mine, theirs = parameters(shapes[-2:]), parameters(shapes[-2:])
-        for optimizer in (AdamW(mine), torch.optim.AdamW(theirs, **{peer: True})):
-            for _ in range(3):
-                optimizer.step()
-        return all(torch.allclose(x, y, atol=1e-6) for x, y in zip(mine, theirs, strict=True))
-
-    params = parameters(shapes)
-    rival = torch.optim.AdamW(params, **{peer: True})
-    return Contest(AdamW(params).step, check, {f"torch {peer}=True": rival.step})
-
-
 def groups() -> Iterator[Group]:
     title = "fuse, eight operations on 32M float32"
     limit = Target(worst=0.75)
@@ -96,9 +74,3 @@ def groups() -> Iterator[Group]:
     for peer, target in (("torch", Target(worst=4)), ("torch.compile", Target())):
         cases = {"allocating": partial(formula_contest, peer)}
         yield Group(f"{title}, against {peer}", cases, limit, target)
-    if torch is None:
-        return
-    lists = {"32 x 1M": [(1 << 20,)] * 32, "4-layer transformer": transformer(layers=4)[1:]}
-    for peer, ratio in (("fused", 0.9), ("foreach", 3)):
-        cases = {name: partial(adamw_contest, shapes, peer) for name, shapes in lists.items()}
-        yield Group(f"fuse, AdamW against {peer}=True", cases, against_peer=Target(worst=ratio))

@@ -2,9 +2,7 @@
 
 import math
 import pickle
-import runpy
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -179,48 +177,3 @@ def test_pytorch_dtypes_and_functions_in_a_formula(torch):
         lw.fuse(lambda x: torch.where(x > 0, x, 0))(X)
     with pytest.raises(TypeError, match="pass it as an argument"):
         lw.fuse(lambda x: torch.ones(6) * x)(X)
-
-
-@pytest.fixture(scope="module")
-def example(torch):
-    return runpy.run_path(str(Path(__file__).parents[2] / "examples" / "optimizers.py"))
-
-
-def test_the_adamw_example_follows_pytorch(torch, example):
-    ours, losses = example["train"](example["AdamW"], 2e-2, steps=60)
-    theirs, _ = example["train"](torch.optim.AdamW, 2e-2, steps=60)
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), rtol=0, atol=2e-5)
-    assert losses[-1] < losses[0] / 2
-
-
-def test_the_lion_example_trains_and_follows_its_definition(torch, example):
-    _, losses = example["train"](example["Lion"], 1e-2, steps=100)
-    assert losses[-1] < losses[0] / 2
-
-    param = torch.randn(100, dtype=torch.bfloat16)
-    optimizer = example["Lion"]([param], lr=0.1, weight_decay=0.5)
-    expected, mean = param.clone(), torch.zeros(100)
-    for _ in range(3):
-        param.grad = torch.randn_like(param).relu() - torch.randn_like(param).relu()
-        optimizer.step()
-        grad = param.grad.float()
-        sign = (mean * 0.9 + grad * (1 - 0.9)).sign()
-        expected = (expected.float() * (1 - 0.1 * 0.5) - 0.1 * sign).bfloat16()
-        mean = mean * 0.99 + grad * (1 - 0.99)
-    assert torch.equal(param, expected)
-
-
-@pytest.mark.parametrize("name", ["AdamW", "Lion"])
-def test_the_examples_resume_a_16_bit_model_from_a_checkpoint(torch, example, name):
-    param = torch.linspace(-1, 1, 50).bfloat16()
-    param.grad = torch.linspace(0.1, 3, 50).bfloat16()
-    optimizer = example[name]([param], lr=0.1)
-    optimizer.step()
-    twin = param.clone()
-    twin.grad = param.grad
-    resumed = example[name]([twin])
-    resumed.load_state_dict(optimizer.state_dict())
-    optimizer.step()
-    resumed.step()
-    assert torch.equal(twin, param)
-    assert torch.equal(resumed.state[twin]["mean"], optimizer.state[param]["mean"])
