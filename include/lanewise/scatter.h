@@ -40,8 +40,8 @@ LANEWISE_API Tensor gather_to_points(const TensorView& features, const TensorVie
                                      Scalar fill = 0, const Context& context = {});
 
 /// Places `features` [M, C] on a zeroed [batch_size, C, ny, nx], where `grid_size` is (nx, ny).
-/// `coors` rows are (b, z, y, x), or (z, y, x) for b = 0, and z is ignored. If rows share a cell,
-/// the last one wins.
+/// `coors` rows are (b, z, y, x), or (z, y, x) for b = 0, and z is ignored. They are int32 or
+/// int64, or whole numbers in float32 or float64. If rows share a cell, the last one wins.
 LANEWISE_API Tensor bev_canvas(const TensorView& features, const TensorView& coors,
                                std::int64_t batch_size, std::array<std::int64_t, 2> grid_size,
                                const Context& context = {});

@@ -71,6 +71,7 @@ def bev_canvas(
     Args:
         features: [M, C].
         coors: [M, 4] as b, z, y, x, or [M, 3] for b = 0. If rows share b, y and x, the last wins.
+            The dtype is int32 or int64, or float32 or float64 if the values are whole numbers.
         batch_size: The number of samples, counting those without a pillar.
         grid_size: (nx, ny), or a pillar voxelizer's ``grid_size``.
         skip_unused: Passes over rows whose y and x are -1, as `Voxelizer.into` leaves them.

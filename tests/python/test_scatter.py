@@ -122,6 +122,25 @@ def test_canvas_and_its_gradient(dtype, threads):
     assert_same(bev_canvas_backward(grad, coors), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_canvas_takes_whole_numbers_held_as_floats(dtype):
+    rng = np.random.default_rng(1)
+    coors = rng.integers(0, (2, 1, 30, 40), (300, 4))
+    coors[-20:] = -1
+    features, grad = rng.random((300, 3)), rng.random((2, 3, 30, 40))
+    options = {"batch_size": 2, "grid_size": (40, 30), "skip_unused": True}
+    floats = np.asfortranarray(coors, dtype)
+    expected = lw.bev_canvas(features, coors, **options)
+    assert_same(lw.bev_canvas(features, floats, **options), expected)
+    assert_same(bev_canvas_backward(grad, floats, True), bev_canvas_backward(grad, coors, True))
+    for bad in (2.5, np.nan, np.inf, 1e30):
+        floats[7, 2] = bad
+        with pytest.raises(ValueError, match=r"coors\[7\] holds .*, expected a whole number"):
+            lw.bev_canvas(features, floats, **options)
+        with pytest.raises(ValueError, match=r"coors\[7\] holds .*, expected a whole number"):
+            bev_canvas_backward(grad, floats, True)
+
+
 F, C, IDS = np.ones((2, 4), np.float32), np.zeros((2, 3), np.int32), np.array([0, 1])
 
 
@@ -149,6 +168,7 @@ def canvas(coors, batch_size=1, grid_size=(2, 2)):
         (lambda: lw.gather_to_points(C, IDS, 2**31), ValueError, "cannot hold"),
         (lambda: lw.gather_to_points(C.astype("u1"), IDS, -1), ValueError, "cannot hold"),
         (lambda: canvas(C + 2), ValueError, r"coors\[0\] has b = 0, y = 2, x = 2, outside"),
+        (lambda: canvas(C.astype("f2")), TypeError, "float16, expected .* float32 or float64"),
         (lambda: canvas(C - 1), ValueError, "outside"),
         (lambda: canvas(np.ones((2, 4), np.int32)), ValueError, "b = 1"),
         (lambda: canvas(C, batch_size=-1), ValueError, "batch_size is -1"),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <vector>
 
 #include "core/ranges.h"
@@ -21,6 +22,16 @@ struct Placement {
 // cleared and being written, and the task's pillars stay in L2.
 std::int64_t cells_per_task(DType dtype) { return cache_sizes().l1 / 2 / size_of(dtype); }
 
+std::int64_t whole_coordinate(const char* op, const RowView& coors, std::int64_t row,
+                              std::int64_t column) {
+  const double value = coors.dtype == DType::float32 ? load_unaligned<float>(coors[row], column)
+                                                     : load_unaligned<double>(coors[row], column);
+  if (value != std::trunc(value) || std::abs(value) >= 0x1p63) {
+    fail_value(op, Name("coors", row), " holds ", value, ", expected a whole number of cells");
+  }
+  return static_cast<std::int64_t>(value);
+}
+
 // The pillars that show on a canvas of this shape, by cell.
 std::vector<Placement> place(const char* op, const TensorView& coors, UnusedRows unused,
                              const Dims& shape) {
@@ -34,9 +45,13 @@ std::vector<Placement> place(const char* op, const TensorView& coors, UnusedRows
     sort = KeySort(layout, rows.count, bits);
   });
   for (std::int64_t row = 0; row < rows.count; ++row) {
-    const std::int64_t b = rows.columns == 4 ? load_index(rows[row], rows.dtype) : 0;
-    const std::int64_t y = load_index(rows[row], rows.dtype, rows.columns - 2);
-    const std::int64_t x = load_index(rows[row], rows.dtype, rows.columns - 1);
+    const auto coordinate = [&](std::int64_t column) {
+      return is_float(rows.dtype) ? whole_coordinate(op, rows, row, column)
+                                  : load_index(rows[row], rows.dtype, column);
+    };
+    const std::int64_t b = rows.columns == 4 ? coordinate(0) : 0;
+    const std::int64_t y = coordinate(rows.columns - 2);
+    const std::int64_t x = coordinate(rows.columns - 1);
     const bool is_unused = y == -1 && x == -1;
     if (is_unused && unused == UnusedRows::skip) {
       cells.set(row, beyond);

@@ -43,12 +43,27 @@ void check_index_dtype(const char* op, Name name, const TensorView& indices) {
   }
 }
 
-void check_coors(const char* op, const TensorView& coors) {
-  check_index_dtype(op, "coors", coors);
+void check_coors_shape(const char* op, const TensorView& coors) {
   check_matrix(op, "coors", coors);
   if (coors.shape()[1] != 3 && coors.shape()[1] != 4) {
     fail_value(op, "coors has shape ", coors.shape(), ", expected 3 or 4 columns");
   }
+}
+
+void check_coors(const char* op, const TensorView& coors) {
+  check_index_dtype(op, "coors", coors);
+  check_coors_shape(op, coors);
+}
+
+// OpenPCDet casts coordinates to floats. The 16-bit floats are refused, as a cast to them may
+// already have moved a pillar to another cell.
+void check_canvas_coors(const char* op, const TensorView& coors) {
+  const DType dtype = coors.dtype();
+  if (!(is_signed_int(dtype) || is_float(dtype)) || size_of(dtype) < 4) {
+    fail_type(op, "coors has dtype ", dtype,
+              ", expected int32 or int64, or whole numbers in float32 or float64");
+  }
+  check_coors_shape(op, coors);
 }
 
 void check_ids(const char* op, const TensorView& voxel_ids) {
@@ -71,7 +86,7 @@ constexpr const char* kCanvas = "bev_canvas";
 Dims canvas_shape(const TensorView& features, const TensorView& coors, std::int64_t batch_size,
                   std::array<std::int64_t, 2> grid_size) {
   check_matrix(kCanvas, "features", features);
-  check_coors(kCanvas, coors);
+  check_canvas_coors(kCanvas, coors);
   check_same_rows(kCanvas, "coors", coors, features);
   const auto [nx, ny] = grid_size;
   if (batch_size < 0) fail_value(kCanvas, "batch_size is ", batch_size, ", expected 0 or more");
@@ -183,7 +198,7 @@ Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors, Unus
   if (grad.rank() != 4) {
     fail_value(kOp, "grad has shape ", grad.shape(), ", expected [B, C, ny, nx]");
   }
-  check_coors(kOp, coors);
+  check_canvas_coors(kOp, coors);
   choose_back_end(kOp, {{"grad", grad}, {"coors", coors}});
   Tensor out(grad.dtype(), {coors.shape()[0], grad.shape()[1]});
   cpu::bev_canvas_backward(kOp, grad, coors, unused, out, context);
