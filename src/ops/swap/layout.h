@@ -1,0 +1,43 @@
+#pragma once
+
+// The planner that the CPU and the GPU share. Every permutation of axes is a copy between two views
+// of one shape, and the planner reduces those views to a canonical form.
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lanewise/tensor.h"
+
+namespace lanewise::detail {
+
+// The canonical form has no axes of length 1, no axes that could be merged, and no negative strides
+// in the output. Axis 0 has the smallest stride in the output. If the layout `transposes`, axis 1
+// has the smallest stride in the input, and the two form a matrix whose rows are axis 0. The other
+// axes follow in the order of the output's strides.
+struct PermuteLayout {
+  const std::byte* from;
+  std::byte* to;
+  // The bytes that move together. This is one element, or all of an axis that is dense on both
+  // sides, such as the channels of a pixel. That axis is then not listed.
+  std::int64_t width;
+  // The size of the complex numbers that are conjugated on the way, or 0 for a plain copy.
+  int conjugated_width;
+  bool transposes;
+  Dims lengths;
+  Dims from_strides;  // Strides are in bytes.
+  Dims to_strides;
+
+  std::size_t rank() const { return lengths.size(); }
+  std::int64_t bytes() const;
+  // Whether the kernels that transpose in registers or in shared memory can move `width` bytes.
+  bool has_word_width() const {
+    return width <= 16 && (width & (width - 1)) == 0 &&
+           (conjugated_width == 0 || conjugated_width == width);
+  }
+};
+
+// `from` and `to` have one shape and one dtype, they are not empty, and `to` does not overlap
+// itself.
+PermuteLayout plan_layout(const TensorView& from, const TensorView& to, bool conjugate = false);
+
+}  // namespace lanewise::detail
