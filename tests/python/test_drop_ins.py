@@ -152,7 +152,7 @@ def test_mmcv_keeps_float64_points_on_a_float32_grid(torch, mmcv, settings, poin
     first = first[cells[first, 0] >= 0]
     assert_all_same((voxels[:, 0], coors), (points[first], cells[first]))
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        compiled = torch.compile(module, backend="eager", fullgraph=True)
+        compiled = torch.compile(module, backend="eager", fullgraph=torch.__version__ >= "2.5")
         assert_all_same(compiled(tensor), module(tensor))
 
 

@@ -64,8 +64,6 @@ def test_results_of_tensors_load(torch):
 
 
 def test_results_of_the_registered_operators_load(torch):
-    if torch.__version__ < "2.5":
-        pytest.skip("this PyTorch is too old for lanewise.torch")
     import lanewise.torch as lwt
 
     points = torch.from_numpy(cloud(50))

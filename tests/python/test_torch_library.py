@@ -10,6 +10,9 @@ import lanewise as lw
 torch = pytest.importorskip("torch", reason="PyTorch is not installed: make test TORCH=1")
 lwt = pytest.importorskip("lanewise.torch")
 
+OLD = torch.__version__ < "2.5"
+needs_the_compiler = pytest.mark.skipif(OLD, reason="the operators compile from PyTorch 2.5 on")
+
 COORS = torch.tensor([[0, 0, 1, 2], [1, 0, 0, 0], [0, 0, 1, 2], [1, 0, 2, 3], [0, 0, 1, 2]]).int()
 INVALID = torch.cat([COORS, -COORS[:1]])
 
@@ -49,6 +52,7 @@ SAMPLES = {
 }
 
 
+@needs_the_compiler
 @pytest.mark.parametrize("name", SAMPLES)
 def test_opcheck(name):
     torch.library.opcheck(getattr(torch.ops.lanewise, name).default, SAMPLES[name]())
@@ -96,6 +100,7 @@ def test_no_gradient_is_lost_in_silence():
         lwt.foreach_addcdiv_(pair(), pair(), pair(), 1)
 
 
+@needs_the_compiler
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_one_compiled_graph_holds_every_operator(backend):
     def network(points, weights):
@@ -115,6 +120,24 @@ def test_one_compiled_graph_holds_every_operator(backend):
             outputs[0].square().sum().backward()
             results.append((*outputs, weights.grad))
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.skipif(not OLD, reason="this PyTorch keeps the operators in the graph")
+def test_an_old_compiler_breaks_the_graph_or_names_the_version_that_is_needed():
+    def network(x):
+        return lwt.scatter_reduce(x * 2, INVALID, "mean").features.square()
+
+    with pytest.raises(RuntimeError, match=r"scatter_reduce needs PyTorch 2\.5 or later"):
+        torch.compile(network, backend="aot_eager", fullgraph=True)(values(6, 3))
+    torch._dynamo.reset()
+    x, compiled = values(6, 3), torch.compile(network, backend="aot_eager")
+    torch.testing.assert_close(*[torch.autograd.grad(f(x).sum(), x) for f in (network, compiled)])
+
+
+def test_a_pytorch_that_is_too_old_is_named(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", type(torch.__version__)("2.0.1"))
+    with pytest.raises(ImportError, match=r"needs PyTorch 2\.1 or later, but this is 2\.0\.1"):
+        runpy.run_path(lwt._register.__file__)
 
 
 def default_threads(_):

@@ -16,9 +16,7 @@ make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
 pytestmark = pytest.mark.filterwarnings(
     "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit._trace.TracerWarning"
 )
-needs_custom_ops = pytest.mark.skipif(
-    torch.__version__ < "2.5", reason="this PyTorch is too old for lanewise.torch"
-)
+OLD = torch.__version__ < "2.5"
 
 SIZE, RANGE = SMALL["voxel_size"], SMALL["point_range"]
 VOXELIZER = lw.Voxelizer(**SMALL)
@@ -115,10 +113,7 @@ def operators(x):
     from lanewise.compat import mmcv
 
     coors = (x[:, :3] > 0).int() * torch.arange(3).clamp(max=1)
-    updated = x + 0
-    lwt.foreach_addcdiv_([updated], [x], [x + 3], 0.5)
     return (
-        updated,
         lwt.swap_last2_axes(x),
         lwt.compare(x, x.T),
         lwt.compare(x, 0.1, mode="bit"),
@@ -133,14 +128,29 @@ def operators(x):
     )
 
 
-@needs_custom_ops
 @pytest.mark.parametrize("tracer", RECORDERS)
 def test_the_registered_operators_are_recorded(tracer):
+    if OLD and tracer in ("fake", "symbolic"):
+        with pytest.raises(RuntimeError, match=r"needs PyTorch 2\.5 or later"):
+            RECORDERS[tracer](operators, points(0))
+        return
     expected = operators(points(1))
     torch.testing.assert_close(RECORDERS[tracer](operators, points(0))(points(1)), expected)
 
 
-@needs_custom_ops
+# Before 2.5, make_fx expects an operator whose name ends in _ to return its first argument.
+@pytest.mark.parametrize("tracer", ["jit"] if OLD else RECORDERS)
+def test_an_update_in_place_is_recorded(tracer):
+    import lanewise.torch as lwt
+
+    def update(x):
+        updated = x + 0
+        lwt.foreach_addcdiv_([updated], [x], [x + 3], 0.5)
+        return updated
+
+    torch.testing.assert_close(RECORDERS[tracer](update, points(0))(points(1)), update(points(1)))
+
+
 def test_jit_trace_does_not_fix_a_count_that_comes_from_its_inputs():
     import lanewise.torch as lwt
 
@@ -164,7 +174,6 @@ def test_symbolic_trace_is_told_to_wrap_the_call():
         torch.fx.symbolic_trace(lambda x: lw.swap_last2_axes(x))
 
 
-@needs_custom_ops
 def test_the_onnx_exporter_names_a_registered_operator_that_it_lacks():
     import lanewise.torch as lwt
 
@@ -172,7 +181,7 @@ def test_the_onnx_exporter_names_a_registered_operator_that_it_lacks():
         export_to_onnx(lwt.swap_last2_axes, points(0))
 
 
-@needs_custom_ops
+@pytest.mark.skipif(OLD, reason="this PyTorch has no complete torch.library.custom_op")
 def test_a_plain_call_is_recorded_as_a_custom_operator():
     @torch.library.custom_op("test_tracing::double", mutates_args=())
     def double(x: torch.Tensor) -> torch.Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 import lanewise as lw
 import lanewise.torch
 from lanewise._scatter import Reduce
-from lanewise.compat._float32_grid import float32_grid, is_float64
+from lanewise.compat._float32_grid import float32_grid
 from lanewise.torch._lidar import voxelize_fake
 from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
 
@@ -49,11 +49,11 @@ def voxelization(
     is always the deterministic one.
     """
     if max_points == -1 or max_voxels == -1:
-        if is_float64(points):
+        if points.dtype == torch.float64:
             voxel_size, coors_range = float32_grid(voxel_size, coors_range)
         voxelizer = lw.Voxelizer(voxel_size=voxel_size, point_range=coors_range, max_points=1)
         return voxelizer.dynamic(points)
-    if is_float64(points):
+    if points.dtype == torch.float64:
         refuse_tangents("voxelize", points)
         refuse_traced_counts("voxelize", max_points=max_points, max_voxels=max_voxels)
         size, bounds = [float(x) for x in voxel_size], [float(x) for x in coors_range]

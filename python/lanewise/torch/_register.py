@@ -6,6 +6,12 @@ from typing import Any
 import torch
 from torch.autograd.forward_ad import unpack_dual
 
+if torch.__version__ < "2.1":
+    raise ImportError(f"lanewise.torch needs PyTorch 2.1 or later, but this is {torch.__version__}")
+
+# Whether the operators can stay in the graphs of torch.compile and torch.export.
+COMPILES: bool = torch.__version__ >= "2.5"
+
 
 def register(
     schema: str,
@@ -16,7 +22,15 @@ def register(
     setup_context: Callable[..., None] | None = None,
     mutates: tuple[str, ...] = (),
 ) -> None:
-    """Define ``torch.ops.lanewise.<name>`` from a schema such as ``"name(Tensor x) -> Tensor"``."""
+    """Define ``torch.ops.lanewise.<name>`` from a schema such as ``"name(Tensor x) -> Tensor"``.
+
+    ``kernel`` serves every device, and ``fake`` gives the compiler the results' shapes. The other
+    arguments are those of ``torch.library``. A schema has no keyword-only arguments.
+    """
+    if not COMPILES:
+        from lanewise.torch._eager_operator import define
+
+        return define(schema, kernel, backward, setup_context)
     name, bracket, signature = schema.partition("(")
     op = torch.library.custom_op(
         f"lanewise::{name}", kernel, mutates_args=mutates, schema=bracket + signature
@@ -35,7 +49,7 @@ def refuse_tangents(op: str, *values: object) -> None:
 
 def refuse_traced_counts(op: str, **counts: object) -> None:
     """Refuse a count that ``torch.jit.trace`` computes from its inputs, and would silently fix."""
-    if not torch._C._is_tracing():
+    if not torch.jit.is_tracing():
         return
     for name, count in counts.items():
         entries = count if isinstance(count, list | tuple) else [count]
