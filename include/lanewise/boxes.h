@@ -1,0 +1,26 @@
+#pragma once
+
+// Finds the rotated box that holds each point of a cloud.
+
+#include "lanewise/context.h"
+#include "lanewise/tensor.h"
+
+namespace lanewise {
+
+/// Returns int32 [N]: for each point, the index of the first box that holds it, or -1.
+///
+/// `points` is [N, 3 or more] and begins with x, y and z. `boxes` is [B, 7 or more] and begins with
+/// the centre, the size and the heading, in radians about z. Both hold floats in CPU memory.
+///
+/// A box holds a point if |z - cz| <= dz / 2, and the point's offset from the centre, rotated by
+/// minus the heading, is strictly within half the size plus `margin` on x and y. The boxes and the
+/// margin are first rounded to the type of the arithmetic, which is float64 for float64 points and
+/// float32 for any others. A NaN in a point or a box matches nothing.
+LANEWISE_API Tensor points_in_boxes(const TensorView& points, const TensorView& boxes,
+                                    double margin = 0, const Context& context = {});
+
+/// Writes the same result to `out`, which is int32 [N].
+LANEWISE_API void points_in_boxes(const TensorView& points, const TensorView& boxes, double margin,
+                                  const TensorView& out, const Context& context = {});
+
+}  // namespace lanewise

@@ -1,0 +1,125 @@
+#include "ops/boxes/box_set.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <span>
+
+namespace lanewise::detail {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+struct Rotation {
+  double cos;
+  double sin;
+};
+
+// Sums 1 - x^2 / (n (n + 1)) + ..., the Taylor series of cos(x) for n = 1 and of sin(x) / x for
+// n = 2. Ten terms reach double precision for |x| <= pi / 4.
+double taylor_series(double x, int n) {
+  double sum = 1;
+  for (int k = n + 16; k >= n; k -= 2) sum = 1 - sum * (x * x) / (k * (k + 1));
+  return sum;
+}
+
+// The last bits of the C library's sine and cosine differ between versions and processors. This
+// uses only operations whose results IEEE 754 defines exactly. `angle` is finite.
+Rotation rotation_by(double angle) {
+  // The error of this step is less than the spacing of doubles around such an angle.
+  if (std::abs(angle) > 0x1p20) angle = std::fmod(angle, 2 * std::numbers::pi);
+  const double quarters = std::round(angle * (2 / std::numbers::pi));
+  // The two constants add up to pi / 2. The first has 33 bits, so its product is exact.
+  const double rest = angle - quarters * 0x1.921fb544p0 - quarters * 0x1.0b4611a626331p-34;
+  const double cos = taylor_series(rest, 1);
+  const double sin = rest * taylor_series(rest, 2);
+  const std::array<Rotation, 4> by_quadrant{{{cos, sin}, {-sin, cos}, {-cos, -sin}, {sin, -cos}}};
+  return by_quadrant[static_cast<int>(quarters) & 3];
+}
+
+// OpenPCDet compares float32 offsets with limits in float64. Rounding a limit up gives the same
+// answers for <, and rounding it down gives the same for <=.
+template <class Real>
+Real round_up_to(double value) {
+  const auto nearest = static_cast<Real>(value);
+  return nearest < value ? std::nextafter(nearest, static_cast<Real>(kInfinity)) : nearest;
+}
+
+// A box whose heading is not finite keeps a size of zero, and so holds no point.
+template <class Real>
+Box<Real> read_box(const RowView& rows, std::int64_t row, double margin) {
+  const auto column = [&](int index) {
+    return static_cast<Real>(rows.dtype == DType::float64
+                                 ? load_unaligned<double>(rows[row], index)
+                                 : load_unaligned<float>(rows[row], index));
+  };
+  if (!std::isfinite(column(6))) return {};
+  const auto [cos, sin] = rotation_by(column(6));
+  const double rounded_margin = static_cast<Real>(margin);
+  return {
+      {column(0), column(1), column(2)},
+      {round_up_to<Real>(column(3) / 2.0 + rounded_margin),
+       round_up_to<Real>(column(4) / 2.0 + rounded_margin), -round_up_to<Real>(column(5) / -2.0)},
+      static_cast<Real>(cos),
+      static_cast<Real>(sin)};
+}
+
+struct Interval {
+  double low = kInfinity;
+  double high = -kInfinity;
+};
+
+// Bounds x or y for the points that the kernel can find in the box. It is empty if there are none.
+template <class Real>
+Interval extent(const Box<Real>& box, int axis) {
+  const double along = box.half_size[axis];
+  const double across = box.half_size[1 - axis];
+  if (!(along > 0 && across > 0 && std::isfinite(box.centre[axis]))) return {};
+  if (std::isinf(along + across)) return {-kInfinity, kInfinity};
+  // The slack is far more than the kernel's rounding errors, those from underflow included.
+  const double slack = 1e-4 * (along + across) + std::numeric_limits<Real>::min();
+  const double reach = std::abs(box.cos) * along + std::abs(box.sin) * across + slack;
+  return {box.centre[axis] - reach, box.centre[axis] + reach};
+}
+
+template <class Real>
+void fill_index(std::span<const Box<Real>> boxes, int axis, AxisIndex<Real>& index) {
+  Interval all;
+  for (const Box<Real>& box : boxes) {
+    const auto [low, high] = extent(box, axis);
+    if (std::isfinite(high - low)) all = {std::min(all.low, low), std::max(all.high, high)};
+  }
+  // The first and the last bin stay empty, as they receive every point beyond the boxes.
+  const double width = (all.high - all.low) / (kBoxBins - 4);
+  const auto origin = static_cast<Real>(all.low - 2 * width);
+  const auto scale = static_cast<Real>(1 / width);
+  if (std::isfinite(origin) && std::isnormal(scale)) {
+    index.origin = origin;
+    index.scale = scale;
+  }
+  for (std::size_t i = 0; i < boxes.size(); ++i) {
+    const auto [low, high] = extent(boxes[i], axis);
+    const int last = index.bin(static_cast<Real>(high));
+    for (int bin = index.bin(static_cast<Real>(low)); bin <= last; ++bin) {
+      index.masks[bin] |= std::uint64_t{1} << i;
+    }
+  }
+}
+
+}  // namespace
+
+template <class Real>
+BoxSet<Real>::BoxSet(const RowView& rows, std::int64_t first_row, double margin)
+    : first(static_cast<std::int32_t>(first_row)) {
+  const std::size_t count = std::min<std::int64_t>(kBoxesPerSet, rows.count - first_row);
+  for (std::size_t i = 0; i < count; ++i) {
+    boxes[i] = read_box<Real>(rows, first_row + static_cast<std::int64_t>(i), margin);
+  }
+  for (int axis = 0; axis < 2; ++axis) fill_index<Real>({boxes.data(), count}, axis, axes[axis]);
+}
+
+template struct BoxSet<float>;
+template struct BoxSet<double>;
+
+}  // namespace lanewise::detail

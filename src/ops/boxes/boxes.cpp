@@ -1,0 +1,56 @@
+#include "lanewise/boxes.h"
+
+#include <cmath>
+#include <limits>
+
+#include "core/check.h"
+#include "core/overlap.h"
+#include "ops/boxes/backend.h"
+
+namespace lanewise {
+namespace {
+
+using namespace detail;
+
+constexpr const char* kOp = "points_in_boxes";
+
+void check_matrix(Name name, const TensorView& matrix, int columns, const char* expected) {
+  require_cpu(kOp, name, matrix);
+  if (!is_float(matrix.dtype())) {
+    fail_type(kOp, name, " has dtype ", matrix.dtype(), ", expected a floating one");
+  }
+  if (matrix.rank() != 2 || matrix.shape()[1] < columns) {
+    fail_value(kOp, name, " has shape ", matrix.shape(), ", expected ", expected);
+  }
+}
+
+void check_inputs(const TensorView& points, const TensorView& boxes, double margin) {
+  check_matrix("points", points, 3, "[N, 3 or more]: x, y, z");
+  check_matrix("boxes", boxes, 7, "[B, 7 or more]: x, y, z, dx, dy, dz, heading");
+  if (boxes.shape()[0] > std::numeric_limits<std::int32_t>::max()) {
+    fail_value(kOp, "there are ", boxes.shape()[0], " boxes, more than int32 can number");
+  }
+  if (!std::isfinite(margin)) fail_value(kOp, "margin is ", margin, ", expected a finite number");
+}
+
+}  // namespace
+
+Tensor points_in_boxes(const TensorView& points, const TensorView& boxes, double margin,
+                       const Context& context) {
+  check_inputs(points, boxes, margin);
+  Tensor out(DType::int32, {points.shape()[0]});
+  cpu::points_in_boxes(kOp, points, boxes, margin, out, context);
+  return out;
+}
+
+void points_in_boxes(const TensorView& points, const TensorView& boxes, double margin,
+                     const TensorView& out, const Context& context) {
+  check_inputs(points, boxes, margin);
+  require_cpu(kOp, "out", out);
+  check_output(kOp, "out", out, DType::int32, {points.shape()[0]});
+  check_disjoint(kOp, "out", out, "points", points);
+  check_disjoint(kOp, "out", out, "boxes", boxes);
+  cpu::points_in_boxes(kOp, points, boxes, margin, out, context);
+}
+
+}  // namespace lanewise

@@ -1,0 +1,78 @@
+#include "lanewise/boxes.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <random>
+#include <vector>
+
+#include "support.h"
+
+namespace lanewise::test {
+namespace {
+
+constexpr std::int64_t kBoxes = 70;
+
+std::int32_t first_box(const float* point, const float* boxes) {
+  for (std::int32_t index = 0; index < kBoxes; ++index, boxes += 7) {
+    const auto cos = static_cast<float>(std::cos(double{boxes[6]}));
+    const auto sin = static_cast<float>(std::sin(double{boxes[6]}));
+    const float x = point[0] - boxes[0];
+    const float y = point[1] - boxes[1];
+    if (std::abs(x * cos + y * sin) < boxes[3] / 2.0 + 0.25 &&
+        std::abs(y * cos - x * sin) < boxes[4] / 2.0 + 0.25 &&
+        std::abs(point[2] - boxes[2]) <= boxes[5] / 2) {
+      return index;
+    }
+  }
+  return -1;
+}
+
+void check_cloud(std::int64_t count, std::int64_t columns, Edge edge) {
+  const GuardedBuffer points(count * columns * 4, edge);
+  const GuardedBuffer boxes(kBoxes * 7 * 4, edge);
+  const GuardedBuffer out(count * 4, edge);
+  std::mt19937 random(count);
+  std::uniform_real_distribution<float> uniform(0, 4);
+  std::generate_n(points.data<float>(), count * columns, [&] { return 2 * uniform(random) - 2; });
+  std::generate_n(boxes.data<float>(), kBoxes * 7, [&] { return uniform(random); });
+  std::vector<std::int32_t> expected(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    expected[i] = first_box(points.data<float>() + i * columns, boxes.data<float>());
+  }
+  const TensorView point_view(points.data<const float>(), {count, columns});
+  const TensorView box_view(boxes.data<const float>(), {kBoxes, 7});
+  auto* const found = out.data<std::int32_t>();
+  for_each_context([&](const Context& context) {
+    points_in_boxes(point_view, box_view, 0.25, TensorView(found, {count}), context);
+    EXPECT_TRUE(std::equal(expected.begin(), expected.end(), found));
+    points_in_boxes(point_view, box_view, 0.25, TensorView(found + count - 1, {count}, {-1}),
+                    context);
+    EXPECT_TRUE(std::equal(expected.rbegin(), expected.rend(), found));
+  });
+}
+
+TEST(PointsInBoxes, MatchesTheDefinitionWithinItsBuffers) {
+  const EveryThreadRuns every_thread;
+  const TinyCaches caches;
+  for (const Edge edge : {Edge::start, Edge::end}) {
+    for (const std::int64_t count : {1, 16, 33, 4096}) {
+      for (const std::int64_t columns : {3, 4, 5}) check_cloud(count, columns, edge);
+    }
+  }
+}
+
+TEST(PointsInBoxes, RefusesABadOutput) {
+  std::array<float, 7> values{};
+  std::array<std::int32_t, 2> out{};
+  const TensorView row(values.data(), {1, 7});
+  const auto into = [&](const TensorView& view) {
+    return [&row, view] { points_in_boxes(row, row, 0, view); };
+  };
+  EXPECT_TRUE(refuses("out has shape", into({out.data(), {2}})));
+  EXPECT_TRUE(refuses("out has dtype", into({out.data(), DType::float32, {1}})));
+  EXPECT_TRUE(refuses("overlap", into({values.data(), DType::int32, {1}})));
+}
+
+}  // namespace
+}  // namespace lanewise::test
