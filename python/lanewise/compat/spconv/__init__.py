@@ -1,4 +1,4 @@
-"""Stand-ins for the voxel generators of spconv 2. They need neither spconv nor PyTorch."""
+"""Stand-ins for the voxel generators of spconv 1 and 2. They need neither spconv nor PyTorch."""
 
 import functools
 import math
@@ -11,8 +11,17 @@ import numpy as np
 import lanewise as lw
 from lanewise.compat._float32_grid import float32_grid, is_float64
 from lanewise.compat.spconv import tensorview
+from lanewise.compat.spconv._padding import pad_with_means
+from lanewise.compat.spconv._version1 import VoxelGenerator, VoxelGeneratorV2
 
-__all__ = ["Point2VoxelCPU3d", "PointToVoxel", "gather_features_by_pc_voxel_id", "tensorview"]
+__all__ = [
+    "Point2VoxelCPU3d",
+    "PointToVoxel",
+    "VoxelGenerator",
+    "VoxelGeneratorV2",
+    "gather_features_by_pc_voxel_id",
+    "tensorview",
+]
 
 
 def _is_torch(value: object) -> bool:
@@ -20,7 +29,7 @@ def _is_torch(value: object) -> bool:
 
 
 class _Generator:
-    """The settings under spconv's names. Its lists run z, y, x."""
+    """Holds the settings under spconv 2's names. Its lists run z, y, x."""
 
     ndim = 3
 
@@ -65,14 +74,11 @@ class _Generator:
                 f" expected [N, {self.num_point_features}] as num_point_features says"
             )
         if _is_torch(points):
-            points = points.detach()  # As spconv does.
+            points = points.detach()  # spconv detaches them too.
         voxelizer = self._float64_voxelizer if is_float64(points) else self._voxelizer
         result = voxelizer.with_ids(points) if with_ids else voxelizer(points)
         if empty_mean:
-            means = voxelizer.mean(points).features
-            for slot in range(1, self.max_num_points_per_voxel):
-                empty = result.num_points <= slot
-                result.voxels[empty, slot] = means[empty]
+            pad_with_means(result.voxels, result.num_points, voxelizer.mean(points).features)
         voxels, *rest = result
         if is_float64(voxels):  # spconv's buffer holds float32, whatever the points do.
             with np.errstate(over="ignore"):
@@ -81,7 +87,7 @@ class _Generator:
 
 
 class PointToVoxel(_Generator):
-    """``spconv.pytorch.utils.PointToVoxel``. It takes NumPy arrays too.
+    """Stands in for ``spconv.pytorch.utils.PointToVoxel``, and takes NumPy arrays too.
 
     Results are on the points' device. Padding is always written, whatever ``clear_voxels`` says.
     """
@@ -114,7 +120,7 @@ class PointToVoxel(_Generator):
 
 
 class Point2VoxelCPU3d(_Generator):
-    """``spconv.utils.Point2VoxelCPU3d``. It takes cumm's tensors or NumPy arrays.
+    """Stands in for ``spconv.utils.Point2VoxelCPU3d``, and takes cumm's tensors or NumPy arrays.
 
     Each result is a NumPy array that also has ``numpy()``.
     """
@@ -124,7 +130,7 @@ class Point2VoxelCPU3d(_Generator):
         return self._generate_views(points, empty_mean=False)
 
     def point_to_voxel_empty_mean(self, points: Any, clear_voxels: bool = True) -> tuple[Any, ...]:
-        """The same, with each voxel padded with its mean."""
+        """Return voxels, indices and counts, with each voxel padded with its mean."""
         return self._generate_views(points, empty_mean=True)
 
     def _generate_views(self, points: Any, empty_mean: bool) -> tuple[Any, ...]:

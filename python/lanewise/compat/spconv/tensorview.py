@@ -1,4 +1,4 @@
-"""The little of ``cumm.tensorview`` that callers of `Point2VoxelCPU3d` use."""
+"""The part of ``cumm.tensorview`` that callers of `Point2VoxelCPU3d` use."""
 
 from typing import Any, SupportsIndex
 
@@ -11,7 +11,7 @@ __all__ = ["Tensor", "from_numpy"]
 
 
 class Tensor(np.ndarray[Any, Any]):
-    """A NumPy array that also answers cumm's calls for one."""
+    """A NumPy array that also has the methods of a cumm tensor."""
 
     def numpy(self) -> NDArray[Any]:
         """Return a plain array of the same memory. No later voxelization writes to it."""
