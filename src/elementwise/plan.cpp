@@ -25,13 +25,14 @@ ElementwisePlan::ElementwisePlan(std::vector<OperandKind> kinds, std::size_t exp
 }
 
 void ElementwisePlan::add(const Dims& shape, std::span<const TensorView* const> operands) {
+  const std::size_t position = positions_++;
   std::int64_t size = 1;
   for (const std::int64_t length : shape) size *= length;
   if (size == 0) return;
   const std::size_t layout = layouts_.size();
   const int rank =
       operands_are_dense(kinds_, shape, size, operands) ? 0 : add_layout(shape, operands);
-  problems_.push_back({size_, size, rank, layout});
+  problems_.push_back({size_, size, rank, layout, position});
   size_ += size;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     bases_.push_back(static_cast<std::byte*>(operands[i]->data()));

@@ -33,6 +33,8 @@ struct Problem {
   std::int64_t size;
   int rank;            // 0 if every operand is dense and aligned: there is nothing to walk.
   std::size_t layout;  // Where its lengths and strides start.
+  // Its index in the lists. Empty tensors make no problem, but they are counted.
+  std::size_t position;
 };
 
 class ElementwisePlan {
@@ -71,6 +73,7 @@ class ElementwisePlan {
   std::vector<Problem> problems_;
   std::vector<std::byte*> bases_;
   std::vector<std::int64_t> layouts_;
+  std::size_t positions_ = 0;
   std::int64_t size_ = 0;
   bool in_place_ = false;
   bool has_packed_ = false;

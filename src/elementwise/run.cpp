@@ -107,7 +107,8 @@ class Pass {
   }
 
   // Runs a tile, streaming from the first whole cache line of the output on.
-  void call(std::int64_t size, bool may_stream, int worker, const Workspace& space) const {
+  void call(const Problem& problem, std::int64_t size, bool may_stream, int worker,
+            const Workspace& space) const {
     const int width = plan_.kinds()[first_output_].width;
     may_stream = may_stream && stream_ && size * width >= kShortestStream;
     const std::int64_t head =
@@ -115,13 +116,13 @@ class Pass {
     if (head % 8 != 0 && plan_.has_packed()) {
       may_stream = false;
     } else if (head > 0) {
-      kernel_({space.data, head, worker, false});
+      kernel_({space.data, head, worker, false, problem.position});
       for (std::size_t i = 0; i < plan_.kinds().size(); ++i) {
         space.data[i] += byte_offset(plan_.kinds()[i], head);
       }
       size -= head;
     }
-    kernel_({space.data, size, worker, may_stream});
+    kernel_({space.data, size, worker, may_stream, problem.position});
   }
 
   void run_dense(const Problem& problem, std::int64_t from, std::int64_t to, int worker,
@@ -131,7 +132,7 @@ class Pass {
     for (std::size_t i = 0; i < plan_.kinds().size(); ++i) {
       space.data[i] = bases[i] + byte_offset(plan_.kinds()[i], from);
     }
-    call(to - from, true, worker, space);
+    call(problem, to - from, true, worker, space);
   }
 
   void run_strided(const Problem& problem, std::int64_t from, std::int64_t to, int worker,
@@ -171,7 +172,7 @@ class Pass {
         space.data[i] = staged ? space.buffers[i] : operand(i).address(begin);
       }
       stage_all(false, begin, size);
-      call(size, outputs_direct, worker, space);
+      call(problem, size, outputs_direct, worker, space);
       stage_all(true, begin, size);
     }
   }

@@ -18,6 +18,7 @@ struct Tile {
   // The outputs will not fit the cache, and the first is aligned to a cache line. A kernel that
   // streams calls finish_streaming() before it returns.
   bool stream;
+  std::size_t position = 0;  // The index in the lists of the tensors that the tile is part of.
 };
 
 // Covers the plan with tiles, in one balanced parallel pass. `threads` comes from plan_threads().
