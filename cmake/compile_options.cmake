@@ -1,4 +1,4 @@
-# The options of every target in the project.
+# Sets the compiler options that every target in the project uses.
 function(lanewise_compile_options target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES
@@ -20,7 +20,7 @@ function(lanewise_compile_options target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
 endfunction()
 
-# For a library that is installed. A shared one exports only what cmake/exports.map lists.
+# Sets up a library and installs it. A shared library exports only what cmake/exports.map lists.
 function(lanewise_library target)
   lanewise_compile_options(${target})
   set_target_properties(${target} PROPERTIES

@@ -13,7 +13,8 @@ function(lanewise_highway_version folder result)
   set(${result} ${version} PARENT_SCOPE)
 endfunction()
 
-# Git is called directly because FetchContent cannot report a failure in our words.
+# Git is called directly because a failure in FetchContent would stop CMake before it could say
+# which package to install.
 function(lanewise_fetch_highway folder)
   find_package(Git QUIET)
   if(EXISTS ${folder}/hwy/highway.h OR NOT GIT_FOUND)

@@ -1,4 +1,5 @@
-# Headers, the CMake package and the pkg-config files. lanewise_library() installs the libraries.
+# Installs the headers, the CMake package and the pkg-config files. lanewise_library() installs the
+# libraries.
 
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lanewise)
@@ -11,7 +12,7 @@ write_basic_package_version_file(lanewise-config-version.cmake COMPATIBILITY Any
 install(FILES ${PROJECT_BINARY_DIR}/lanewise-config.cmake
               ${PROJECT_BINARY_DIR}/lanewise-config-version.cmake DESTINATION ${package_dir})
 
-# Paths are relative to the file, so the installed tree can move.
+# The paths in a pkg-config file are relative to that file, so that the installed tree can be moved.
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 foreach(name lanewise lanewise-ascend)

@@ -1,4 +1,4 @@
-# lanewise::ascend. It sees Lanewise's public headers alone.
+# Builds lanewise::ascend, which uses only Lanewise's public headers.
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(lanewise_ascend ${sources})

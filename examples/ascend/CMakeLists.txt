@@ -1,4 +1,4 @@
-# A project of its own:
+# This is a standalone project. Configure it with:
 #   cmake -S examples/ascend -B build/ascend -DCMAKE_PREFIX_PATH=<where Lanewise is installed>
 cmake_minimum_required(VERSION 3.22)
 project(ascend_examples LANGUAGES CXX)

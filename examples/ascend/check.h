@@ -5,7 +5,7 @@
 
 #include "acl/acl.h"
 
-// Ends the program, with the runtime's explanation, unless `ok`.
+// If `ok` is false, prints the runtime's error message and ends the program.
 inline void Require(bool ok) {
   if (ok) return;
   const char* message = aclGetRecentErrMsg();

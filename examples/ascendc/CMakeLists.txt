@@ -1,4 +1,4 @@
-# A project of its own:
+# This is a standalone project. Configure it with:
 #   cmake -S examples/ascendc -B build/ascendc -DCMAKE_PREFIX_PATH=<where Lanewise is installed>
 cmake_minimum_required(VERSION 3.22)
 project(ascendc_example LANGUAGES CXX)
@@ -8,7 +8,7 @@ if(NOT TARGET lanewise::ascendc)
 endif()
 enable_testing()
 
-# These two use only Ascend's interfaces.
+# These two libraries use only Ascend's interfaces.
 lanewise_add_ascendc_library(voxelization_kernel kernel/voxelization.cpp)
 add_library(voxelization_host STATIC host.cpp)
 target_link_libraries(voxelization_host PUBLIC voxelization_kernel)

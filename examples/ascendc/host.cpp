@@ -9,9 +9,10 @@
 
 namespace {
 
-// Cells are sorted as floats, so they must stay below the bits of infinity.
+// Cell numbers are reinterpreted as floats for sorting, so they must be less than the bit pattern
+// of infinity.
 constexpr double MAX_CELLS = 0x7F800000;
-// A cell's index is compared as a float.
+// An index along an axis is compared as a float, which is exact up to 2^24.
 constexpr float MAX_AXIS_CELLS = 1 << 24;
 
 void Require(bool holds, const char* rule) {
@@ -44,7 +45,7 @@ int64_t PlanGrid(const VoxelizationSettings& settings, VoxelizationTiling& tilin
   return static_cast<int64_t>(cells);
 }
 
-// Returns its size in bytes.
+// Lays out the workspace, and returns its size in bytes.
 uint64_t PlanWorkspace(VoxelizationTiling& tiling, int64_t cells, int32_t cores) {
   uint64_t bytes = 0;
   const auto take = [&](int64_t words) {
@@ -92,7 +93,7 @@ VoxelizationPlan PlanVoxelization(const VoxelizationSettings& settings, int64_t 
   Require(settings.maxPoints >= 1 && settings.maxPoints <= mostPoints,
           "maxPoints must be at least 1, and a voxel at most 8192 floats with each point padded to "
           "a multiple of 8");
-  // The hash method's ids combine a place and a count.
+  // An id of the hash method encodes both a position and a point count, and must fit an int32.
   const int64_t idsPerPlace = settings.method == VoxelizationMethod::HASH ? settings.maxPoints : 1;
   Require(pointCount >= 0 && pointCount <= (int64_t{1} << 30) / idsPerPlace,
           "there must be at most 2^30 points, or 2^30 / maxPoints for the hash method");

@@ -23,7 +23,7 @@ struct VoxelizationPlan {
   uint64_t workspaceBytes;
 };
 
-// Throws std::invalid_argument for what the kernel cannot do.
+// Throws std::invalid_argument if the settings or the input exceed the kernel's limits.
 VoxelizationPlan PlanVoxelization(const VoxelizationSettings& settings, int64_t pointCount,
                                   int64_t columns);
 

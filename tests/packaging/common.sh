@@ -1,4 +1,4 @@
-# Sourced by the checks. Gives them $root, the checkout, and $work, a folder outside it.
+# The checks source this file. It sets $root to the checkout, and $work to a temporary folder.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)

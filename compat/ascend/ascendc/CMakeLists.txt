@@ -1,4 +1,5 @@
-# lanewise::ascendc. It uses lanewise::ascend's memory and streams, and nothing of the core library.
+# Builds lanewise::ascendc. It uses the memory and streams of lanewise::ascend, and does not call
+# the core library.
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(lanewise_ascendc ${sources})
@@ -8,7 +9,8 @@ target_link_libraries(lanewise_ascendc PUBLIC lanewise_ascend PRIVATE Threads::T
 target_include_directories(lanewise_ascendc PRIVATE ../src)
 set_target_properties(lanewise_ascendc PROPERTIES
   EXPORT_NAME ascendc INTERFACE_COMPILE_FEATURES cxx_std_17)
-# Kernels read integers through float pointers. Contraction would make results differ by machine.
+# Kernels read integers through float pointers, which breaks strict aliasing. Floating-point
+# contraction would make their results differ between machines.
 target_compile_options(lanewise_ascendc INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-strict-aliasing;-ffp-contract=off>")
 

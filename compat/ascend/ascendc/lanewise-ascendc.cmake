@@ -30,8 +30,8 @@ function(_lanewise_read_code file result)
   set(${result} "${code}" PARENT_SCOPE)
 endfunction()
 
-# Adds to a source's code that of the headers which it includes from its own folder, or by a path
-# from there.
+# Appends to `code` the code of each header that the source includes by a path relative to its own
+# folder.
 function(_lanewise_add_own_headers source code result)
   get_filename_component(source ${source} ABSOLUTE)
   get_filename_component(folder ${source} DIRECTORY)
@@ -56,8 +56,8 @@ function(_lanewise_write_launch_headers source folder)
     string(REGEX MATCH "${entry}" declaration "${declaration}")
     set(kernel ${CMAKE_MATCH_4})
     string(REPLACE "," ";" parameters "${CMAKE_MATCH_5}")
-    # A host may include this header before the one that defines a parameter's struct. An enum or
-    # an alias cannot be declared ahead in that way.
+    # A host may include this header before the one that defines a parameter's struct. Such structs
+    # are therefore forward-declared, which is not possible for an enum or an alias.
     set(structs "")
     foreach(parameter IN LISTS parameters)
       string(REGEX REPLACE " (const|struct|__gm__) " " " parameter " ${parameter}")

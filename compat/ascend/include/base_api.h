@@ -2,7 +2,7 @@
 
 // Lanewise's stand-in for AsdSip's swapLast2Axes.
 
-// Programs rely on this header for these three.
+// Programs written for AsdSip expect this header to include these three.
 #include <complex>
 #include <cstdio>
 #include <cstdlib>
@@ -20,7 +20,8 @@ namespace ErrorType {
 constexpr AspbStatus ACL_SUCCESS = 0;
 }
 
-/// The size is more than 0. The first form also checks the shapes, dtypes and formats.
+/// Reports a workspace size that is never 0. The first overload also checks the shapes, dtypes and
+/// formats.
 AspbStatus swapLast2AxesGetWorkspaceSize(const aclTensor* inTensor, aclTensor* outTensor,
                                          size_t* size);
 AspbStatus swapLast2AxesGetWorkspaceSize(size_t* size);

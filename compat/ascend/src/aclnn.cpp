@@ -71,7 +71,7 @@ void check_real(aclDataType type) {
   }
 }
 
-// These two return what gives the scalar when the work runs.
+// Each overload of scalar_reader returns a function that reads the scalar when the work runs.
 
 auto scalar_reader(Runtime& runtime, const aclScalar* handle, Uses& /*uses*/) {
   const Number number = runtime.scalars.at("scalar", handle);
@@ -79,7 +79,7 @@ auto scalar_reader(Runtime& runtime, const aclScalar* handle, Uses& /*uses*/) {
   return [number] { return read_real(number.bytes.data(), number.type); };
 }
 
-// Earlier work on the stream may still write the tensor.
+// The tensor cannot be read yet, because earlier work on the stream may still write to it.
 auto scalar_reader(Runtime& runtime, const aclTensor* handle, Uses& uses) {
   const Descriptor& tensor = runtime.tensors.at("scalar", handle);
   check_real(tensor.type);

@@ -8,7 +8,7 @@ namespace lanewise::ascend {
 namespace {
 
 constexpr std::int64_t kMostElements = 3'600'000'000;
-// The operator needs none, but programs pass the size to aclrtMalloc, which refuses 0.
+// The operator needs no workspace, but programs pass the size to aclrtMalloc, which refuses 0.
 constexpr std::size_t kWorkspaceBytes = 64;
 
 const Descriptor& complex_tensor(Runtime& runtime, Name name, const aclTensor* handle) {
@@ -48,7 +48,8 @@ Operands check_operands(Runtime& runtime, const aclTensor* in_handle, const aclT
   return {in, out};
 }
 
-// Catches the usual case at the call. The operator finds every other overlap when it runs.
+// Reports an overlap of contiguous tensors immediately. The operator finds every other overlap when
+// it runs.
 void check_separate(const TensorView& in, const TensorView& out) {
   if (!in.contiguous() || !out.contiguous()) return;
   const auto a = reinterpret_cast<std::uintptr_t>(in.data());

@@ -1,7 +1,7 @@
 #pragma once
 
-// What lanewise::ascendc needs of the runtime. These are exported, but this header is not
-// installed.
+// The parts of the runtime that lanewise::ascendc uses. The symbols are exported, but this header
+// is not installed.
 
 #include <cstddef>
 #include <cstdint>
@@ -20,13 +20,15 @@ struct DeviceBlock {
   std::size_t size;             // At least 64 more bytes are mapped after these.
 };
 
-// From now on, new device blocks are filled with this pattern, and lie well apart.
+// From now on, new device blocks are filled with this pattern, and are followed by a gap of unused
+// addresses.
 void fill_device_blocks(std::uint64_t pattern);
 
-// The live device blocks, by ascending address.
+// Returns the live device blocks in ascending order of address.
 std::vector<DeviceBlock> device_blocks();
 
-// These are aclrtMalloc and aclrtFree under another name, and need no aclInit.
+// These work like aclrtMalloc and aclrtFree, but need no aclInit, and name `function` in their
+// error messages.
 aclError allocate(const char* function, void** block, std::size_t size);
 aclError release(const char* function, void* block);
 

@@ -83,7 +83,7 @@ aclTensor* aclCreateTensor(const int64_t* viewDims, uint64_t viewDimsNum, aclDat
                       .shape = copy_dims("viewDims", viewDims, viewDimsNum),
                       .strides = copy_dims("stride", stride, stride == nullptr ? 0 : viewDimsNum),
                       .offset = offset};
-    // Programs fill storageDims loosely, so the block decides how far a view may reach.
+    // Programs often pass an inexact storageDims, so a view is checked against its block instead.
     copy_dims("storageDims", storageDims, storageDimsNum);
     measure(tensor);
     return runtime.tensors.add(std::move(tensor));

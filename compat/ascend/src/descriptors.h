@@ -8,7 +8,7 @@
 
 namespace lanewise::ascend {
 
-// What aclCreateTensor was given. Its memory is checked only when an operator needs it.
+// The arguments of aclCreateTensor. The tensor's memory is checked only when an operator needs it.
 struct Descriptor {
   void* data;
   aclDataType type;
@@ -23,7 +23,7 @@ struct Descriptor {
   TensorView view(Name name, const Heap& heap, Uses& uses) const;
 };
 
-// What aclCreateScalar was given.
+// The type and value that were passed to aclCreateScalar.
 struct Number {
   aclDataType type;
   std::array<std::byte, 16> bytes{};

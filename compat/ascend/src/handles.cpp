@@ -5,7 +5,7 @@
 namespace lanewise::ascend {
 namespace {
 
-// Far above any address, so that a stray pointer is never a handle.
+// Handles start far above any valid address, so that a stray pointer is never mistaken for one.
 constexpr std::uintptr_t kHandleBase = std::uintptr_t{0xAC} << 56;
 constinit std::atomic<std::uintptr_t> last_handle{kHandleBase};
 

@@ -7,12 +7,12 @@
 
 namespace lanewise::ascend {
 
-// A serial number that looks like a pointer. None is given out twice, so a destroyed handle is
-// never mistaken for a newer one.
+// Returns a serial number in the form of a pointer. Numbers are never reused, so a destroyed handle
+// is never mistaken for a newer one.
 void* new_handle();
 bool is_handle(const void* pointer);
 
-// The live objects of one kind.
+// Maps handles to the live objects of one kind, such as tensors or streams.
 template <class Object>
 class Handles {
  public:

@@ -9,17 +9,19 @@
 namespace lanewise::ascend {
 namespace {
 
-// Freed blocks cost address space, but no memory.
+// These limit how many freed blocks are remembered. Such blocks use address space, but no memory.
 constexpr std::size_t kMostFreedBlocks = 1024;
 constexpr std::size_t kMostFreedBytes = std::size_t{4} << 30;
-// Follows each block, so that a pointer just past its end is not taken for other memory.
+// This many spare bytes follow each block, so that a pointer just past its end is recognised as an
+// overrun.
 constexpr std::size_t kMargin = 64;
 constexpr int kMapFlags = MAP_PRIVATE | MAP_ANONYMOUS;
 
 std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
 
-// A kernel moves its pointers before it makes tensors of them. Addresses that nothing uses follow
-// each of its blocks, so that a pointer that was moved too far does not land in the next one.
+// An Ascend C kernel adds offsets to its pointers before it makes tensors from them. A gap of
+// unused addresses follows each device block, so that an offset that is too large does not land in
+// the next block.
 std::size_t gap_after(std::size_t size) {
   return 16 * std::clamp<std::size_t>(size, 16 << 10, 4 << 20);
 }
@@ -65,7 +67,7 @@ void* Heap::allocate(std::size_t size, Side side, bool huge_pages) {
 
   const std::shared_ptr<void> addresses(data, [mapped](void* start) { munmap(start, mapped); });
   const std::shared_ptr<void> pages(data, [addresses, mapped](void* start) {
-    // Gives the pages back, and makes a direct access fault.
+    // Returns the pages to the system, and makes any later access to them fault.
     if (mmap(start, mapped, PROT_NONE, kMapFlags | MAP_FIXED | MAP_NORESERVE, -1, 0) != start) {
       madvise(start, mapped, MADV_DONTNEED);
     }

@@ -13,7 +13,7 @@ namespace lanewise::ascend {
 
 enum class Side : std::uint8_t { device, host };
 
-// One result of aclrtMalloc or aclrtMallocHost.
+// A block of memory from aclrtMalloc or aclrtMallocHost.
 struct Block {
   std::shared_ptr<void> addresses;  // Keeps the range from being reused.
   std::shared_ptr<void> pages;      // Keeps it accessible. Null once the block is freed.
@@ -26,7 +26,8 @@ struct Block {
 class Uses {
  public:
   void add(Name name, std::shared_ptr<const Block> block);
-  // Fails if a block has been freed. Otherwise all stay accessible for as long as the result lives.
+  // Fails if a block has been freed. Otherwise, every block stays accessible while the result
+  // exists.
   std::vector<std::shared_ptr<void>> pin() const;
 
  private:
@@ -35,7 +36,7 @@ class Uses {
 
 class Heap {
  public:
-  // Unless this is 0, new device blocks are filled with it, and followed by a gap.
+  // If this is not 0, each new device block is filled with it and followed by a gap.
   static inline constinit std::atomic<std::uint64_t> device_fill{0};
 
   void* allocate(std::size_t size, Side side, bool huge_pages);
@@ -43,8 +44,8 @@ class Heap {
   // The blocks stay accessible for as long as the result lives.
   std::vector<Block> live_blocks(Side side) const;
 
-  // If `pointer` lies in a block, the block must be live and hold `bytes` from there on, and is
-  // added to `uses`. Other memory is the program's own, and cannot be checked.
+  // If `pointer` lies in a block, checks that the block is live and has room for `bytes` after the
+  // pointer, and adds it to `uses`. Memory that the program allocated itself cannot be checked.
   void check(Name name, const void* pointer, std::size_t bytes, Uses& uses) const;
 
  private:

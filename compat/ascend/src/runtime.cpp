@@ -11,8 +11,8 @@ namespace {
 constinit std::atomic<Runtime*> the_runtime{nullptr};
 constinit thread_local aclrtContext thread_context = nullptr;
 
-// A forked child has none of the streams' threads, and the mutex may be held. The parent's runtime
-// stays reachable so that leak checkers do not report it.
+// A forked child has none of the streams' threads, and the mutex may be locked, so it starts a new
+// runtime. The parent's runtime stays reachable so that leak checkers do not report it.
 [[gnu::used]] Runtime* volatile abandoned_runtime = nullptr;
 
 [[gnu::constructor]] void start_afresh_after_fork() {
@@ -80,7 +80,7 @@ using namespace lanewise::ascend;
 aclError aclInit(const char* /*configPath*/) {
   return enter(__func__, [](Runtime& runtime) {
     if (runtime.initialised) fail(ACL_ERROR_REPEAT_INITIALIZE, "it was already called");
-    // Registered this late, the handler runs before the program's globals are destroyed.
+    // The handler is registered here, so that it runs before the program's globals are destroyed.
     static constinit bool registered = false;
     if (!registered) registered = std::atexit(pause_streams) == 0;
     runtime.initialised = true;

@@ -10,24 +10,26 @@
 
 namespace lanewise::ascend {
 
-// What the first call of an aclnn pair leaves for the second.
+// The work that an aclnn GetWorkspaceSize call prepares, and the function that may launch it.
 struct Executor {
   std::string_view function;
   Work work;
 };
 
-// All state of the library. One mutex guards it, which is released to wait and to do work.
+// All of the library's state. One mutex guards it, and is released while a thread waits or runs
+// work.
 struct Runtime {
-  // Never destroyed, so that destructors may call in during exit. A forked child gets a new one.
+  // The instance is never destroyed, so that destructors may use it during exit. A forked child
+  // gets a new one.
   static Runtime& instance();
 
   void check_initialised() const;
   void check_device_open();
-  // This thread's context, or else the default one.
+  // Returns this thread's context, or the default context if it has none.
   aclrtContext current_context();
-  // The stream itself, or for null the default stream of the current context.
+  // Returns `stream`, or the current context's default stream if it is null.
   aclrtStream resolve(aclrtStream stream);
-  // Returns the point after the task.
+  // Queues the task, and returns the position just after it.
   Mark submit(aclrtStream stream, Task task);
 
   std::mutex mutex;
@@ -36,7 +38,7 @@ struct Runtime {
   aclrtContext default_context = nullptr;
 
   Heap heap;
-  Handles<aclrtStream> contexts{"context"};  // Each has its default stream.
+  Handles<aclrtStream> contexts{"context"};  // Maps a context to its default stream.
   Streams streams{mutex};
   Handles<Event> events{"event"};
   Handles<Descriptor> tensors{"tensor"};
@@ -45,7 +47,8 @@ struct Runtime {
   Handles<Executor> executors{"executor (each runs once)"};
 };
 
-// The boundary of every entry point: runs `body(runtime)` under the lock, and returns a status.
+// Every public function goes through this one. It runs `body(runtime)` under the lock, and converts
+// an exception to a status.
 template <Codes kCodes = Codes::acl, class Body>
 int enter(const char* function, const Body& body) noexcept {
   try {
@@ -58,7 +61,7 @@ int enter(const char* function, const Body& body) noexcept {
   }
 }
 
-// An entry point that queues the Work that `prepare(runtime)` returns.
+// Implements a public function that queues work. `prepare(runtime)` returns that Work.
 template <Codes kCodes = Codes::acl, class Prepare>
 int enqueue(const char* function, aclrtStream stream, const Prepare& prepare) noexcept {
   return enter<kCodes>(function, [&](Runtime& runtime) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Failures travel as exceptions inside the library, and leave it as a status and a message.
+// Inside the library, failures are exceptions. The public functions convert them to a status and a
+// message.
 
 #include <array>
 #include <cstdint>
@@ -18,7 +19,7 @@ struct Failure : std::runtime_error {
   int status;
 };
 
-// An argument, or an element of one.
+// The name of an argument in an error message, with an optional index, as in "x1[2]".
 struct Name {
   Name(const char* argument, std::int64_t position = -1) : text(argument), index(position) {}
   const char* text;
@@ -38,7 +39,8 @@ template <class... Parts>
 
 void check_not_null(Name name, const void* pointer);
 
-// It needs no allocation and no destructor, so it works without memory and during exit.
+// A status and its message. It needs no allocation and no destructor, so it works when memory has
+// run out and during exit.
 struct Report {
   int status = ACL_SUCCESS;
   std::array<char, 512> message{};

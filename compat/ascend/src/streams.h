@@ -21,7 +21,8 @@ struct Work {
   std::function<void()> body;  // Runs without the runtime's lock.
 };
 
-// The point in a stream after its first `tasks` tasks. Without a stream, it is always reached.
+// The position in a stream after its first `tasks` tasks. A mark without a stream is always
+// reached.
 struct Mark {
   std::shared_ptr<Stream> stream;
   std::uint64_t tasks = 0;
@@ -42,7 +43,7 @@ struct Stream {
   std::uint64_t finished = 0;
   bool has_thread = false;
   bool closed = false;
-  Report failure;  // The first that no call has returned yet.
+  Report failure;  // The first failure that no call has returned yet.
   std::uint64_t failed_task = 0;
 };
 
@@ -51,29 +52,31 @@ struct Event {
   std::shared_ptr<std::chrono::steady_clock::time_point> time;  // Valid once the mark is reached.
 };
 
-// The streams and their threads. Every caller holds `mutex`, which is released to wait and to work.
+// The streams and their threads. Every caller holds `mutex`, which is released while a thread waits
+// or runs work.
 class Streams {
  public:
   explicit Streams(std::mutex& mutex) : mutex_(mutex) {}
 
   aclrtStream create(aclrtContext context);
-  // Returns the point after the task.
+  // Queues the task, and returns the position just after it.
   Mark submit(aclrtStream handle, Task task);
   // Does the work on this thread.
   void run(const Work& work);
 
-  // The present end of one stream, and of every stream.
+  // These return the current end of the queue, for one stream and for every stream.
   Mark end(aclrtStream handle);
   std::vector<Mark> ends();
   // Destroys a stream and returns its end. Its queued work still runs.
   Mark close(aclrtStream handle);
-  // The same for the streams of a context, or for all if it is null.
+  // Closes the streams of a context, or all streams if `context` is null.
   std::vector<Mark> close_all(aclrtContext context);
 
-  // Waits for all marks, then throws the first failure that came before one.
+  // Waits for all marks, then throws the first failure in the work before them.
   void synchronise(const std::vector<Mark>& marks);
 
-  // Queued work may refer to objects that exit destroys, so it then runs only if someone waits.
+  // Waits for running work to finish. Queued work may refer to objects that are destroyed at exit,
+  // so from now on it runs only while a thread is waiting for a stream.
   void pause_for_exit();
   bool exiting() const { return exiting_; }
 

@@ -104,7 +104,8 @@ size_t aclDataTypeSize(aclDataType dataType) {
   return entry == nullptr ? 0 : lanewise::size_of(entry->dtype);
 }
 
-// Every float operation in these two is exact, so the rounding mode cannot change a result.
+// Every float operation in the next two functions is exact, so the rounding mode cannot change a
+// result.
 
 float aclFloat16ToFloat(aclFloat16 value) {
   using Limits = std::numeric_limits<float>;
@@ -123,7 +124,8 @@ aclFloat16 aclFloatToFloat16(float value) {
   const float magnitude = std::fabs(value);
   if (std::isnan(value)) return sign | 0x7E00;
   if (magnitude >= 65520) return sign | 0x7C00;
-  // Counts the steps between float16 values at this exponent. Step 2048 carries into the exponent.
+  // `steps` is the magnitude in units of float16's last place at this exponent. If it rounds up to
+  // 2048, the addition below carries into the exponent.
   const int exponent = std::ilogb(std::max(magnitude, 0x1p-14F));
   const float exact = std::ldexp(magnitude, 10 - exponent);
   int steps = static_cast<int>(exact);

@@ -10,10 +10,10 @@ namespace lanewise::ascend {
 // Fails for an unknown type.
 DType to_dtype(aclDataType type);
 
-// The value at `from`, which needs no alignment. `type` is not complex.
+// Reads the value at `from`, which need not be aligned. `type` must not be complex.
 double read_real(const void* from, aclDataType type);
 
-// These give the enumerator, such as "ACL_FLOAT16". An unknown value is refused.
+// These return the enumerator's name, such as "ACL_FLOAT16", and fail for an unknown value.
 const char* spelling(aclDataType type);
 const char* spelling(aclFormat format);
 

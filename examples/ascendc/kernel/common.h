@@ -1,6 +1,6 @@
 #pragma once
 
-// What the stages of the kernel share.
+// Types and helpers that the stages of the kernel share.
 //
 // Outside the queue of tiles, copies are ordered with PIPE_ALL barriers, which are simple and slow.
 // The order of vector and scalar instructions is left to the compiler's automatic synchronisation.
@@ -52,7 +52,8 @@ __aicore__ inline LocalTensor<T> NewLocal(int32_t elements) {
   return buffer.Get<T>();
 }
 
-// Starts to copy rows that are adjacent in global memory. Each lands on a multiple of 32 bytes.
+// Starts to copy rows that are adjacent in global memory. In `dst`, each row starts at a multiple
+// of 32 bytes.
 template <class T>
 __aicore__ inline void StartLoad(const LocalTensor<T>& dst, const GlobalTensor<T>& src,
                                  int32_t rows, int32_t rowLength) {
@@ -76,8 +77,8 @@ __aicore__ inline void Store(const GlobalTensor<T>& dst, const LocalTensor<T>& s
   PipeBarrier<PIPE_ALL>();
 }
 
-// Moves single words with copies. GetValue and SetValue would go through the scalar cache, which
-// is not coherent between cores.
+// Reads and writes single words of global memory with DataCopyPad. GetValue and SetValue would go
+// through the scalar cache, which is not coherent between cores.
 class Words {
  public:
   __aicore__ inline Words() : word_(NewLocal<int32_t>(1)) {}

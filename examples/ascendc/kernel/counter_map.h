@@ -27,7 +27,7 @@ class CounterMap {
     InitGlobalMemory(share, int64_t{2} * (ShareEnd(cells) - ShareBegin(cells)), 0);
   }
 
-  // Claims a slot for each point, and notes the cells whose slot 0 this tile got.
+  // Claims a slot for each point, and records each cell in which this tile claimed slot 0.
   __aicore__ inline void Add(const Tile& tile) {
     const int32_t start = tile.index * tiling_.tilePoints;
     int32_t opened = 0;
@@ -37,7 +37,8 @@ class CounterMap {
       const int32_t slot = AtomicAdd(counters_ + int64_t{2} * cell, 1);
       localSlots_.SetValue(i, slot);
       if (slot == 0) localOpened_.SetValue(opened++, cell);
-      // The map starts as zeros, so the first point is found as the one farthest from the end.
+      // The map starts as zeros, so an atomic minimum of the index would not work. The first point
+      // is instead the one whose distance from the end of the cloud is the atomic maximum.
       words_.Write(Entry(cell)[1], tiling_.pointCount - (start + tile.rows.GetValue(i)));
     }
     SetAtomicNone();
@@ -46,7 +47,7 @@ class CounterMap {
     words_.Write(openedCounts_[tile.index], opened);
   }
 
-  // A head is its cell plus 1.
+  // Marks each voxel's first point in `heads` with its cell number plus 1.
   __aicore__ inline void MarkHeads(const GlobalTensor<int32_t>& heads) {
     for (int32_t tile = ShareBegin(tiling_.tileCount); tile < ShareEnd(tiling_.tileCount); ++tile) {
       const int32_t opened = words_.Read(openedCounts_[tile]);
@@ -70,7 +71,7 @@ class CounterMap {
     return localSlots_;
   }
 
-  // It is negative for a voxel that `maxVoxels` dropped.
+  // Returns the output row of a cell's voxel. It is negative for a voxel that `maxVoxels` dropped.
   __aicore__ inline int32_t RowOf(int32_t cell) { return -1 - words_.Read(Entry(cell)[1]); }
 
  private:

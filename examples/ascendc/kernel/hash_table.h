@@ -37,7 +37,8 @@ class HashTable {
     }
   }
 
-  // A flush needs a tile's worth of points, so the core has at least as many runs as flushes.
+  // Writes the remaining runs, some of which may be empty. The core has one run for each of its
+  // tiles, and each earlier flush took a tile's worth of points, so it never runs out of runs.
   __aicore__ inline void Finish() {
     while (run_ < ShareEnd(tiling_.tileCount)) Flush();
   }
@@ -68,7 +69,7 @@ class HashTable {
       dst.SetValue(to * columns + c, src.GetValue(from * columns + c));
   }
 
-  // Voxels are laid out as they were opened, so the order of pieces is that of their first points.
+  // Voxels are written in order of creation, so the pieces are in the order of their first points.
   __aicore__ inline void Flush() {
     const int32_t start = run_ * tiling_.tilePoints;
     // From here on, counts_ holds where each voxel's next point goes.

@@ -20,7 +20,7 @@ class SortedPieces {
     count_ = words_.Read(runs_.lengths);
   }
 
-  // A head is the position of its cell's first record, plus 1.
+  // Marks each voxel's first point in `heads` with the position of its first record plus 1.
   __aicore__ inline void MarkHeads(const GlobalTensor<int32_t>& heads) {
     const int32_t begin = ShareBegin(count_);
     const int32_t end = ShareEnd(count_);

@@ -1,8 +1,9 @@
 #pragma once
 
-// Sorts records of (cell, id) across all cores: first a run for each tile, then merges of four.
-// The sorts take only float keys, but int32 cells that are not negative have the same order when
-// they are viewed as floats. Records of one cell stay in the order of their points.
+// Sorts records of (cell, id) across all cores: each tile becomes a sorted run, and the runs are
+// then merged four at a time. The sorts take only float keys, but int32 cells that are not negative
+// have the same order when they are viewed as floats. Records of one cell stay in the order of
+// their points.
 
 #include "common.h"
 
@@ -10,7 +11,8 @@ namespace voxelization {
 
 constexpr int32_t CHUNK_RECORDS = 1024;
 
-// One of the two sides between which the merges alternate. Run r starts at record r * tilePoints.
+// One of the two buffers ("sides") between which the merge passes alternate. Run r starts at record
+// r * tilePoints.
 struct Runs {
   __aicore__ inline Runs(const VoxelizationParams& params, int32_t side)
       : records(GlobalAt<int32_t>(params.workspace + params.tiling.records[side])),
@@ -42,7 +44,7 @@ class RunWriter {
     if (count == 0) return;
     const int32_t repeats = Ceil(count, 32);
     const LocalTensor<float> keys = cells.ReinterpretCast<float>();
-    // The sort is descending, so these come last.
+    // The sort is descending, so this padding comes last.
     for (int32_t i = count; i < repeats * 32; ++i) keys.SetValue(i, -1.0F);
     LocalTensor<float> prepared;
     Concat(prepared, keys, scratch_, repeats);
@@ -88,8 +90,8 @@ class RunMerger {
  private:
   struct Input {
     LocalTensor<int32_t> chunk;
-    int32_t used = 0;  // Records of the chunk that are merged.
-    int32_t left = 0;  // The others.
+    int32_t used = 0;  // The records of the chunk that have been merged.
+    int32_t left = 0;  // The records of the chunk that have not.
     int32_t next = 0;  // The first record that is not yet in the chunk.
     int32_t unread = 0;
   };
@@ -115,7 +117,7 @@ class RunMerger {
       sources[count] = input.chunk[2 * input.used].ReinterpretCast<float>();
       lengths[count++] = input.left;
     }
-    // MrgSort needs two runs, so a last one is merged with an empty one.
+    // MrgSort needs at least two runs, so the last remaining run is merged with an empty one.
     for (int32_t i = count; i < 4; ++i) sources[i] = sources[0];
     const uint16_t validBits = count == 1 ? 3 : (1 << count) - 1;
     MrgSort(merged_.ReinterpretCast<float>(),

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the host tells the kernel.
+// The parameters that the host passes to the kernel.
 
 #include <cstdint>
 
@@ -23,9 +23,10 @@ struct VoxelizationTiling {
 
   int32_t tilePoints;  // A multiple of 64. Each core takes consecutive tiles.
   int32_t tileCount;
-  int32_t batchVoxels;  // This many voxels leave in one burst.
+  int32_t batchVoxels;  // The number of voxels that are written in one burst.
 
-  // Byte offsets into the workspace. A "place" is one of tileCount * tilePoints.
+  // Byte offsets into the workspace. A "place" is a position for one point, and there are tileCount
+  // * tilePoints of them.
   uint64_t coreCounts;  // A word for each core.
   uint64_t heads;       // A word for each place, which is not 0 where a voxel begins.
   uint64_t lengths[2];  // A word for each tile.

@@ -74,7 +74,7 @@ class VoxelWriter {
   int32_t firstRow_;
   int32_t paddedColumns_;
   int32_t size_ = 0;
-  LocalTensor<float> padded_;  // A copy must land on 32 bytes, so points arrive with padding.
+  LocalTensor<float> padded_;  // Points arrive padded, as copies are aligned to 32 bytes.
   LocalTensor<float> packed_;
   LocalTensor<uint32_t> offsets_;  // Where each float of packed_ lies in padded_.
   LocalTensor<int32_t> coors_;

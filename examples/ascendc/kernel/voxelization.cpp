@@ -154,7 +154,8 @@ class KernelVoxelization {
     And(inside_, inside_, passed_, length / 16);
   }
 
-  // Has the method mark the heads, then build the voxel of each head in this core's tiles.
+  // Asks the method to mark the heads, and then to build a voxel for each head in this core's
+  // tiles.
   template <class Method>
   __aicore__ inline void WriteVoxels(Method& method) {
     const VoxelizationTiling& tiling = params_.tiling;
@@ -189,7 +190,7 @@ class KernelVoxelization {
     return count;
   }
 
-  // All cores call this with a count of their own.
+  // Returns the sum of `mine` over the cores with a lower index. All cores must call it.
   __aicore__ inline int32_t CountOnEarlierCores(int32_t mine) {
     const GlobalTensor<int32_t> counts =
         GlobalAt<int32_t>(params_.workspace + params_.tiling.coreCounts);

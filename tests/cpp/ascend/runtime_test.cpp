@@ -297,7 +297,7 @@ TEST_F(Ascend, AForkedChildStartsAfresh) {
 [[noreturn]] void exit_with_work_queued(bool destructor_waits) {
   alarm(60);
   if (destructor_waits) std::atexit([] { aclrtSynchronizeDevice(); });
-  std::atexit([] { usleep(20'000); });  // Time for a stream to carry on, if it wrongly would.
+  std::atexit([] { usleep(20'000); });  // Gives a faulty stream time to continue.
   aclInit(nullptr);
   aclrtSetDevice(0);
   const auto queue = [](void (*body)()) {

@@ -1,4 +1,4 @@
-// What the calls compute, against values that are worked out here.
+// Compares the results of the calls with values that are worked out here.
 
 #include <cmath>
 #include <limits>
@@ -199,7 +199,7 @@ TEST(AscendCCalls, CastsRoundAndSaturate) {
     expect(cast<float>(a, CAST_ROUND, 4), {3, -3, 4, -1});
     expect(cast<int32_t>(a, CAST_TRUNC, 4), {2, -2, 3, 0});
 
-    // Halves are 2 apart here, and bfloat16 values 16.
+    // At this magnitude, half values are 2 apart, and bfloat16 values are 16 apart.
     const auto b = holding<float>({2049, 2051, -2049, 2052, 1e6, 0x1.8p-25});
     expect(cast<half>(b, CAST_NONE, 6), {2048, 2052, -2048, 2052, 65504, 0x1p-24});
     expect(cast<half>(b, CAST_FLOOR, 6), {2048, 2050, -2050, 2052, 65504, 0});

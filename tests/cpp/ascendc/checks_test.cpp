@@ -1,4 +1,4 @@
-// A faulty kernel for each check, except those of races.
+// Runs a faulty kernel for each check. The race checks are in races_test.cpp.
 
 #include "findings.h"
 

@@ -11,7 +11,7 @@ namespace lanewise::test {
 inline std::atomic<const char*> faulty_file;
 inline std::atomic<int> faulty_line;
 
-// Marks the call that must be blamed.
+// Marks the call that the finding must name.
 #define FAULTY(...) (faulty_file = __FILE__, faulty_line = __LINE__, __VA_ARGS__)
 
 struct Expected {

@@ -75,7 +75,7 @@ inline Report launch(int blocks, const std::function<void()>& body,
   return report;
 }
 
-// The same for a kernel that must have no finding.
+// Runs `body` in the same way, and expects no finding.
 inline Report run(int blocks, const std::function<void()>& body,
                   const ascendc::Options& options = {}) {
   Report report = launch(blocks, body, options);

@@ -1,4 +1,4 @@
-// Cores that use the same memory with nothing to order them.
+// Tests the checks for cores that access the same memory without synchronising.
 
 #include <memory>
 #include <thread>
@@ -8,7 +8,7 @@
 namespace lanewise::test {
 namespace {
 
-// Core 0 does `first`, and then core 1 `second`, in an order that the checker cannot know of.
+// Core 0 does `first`, and then core 1 `second`, but the checker cannot see what orders them.
 std::function<void()> in_turn(const std::function<void()>& first,
                               const std::function<void()>& second) {
   return [=, done = std::make_shared<std::atomic<bool>>(false)] {

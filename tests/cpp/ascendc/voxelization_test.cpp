@@ -1,4 +1,4 @@
-// The kernel of examples/ascendc against Voxelizer. Any warning fails a launch here.
+// Compares the kernel in examples/ascendc with Voxelizer. Any warning fails a launch here.
 
 #include <gtest/gtest.h>
 

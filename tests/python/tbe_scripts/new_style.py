@@ -1,4 +1,4 @@
-"""Operators in the spelling of ``tbe``."""
+"""Operators written with the module names of ``tbe``."""
 
 import functools
 

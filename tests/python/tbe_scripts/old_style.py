@@ -1,4 +1,4 @@
-"""Operators in the spelling of ``te`` and ``topi``. Like real ones, they return nothing."""
+"""Operators written with ``te`` and ``topi``. Like real ones, they return nothing."""
 
 import collections
 
@@ -50,7 +50,10 @@ def softmax(x, y, axis, kernel_name="softmax"):
 
 @util.check_input_type(dict, dict, dict, str)
 def differ(x1, x2, y, kernel_name="differ"):
-    """Compares without a comparison, and gives int8. Integers meet a fraction on the way."""
+    """Compares by arithmetic alone, and returns int8.
+
+    Integer inputs are combined with a fractional scalar on the way.
+    """
     util.check_kernel_name(kernel_name)
     util.compare_tensor_dict_key(x1, x2, "dtype")
     shapes = op_utils.refine_shapes_for_broadcast(x1["shape"], x2["shape"])

@@ -13,7 +13,7 @@
 #include "lanewise/ascendc/sorts.h"
 #include "lanewise/ascendc/system.h"
 
-// Sources hide their `<<<...>>>` launches, which a host compiler cannot parse, behind these.
+// A host compiler cannot parse `<<<...>>>` launches. Sources leave them out when these are defined.
 #ifndef ASCENDC_CPU_DEBUG
 #define ASCENDC_CPU_DEBUG 1
 #endif
@@ -57,7 +57,8 @@ namespace lanewise::ascendc::detail {
 template <class T>
 constexpr bool kIsShortFloat = std::is_same_v<T, half> || std::is_same_v<T, bfloat16_t>;
 
-// The C library's cannot take half or bfloat16_t. An argument of either type finds this one.
+// The C library's printf cannot take half or bfloat16_t. Argument-dependent lookup finds this
+// overload for an argument of either type.
 template <class... Values, class = std::enable_if_t<(kIsShortFloat<Values> || ...)>>
 int printf(const char* format, Values... values) {
   return std::printf(format, std::conditional_t<kIsShortFloat<Values>, float, Values>(values)...);

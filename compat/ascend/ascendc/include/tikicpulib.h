@@ -11,7 +11,7 @@ namespace AscendC {
 
 using ::KernelMode;
 
-/// Global memory that is not cleared, or null if there is too little.
+/// Allocates uninitialised global memory. Returns null if there is not enough.
 inline void* GmAlloc(std::size_t bytes) { return detail::gm_allocate(bytes); }
 inline void GmFree(void* block) { detail::gm_free(block); }
 

@@ -32,12 +32,13 @@ TypeSet types_of(Op op) {
   }
 }
 
-// Bit tensors hold junk beside real lanes, so the bitwise calls keep each bit's own mark.
+// Computes one lane. In a bit tensor, uninitialised bits share an element with valid ones, so the
+// bitwise calls track each bit separately.
 Lane apply(Op op, Type type, const Lane& a, const Lane& b) {
   Lane result = derived(compute(op, type, a.bits, b.bits), a, b);
   if (op == Op::move || op == Op::bit_not) result.unwritten = a.unwritten;
   if (op == Op::bit_and || op == Op::bit_or) {
-    // A written 0 decides an And, and a written 1 an Or.
+    // An initialised 0 determines the result of And, and an initialised 1 that of Or.
     const std::uint64_t flip = op == Op::bit_and ? ~std::uint64_t{0} : 0;
     const std::uint64_t decided =
         ((a.bits ^ flip) & ~a.unwritten) | ((b.bits ^ flip) & ~b.unwritten);
@@ -46,7 +47,7 @@ Lane apply(Op op, Type type, const Lane& a, const Lane& b) {
   return result;
 }
 
-// These calls may accumulate through src1.
+// These calls may accumulate, by reading from src1 what an earlier repeat wrote to dst.
 bool may_reread_src1(Op op, const Shape& shape) {
   return (op == Op::add || op == Op::sub || op == Op::mul || op == Op::max || op == Op::min) &&
          (shape.dst.repeat == 0 || shape.src1.repeat == 0);
@@ -54,7 +55,7 @@ bool may_reread_src1(Op op, const Shape& shape) {
 
 constexpr unsigned bit(RoundMode mode) { return 1U << static_cast<int>(mode); }
 
-// The modes in which the 910B casts between two types.
+// Returns a bit for each rounding mode in which the 910B can cast between the two types.
 unsigned cast_modes(Type from, Type to) {
   using enum Type;
   constexpr unsigned kNone = bit(RoundMode::CAST_NONE);

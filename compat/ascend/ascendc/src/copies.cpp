@@ -62,7 +62,8 @@ void pad(const View& dst, std::int64_t offset, std::int64_t bytes,
   fill_bytes(left + bytes, end);
 }
 
-// A copy that was rounded up to whole blocks carries junk in its last one. More is a mistake.
+// A copy that was rounded up to whole blocks ends in uninitialised values, so those are only a
+// warning. Uninitialised values at or before the start of the last block are an error.
 void check_written(Core& core, const Bytes& source, std::int64_t offset, std::int64_t bytes,
                    int width) {
   const std::int64_t first = std::find_if(source.unwritten, source.unwritten + bytes,

@@ -59,7 +59,8 @@ void set_system_workspace(std::uint8_t* workspace, Site site) {
   Core::enter("SetSysWorkspace", site).system_workspace = workspace;
 }
 
-// An operator project's build sets it before the kernel starts, and kernels return if it is null.
+// In an operator project, generated code sets this pointer before the kernel starts. Kernels return
+// early if it is null, so that case gets a warning.
 std::uint8_t* system_workspace(Site site) {
   Core& core = Core::enter("GetSysWorkSpacePtr", site);
   if (core.system_workspace == nullptr)

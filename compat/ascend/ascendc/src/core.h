@@ -25,13 +25,13 @@ struct QueueState {
 };
 
 struct Flag {
-  int sets = 0;  // Less the waits, so it is negative while a pipe waits.
+  int sets = 0;  // SetFlag calls minus WaitFlag calls. It is negative while a pipe waits.
   bool reserved = false;
   Step last;
 };
 
 struct MaskRegister {
-  std::uint64_t low = ~std::uint64_t{0};  // When counting, this is the count.
+  std::uint64_t low = ~std::uint64_t{0};  // In counter mode, this holds the count.
   std::uint64_t high = ~std::uint64_t{0};
   bool counts = false;
 };
@@ -46,22 +46,22 @@ struct Core {
   static constexpr int kEventKinds = 16;
   static constexpr int kEventIds = 8;
 
-  // It is this thread's core for as long as it lives.
+  // The new core is this thread's current core until it is destroyed.
   Core(Device& shared, std::int64_t index);
   Core(const Core&) = delete;
   Core& operator=(const Core&) = delete;
   ~Core();
 
-  // This thread's core, which from now on blames the given call.
+  // Returns this thread's core, and attributes its next findings to the given call.
   static Core& enter(const char* call, Site site);
   static Core* current();
 
   View view(const char* name, const Local& tensor, std::int64_t alignment = kBlockBytes) {
     return {ub, name, tensor, alignment};
   }
-  // Stops the block if another has failed, since it may be waiting for that one.
+  // Stops this block if another has failed, because it may be polling for a value from that block.
   GlobalMemory& global_memory();
-  // Reports what the kernel left behind.
+  // Reports unmatched flags, and an atomic mode that the kernel left on.
   void check_at_end();
 
   Device& device;

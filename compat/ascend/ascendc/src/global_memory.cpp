@@ -12,8 +12,8 @@ namespace lanewise::ascendc::detail {
 namespace {
 
 // The host writes to these blocks through plain pointers, which nothing can observe. So new blocks
-// are filled with this word, and a word that still holds it was never written. It is a NaN in every
-// floating-point type, and too long to occur by chance.
+// are filled with this word, and any word that still holds it counts as never written. It is a NaN
+// in every floating-point type, and too long to occur by chance.
 constexpr std::uint64_t kNeverWritten = 0x7FF5'7FA9'7FD3'7FC7;
 
 [[gnu::constructor]] void mark_new_blocks() { ascend::bridge::fill_device_blocks(kNeverWritten); }
@@ -27,7 +27,7 @@ struct GlobalMemory::Allocation {
 
   std::int64_t start() const { return address_of(block.pages.get()); }
   std::int64_t size() const { return static_cast<std::int64_t>(block.size); }
-  // An NPU's allocator gives more than it is asked for, and shipping kernels rely on that.
+  // An NPU's allocator gives more than it is asked for, and production kernels rely on that.
   std::int64_t size_with_slack() const { return round_up(size(), kBlockBytes) + kBlockBytes; }
 
   ascend::bridge::DeviceBlock block;
@@ -35,7 +35,7 @@ struct GlobalMemory::Allocation {
   History history;
 };
 
-// A range that lies in its allocation, which is locked for as long as this lives.
+// Checks that a range lies inside its allocation, and locks the allocation until it is destroyed.
 class GlobalMemory::Access {
  public:
   Access(GlobalMemory& memory, Log& log, const Range& range)
@@ -118,8 +118,9 @@ GlobalMemory::GlobalMemory() {
 
 GlobalMemory::~GlobalMemory() = default;
 
-// The tensor's base decides, so an index that is far too large cannot pass by landing in another
-// allocation. The address serves for a base that the kernel has moved outside.
+// Looks up the tensor's base pointer first, so that an index that is far too large is not accepted
+// just because it lands in another allocation. If the kernel has moved the base outside every
+// allocation, the accessed address is used instead.
 GlobalMemory::Allocation& GlobalMemory::find(Log& log, const Range& range) {
   if (range.tensor.base == nullptr) {
     log.fail(Check::bounds, range.name, " is null, or SetGlobalBuffer was not called for it");

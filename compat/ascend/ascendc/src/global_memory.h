@@ -12,7 +12,7 @@
 
 namespace lanewise::ascendc::detail {
 
-// Bytes of a GlobalTensor.
+// A range of bytes in a GlobalTensor.
 struct Range {
   const char* name;
   const Global& tensor;
@@ -32,7 +32,8 @@ class GlobalMemory {
   void read_written(Log& log, const Range& range, void* data);
   void write(Log& log, const Range& range, Write kind, const void* data);
 
-  // Atomically replaces each element x with `x op operand`. Returns the first as it was.
+  // Atomically replaces each element x with `x op operand`. Returns the old value of the first
+  // element.
   std::uint64_t update(Log& log, const Range& range, Op op, const void* operands);
   std::uint64_t compare_and_swap(Log& log, const Range& range, std::uint64_t expected,
                                  std::uint64_t desired);

@@ -44,7 +44,8 @@ History::Runs::iterator History::cover(std::int64_t begin, std::int64_t end) {
   return runs_.find(begin);
 }
 
-// A read that races is only a warning, because copies that round up read their neighbours' bytes.
+// A read that races is only a warning, because a copy that is rounded up to whole blocks often
+// reads bytes that belong to the next core.
 void History::read(Log& log, std::int64_t begin, std::int64_t end) {
   const std::int64_t core = log.step().core;
   for (auto it = cover(begin, end); it != runs_.end() && it->first < end; ++it) {
@@ -92,7 +93,8 @@ void History::write(Log& log, Write kind, std::int64_t begin, std::int64_t end,
   if (!only_repeats) check_lines(log, kind, begin, end);
 }
 
-// A core writes a whole line back, and so undoes what others wrote elsewhere in it.
+// A scalar cache writes back a whole line, which undoes what other cores wrote elsewhere in that
+// line.
 void History::check_lines(Log& log, Write kind, std::int64_t begin, std::int64_t end) {
   const std::int64_t core = log.step().core;
   const auto fail = [&](std::int64_t byte, const Step& other) {

@@ -1,7 +1,8 @@
 #pragma once
 
-// Which cores have used which bytes of one allocation since the last SyncAll. Nothing else orders
-// cores, so two uses in one history race, whichever came first on this machine.
+// Records which cores have accessed which bytes of one allocation since the last SyncAll. Nothing
+// else orders cores, so two conflicting accesses in one history are a race, whichever happened
+// first on this machine.
 
 #include <cstdint>
 #include <map>
@@ -14,7 +15,7 @@ enum class Write : std::uint8_t { copy, scalar, atomic };
 
 class History {
  public:
-  // These check the present step's access to [begin, end), and remember it.
+  // These check the current step's access to [begin, end), and remember it.
   void read(Log& log, std::int64_t begin, std::int64_t end);
   // `before` holds those bytes as they are, and `after` as they will be.
   void write(Log& log, Write kind, std::int64_t begin, std::int64_t end, const std::uint8_t* before,
@@ -25,7 +26,8 @@ class History {
   void pass_barrier();
 
  private:
-  // Two steps of different cores are enough to name another core to any core that asks.
+  // Remembers accesses by up to two different cores. That is enough to answer whether any core
+  // other than a given one has made an access.
   struct Users {
     Step first;
     Step second;
@@ -48,7 +50,8 @@ class History {
   };
   using Runs = std::map<std::int64_t, Run>;
 
-  // Splits and adds runs until some cover exactly [begin, end), and returns the first of them.
+  // Splits and adds runs until a sequence of them covers exactly [begin, end), and returns the
+  // first of them.
   Runs::iterator cover(std::int64_t begin, std::int64_t end);
   void check_lines(Log& log, Write kind, std::int64_t begin, std::int64_t end);
 

@@ -69,10 +69,11 @@ void Operand::open(Core& core, const Walk& walk, const char* name, const Local& 
   repeat_bytes_ = walk.is_dense() ? walk.lanes() * width_ : strides.repeat * kBlockBytes;
 }
 
-// Kernels choose the strides of the mask form on purpose, so there it is only a warning.
+// In the mask form, kernels choose their strides deliberately, so an overlap is only a warning
+// there.
 void Operand::check_not_overtaken(Log& log, const Walk& walk, const Operand& dst) const {
   if (buffer_ != dst.buffer_ || walk.repeats() < 2) return;
-  // Each block has a word, with a bit for each byte.
+  // This has one word for each 32-byte block, with a bit for each byte that has been written.
   std::vector<std::uint32_t> written(UnifiedBuffer::kBytes / kBlockBytes);
   for (std::int64_t repeat = 0; repeat < walk.repeats(); ++repeat) {
     for (const Operand* operand : {this, &dst}) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Walks the lanes of a vector call, in either of its forms.
+// Iterates over the lanes of a vector call, in its count form or its mask form.
 
 #include <optional>
 
@@ -11,10 +11,12 @@ namespace lanewise::ascendc::detail {
 
 constexpr int kMostLanes = 128;
 
-// Which lanes of which repeats take part. Making one also updates the mask register.
+// Determines which lanes of which repeats take part in a call. The constructor also updates the
+// mask register.
 class Walk {
  public:
-  // `width` is that of the call's widest type. A call that `ignores_mask` does whole repeats.
+  // `width` is the size in bytes of the call's widest type. With `ignores_mask`, every lane of each
+  // repeat takes part.
   Walk(Core& core, const Shape& shape, int width, bool ignores_mask = false);
 
   int lanes() const { return lanes_; }
@@ -30,11 +32,11 @@ class Walk {
   int lanes_;
   bool is_dense_;
   std::int64_t repeats_ = 0;
-  std::int64_t count_ = -1;  // The total of lanes, unless a mask rules.
+  std::int64_t count_ = -1;  // The total number of lanes, or -1 if `mask_` selects them.
   MaskRegister mask_;
 };
 
-// A tensor as the walk sees it, or a scalar.
+// An operand of a vector call: either a tensor that is addressed by repeat and lane, or a scalar.
 class Operand {
  public:
   Operand(Core& core, const Walk& walk, const char* name, const Local& tensor, Strides strides);
@@ -46,7 +48,7 @@ class Operand {
   void set(std::int64_t repeat, int lane, const Lane& value) const {
     if (view_) view_->store(offset(repeat, lane), view_->width(), value);
   }
-  // A repeat may not read from this source what an earlier one wrote to `dst`.
+  // Checks that no repeat reads from this source what an earlier repeat wrote to `dst`.
   void check_not_overtaken(Log& log, const Walk& walk, const Operand& dst) const;
 
  private:
@@ -65,7 +67,8 @@ class Operand {
   std::int64_t repeat_bytes_ = 0;
 };
 
-// Sets each enabled lane of dst to `result(repeat, lane)`. A repeat reads all before it writes.
+// Sets each enabled lane of dst to `result(repeat, lane)`. Each repeat reads all of its inputs
+// before it writes.
 template <class Result>
 void map_lanes(const Walk& walk, const Operand& dst, const Result& result) {
   Lane results[kMostLanes];

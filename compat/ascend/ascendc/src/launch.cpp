@@ -19,7 +19,7 @@ namespace bridge = ascend::bridge;
 
 constexpr std::int64_t kMostBlocks = 65535;
 
-// What a launch takes from the thread that makes it.
+// The settings that a launch takes from the launching thread.
 struct Settings {
   Options options;
   bool cube_only = false;
@@ -191,7 +191,7 @@ aclError conclude(Report& report, const Options& options) {
                          : bridge::refuse(report.kernel.c_str(), report.status, failure);
 }
 
-// The callers of these calls have no status to check.
+// GmAlloc and GmFree return no status, so their failures are printed.
 void print_failure(aclError status) {
   if (status != ACL_SUCCESS) std::fprintf(stderr, "error: %s\n", aclGetRecentErrMsg());
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// What one block is doing, and what it has done: its findings and its traffic.
+// Records one block's current call, its findings and its traffic.
 
 #include <cstdint>
 #include <initializer_list>
@@ -32,7 +32,8 @@ struct Words {
 
 std::string join(std::initializer_list<Words> message);
 
-// Unwinds a block that cannot go on. It is no std::exception, so that a kernel does not catch it.
+// Is thrown to unwind a block that cannot continue. It does not derive from std::exception, so that
+// a kernel does not catch it.
 struct Stop {};
 
 class Log {
@@ -42,7 +43,7 @@ class Log {
   void begin(const char* name, Site site) { step_ = {name, site, step_.core}; }
   const Step& step() const { return step_; }
 
-  // These blame the present step. An error also stops the block.
+  // These record a finding for the current step. An error also stops the block.
   template <class... Parts>
   [[noreturn]] void fail(Check check, const Parts&... parts) {
     record(check, true, {Words(parts)...});
@@ -56,7 +57,7 @@ class Log {
   // Fails unless low <= value <= high.
   void check_range(const char* name, std::int64_t value, std::int64_t low, std::int64_t high);
 
-  // The counters of the present step.
+  // Returns the traffic counters of the current step.
   Traffic& traffic();
 
   // Adds the findings and the traffic to those of other blocks.

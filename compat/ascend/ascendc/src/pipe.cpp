@@ -178,7 +178,8 @@ void set_flag(HardEvent event, int id, Site site) {
   if (++flag.sets > 0) flag.last = core.log.step();
 }
 
-// The scalar unit issues every instruction. If another pipe waits, the SetFlag may thus still come.
+// The scalar unit issues every instruction, so it hangs if it waits for a flag that is not yet set.
+// If another pipe waits, a later SetFlag can still release it.
 void wait_flag(HardEvent event, int id, Site site) {
   Core& core = Core::enter("WaitFlag", site);
   Flag& flag = find_flag(core, event, id);

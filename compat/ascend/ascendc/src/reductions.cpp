@@ -8,7 +8,7 @@
 namespace lanewise::ascendc::detail {
 namespace {
 
-// Sums of halves stop at the largest one.
+// A sum of half values saturates at the largest finite half.
 Lane add(Type type, const Lane& a, const Lane& b) {
   const double sum = decode(type, a.bits) + decode(type, b.bits);
   return derived(encode(type, type == Type::float16 ? std::clamp(sum, -65504.0, 65504.0) : sum), a,
@@ -24,7 +24,7 @@ Lane sum_pairwise(Type type, std::vector<Lane> terms) {
   return terms.empty() ? Lane{} : terms[0];
 }
 
-// The result of some lanes, and for a maximum or minimum the first lane that has it.
+// The reduction of some lanes. For a maximum or minimum, `index` is the first lane with that value.
 struct Part {
   Lane value;
   std::int64_t index = -1;  // It stays negative if no lane takes part.

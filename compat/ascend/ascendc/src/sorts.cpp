@@ -52,7 +52,8 @@ int count_runs(Log& log, const AscendC::MrgSort4Info& info) {
   return runs;
 }
 
-// Merges the runs that start `skipped` records into each source, and counts what each gave.
+// Merges the runs that start `skipped` records into each source, and counts the records taken from
+// each.
 void merge_once(const View& dst, const std::vector<View>& sources,
                 const AscendC::MrgSort4Info& info, std::int64_t skipped,
                 std::uint16_t (&taken)[4]) {

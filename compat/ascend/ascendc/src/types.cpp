@@ -62,8 +62,8 @@ double round_to_precision(double value, const Format& format, RoundMode mode) {
   return std::copysign(std::ldexp(round_to_whole(std::ldexp(value, -step), mode), step), value);
 }
 
-// Keeps 53 bits, of which the last is set if any were lost. Rounding the result to a narrower
-// format then equals rounding the integer itself.
+// Keeps the top 53 bits, and sets the last of them if any lower bit was set. Rounding the result to
+// a narrower format then equals rounding the integer itself.
 double to_double_for_rounding(std::int64_t value) {
   if (value > -(std::int64_t{1} << 53) && value < std::int64_t{1} << 53)
     return static_cast<double>(value);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The element types' values, and the sets of types that calls accept.
+// Arithmetic and conversions for the element types, and the sets of types that calls accept.
 
 #include <initializer_list>
 
@@ -28,16 +28,17 @@ constexpr TypeSet k16Or32Bits{Type::int16,   Type::uint16,   Type::int32,  Type:
                               Type::float16, Type::bfloat16, Type::float32};
 
 const char* name_of(Type type);
-// Fails unless the chip has the present call for this type.
+// Fails unless the chip has the current call for this type.
 void check_type(Log& log, Type type, TypeSet allowed);
 
 bool is_float(Type type);
 std::int64_t to_integer(Type type, std::uint64_t bits);
 
-// What Cast gives: the value rounded in `mode`, and saturated. NaN becomes the integer 0.
+// Converts a value as Cast does: it rounds in `mode`, and saturates. NaN becomes the integer 0.
 std::uint64_t convert_bits(Type to, Type from, std::uint64_t bits, RoundMode mode);
 
-// Arithmetic of one lane, rounded once to `type`. Integers wrap. A unary operation ignores `b`.
+// Computes one lane, and rounds the result once to `type`. Integers wrap. A unary operation ignores
+// `b`.
 std::uint64_t compute(Op op, Type type, std::uint64_t a, std::uint64_t b);
 
 }  // namespace lanewise::ascendc::detail

@@ -11,7 +11,7 @@ constexpr int kMostBuffers = 64;
 
 static_assert(std::endian::native == std::endian::little, "an element is the low bytes of a word");
 
-// With a constant size, the compiler needs no call.
+// The common size is a separate case, so that the compiler can inline its memcpy.
 void copy_element(void* to, const void* from, int bytes) {
   if (bytes == 4) {
     std::memcpy(to, from, 4);
@@ -127,7 +127,8 @@ Bytes View::reach(std::int64_t offset, std::int64_t bytes, bool writes) const {
   return memory_.at(begin);
 }
 
-// Shipping kernels run past their buffers, which is harmless until it destroys another's data.
+// Production kernels often run past the end of a buffer. That is only a warning, unless it leaves
+// the Unified Buffer or destroys another buffer's data.
 void View::report_overrun(std::int64_t begin, std::int64_t end, bool writes) const {
   const auto report = [&](bool is_error, const char* consequence) {
     memory_.log_.record(

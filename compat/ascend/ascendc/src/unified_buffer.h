@@ -2,9 +2,10 @@
 
 // A core's Unified Buffer, and checked access to it.
 //
-// Real kernels compute whole repeats, junk included, and then discard the lanes past their data.
-// So reading what was never written is no mistake yet. Each bit instead has a mark, which results
-// inherit, and the mistake is to store a marked value in global memory or to act on it.
+// Real kernels compute on whole repeats, and then discard the lanes past the end of their data.
+// Reading memory that was never written is therefore not a mistake in itself. Instead, each such
+// bit is marked, and results inherit the marks of their operands. The mistake is to store a marked
+// value in global memory, or to act on it.
 
 #include <cstdint>
 #include <vector>
@@ -28,20 +29,20 @@ struct Lane {
   std::uint8_t origin = 0;      // The call that first read that memory, if one is known.
 };
 
-// A result whose every bit depends on both operands.
+// Makes a result in which every bit depends on both operands, so any mark spreads to all its bits.
 inline Lane derived(std::uint64_t bits, const Lane& a, const Lane& b = {}) {
   if (a.unwritten == 0 && b.unwritten == 0) return {bits};
   return {bits, ~std::uint64_t{0}, a.unwritten != 0 ? a.origin : b.origin};
 }
 
-// The same three fields for a run of bytes.
+// Points to the three fields of Lane for a run of bytes.
 struct Bytes {
   std::uint8_t* data;
   std::uint8_t* unwritten;
   std::uint8_t* origin;
 };
 
-// What InitBuffer gave out: one of a queue's buffers, or a TBuf.
+// A region that InitBuffer allocated: one of a queue's buffers, or a TBuf.
 struct Buffer {
   enum class State : std::uint8_t { free, held, queued, tbuf, retired };
 
@@ -59,7 +60,7 @@ class UnifiedBuffer {
   // Places a buffer after the others, and returns its number.
   int add_buffer(std::int64_t bytes, Buffer::State state);
   Buffer& buffer(int number) { return buffers_[number]; }
-  // The pipe has ended, so its room may be given out again.
+  // Is called when the pipe ends, so that the space of its buffers can be allocated again.
   void retire_buffers();
   std::int64_t bytes_left() const { return kBytes - used_; }
 
@@ -68,9 +69,9 @@ class UnifiedBuffer {
   }
   void mark_unwritten(std::int64_t begin, std::int64_t end);
 
-  // The origin that stands for the present call.
+  // Returns the number that identifies the current call in Lane::origin.
   std::uint8_t origin_here();
-  // Completes a sentence about a marked value: "... depends on memory that was never written".
+  // Returns the end of a sentence about a marked value, such as " was never written".
   std::string explain(std::uint8_t origin) const;
 
  private:
@@ -86,7 +87,7 @@ class UnifiedBuffer {
   std::int64_t used_ = 0;
 };
 
-// An operand of the present call. Offsets count bytes from its start, and indices elements.
+// An operand of the current call. Offsets count bytes from its start, and indices count elements.
 class View {
  public:
   View(UnifiedBuffer& memory, const char* name, const Local& tensor,
@@ -100,7 +101,7 @@ class View {
   Lane get_bit(std::int64_t index) const;
   Lane load(std::int64_t offset, int bytes) const;
   void store(std::int64_t offset, int bytes, const Lane& lane) const;
-  // The bits of a value that the call acts on, which must have been written.
+  // Returns the bits of a value that the call acts on, and fails if any of them is marked.
   std::uint64_t need(const Lane& lane, std::int64_t index) const;
 
   Bytes read(std::int64_t offset, std::int64_t bytes) const { return reach(offset, bytes, false); }

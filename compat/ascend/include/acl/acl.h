@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #ifdef __cplusplus
-// Any int is then a value of the enum, and an unknown one can be refused.
+// With a fixed underlying type, any int is a valid value, so an unknown one can be safely refused.
 #define LANEWISE_ACL_ENUM(name) enum name : int
 extern "C" {
 #else
@@ -21,7 +21,7 @@ typedef void* aclrtContext;
 typedef void* aclrtEvent;
 typedef void* aclrtStream;  ///< Null is the default stream of the current context.
 
-// These are no macros, because AsdSip::ErrorType has an ACL_SUCCESS of its own.
+// These are constants rather than macros, because AsdSip::ErrorType has an ACL_SUCCESS of its own.
 static const int ACL_SUCCESS = 0;
 static const int ACL_ERROR_NONE = 0;
 static const int ACL_ERROR_INVALID_PARAM = 100000;
@@ -105,16 +105,19 @@ typedef LANEWISE_ACL_ENUM(aclrtMemAttr) {
 aclError aclInit(const char* configPath);
 aclError aclFinalize(void);
 
-/// This thread's last failure, or null. Reading clears it; the text lasts until the next failure.
+/// Returns the message of this thread's last failure, or null, and clears it. The text stays valid
+/// until the next failure.
 const char* aclGetRecentErrMsg(void);
 
-/// These two are counted. Each reset waits for pending work; the last destroys the default context.
+/// These two keep a reference count. Each reset waits for pending work, and the last one destroys
+/// the default context.
 aclError aclrtSetDevice(int32_t deviceId);
 aclError aclrtResetDevice(int32_t deviceId);
 aclError aclrtGetDevice(int32_t* deviceId);
 aclError aclrtGetDeviceCount(uint32_t* count);
 aclError aclrtSynchronizeDevice(void);
-/// Always ACL_HOST, so a program copies between host and device as it does with a PCIe card.
+/// The mode is always ACL_HOST, so a program copies between host and device as it does with a PCIe
+/// card.
 aclError aclrtGetRunMode(aclrtRunMode* runMode);
 
 aclError aclrtCreateContext(aclrtContext* context, int32_t deviceId);
@@ -140,10 +143,10 @@ aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtFree(void* devPtr);
 aclError aclrtMallocHost(void** hostPtr, size_t size);
 aclError aclrtFreeHost(void* hostPtr);
-/// The free and the total bytes of this machine's memory, for every `attr`.
+/// Reports this machine's free and total memory in bytes, whatever `attr` is.
 aclError aclrtGetMemInfo(aclrtMemAttr attr, size_t* free, size_t* total);
 
-/// `kind` is ignored. The forms without a stream wait for no stream.
+/// `kind` is ignored. The synchronous forms do not wait for any stream.
 aclError aclrtMemcpy(void* dst, size_t destMax, const void* src, size_t count,
                      aclrtMemcpyKind kind);
 aclError aclrtMemcpyAsync(void* dst, size_t destMax, const void* src, size_t count,
@@ -152,7 +155,7 @@ aclError aclrtMemset(void* devPtr, size_t maxCount, int32_t value, size_t count)
 aclError aclrtMemsetAsync(void* devPtr, size_t maxCount, int32_t value, size_t count,
                           aclrtStream stream);
 
-/// 0 for an unknown type.
+/// Returns the size of an element in bytes, or 0 for an unknown type.
 size_t aclDataTypeSize(aclDataType dataType);
 float aclFloat16ToFloat(aclFloat16 value);
 /// Rounds to nearest, ties to even.

@@ -1,6 +1,7 @@
 #pragma once
 
-// The pair in aclnn_foreach_addcdiv_scalar.h, with a host scalar of any real type.
+// These work like the two functions in aclnn_foreach_addcdiv_scalar.h, but take a host scalar of
+// any real type.
 
 #include "../aclnn/acl_meta.h"
 

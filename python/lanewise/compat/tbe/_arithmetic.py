@@ -1,4 +1,4 @@
-"""Element-wise arithmetic. Each operation rounds to its dtype, and so do the steps within it."""
+"""Element-wise arithmetic. Every step of an operation is rounded to the tensor's dtype."""
 
 import operator
 from collections.abc import Callable
@@ -15,7 +15,11 @@ FLOATS_ONLY = ("vdiv", "vmod", "vexp", "vlog", "vrec", "vsqrt", "vrsqrt")
 def _arithmetic(
     op: str, compute: Callable[..., Any], dtypes: tuple[str, ...] = NUMBERS, **named: Any
 ) -> Tensor:
-    """An operation on tensors and perhaps a ``scalar``. Dtypes that differ give the wider float."""
+    """Builds an operation on the named tensors and an optional ``scalar``.
+
+    Integers are cast to the dtype of a float operand, and two different float dtypes give float32.
+    8-bit and 16-bit integers are computed in float32 and cast back.
+    """
     scalars = [named.pop("scalar")] if "scalar" in named else []
     given = [_graph.check_tensor(op, name, x, NUMBERS).dtype for name, x in named.items()]
     if floats := {dtype for dtype in given if dtype in FLOATS}:
@@ -45,12 +49,12 @@ def vmul(lhs: Tensor, rhs: Tensor) -> Tensor:
 
 
 def vdiv(lhs: Tensor, rhs: Tensor) -> Tensor:
-    """``lhs / rhs``, where at least one holds floats."""
+    """``lhs / rhs``. At least one operand must hold floats."""
     return _arithmetic("vdiv", operator.truediv, FLOATS, lhs=lhs, rhs=rhs)
 
 
 def vmod(lhs: Tensor, rhs: Tensor) -> Tensor:
-    """``lhs - floor(lhs / rhs) * rhs``, where at least one holds floats."""
+    """``lhs - floor(lhs / rhs) * rhs``. At least one operand must hold floats."""
     return _arithmetic("vmod", lambda x, y: x - lw.floor(x / y) * y, FLOATS, lhs=lhs, rhs=rhs)
 
 
@@ -90,7 +94,7 @@ def vmins(raw_tensor: Tensor, scalar: Scalar) -> Tensor:
 
 
 def vabs(raw_tensor: Tensor) -> Tensor:
-    """The magnitude."""
+    """The absolute value."""
     return _arithmetic("vabs", lw.abs, raw_tensor=raw_tensor)
 
 
@@ -100,7 +104,7 @@ def vrelu(raw_tensor: Tensor) -> Tensor:
 
 
 def vlrelu(raw_tensor: Tensor, alpha: Scalar = 0) -> Tensor:
-    """Each element that is positive, and ``alpha`` times each other one."""
+    """Leaky ReLU: keeps positive elements, and multiplies the others by ``alpha``."""
     dtype = _graph.check_tensor("vlrelu", "raw_tensor", raw_tensor, NUMBERS).dtype
     scaled = vmuls(raw_tensor if dtype in FLOATS else cast_to(raw_tensor, "float32"), alpha)
     return _arithmetic(

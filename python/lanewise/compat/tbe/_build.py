@@ -38,7 +38,7 @@ def _tensors(op: str, name: str, value: object) -> list[Tensor]:
 
 
 def auto_schedule(outs: Tensor | list[Tensor], option: object = None) -> Schedule:
-    """Name the outputs of a kernel: one tensor or a list. ``option`` is ignored."""
+    """Declare the outputs of a kernel: one tensor or a list. ``option`` is ignored."""
     outputs = _tensors("auto_schedule", "outs", outs)
     if not outputs:
         raise ValueError("auto_schedule: the list of outputs is empty")
@@ -49,7 +49,11 @@ def auto_schedule(outs: Tensor | list[Tensor], option: object = None) -> Schedul
 
 
 class Kernel:
-    """Call it with an array for each tensor of ``tensor_list``. It writes the outputs in place."""
+    """A built kernel.
+
+    Call it with one array for each tensor of ``tensor_list``, and it writes its results into the
+    output arrays.
+    """
 
     def __init__(self, name: str, tensors: list[Tensor], one_bit: bool) -> None:
         self.name = name
@@ -85,7 +89,7 @@ class Kernel:
         return f"argument {self._tensors.index(tensor)} ({tensor.name})"
 
     def _storage(self, tensor: Tensor) -> tuple[str, tuple[int, ...]]:
-        """The dtype and shape of the array for a tensor."""
+        """Returns the dtype and shape of the array that stores a tensor."""
         if self._one_bit and tensor.dtype == "bool" and tensor._compute is not None:
             return "uint8", (*tensor.shape[:-1], -(-tensor.shape[-1] // 8))
         return tensor.dtype, tensor.shape
@@ -110,7 +114,12 @@ class Kernel:
             )
 
     def _check_passes_apart(self, given: dict[Tensor, Any]) -> None:
-        """One pass may update its inputs in place. With several, no output may be refused late."""
+        """Refuses any output that overlaps another argument, before anything is written.
+
+        A single pass may update its inputs in place. With several passes, one could overwrite the
+        input of the next, or an overlap could be found only after an earlier pass had written its
+        outputs.
+        """
         for one_pass in self._passes:
             for output in one_pass.outputs:
                 for other in self._tensors:

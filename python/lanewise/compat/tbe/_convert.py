@@ -1,4 +1,4 @@
-"""Changes of dtype and shape."""
+"""Casting and broadcasting."""
 
 import operator
 from typing import Any
@@ -15,7 +15,7 @@ def cast_to(data: Tensor, dtype: Any, f1628IntegerFlag: bool = True) -> Tensor:
     """Convert to another dtype. A cast to an integer dtype truncates and saturates.
 
     Args:
-        f1628IntegerFlag: Promises an NPU that the floats are whole. It has no effect here.
+        f1628IntegerFlag: Tells an NPU that the floats are whole numbers. It has no effect here.
     """
     _graph.check_tensor("cast_to", "data", data, DTYPES)
     dtype = _graph.check_dtype("cast_to", "dtype", dtype, DTYPES)
@@ -33,9 +33,10 @@ def cast_to(data: Tensor, dtype: Any, f1628IntegerFlag: bool = True) -> Tensor:
 
 
 def broadcast(var: Tensor | Scalar, shape: Any, output_dtype: Any = None) -> Tensor:
-    """Stretch a tensor to ``shape`` as NumPy does, or fill a tensor with a scalar.
+    """Broadcast a tensor to ``shape`` as NumPy does, or fill a new tensor with a scalar.
 
-    A scalar gives ``output_dtype``, or else a ``tvm.const``'s own dtype, int32 or float16.
+    Without ``output_dtype``, a ``tvm.const`` keeps its dtype, an int gives int32, and a float gives
+    float16.
     """
     lengths = _graph.check_shape("broadcast", shape)
     if not isinstance(var, Tensor):

@@ -1,4 +1,4 @@
-"""The tensors and constants that a script composes."""
+"""The graph of symbolic tensors and constants that a script builds, and checks of arguments."""
 
 import itertools
 import operator
@@ -32,7 +32,10 @@ def _on_lengths(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Length(int):
-    """The length of an axis. Scripts read TVM's through ``value``, also after arithmetic."""
+    """The length of an axis.
+
+    In TVM, a length and any arithmetic on it have a ``value`` attribute, which scripts read.
+    """
 
     @property
     def value(self) -> int:
@@ -64,7 +67,7 @@ def _as_node(value: Any) -> Any:
 
 
 class _Attrs(UserDict[str, Any]):
-    """As in TVM, numbers and strings come back with a ``value``."""
+    """An operation's attributes. As in TVM, stored numbers and strings gain a ``value``."""
 
     def __setitem__(self, key: str, value: Any) -> None:
         self.data[key] = _as_node(value)
@@ -72,7 +75,7 @@ class _Attrs(UserDict[str, Any]):
 
 @dataclass(frozen=True)
 class Operation:
-    """What a script reads as ``tensor.op``. It may keep notes of its own in ``attrs``."""
+    """The value of ``tensor.op``. A script may store its own data in ``attrs``."""
 
     name: str
     tag: str
@@ -83,10 +86,10 @@ class Tensor:
     """A placeholder, or the result of ``compute`` on the values of ``operands``.
 
     Args:
-        packed: The value is a bit mask, of which ``shape`` counts the bytes. Any other uint8 tensor
+        packed: The tensor is a bit mask, and ``shape`` counts its bytes. Any other uint8 tensor
             holds numbers.
-        staged: ``compute`` is not element-wise. It takes NumPy arrays, which it may write over,
-            and returns one.
+        staged: ``compute`` cannot be part of a fused formula, and runs as a separate stage. It
+            takes NumPy arrays, which it may overwrite, and returns one.
     """
 
     def __init__(
@@ -100,7 +103,7 @@ class Tensor:
         packed: bool = False,
         staged: bool = False,
     ) -> None:
-        self._serial = next(_serials)  # Operands are older than their users.
+        self._serial = next(_serials)  # Sorting by this puts operands before their users.
         self.name = name if compute is None else f"{name}_{self._serial}"
         self.shape = tuple(map(Length, shape))
         self.ndim = len(self.shape)
@@ -110,7 +113,7 @@ class Tensor:
         self._operands = tuple(operands)
         self._packed = packed
         self._staged = staged
-        self._stored_as = dtype  # The dtype of its array, if it is an output.
+        self._stored_as = dtype  # The dtype of the array, if this tensor is an output.
 
     def __repr__(self) -> str:
         return f"Tensor(name={self.name!r}, shape={self.shape}, dtype={self.dtype!r})"
@@ -121,7 +124,7 @@ class Tensor:
     def __getitem__(self, indices: object) -> "TensorSlice":
         return TensorSlice()
 
-    __iter__ = None  # Python would otherwise index it without end.
+    __iter__ = None  # Otherwise, iteration would call __getitem__ forever.
 
 
 class TensorSlice:
@@ -150,7 +153,7 @@ def _on_constants(function: Callable[..., Any], reflected: bool = False) -> Call
 
 @dataclass(frozen=True)
 class Const:
-    """A scalar that has been rounded to its dtype. So is each result of arithmetic on it."""
+    """A scalar rounded to its dtype. The results of arithmetic on it are rounded too."""
 
     value: float
     dtype: str
@@ -197,19 +200,22 @@ Scalar = float | Const
 def constant(value: object, dtype: Any) -> Const:
     name = check_dtype("const", "dtype", dtype, (*DTYPES, "float64"))
     number = check_scalar("const", "value", value, name)
-    if name == "bfloat16":  # NumPy lacks it.
+    if name == "bfloat16":  # NumPy has no bfloat16.
         return Const(_to_bfloat16(np.array(True), number).item(), name)
     with np.errstate(over="ignore"):
         return Const(np.array(number, name).item(), name)
 
 
 def element_shape(tensor: Tensor) -> tuple[int, ...]:
-    """The shape in elements, of which a bit mask has eight in each byte."""
+    """Returns the shape in elements. A bit mask has eight elements in each byte."""
     return (*tensor.shape[:-1], 8 * tensor.shape[-1]) if tensor._packed else tensor.shape
 
 
 def _read_as(tensor: Tensor, packed: bool) -> Tensor:
-    """One pass cannot read bytes both as bits and as numbers, so they go through an array."""
+    """Reinterprets a uint8 tensor as a bit mask or as numbers.
+
+    One pass cannot read the same bytes in both ways, so they go through a temporary array.
+    """
     if tensor.dtype != "uint8" or tensor._packed == packed:
         return tensor
     if not tensor.shape:
@@ -227,7 +233,7 @@ def as_numbers(tensor: Tensor) -> Tensor:
 
 
 def ancestors(outputs: Iterable[Tensor], past_stages: bool = True) -> list[Tensor]:
-    """The outputs and all that they depend on, operands first."""
+    """Returns the outputs and every tensor that they depend on, with operands first."""
     pending = list(outputs)
     seen = set(pending)
     while pending:
@@ -267,7 +273,7 @@ def check_tensor(op: str, name: str, value: object, dtypes: tuple[str, ...]) -> 
 
 
 def check_scalar(op: str, name: str, value: object, dtype: str) -> float:
-    """Returns a number that an operation on tensors of this dtype accepts."""
+    """Converts a scalar to the Python number to use with tensors of this dtype."""
     number = value.value if isinstance(value, Const) else as_number(value)
     if number is None:
         raise TypeError(
@@ -288,7 +294,7 @@ def check_choice(op: str, name: str, value: object, choices: tuple[str, ...]) ->
 
 
 def check_alike(op: str, dtypes: tuple[str, ...], **named: object) -> list[Tensor]:
-    """Checks that the tensors have one shape, and one of these dtypes in common."""
+    """Checks that the tensors have the same shape and dtype, and that the dtype is allowed."""
     tensors = [check_tensor(op, name, x, dtypes) for name, x in named.items()]
     first_name, first = next(iter(named)), tensors[0]
     for name, x in zip(named, tensors, strict=True):
@@ -306,7 +312,7 @@ def check_alike(op: str, dtypes: tuple[str, ...], **named: object) -> list[Tenso
 
 
 def check_operands(op: str, dtypes: tuple[str, ...], **named: object) -> list[Any]:
-    """The same where scalars are allowed too. At least one operand is a tensor."""
+    """Like ``check_alike``, but allows scalars too. At least one operand must be a tensor."""
     tensors = {name: x for name, x in named.items() if isinstance(x, Tensor)}
     dtype = check_alike(op, dtypes, **tensors)[0].dtype
     return [
@@ -316,7 +322,7 @@ def check_operands(op: str, dtypes: tuple[str, ...], **named: object) -> list[An
 
 
 def lacking(module: str) -> Callable[[str], Any]:
-    """Makes the ``__getattr__`` of a module that has only part of the original's names."""
+    """Makes a module's ``__getattr__``, which explains that the stand-in lacks a name."""
 
     def __getattr__(name: str) -> Any:
         raise AttributeError(f"{module}.{name} is not part of Lanewise's stand-in for TBE")

@@ -47,7 +47,7 @@ def vcmp(lhs: Tensor, rhs: Tensor | Scalar, operation: str = "lt", mode: str = "
     Args:
         operation: ``"eq"``, ``"ne"``, ``"lt"``, ``"gt"``, ``"le"`` or ``"ge"``.
         mode: ``"bool"`` gives bool. ``"bit"`` gives uint8, least significant bit first: the last
-            dimension must divide by 8, and shrinks by 8.
+            dimension must be a multiple of 8, and is divided by 8.
     """
     return compare("vcmp", COMPARABLE, lhs, rhs, operation, mode)
 
@@ -71,7 +71,10 @@ def _select(op: str, condition: Tensor, scalar_dtype: str, **named: object) -> T
 
 
 def vsel(condition: Tensor, lhs: Tensor | Scalar, rhs: Tensor | Scalar) -> Tensor:
-    """``lhs`` where the condition holds, else ``rhs``. A uint8 condition has a bit an element."""
+    """``lhs`` where the condition is true, and ``rhs`` elsewhere.
+
+    A uint8 condition has one bit for each element.
+    """
     _graph.check_tensor("vsel", "condition", condition, MASKS)
     return _select("vsel", _graph.as_mask(condition), "float16", lhs=lhs, rhs=rhs)
 
@@ -85,8 +88,8 @@ def vcmpsel(
 ) -> Tensor:
     """``slhs`` where ``lhs`` and ``rhs`` pass the comparison, else ``srhs``.
 
-    The defaults are 2.0 for ``rhs``, ``lhs`` for ``slhs``, and for ``srhs``, ``rhs`` if that is a
-    tensor and else 0.0.
+    By default, ``rhs`` is 2.0 and ``slhs`` is ``lhs``. ``srhs`` defaults to ``rhs`` if that is a
+    tensor, and to 0.0 otherwise.
     """
     condition = compare("vcmpsel", DTYPES, lhs, 2.0 if rhs is None else rhs, operation, "bool")
     if srhs is None:
@@ -97,7 +100,7 @@ def vcmpsel(
 def _logic(op: str, compute: Callable[..., Any], dtypes: tuple[str, ...], **named: Any) -> Tensor:
     operands = [_graph.as_mask(x) for x in _graph.check_alike(op, dtypes, **named)]
     shape, dtype = operands[0].shape, operands[0].dtype
-    # A fused formula has logic for masks only, and NumPy has it for the other integers.
+    # Fused formulas have bitwise operations only for masks, so NumPy handles the other integers.
     staged = dtype not in MASKS
     return Tensor(op, shape, dtype, compute, operands, packed=dtype == "uint8", staged=staged)
 

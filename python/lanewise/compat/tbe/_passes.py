@@ -1,4 +1,4 @@
-"""Runs a script's graph: element-wise parts as fused formulas, and the rest between them."""
+"""Runs a script's graph as fused element-wise passes, with the other operations between them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,14 +10,18 @@ from lanewise.compat.tbe._graph import Tensor, ancestors, element_shape
 
 
 class Pass:
-    """Computes outputs that have one shape from placeholders and staged tensors."""
+    """One fused formula.
+
+    It computes outputs of the same shape from placeholders and the results of stages.
+    """
 
     def __init__(self, name: str, outputs: list[Tensor], one_bit: bool = False) -> None:
         self.outputs = outputs
         self._one_bit = one_bit
         self._nodes = ancestors(outputs, past_stages=False)
         self._inputs = [node for node in self._nodes if node._compute is None or node._staged]
-        # Takes no memory and is never read: it stretches the inputs to the outputs' shape.
+        # This extra input makes the others broadcast to the outputs' shape. It takes no memory, and
+        # is never read.
         self._frame = np.broadcast_to(np.False_, element_shape(outputs[0]))
         self._kernel = lw.fuse(self._formula)
         self._kernel._name = name

@@ -24,12 +24,19 @@ def _widened(
     values: list[Tensor],
     ids: Tensor | None = None,
 ) -> Tensor:
-    """Stages ``compute`` on arrays of the values and the ids, and rounds its result once."""
+    """Makes a stage that runs ``compute`` in a wider dtype, and rounds its result once.
+
+    ``compute`` receives an array for each of the values, and then the ids if there are any.
+    """
     dtype = values[0].dtype
     wide = "int32" if dtype == "int32" else "float32"
 
     def saturating(*arrays: Any) -> Any:
-        """int32 would wrap before the last cast could saturate, and float32 would round."""
+        """Computes 8-bit and 16-bit integers in float64.
+
+        In int32 they would wrap around before the last cast could saturate them, and in float32
+        they would be rounded.
+        """
         exact = [x.astype(np.float64) for x in arrays[: len(values)]]
         with np.errstate(all="ignore"):
             return compute(*exact, *arrays[len(values) :]).astype(np.float32)
@@ -86,7 +93,7 @@ def reduce_max(
     *,
     priority_flag: object = None,
 ) -> Tensor:
-    """The largest element along the axes. A NaN wins."""
+    """The largest element along the axes, or NaN if any element is NaN."""
     return _reduce("reduce_max", "max", raw_tensor, axis, keepdims)
 
 
@@ -98,7 +105,7 @@ def reduce_min(
     *,
     priority_flag: object = None,
 ) -> Tensor:
-    """The smallest element along the axes. A NaN wins."""
+    """The smallest element along the axes, or NaN if any element is NaN."""
     return _reduce("reduce_min", "min", raw_tensor, axis, keepdims)
 
 
@@ -110,7 +117,7 @@ def tuple_sum(
 
 
 def _ids(op: str, name: str, ids: _Ids, tensor: Tensor) -> Tensor:
-    """An id for each row of the tensor, from a list or a tensor of int32."""
+    """Checks that there is one id for each row, and returns the ids as an int32 tensor."""
     if not isinstance(ids, Tensor):
         listed = _indices(op, name, ids)
         ids = Tensor(name, [len(listed)], "int32", lambda: np.array(listed, np.int32), staged=True)
@@ -130,9 +137,10 @@ def _segment_reduction(how: str) -> Callable[..., Tensor]:
     def function(
         tensor: Tensor, segment_ids: _Ids, num_segments: int, init_value: Scalar | None = None
     ) -> Tensor:
-        """Reduce the rows of each id. Negative ids are dropped; no rows give ``init_value``.
+        """Reduce the rows that have the same id. Rows with a negative id are dropped.
 
-        That is 0 by default if the ids are a list, and the reduction's identity for a tensor.
+        A segment without rows gets ``init_value``. That defaults to 0 if the ids are a list, and to
+        the reduction's identity if they are a tensor.
         """
         dtype = _graph.check_tensor(op, "tensor", tensor, NUMBERS).dtype
         if init_value is None:
@@ -156,7 +164,7 @@ def _segment_reduction(how: str) -> Callable[..., Tensor]:
 
 
 def _add_rows(out: Any, ids: Any, rows: Any) -> None:
-    """A row of ``out`` is the first term of its sum."""
+    """Adds ``rows[i]`` to ``out[ids[i]]``. The row of ``out`` is the first term of each sum."""
     changed = np.unique(ids)
     terms = np.concatenate([out[changed], rows])
     _combine.rows_by_id("sum", terms, np.concatenate([changed, ids]), out)
@@ -164,7 +172,7 @@ def _add_rows(out: Any, ids: Any, rows: Any) -> None:
 
 def _row_update(op: str, update: Callable[[Any, Any, Any], object]) -> Callable[..., Tensor]:
     def function(lhs: Tensor, inplace_ids: _Ids, rhs: Tensor) -> Tensor:
-        """A copy of ``lhs`` in which each row of ``rhs`` changes the row of its id."""
+        """Return a copy of ``lhs`` in which ``rhs[i]`` has updated row ``inplace_ids[i]``."""
         _graph.check_tensor(op, "lhs", lhs, NUMBERS)
         _graph.check_tensor(op, "rhs", rhs, (lhs.dtype,))
         if not lhs.shape or lhs.shape[1:] != rhs.shape[1:]:

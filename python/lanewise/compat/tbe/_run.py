@@ -36,7 +36,7 @@ class _Call:
         self.inputs: list[tuple[str, Any]] = []
         self._described: list[dict[str, Any]] = []
         self.output_shapes: list[_Shape | None] = []
-        self.guessed: list[str] = []  # Parameters that were left out, and so taken for outputs.
+        self.guessed: list[str] = []  # Omitted parameters, which are assumed to be outputs.
         signature = inspect.signature(operator)
         self.bound = signature.bind_partial(*args, **kwargs)
         arguments = self.bound.arguments
@@ -79,7 +79,10 @@ class _Call:
 
 
 def _fit(op: str, name: str, array: Any, placeholder: Tensor) -> Any:
-    """Scripts merge axes, and declare bools as int8. The bytes stay the same."""
+    """Reshapes and views an array to match its placeholder, without changing its bytes.
+
+    Scripts often merge the axes of an input, and declare bools as int8.
+    """
     dtype, shape = _core.describe_tensor(op, name, array, False)
     if math.prod(shape) != math.prod(placeholder.shape):
         raise ValueError(
@@ -93,7 +96,11 @@ def _fit(op: str, name: str, array: Any, placeholder: Tensor) -> Any:
 
 
 def _unmerged(shape: _Shape, declared: list[_Shape], given: list[_Shape]) -> _Shape:
-    """An element-wise result gets back the axes that the script merged in its inputs."""
+    """Returns an output's shape, with the axes restored that the script merged in its inputs.
+
+    ``declared`` has the shapes of the placeholders, and ``given`` those of the caller's arrays. An
+    output that is not element-wise keeps its shape.
+    """
     try:
         if shape == np.broadcast_shapes(*declared):
             whole = np.broadcast_shapes(*given)
@@ -146,9 +153,9 @@ def _launch(kernel: Kernel, call: _Call) -> list[Any]:
 def run(operator: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Build an operator for these arrays, run it, and return its output or a tuple of them.
 
-    The arguments are the operator function's own, with an array for each input's dict. An output
-    that is left out is described as the first input is. To state a format, pass a dict with the
-    array under ``"value"``; to state an output's shape or dtype, pass its dict.
+    Pass the operator function's own arguments, with an array in place of each input's dict. An
+    output that you leave out gets the description of the first input. To state an input's format,
+    pass a dict with the array under ``"value"``. To state an output's shape or dtype, pass a dict.
 
     Example::
 

@@ -1,4 +1,4 @@
-"""The other names of TBE's modules, and the few functions that only those have."""
+"""TBE's alternative module names, such as ``te.lang.cce``, and the functions unique to them."""
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
@@ -20,9 +20,10 @@ def _exports(*modules: ModuleType) -> dict[str, Any]:
 
 
 def _taking_integers(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """``te`` computes in float32 where integers meet a fraction, or a function that needs floats.
+    """Wraps a function of ``tbe.dsl`` so that it accepts integer tensors, as ``te`` does.
 
-    The result stays a float, unless it is an output of the kernel.
+    They are cast to float32 if a scalar has a fraction, or if the function needs floats. The result
+    stays a float, unless it is an output of the kernel.
     """
 
     @functools.wraps(function)
@@ -51,7 +52,7 @@ def vcmp(lhs: Tensor, rhs: Tensor | Scalar, operation: str = "lt", mode: str = "
 
 
 def vmod(lhs: Tensor, rhs: Tensor) -> Tensor:
-    """``tbe.dsl.vmod``, and the exact remainder of integers, which float32 would lose."""
+    """``tbe.dsl.vmod`` that also accepts integers. Their remainder is computed exactly."""
     if any(
         _graph.check_tensor("vmod", "an operand", x, NUMBERS).dtype in FLOATS for x in (lhs, rhs)
     ):
@@ -72,13 +73,19 @@ def calculate_one_or_zero(input_tensor: Tensor, shape: Any, dtype: str) -> Tenso
 
 
 def reuse_input_as_output(source: Tensor, result: Tensor, kernel_name: str) -> None:
-    """Allow one buffer for both. A kernel here takes the same array twice without being told."""
+    """Declare that an input and an output share a buffer.
+
+    This only checks its arguments, because a kernel here already accepts the same array for both.
+    """
     _graph.check_tensor("reuse_input_as_output", "the input", source, DTYPES)
     _graph.check_tensor("reuse_input_as_output", "the output", result, DTYPES)
 
 
 def check_and_init_5hdc_reduce_support(tensor: Mapping[str, Any], axis: Iterable[int]) -> bool:
-    """Whether a reduction must skip the padding of NC1HWC0's channels, which is refused here."""
+    """Return whether a reduction must skip the padding channels of NC1HWC0.
+
+    The stand-in does not support that, so it raises an error where the answer would be True.
+    """
     layout = tensor.get("ori_format", "")
     if tensor.get("format") == "NC1HWC0" and "C" in layout:
         channels = tensor["ori_shape"][layout.index("C")]
@@ -178,7 +185,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "te.platform": {**_PLATFORM, **_BUILD},
     "te.platform.cce_build": _BUILD,
     "te.platform.cce_conf": _PLATFORM,
-    # Only schedules written by hand use these three, but other scripts import them too.
+    # Only hand-written schedules use the next three modules, but other scripts import them too.
     "te.platform.cce_emitinsn_params": {},
     "te.platform.cce_params": {},
     "te.platform.cce_util": {},
@@ -186,7 +193,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "te.platform.fusion_manager": _FUSION,
     "te.utils": {},
     "te.utils.cce": {**_SCHEDULE, "cce_build_code": dsl.build},
-    # Scripts get these three through `import *`.
+    # Scripts rely on `import *` from this module for the three extra names.
     "te.utils.op_utils": {
         **_HELPERS,
         "functools_reduce": functools.reduce,

@@ -19,11 +19,11 @@ struct Options {
   Chip chip = Chip::ascend910b;
   int cores = 48;              ///< Physical vector cores. This many blocks run at once.
   bool strict = false;         ///< Warnings fail the launch too.
-  bool print_traffic = false;  ///< After each launch, on standard error.
+  bool print_traffic = false;  ///< Prints the traffic to standard error after each launch.
 };
 
-/// Applies to this thread's later launches. The words of the environment variable LANEWISE_ASCENDC
-/// override it.
+/// Sets the options of this thread's later launches. The environment variable LANEWISE_ASCENDC
+/// takes precedence over them.
 LANEWISE_ASCENDC_API void set_options(const Options& options);
 
 enum class Check : std::uint8_t {
@@ -77,7 +77,7 @@ struct Report {
 /// The report of the launch that ended last in this process. Synchronise its stream first.
 LANEWISE_ASCENDC_API Report last_report();
 
-/// "file:line: error: DataCopy on core 3: ...", as standard error shows it.
+/// Formats a finding as it is printed: "file:line: error: DataCopy on core 3: ...".
 LANEWISE_ASCENDC_API std::string to_string(const Finding& finding);
 
 }  // namespace lanewise::ascendc

@@ -1,4 +1,4 @@
-"""``tbe.common.platform``. Scripts are told of an Ascend 910, so they take their float32 paths."""
+"""``tbe.common.platform``. It reports an Ascend 910, so scripts take their float32 paths."""
 
 import re
 from typing import Any
@@ -57,7 +57,7 @@ def get_soc_spec(key: str) -> Any:
 
 
 def set_current_compile_soc_info(soc_version: str, *args: object, **kwargs: object) -> None:
-    """Change the name of the chip, so that scripts take its branches. Nothing else changes."""
+    """Change the chip name that ``get_soc_spec`` reports. Nothing else changes."""
     _spec[SOC_VERSION] = _spec[SHORT_SOC_VERSION] = soc_version
 
 
@@ -75,7 +75,7 @@ def api_check_support(intrinsic: str, dtype: str = "") -> bool:
 
 
 def intrinsic_check_support(intrinsic: str, dtype: str = "") -> bool:
-    """The same for the name of an instruction, such as ``"Intrinsic_vln"``."""
+    """Like ``api_check_support``, for the name of an instruction such as ``"Intrinsic_vln"``."""
     name = intrinsic.removeprefix("Intrinsic_")
     renamed = {"vln": "vlog", "vconv": "cast_to", "vcadd": "sum", "vcmax": "reduce_max"}
     return api_check_support(renamed.get(name, name), dtype)

@@ -1,4 +1,4 @@
-"""``tbe.common.register``. There is no graph compiler here, so registering only keeps a record."""
+"""``tbe.common.register``. There is no graph compiler here, so functions are only recorded."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -35,10 +35,10 @@ def register_operator(op_type: str, *args: object, **kwargs: object) -> Callable
 
 
 def get_op_compute(op_type: str, op_mode: object = None) -> Callable[..., Any] | None:
-    """Return the function that ``register_op_compute`` last took under this name, or None."""
+    """Return the function last registered under this name by ``register_op_compute``, or None."""
     return _computes.get(op_type)
 
 
 def get_operator(op_type: str) -> Callable[..., Any] | None:
-    """Return the function that ``register_operator`` last took under this name, or None."""
+    """Return the function last registered under this name by ``register_operator``, or None."""
     return _operators.get(op_type)

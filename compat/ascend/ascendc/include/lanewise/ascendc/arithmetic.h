@@ -1,6 +1,6 @@
 #pragma once
 
-// The vector calls that work lane by lane.
+// The element-wise vector calls.
 
 #include "lanewise/ascendc/masks.h"
 

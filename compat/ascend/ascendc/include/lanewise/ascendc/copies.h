@@ -45,7 +45,7 @@ struct DataCopyPadExtParams {
   T paddingValue = 0;
 };
 
-/// Its value holds an element's bits.
+/// Here `paddingValue` holds the bits of an element.
 using DataCopyPadParams = DataCopyPadExtParams<std::uint64_t>;
 
 enum class CacheLine : std::uint8_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
@@ -56,7 +56,8 @@ enum class DcciDst : std::uint8_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, 
 namespace lanewise::ascendc::detail {
 
 struct Bursts {
-  // What `length` counts. The gaps count blocks, except in global memory when this is `bytes`.
+  // The unit of `length`. Gaps count 32-byte blocks, except that with the unit `bytes`, gaps in
+  // global memory count bytes.
   enum class Unit : std::uint8_t { elements, blocks, bytes };
 
   Unit unit;

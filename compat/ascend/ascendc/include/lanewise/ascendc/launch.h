@@ -28,7 +28,8 @@ struct Kernel {
 LANEWISE_ASCENDC_API aclError run_now(const Kernel& kernel);
 LANEWISE_ASCENDC_API aclError run_on_stream(const Kernel& kernel, aclrtStream stream);
 
-// Hosts pass any kind of pointer for GM_ADDR, and a pointer to a struct that is taken by value.
+// Converts a launch argument to the kernel's parameter type. Host programs pass any type of pointer
+// for GM_ADDR, and pass a pointer where the kernel takes a struct by value.
 template <class Parameter, class Argument>
 Parameter convert(Argument argument) {
   if constexpr (std::is_pointer_v<Argument> && std::is_pointer_v<Parameter>) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// How a vector call names its lanes: by a count, or by a mask, repeats and strides.
+// A vector call selects its lanes either by a count, or by a mask, a number of repeats and strides.
 
 #include "lanewise/ascendc/tensors.h"
 
@@ -56,7 +56,7 @@ struct Mask {
   const std::uint64_t* words = nullptr;
 };
 
-// In blocks.
+// An operand's strides between blocks and between repeats, in units of 32-byte blocks.
 struct Strides {
   std::int64_t block = 1;
   std::int64_t repeat = 8;
@@ -67,7 +67,7 @@ struct Shape {
   enum class Form : std::uint8_t { count, mask, mask_register };
 
   Form form;
-  Mask mask;  // The count, in that form.
+  Mask mask;  // In the count form, this holds the count.
   std::int64_t repeats = 0;
   Strides dst{};
   Strides src0{};

@@ -24,11 +24,12 @@ enum class Type : std::uint8_t {
   other,
 };
 
-// Between a double and the bits of a floating-point type. Encoding rounds to nearest even.
+// These convert between a double and the bits of a floating-point type. Encoding rounds to nearest
+// even.
 LANEWISE_ASCENDC_API std::uint64_t encode(Type type, double value);
 LANEWISE_ASCENDC_API double decode(Type type, std::uint64_t bits);
 
-// Scalar arithmetic on these goes through float.
+// A 16-bit floating-point number. Scalar arithmetic on it is done in float.
 template <Type kType>
 class ShortFloat {
  public:
@@ -77,7 +78,7 @@ T from_bits(std::uint64_t bits) {
   return value;
 }
 
-// T, in a parameter that takes no part in deducing it.
+// Equals T, but keeps a parameter out of template argument deduction.
 template <class T>
 using Scalar = typename std::enable_if<true, T>::type;
 

@@ -1,13 +1,14 @@
 #pragma once
 
-// `dst = a + b` and the like, over whole tensors.
+// Operators on whole tensors, as in `dst = a + b`.
 
 #include "lanewise/ascendc/arithmetic.h"
 #include "lanewise/ascendc/selection.h"
 
 namespace lanewise::ascendc::detail {
 
-// An operator can have no default argument, so its right operand notes the line as it converts.
+// An overloaded operator cannot have a default argument, so the source line is recorded when its
+// right operand is converted to this type.
 template <class T>
 struct RightOperand {
   RightOperand(const AscendC::LocalTensor<T>& from, LANEWISE_SITE) : tensor(from), where(site) {}

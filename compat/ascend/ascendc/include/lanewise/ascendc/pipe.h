@@ -1,6 +1,6 @@
 #pragma once
 
-// The pipe, which shares out the Unified Buffer, and its queues and buffers.
+// TPipe, which allocates the Unified Buffer, and the queues and buffers that it allocates for.
 
 #include "lanewise/ascendc/events.h"
 #include "lanewise/ascendc/tensors.h"
@@ -21,7 +21,7 @@ class TPipe;
 
 namespace lanewise::ascendc::detail {
 
-// What TQue, TQueBind and TBuf share. The state lies in the core.
+// The base class of TQue, TQueBind and TBuf. The queue's state is stored in the Core.
 class LANEWISE_ASCENDC_API Queue {
  public:
   template <class T>
@@ -55,7 +55,7 @@ class LANEWISE_ASCENDC_API Queue {
  protected:
   Queue(AscendC::TPosition position, int depth) : position_(position), depth_(depth) {}
 
-  // A part of a TBuf. A negative size means all of it.
+  // Returns a part of a TBuf, or all of it if `bytes` is negative.
   Local part(std::int64_t offset, std::int64_t bytes, Site site) const;
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the declaration of a kernel needs, on the host too.
+// The qualifiers and macros that are needed to declare a kernel, in host code as well.
 
 #include <cstdint>
 
@@ -16,7 +16,7 @@
 
 namespace lanewise::ascendc::detail {
 
-// Where a call stands in the source.
+// The source location of a call.
 struct Site {
   const char* file;
   int line;

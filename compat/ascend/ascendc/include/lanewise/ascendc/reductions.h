@@ -8,7 +8,7 @@ namespace AscendC {
 
 enum class ReduceOrder : std::uint8_t { ORDER_VALUE_INDEX, ORDER_INDEX_VALUE, ORDER_ONLY_VALUE };
 
-/// `outter` rows, `inner` elements apart, of which the first `n` count.
+/// Describes `outter` rows that start `inner` elements apart. The first `n` of each row are summed.
 struct SumParams {
   std::uint32_t outter = 1;
   std::uint32_t inner = 0;
@@ -22,7 +22,8 @@ namespace lanewise::ascendc::detail {
 LANEWISE_ASCENDC_API void reduce_sum(const Local& dst, Source src, const Shape& shape, Site site);
 LANEWISE_ASCENDC_API void reduce_extreme(Op op, const Local& dst, Source src, bool with_index,
                                          const Shape& shape, Site site);
-// Reduces each repeat, or each block. The destination's repeat stride counts a repeat's results.
+// Reduces each repeat, or each block. The destination's repeat stride is measured in units of one
+// repeat's results.
 LANEWISE_ASCENDC_API void reduce_parts(const char* name, Op op, bool by_block, const Local& dst,
                                        Source src, AscendC::ReduceOrder order, const Shape& shape,
                                        Site site);
@@ -47,7 +48,7 @@ void ReduceSum(const LocalTensor<T>& dst, const LocalTensor<T>& src,
                      site);
 }
 
-// With calIndex, dst[1] receives the bits of the first extreme's index.
+// With calIndex, dst[1] receives the index of the first maximum or minimum, as raw integer bits.
 #define LANEWISE_EXTREME(Name, op)                                                              \
   template <class T>                                                                            \
   void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src, const LocalTensor<T>&,        \

@@ -1,6 +1,6 @@
 #pragma once
 
-// Comparing, selecting, and moving lanes about. Lane i of a bit tensor is bit i % 8 of byte i / 8.
+// Comparing, selecting, and rearranging lanes. Lane i of a bit tensor is bit i % 8 of byte i / 8.
 
 #include "lanewise/ascendc/masks.h"
 
@@ -91,7 +91,7 @@ void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTe
                  detail::counted(count), site);
 }
 
-// Select takes its own mask, whatever isSetMask says.
+// Select always uses its mask argument, even if isSetMask is false.
 template <class T, class U, bool isSetMask = true>
 void Select(const LocalTensor<T>& dst, const LocalTensor<U>& bits, const LocalTensor<T>& src0,
             const LocalTensor<T>& src1, SELMODE mode, detail::Mask mask, std::int64_t repeats,
@@ -152,7 +152,7 @@ void BroadCast(const LocalTensor<T>& dst, const LocalTensor<T>& src, const std::
   BroadCast<T, rank, axis>(dst, src, dstShape, srcShape, site);
 }
 
-/// One tile of 16 by 16.
+/// Transposes one tile of 16 by 16 elements.
 template <class T>
 void Transpose(const LocalTensor<T>& dst, const LocalTensor<T>& src, LANEWISE_SITE) {
   detail::transpose(dst.erased(), src.erased(), site);

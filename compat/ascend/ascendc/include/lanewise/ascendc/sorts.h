@@ -35,7 +35,8 @@ struct MrgSort4Info {
 
 namespace lanewise::ascendc::detail {
 
-// Sorts 32 keys for each repeat: all together if `whole`, else each 32 alone.
+// Sorts 32 keys for each repeat: as one sequence if `whole`, and otherwise in separate groups of
+// 32.
 LANEWISE_ASCENDC_API void sort(const char* name, const Local& dst, const Local& keys,
                                const Local& indices, std::int64_t repeats, bool whole, Site site);
 LANEWISE_ASCENDC_API void merge(const Local& dst, const Local (&runs)[4],
@@ -54,7 +55,7 @@ void Sort32(const LocalTensor<T>& dst, const LocalTensor<T>& keys,
   detail::sort("Sort32", dst.erased(), keys.erased(), indices.erased(), repeats, false, site);
 }
 
-/// The 910B sorts keys as they lie, so this only makes `prepared` a view of them.
+/// The 910B sorts keys without any preparation, so this only makes `prepared` a view of them.
 template <class T>
 void Concat(LocalTensor<T>& prepared, const LocalTensor<T>& keys, const LocalTensor<T>& /*scratch*/,
             std::int64_t /*repeats*/) {
@@ -83,7 +84,7 @@ void MrgSort(const LocalTensor<T>& dst, const MrgSortSrcList<T>& runs, const Mrg
                 info, site);
 }
 
-/// How many records the last MrgSort took from each run.
+/// Reports how many records the last MrgSort took from each run.
 inline void GetMrgSortResult(std::uint16_t& first, std::uint16_t& second, std::uint16_t& third,
                              std::uint16_t& fourth, LANEWISE_SITE) {
   first = detail::merged_from(0, site);
@@ -92,7 +93,7 @@ inline void GetMrgSortResult(std::uint16_t& first, std::uint16_t& second, std::u
   fourth = detail::merged_from(3, site);
 }
 
-/// The elements of T that `records` records take.
+/// Returns the size of that many records, in elements of T.
 template <class T>
 constexpr std::uint32_t GetSortLen(std::uint32_t records) {
   return records * 8 / sizeof(T);

@@ -1,6 +1,7 @@
 #pragma once
 
-// What a kernel knows of its launch: blocks, barriers, the workspace and the tiling.
+// The calls that concern the launch as a whole: block indices, barriers, the workspace and the
+// tiling.
 
 #include "lanewise/ascendc/tensors.h"
 

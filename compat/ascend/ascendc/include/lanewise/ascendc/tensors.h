@@ -26,9 +26,9 @@ struct Local {
 struct Global {
   Type type = Type::other;
   int width = 1;
-  const void* base = nullptr;  // What SetGlobalBuffer was given. It selects the allocation.
+  const void* base = nullptr;  // The pointer from SetGlobalBuffer. It selects the allocation.
   std::int64_t offset = 0;     // Bytes from `base`.
-  std::int64_t declared = -1;  // The bytes at `base` that SetGlobalBuffer was told of, if any.
+  std::int64_t declared = -1;  // The size in bytes that SetGlobalBuffer was given, or -1.
 };
 
 template <class T>
@@ -42,7 +42,8 @@ LANEWISE_ASCENDC_API void set_value(const Local& tensor, std::int64_t index, std
                                     Site site);
 LANEWISE_ASCENDC_API void set_value(const Global& tensor, std::int64_t index, std::uint64_t bits,
                                     Site site);
-// Writes through the pointer cannot be seen, so the whole tensor then counts as written.
+// Returns a raw pointer to the tensor. Writes through it cannot be tracked, so the whole tensor
+// then counts as written.
 LANEWISE_ASCENDC_API void* expose(const Local& tensor, Site site);
 
 }  // namespace lanewise::ascendc::detail

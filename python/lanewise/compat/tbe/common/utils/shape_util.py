@@ -41,7 +41,7 @@ def broadcast_shapes(
     param_name_input1: str = "",
     param_name_input2: str = "",
 ) -> tuple[list[int], list[int], list[int]]:
-    """Return both shapes, padded in front with ones to one rank, and their broadcast."""
+    """Return both shapes, padded with leading ones to the same rank, and their broadcast shape."""
     given = shape_to_list(shape1), shape_to_list(shape2)
     a, b = ([1] * (max(map(len, given)) - len(shape)) + shape for shape in given)
     if any(m != n and 1 not in (m, n) for m, n in zip(a, b, strict=True)):
@@ -62,7 +62,7 @@ def produce_shapes(
 def refine_shapes_for_broadcast(
     shape1: Iterable[int], shape2: Iterable[int]
 ) -> tuple[list[int], list[int]]:
-    """Return the two shapes of fewest axes that pair the same elements as these do."""
+    """Merge the axes of two shapes as far as possible without changing how they broadcast."""
     a, b, _ = broadcast_shapes(shape1, shape2, "refine_shapes_for_broadcast")
     pairs = [pair for pair in zip(a, b, strict=True) if pair != (1, 1)] or [(1, 1)]
     runs = [list(run) for _, run in itertools.groupby(pairs, lambda p: (p[0] == 1, p[1] == 1))]
@@ -71,7 +71,7 @@ def refine_shapes_for_broadcast(
 
 
 def wrap_axes_to_positive(axes: _Axes, rank: int) -> list[int]:
-    """Count each axis from the front, and refuse one that is out of range."""
+    """Convert negative axes to non-negative ones, and refuse an axis that is out of range."""
     listed = list(axes) if isinstance(axes, Iterable) else [axes]
     for axis in listed:
         if not isinstance(axis, numbers.Integral) or not -rank <= axis < rank:
@@ -80,13 +80,16 @@ def wrap_axes_to_positive(axes: _Axes, rank: int) -> list[int]:
 
 
 def axis_check(shape_len: int, axis: _Axes) -> Any:
-    """The same, but one axis gives an int, and several come sorted and without repeats."""
+    """Like ``wrap_axes_to_positive``, but return an int for an int, and else a sorted list.
+
+    The list has no duplicates.
+    """
     axes = wrap_axes_to_positive(axis, shape_len)
     return sorted(set(axes)) if isinstance(axis, Iterable) else axes[0]
 
 
 def axis_transform_5d(axis: int, data_format: str) -> int:
-    """Return the place in NC1HWC0 of an axis of NCHW or NHWC. The channels give that of C1."""
+    """Convert an axis of NCHW or NHWC to the matching axis of NC1HWC0. C maps to C1."""
     if data_format not in ("NCHW", "NHWC"):
         raise RuntimeError(f"axis_transform_5d: format is {data_format!r}, expected NCHW or NHWC")
     return "NCHW".index(data_format[axis_check(4, axis)])
@@ -95,7 +98,11 @@ def axis_transform_5d(axis: int, data_format: str) -> int:
 def _simplify(
     shape: Iterable[int], axes: _Axes, *, squeeze: bool, merge: tuple[bool, ...]
 ) -> tuple[list[int], list[int]]:
-    """``merge`` says which neighbours become one axis: True for reduced ones, False for kept."""
+    """Returns a simpler shape and axes for the same reduction.
+
+    ``squeeze`` drops axes of length 1. Adjacent reduced axes are merged if ``merge`` contains True,
+    and adjacent kept axes if it contains False.
+    """
     lengths = shape_to_list(shape)
     reduced = wrap_axes_to_positive(axes, len(lengths))
     marked = [(i in reduced, n) for i, n in enumerate(lengths) if n != 1 or not squeeze]
@@ -110,12 +117,12 @@ def _simplify(
 
 
 def refine_shape_axes(shape: Iterable[int], axes: _Axes) -> tuple[list[int], list[int]]:
-    """Return the shape of fewest axes, and the axes of it, that make the same reduction."""
+    """Return the shape of lowest rank, and the axes in it, that give the same reduction."""
     return _simplify(shape, axes, squeeze=True, merge=(True, False))
 
 
 def simplify_axis_shape(shape: Iterable[int], axis: _Axes) -> tuple[list[int], list[int]]:
-    """The same, but only neighbouring reduced axes are merged."""
+    """Like ``refine_shape_axes``, but only merge adjacent reduced axes."""
     return _simplify(shape, axis, squeeze=False, merge=(True,))
 
 
@@ -131,7 +138,7 @@ def shape_refine(
 def compare_tensor_dict_key(
     dict1: Mapping[str, Any], dict2: Mapping[str, Any], dict_key: str
 ) -> None:
-    """Refuse two descriptions of tensors that differ under a key, such as ``"shape"``."""
+    """Check that two tensor descriptions have the same value for a key, such as ``"shape"``."""
     values = []
     for name, description in (("dict1", dict1), ("dict2", dict2)):
         if not isinstance(description, Mapping) or dict_key not in description:
