@@ -19,6 +19,8 @@ namespace {
 
 std::shared_ptr<void> allocate(const Queue& queue, std::int64_t) { refuse(queue); }
 
+void permute(const Queue& queue, const PermuteLayout&) { refuse(queue); }
+
 void swap_axes(const Queue& queue, const TensorView&, const TensorView&) { refuse(queue); }
 
 void compare(const Queue& queue, const ElementwisePlan&, const Comparison&) { refuse(queue); }
