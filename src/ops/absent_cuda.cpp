@@ -27,6 +27,10 @@ void compare(const Queue& queue, const ElementwisePlan&, const Comparison&) { re
 
 void addcdiv(const Queue& queue, const ElementwisePlan&, DType, double, Rounding) { refuse(queue); }
 
+void addcdiv(const Queue& queue, const ElementwisePlan&, DType, std::span<const double>, Rounding) {
+  refuse(queue);
+}
+
 std::int64_t scratch_bytes(const VoxelRequest& request) { refuse(queue_of(request)); }
 
 void voxelize(const VoxelRequest& request, Reserve) { refuse(queue_of(request)); }
