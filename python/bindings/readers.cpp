@@ -1,4 +1,4 @@
-// What the file readers need at native speed.
+// Binds the parts of the file readers that need native speed.
 
 #include "bindings/arguments.h"
 #include "io/lzf.h"
@@ -20,11 +20,13 @@ using detail::TableParser;
 template <typename Byte>
 using Bytes = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-nb::tuple decode(const Bytes<const std::uint8_t>& in, const Bytes<std::uint8_t>& out) {
+nb::tuple decode(const Bytes<const std::uint8_t>& in, const Bytes<std::uint8_t>& out,
+                 std::size_t start) {
+  if (start > out.size()) throw nb::value_error("lzf_decode: start lies beyond the end of out");
   detail::LzfProgress done;
   {
     const ReleasedGil unlocked;
-    done = detail::lzf_decode({in.data(), in.size()}, {out.data(), out.size()});
+    done = detail::lzf_decode({in.data(), in.size()}, {out.data(), out.size()}, start);
   }
   return nb::make_tuple(done.read, done.written);
 }
@@ -60,7 +62,8 @@ nb::tuple parse(TableParser& parser, const nb::bytes& text, std::size_t start,
 }  // namespace
 
 void bind_readers(nb::module_& module) {
-  module.def("lzf_decode", decode, nb::arg("packed"), nb::arg("out").noconvert());
+  module.def("lzf_decode", decode, nb::arg("packed"), nb::arg("out").noconvert(),
+             nb::arg("start") = 0);
   module.def("to_number", detail::to_number);
   module.def("is_row", detail::is_row);
   module.def("split_cells", [](std::string_view line, char separator) {

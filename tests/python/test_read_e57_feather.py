@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from reading import read_points
 
 import lanewise as lw
 
@@ -29,7 +30,7 @@ def test_e57_scans_are_joined_in_one_frame(tmp_path):
     invalid = {"cartesianInvalidState": np.int8([0, 2, 0])}
     path = write_e57(tmp_path / "a.e57", (POINTS, {}, {}), (POINTS, invalid, pose))
     moved = POINTS[[0, 2]][:, [2, 0, 1, 3]] + [*pose["translation"], 0]
-    assert_array_equal(lw.read_points(path), np.vstack([POINTS, moved]), strict=True)
+    assert_array_equal(read_points(path), np.vstack([POINTS, moved]), strict=True)
 
 
 def test_e57_equals_pye57_on_a_scan_of_several_batches(tmp_path):
@@ -39,7 +40,7 @@ def test_e57_equals_pye57_on_a_scan_of_several_batches(tmp_path):
     path = write_e57(tmp_path / "a.e57", (rng.normal(size=(70_000, 3)), {}, pose))
     with sys.modules["pye57"].E57(str(path)) as file:
         scan = file.read_scan(0, ignore_missing_fields=True)
-    assert_allclose(lw.read_points(path).T, [scan[name] for name in E57_NAMES[:3]], atol=1e-12)
+    assert_allclose(read_points(path).T, [scan[name] for name in E57_NAMES[:3]], atol=1e-12)
 
 
 def test_e57_in_spherical_coordinates(tmp_path):
@@ -62,14 +63,14 @@ def test_e57_in_spherical_coordinates(tmp_path):
         writer = points.writer(buffers)
         writer.write(2)
         writer.close()
-    assert_allclose(lw.read_points(path), [[0, 2, 0], [-(12**0.5), 0, 2]], atol=1e-12)
+    assert_allclose(read_points(path), [[0, 2, 0], [-(12**0.5), 0, 2]], atol=1e-12)
 
 
 def test_e57_scans_with_different_fields(tmp_path):
     path = write_e57(tmp_path / "a.e57", (POINTS, {}, {}), (POINTS[:, :3], {}, {}))
     with pytest.warns(UserWarning, match="scan 1 has no 'intensity'"):
-        assert_array_equal(lw.read_points(path)[:, 3], [*POINTS[:, 3], *[np.nan] * 3])
-    assert_array_equal(lw.read_points(path, fields=["z"])[:, 0], np.tile(POINTS[:, 2], 2))
+        assert_array_equal(read_points(path)[:, 3], [*POINTS[:, 3], *[np.nan] * 3])
+    assert_array_equal(read_points(path, fields=["z"])[:, 0], np.tile(POINTS[:, 2], 2))
 
 
 def write_feather(path, **columns):
@@ -86,12 +87,12 @@ def write_feather(path, **columns):
 
 def test_feather(tmp_path):
     path = write_feather(tmp_path / "a.feather", label=["a", "b", "c"], gaps=[1, None, 3])
-    assert_array_equal(lw.read_points(path), POINTS.astype("f4"), strict=True)
-    assert lw.read_points(path, fields=["offset_ns", "X", 0])[2].tolist() == [10**8 + 1, 0.25, 0.25]
+    assert_array_equal(read_points(path), POINTS.astype("f4"), strict=True)
+    assert read_points(path, fields=["offset_ns", "X", 0])[2].tolist() == [10**8 + 1, 0.25, 0.25]
     with pytest.warns(UserWarning, match="NaN: 1"):
-        assert_array_equal(lw.read_points(path, fields=["gaps"]), [[1], [np.nan], [3]])
+        assert_array_equal(read_points(path, fields=["gaps"]), [[1], [np.nan], [3]])
     with pytest.raises(ValueError, match="field 'label' is 'string'"):
-        lw.read_points(path, fields=["label"])
+        read_points(path, fields=["label"])
 
 
 @pytest.mark.parametrize("suffix", ["e57", "feather"])
@@ -105,7 +106,7 @@ def test_truncated_or_over_the_limit(tmp_path, suffix):
     for size in range(0, len(data), 301):
         path.write_bytes(data[:size])
         with pytest.raises(ValueError, match=rf"a\.{suffix}: .*(truncated|not an E57)"):
-            lw.read_points(path)
+            read_points(path)
 
 
 @pytest.mark.parametrize(("extra", "module"), [("e57", "pye57"), ("feather", "pyarrow")])
@@ -113,4 +114,4 @@ def test_a_missing_library_names_its_extra(tmp_path, monkeypatch, extra, module)
     monkeypatch.setitem(sys.modules, module, None)
     (tmp_path / f"a.{extra}").touch()
     with pytest.raises(ImportError, match=rf"pip install 'lanewise\[{extra}\]'"):
-        lw.read_points(tmp_path / f"a.{extra}")
+        read_points(tmp_path / f"a.{extra}")

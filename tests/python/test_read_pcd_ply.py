@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_array_equal
+from reading import read_points, same
 
-import lanewise as lw
 from lanewise import _core
 
 POINTS = np.array([[1.5, -2.25, 0.1, 7], [30.0, 4.5, -1.75, 0], [0.1, 0.2, 0.3, 255]], np.float32)
@@ -23,14 +22,9 @@ def read(tmp_path):
     def read(data, **options):
         path = tmp_path / ("cloud.ply" if data[:3] == b"ply" else "cloud.pcd")
         path.write_bytes(data)
-        return lw.read_points(path, **options)
+        return read_points(path, **options)
 
     return read
-
-
-def same(actual, expected):
-    assert_array_equal(actual, expected, strict=True)
-    assert actual.flags.c_contiguous and actual.flags.writeable
 
 
 def lzf(data):
@@ -353,7 +347,7 @@ def test_ascii_digits_that_the_declared_type_cannot_hold(read, data):
 def test_ascii_in_utf_16(tmp_path, suffix):
     data = pcd("ascii") if suffix == "pcd" else ply("ascii")
     (path := tmp_path / f"a.{suffix}").write_text(data.decode(), "utf-16")
-    same(lw.read_points(path), POINTS)
+    same(read_points(path), POINTS)
 
 
 MANY = 200_000_000

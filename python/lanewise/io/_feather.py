@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import mmap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lanewise.io._fields import choose, gather
+from lanewise.io._fields import Batch, choose_for
 from lanewise.io._request import Array, ReadError, Request, need, quote
 
+_MAX_LOADED_BYTES = 1 << 26
 
-def read_feather(path: Path, request: Request) -> Array:
+
+def read_feather(path: Path, request: Request) -> Iterator[Batch]:
     purpose = f"{path}: reading Feather files"
     pyarrow = need("pyarrow", "feather", purpose)
     need("pyarrow.dataset", "feather", purpose)
     with path.open("rb") as file:
-        data = pyarrow.py_buffer(file.read())
+        mapped = request.chunk_points is not None and path.stat().st_size > _MAX_LOADED_BYTES
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mapped else file.read()
     try:
-        return _read(pyarrow, data, request)
+        yield from _read(pyarrow, content, request)
     except (ReadError, MemoryError):
         raise
     except (pyarrow.ArrowException, OSError, ValueError) as error:
@@ -27,28 +32,56 @@ def read_feather(path: Path, request: Request) -> Array:
         ) from None
 
 
-def _read(pyarrow: Any, data: Any, request: Request) -> Array:
+def _read(pyarrow: Any, content: bytes | mmap.mmap, request: Request) -> Iterator[Batch]:
+    data = pyarrow.py_buffer(content)
     schema = pyarrow.ipc.open_file(data).schema
-    chosen = choose(schema.names, request.fields)
     kinds = pyarrow.types.is_floating, pyarrow.types.is_integer, pyarrow.types.is_boolean
-    for field in map(schema.field, chosen):
-        if not any(is_kind(field.type) for is_kind in kinds):
-            raise ReadError(
-                f"field {quote(field.name)} is {quote(str(field.type))}, not a number for each "
-                "point; leave it out with fields (--fields)"
-            )
+    chosen = []
+    for i in choose_for(schema.names, request):
+        field = schema.field(i)
+        if any(is_kind(field.type) for is_kind in kinds):
+            chosen.append(i)
+            continue
+        problem = (
+            f"field {quote(field.name)} is {quote(str(field.type))}, not a number for each point"
+        )
+        if not request.every_field or request.fields or len(chosen) < 3:
+            raise ReadError(f"{problem}; leave it out with fields (--fields)")
+        request.doubts.append(f"{problem}, and was left out")
     # Counting the rows reads only the batches' headers, and unpacks nothing.
-    count = pyarrow.dataset.IpcFileFormat().make_fragment(data).count_rows()
+    request.count = count = pyarrow.dataset.IpcFileFormat().make_fragment(data).count_rows()
     wanted = sorted(set(chosen))
     request.allow_expansion(
         count * sum(schema.field(i).type.bit_width for i in wanted) // 8, data.size
     )
     options = pyarrow.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
-    table = pyarrow.ipc.open_file(data, options=options).read_all()
-    table.validate(full=True)
-    if missing := sum(column.null_count for column in table.columns):
+    reader = pyarrow.ipc.open_file(data, options=options)
+
+    def tables() -> Iterator[Any]:
+        whole = request.chunk_points is None or not reader.num_record_batches
+        for number in range(1 if whole else reader.num_record_batches):
+            table = reader.read_all() if whole else pyarrow.table(reader.get_batch(number))
+            table.validate(full=True)
+            yield table
+            if isinstance(content, mmap.mmap):  # Mapped pages would stay resident.
+                content.madvise(mmap.MADV_DONTNEED)
+
+    # A column with a missing value anywhere must be of floats in every batch.
+    gaps = np.zeros(len(wanted), bool)
+    for table in tables() if request.chunk_points else ():
+        gaps |= [column.null_count > 0 for column in table.columns]
+    missing = 0
+    for table in tables():
+        missing += sum(column.null_count for column in table.columns)
+        columns = list(map(_values, table.columns, gaps))
+        yield Batch([schema.names[i] for i in chosen], [columns[wanted.index(i)] for i in chosen])
+    if missing:
         request.doubts.append(f"missing values read as NaN: {missing}")
-    columns = [column.to_numpy() for column in table.columns]
+
+
+def _values(column: Any, has_gaps: bool) -> Array:
+    values: Array = column.to_numpy()
     # Booleans with missing values arrive as Python objects.
-    columns = [c.astype(np.float32) if c.dtype.hasobject else c for c in columns]
-    return gather([columns[wanted.index(i)] for i in chosen])
+    if values.dtype.hasobject or (has_gaps and values.dtype.kind == "b"):
+        return values.astype(np.float32)
+    return values.astype(np.float64) if has_gaps and values.dtype.kind != "f" else values

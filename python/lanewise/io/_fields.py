@@ -1,20 +1,23 @@
-"""Finding fields by name, and gathering them into one array."""
+"""Finding fields by name, and the batches in which readers deliver them."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lanewise import pack_points
-from lanewise.io._request import Array, ReadError, quote
+from lanewise.io._request import Array, ReadError, Request, quote
+
+Fields = dict[str, Array]  # Each field is an `[N]` or `[N, K]` array.
 
 XYZ = ("x", "y", "z")
 XYZI = (*XYZ, "intensity")
 
-# Other spellings, the most certain first.
+# These are the other spellings of each name, with the most certain first.
 _ALIASES = {
     "x": ("easting", "east", "points:0", "points_0", "points_m_xyz:0", "x1"),
     "y": ("northing", "north", "points:1", "points_1", "points_m_xyz:1", "y1"),
@@ -29,7 +32,7 @@ _DECORATION = re.compile(
 
 def plain_name(name: str) -> str:
     """A name without its letter case, unit or prefix: 'X [m]' is 'x'."""
-    return _DECORATION.sub("", _UNIT.sub("", name.strip('#/%,;" \t').lower()).strip())
+    return _DECORATION.sub("", _UNIT.sub("", name.strip("#/%,;\"' \t").lower()).strip())
 
 
 def matches(names: Sequence[str], wanted: str) -> list[int]:
@@ -55,6 +58,16 @@ def choose_all(names: Sequence[str], fields: Sequence[str | int] | None) -> list
     """Like `choose`, but by default the other fields follow x, y, z and intensity."""
     chosen = choose(names, fields)
     return chosen + [i for i in range(len(names)) if fields is None and i not in chosen]
+
+
+def choose_for(names: Sequence[str], request: Request) -> list[int]:
+    """Return the positions in `names` of the fields that a request asks for."""
+    return (choose_all if request.every_field else choose)(names, request.fields)
+
+
+def default_names(width: int) -> list[str]:
+    """Return the names that bare columns get."""
+    return [*XYZI[:width], *(f"column{i}" for i in range(len(XYZI), width))]
 
 
 def choose_unnamed(width: int, fields: Sequence[str | int]) -> list[int]:
@@ -94,40 +107,66 @@ def gather(parts: Sequence[Array]) -> Array:
     return np.concatenate(blocks, axis=1, out=points)
 
 
-def from_records(records: Array, names: Sequence[str]) -> Array:
-    """The named fields of a structured array, as floats."""
-    types = [records.dtype[name].base for name in names]
-    if max(kind.itemsize for kind in types) > 8:  # pack_points takes no long doubles.
-        return gather([records[name] for name in names])
-    points: Array = pack_points(records, names, dtype=float_type(types))
-    return points
+class Batch(NamedTuple):
+    """Consecutive points of a file, with the chosen fields as the file stores them."""
+
+    names: Sequence[str]
+    data: Array | list[Array]  # a matrix, a structured array, or one array for each name
+
+    def columns(self) -> list[Array]:
+        """Return an `[N]` or `[N, K]` array for each name."""
+        if isinstance(self.data, list):
+            return self.data
+        keys = self.data.dtype.names
+        return [self.data[key] for key in keys] if keys else list(self.data.T)
+
+    def floats(self) -> Array:
+        """Return all the fields side by side, in the narrowest float type that holds them."""
+        if isinstance(self.data, list):
+            return gather(self.data)
+        if not (keys := self.data.dtype.names):
+            return np.ascontiguousarray(self.data, float_type([self.data.dtype]))
+        types = [self.data.dtype[key].base for key in keys]
+        if max(kind.itemsize for kind in types) > 8:  # pack_points takes no long doubles.
+            return gather(self.columns())
+        points: Array = pack_points(self.data, keys, dtype=float_type(types))
+        return points
 
 
-def from_bytes(
-    data: bytes, start: int, count: int, stride: int, fields: Sequence[tuple[Any, int]]
-) -> Array:
-    """The fields, each a type and an offset, of `count` records that lie in `data`."""
+def record_type(fields: Sequence[tuple[Any, int]], stride: int) -> np.dtype[Any]:
+    """Return a record of `stride` bytes that shows these fields, each a type and an offset."""
     names = [f"f{i}" for i in range(len(fields))]
-    formats, offsets = zip(*fields, strict=True)
-    record = np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": stride})
-    return from_records(np.frombuffer(data, record, count, start), names)
+    formats, offsets = [kind for kind, _ in fields], [offset for _, offset in fields]
+    return np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": stride})
+
+
+def from_records(records: Array, names: Sequence[str]) -> Batch:
+    """Return the named fields of a structured array, without copying them."""
+    known: Any = records.dtype.fields
+    return Batch(names, records.view(record_type([known[n][:2] for n in names], records.itemsize)))
+
+
+def from_matrix(matrix: Array, request: Request) -> Batch:
+    """Return the chosen columns of a bare matrix, or all of them."""
+    names = default_names(matrix.shape[1])
+    request.header["bare"] = True
+    if request.fields is None:
+        return Batch(names, matrix)
+    chosen = choose_unnamed(matrix.shape[1], request.fields)
+    return Batch([names[i] for i in chosen], matrix[:, chosen])
 
 
 def stack(batches: Iterable[Array]) -> Array:
     """Join one or more batches of rows. The result grows in place, so it is never held twice."""
     rest = iter(batches)
-    points = next(rest).copy()
-    for batch in rest:
+    points = next(rest)
+    if (second := next(rest, None)) is None:
+        return points
+    points = points.copy()
+    for batch in chain([second], rest):
         points.resize((len(points) + len(batch), points.shape[1]), refcheck=False)
         points[len(points) - len(batch) :] = batch
     return points
-
-
-def from_matrix(matrix: Array, fields: Sequence[str | int] | None) -> Array:
-    """The chosen columns of a bare matrix, or all of them, as floats."""
-    if fields is not None:
-        matrix = matrix[:, choose_unnamed(matrix.shape[1], fields)]
-    return np.ascontiguousarray(matrix, float_type([matrix.dtype]))
 
 
 def implausible(coordinates: Array, largest: float = 1e8) -> bool:

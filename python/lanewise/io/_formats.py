@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from lanewise.io._e57 import read_e57
 from lanewise.io._feather import read_feather
+from lanewise.io._fields import Batch, stack
 from lanewise.io._las import read_las
 from lanewise.io._numpy import read_npy, read_npz
 from lanewise.io._pcd import read_pcd
@@ -19,7 +20,8 @@ from lanewise.io._raw import other_format, read_raw
 from lanewise.io._request import Array, ReadError, Request
 from lanewise.io._text import read_text
 
-READERS: dict[str, Callable[[Path, Request], Array]] = {
+# A reader yields at least one batch, even if the file holds no points.
+READERS: dict[str, Callable[[Path, Request], Iterator[Batch]]] = {
     ".bin": read_raw,
     ".npy": read_npy,
     ".npz": read_npz,
@@ -40,9 +42,24 @@ def is_raw(path: Path, request: Request) -> bool:
     return READERS.get(path.suffix.lower(), read_raw) is read_raw
 
 
+def is_text(path: Path, request: Request) -> bool:
+    """Whether this file is a table, which declares no types."""
+    return READERS.get(path.suffix.lower()) is read_text and not is_raw(path, request)
+
+
 def read(name: str | os.PathLike[str], request: Request) -> Array:
-    """Read any supported file."""
-    path = Path(name)
+    """Read any supported file as one matrix of floats."""
+    with _quiet_casts():
+        return stack(batch.floats() for batch in read_batches(Path(name), request))
+
+
+def _quiet_casts() -> np.errstate:
+    """Let the signalling NaNs that files may hold pass through casts without a warning."""
+    return np.errstate(invalid="ignore", over="ignore")
+
+
+def read_batches(path: Path, request: Request) -> Iterator[Batch]:
+    """Read any supported file in batches. A fault may come to light after the last of them."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise ReadError("is a folder, not a file" if path.is_dir() else "is not a regular file")
@@ -59,8 +76,12 @@ def read(name: str | os.PathLike[str], request: Request) -> Array:
                 f"columns and dtype describe raw files, and a {path.suffix} file describes "
                 "itself; choose its columns with fields (--fields)"
             )
-        # Files may hold signalling NaNs, which must pass through casts without a warning.
-        with np.errstate(invalid="ignore", over="ignore"):
-            return (read_raw if raw else READERS[path.suffix.lower()])(path, request)
+        batches = (read_raw if raw else READERS[path.suffix.lower()])(path, request)
+        while True:
+            with _quiet_casts():
+                batch = next(batches, None)
+            if batch is None:
+                return
+            yield batch
     except ReadError as error:
         raise ReadError(f"{path}: {error}") from None

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import re
 import struct
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from lanewise.io._fields import choose, gather, stack
-from lanewise.io._request import Array, ReadError, Request, need, quote, require_bytes
+from lanewise.io._fields import Batch, choose_for
+from lanewise.io._request import ReadError, Request, need, quote, require_bytes
 
 _SHORTEST_HEADER = 227
 _RECORD_HEADER_BYTES = 54
 _VARIABLE_CHUNKS = (0, 0xFFFFFFFF)
 _BATCH_BYTES = 1 << 22
+_EXTENDED_RECORD = struct.Struct("<2x16sHQ32s")
+# A field whose values a standard dimension cannot hold is stored beside it, under this prefix.
+EXACT_PREFIX = "exact_"
+EXACT_DESCRIPTION = "Replaces the standard dimension"
 _UNSUPPORTED = re.compile(r"not (\w+ )?supported|unsupported|is unknown|not implemented", re.I)
 _CANNOT_DECODE = "is a kind of LAZ that lazrs cannot decode ({}); unpack it to .las with LASzip"
 
 
-def read_las(path: Path, request: Request) -> Array:
+def read_las(path: Path, request: Request) -> Iterator[Batch]:
     laspy = need("laspy", "las", f"{path}: reading LAS and LAZ files")
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -34,10 +39,13 @@ def read_las(path: Path, request: Request) -> Array:
             if header.are_points_compressed:
                 need("lazrs", "las", f"{path}: reading LAZ files")
                 request.allow_expansion(header.point_count * header.point_format.size, size)
-            return _read_points(reader, request)
-        except (ReadError, ImportError, MemoryError, KeyboardInterrupt, SystemExit):
+            if request.every_field:
+                header.evlrs = _extended_records(laspy, file, size, header)
+                request.header["las"] = header
+            yield from _read_points(reader, request)
+        except (ReadError, ImportError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
             raise
-        except BaseException as error:  # a panic in lazrs is not an Exception
+        except BaseException as error:  # A panic in lazrs is not an Exception.
             if _UNSUPPORTED.search(str(error)):
                 raise ReadError(_CANNOT_DECODE.format(quote(str(error)))) from None
             raise ReadError(
@@ -80,7 +88,7 @@ def _check_point_count(file: IO[bytes], size: int, header: Any, request: Request
         return
     description = header.vlrs.get("LasZipVlr")[0].record_data
     compressor, chunk_points = struct.unpack_from("<H10xI", description)
-    if compressor < 2:  # the oldest kind, without chunks
+    if compressor < 2:  # The oldest kind has no chunks.
         if chunk_points in _VARIABLE_CHUNKS:
             raise ReadError(_CANNOT_DECODE.format("LASzip 1, without chunks"))
         return
@@ -92,7 +100,7 @@ def _check_point_count(file: IO[bytes], size: int, header: Any, request: Request
 
     position = file.tell()
     table = number_at(start, "<q")
-    if table <= start:  # a writer that could not seek put the offset last
+    if table <= start:  # A writer that could not seek put the offset last.
         table = number_at(size - 8, "<q")
     if table <= start:
         raise ReadError(f"byte {start}: the table of chunks is missing; the file is unfinished")
@@ -112,27 +120,54 @@ def _check_point_count(file: IO[bytes], size: int, header: Any, request: Request
     file.seek(position)
 
 
-def _read_points(reader: Any, request: Request) -> Array:
+def describes_the_points(user: str, record: int) -> bool:
+    """Whether a header record is an index or waveform data, which fits only the original points."""
+    waveforms = (user, record) == ("LASF_Spec", 65535)
+    return waveforms or user in ("copc", "entwine") or (user == "LAStools" and record == 30)
+
+
+def _extended_records(laspy: Any, file: IO[bytes], size: int, header: Any) -> Any:
+    """Read the records behind the points, where LAS 1.4 may keep the coordinate system."""
+    position, at, records = file.tell(), header.start_of_first_evlr, laspy.vlrs.vlrlist.VLRList()
+    for _ in range(header.number_of_evlrs):
+        require_bytes("an extended record", _EXTENDED_RECORD.size, at, size)
+        file.seek(at)
+        user, number, length, text = _EXTENDED_RECORD.unpack(file.read(_EXTENDED_RECORD.size))
+        user, text = (part.partition(b"\0")[0].decode("ascii", "ignore") for part in (user, text))
+        require_bytes("an extended record", length, at + _EXTENDED_RECORD.size, size)
+        if not describes_the_points(user, number):
+            records.append(laspy.VLR(user, number, text, file.read(length)))
+        at += _EXTENDED_RECORD.size + length
+    file.seek(position)
+    return records
+
+
+def _dimensions(point_format: Any) -> dict[str, str]:
+    """Return each field's name, and the name under which laspy gives its values."""
     # X, Y and Z are stored integers; x, y and z are scaled to real positions.
-    point_format = reader.header.point_format
     names = [n.lower() if n in ("X", "Y", "Z") else n for n in point_format.dimension_names]
-    chosen = [names[i] for i in choose(names, request.fields)]
+    dimensions = {name: name for name in names}
+    for extra in point_format.extra_dimensions:
+        if extra.description == EXACT_DESCRIPTION:
+            dimensions[extra.name.removeprefix(EXACT_PREFIX)] = dimensions.pop(extra.name)
+    return dimensions
 
-    withheld = 0
 
-    def columns(points: Any) -> Array:
-        nonlocal withheld
+def _read_points(reader: Any, request: Request) -> Iterator[Batch]:
+    point_format, request.count = reader.header.point_format, reader.header.point_count
+    dimensions = _dimensions(point_format)
+    chosen = [list(dimensions)[i] for i in choose_for(list(dimensions), request)]
+    total = withheld = 0
+    # Small batches make memory follow what the file really holds, not what its header claims.
+    rows = request.chunk_rows(_BATCH_BYTES // point_format.size, point_format.size)
+    for points in chain([reader.read_points(0)], reader.chunk_iterator(rows)):
+        total += len(points)
         withheld += int(np.count_nonzero(points["withheld"]))
-        return gather([np.asarray(points[name]) for name in chosen])
-
-    # In batches, so that memory follows what the file really holds.
-    batches = reader.chunk_iterator(max(1, _BATCH_BYTES // point_format.size))
-    points = stack(map(columns, chain([reader.read_points(0)], batches)))
-    if withheld and "withheld" not in chosen:
+        yield Batch(chosen, [np.asarray(points[dimensions[name]]) for name in chosen])
+    if withheld and (request.every_field or "withheld" not in chosen):
         request.doubts.append(
-            f"{withheld} of {len(points)} points are marked as withheld, which means deleted, and "
+            f"{withheld} of {total} points are marked as withheld, which means deleted, and "
             "were read like the rest; the field 'withheld' tells which"
         )
-    if len(points) != reader.header.point_count:
-        raise ReadError(f"truncated after {len(points)} of {reader.header.point_count} points")
-    return points
+    if total != reader.header.point_count:
+        raise ReadError(f"truncated after {total} of {reader.header.point_count} points")

@@ -79,12 +79,11 @@ class Lines:
             self.number += 1
             yield Line(self.number - 1, text.removesuffix("\n").replace("\ufeff", ""))
 
-    def binary_data(self) -> tuple[bytes, int]:
-        """The whole file, and the offset at which its header ends."""
+    def data_start(self) -> int:
+        """Return the offset at which the header ends and binary data begins."""
         if self._data_start is None:
             raise ReadError("byte 0: binary data must follow a header in ASCII of under 512 KiB")
-        self._stream.buffer.seek(0)
-        return self._stream.buffer.read(), self._data_start
+        return self._data_start
 
     def put_back(self, lines: list[str]) -> None:
         """Make the lines that were read last the first block."""

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import math
 import warnings
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from lanewise.io._fields import XYZ, choose_all, from_matrix, from_records, gather, matches
+from lanewise.io._bytes import read_exactly
+from lanewise.io._fields import XYZ, Batch, choose_all, from_matrix, from_records, matches
 from lanewise.io._request import Array, ReadError, Request, quote, require_bytes
 
 _MAX_HEADER_BYTES = 10_000  # NumPy's own limit
 _MAX_DEFLATE_RATIO = 1032
-_CHUNK_BYTES = 1 << 24
+_BLOCK_BYTES = 1 << 16
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 
@@ -55,28 +58,30 @@ def read_npy_header(file: IO[bytes], size: int) -> NpyHeader:
     return NpyHeader(shape, fortran_order, dtype, file.tell())
 
 
-def read_npy(path: Path, request: Request) -> Array:
-    size = path.stat().st_size
+def read_npy(path: Path, request: Request) -> Iterator[Batch]:
     with path.open("rb") as file:
-        return _points(_load(file, size, request), request)
+        header = _usable_header(file, path.stat().st_size)
+        yield from _points(file, header, request, can_seek=True)
 
 
-def read_npz(path: Path, request: Request) -> Array:
+def read_npz(path: Path, request: Request) -> Iterator[Batch]:
     with path.open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                return _read_archive(archive, path.stat().st_size, request)
+            with zipfile.ZipFile(file) as archive, contextlib.ExitStack() as members:
+                yield from _read_archive(archive, members, path.stat().st_size, request)
         except (*ZIP_ERRORS, OSError) as error:
             raise ReadError(f"is truncated, damaged or not a .npz archive: {error}") from None
 
 
-def _read_archive(archive: zipfile.ZipFile, size: int, request: Request) -> Array:
+def _read_archive(
+    archive: zipfile.ZipFile, opened: contextlib.ExitStack, size: int, request: Request
+) -> Iterator[Batch]:
     members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     names = [member.filename.removesuffix(".npy") for member in members]
 
     expanded = 0
 
-    def load(index: int) -> Array:
+    def open_array(index: int) -> tuple[IO[bytes], NpyHeader]:
         nonlocal expanded
         member = members[index]
         try:
@@ -91,62 +96,109 @@ def _read_archive(archive: zipfile.ZipFile, size: int, request: Request) -> Arra
                 raise ReadError(f"claims to start at byte {member.header_offset} of {size}")
             expanded += member.file_size if ratio > 1 else 0
             request.allow_expansion(expanded, size)
-            with archive.open(member) as file:
-                return _load(file, member.file_size, request)
+            file = opened.enter_context(archive.open(member))
+            return file, _usable_header(file, member.file_size)
         except ReadError as error:
             raise ReadError(f"array {quote(names[index])}: {error}") from None
 
     if "format_version" in names and "coors" in names:
         raise ReadError("is a result of `lanewise voxelize`, not a point cloud")
     if len(names) == 1 or "points" in names:
-        return _points(load(names.index("points") if "points" in names else 0), request)
-    if all(matches(names, axis) for axis in XYZ):
-        columns = [(names[i], load(i)) for i in choose_all(names, request.fields)]
-        _require_numbers(columns)
-        return gather([column for _, column in columns])
-    raise ReadError(
-        f"holds the arrays {names[:30]}; wanted a single array, one named 'points', "
-        "or one each for x, y and z"
-    )
+        file, header = open_array(names.index("points") if "points" in names else 0)
+        yield from _points(file, header, request, can_seek=False)
+    elif all(matches(names, axis) for axis in XYZ):
+        chosen = choose_all(names, request.fields)
+        names, arrays = [names[i] for i in chosen], list(map(open_array, chosen))
+        for name, (_, header) in zip(names, arrays, strict=True):
+            _require_numbers(name, header.dtype, header.shape, arrays[0][1].shape[:1])
+        request.count = count = arrays[0][1].shape[0]
+        row_bytes = sum(math.prod(h.shape[1:]) * h.dtype.itemsize for _, h in arrays)
+        chunks = list(request.chunks(count, row_bytes))
+        columns = [_rows(file, header, chunks, request, can_seek=False) for file, header in arrays]
+        yield from (Batch(names, list(parts)) for parts in zip(*columns, strict=True))
+    else:
+        raise ReadError(
+            f"holds the arrays {names[:30]}; wanted a single array, one named 'points', "
+            "or one each for x, y and z"
+        )
 
 
-def _load(file: IO[bytes], size: int, request: Request) -> Array:
+def _usable_header(file: IO[bytes], size: int) -> NpyHeader:
     header = read_npy_header(file, size)
     if header.dtype.itemsize == 0 or math.prod(filter(None, header.shape)) >= 2**48:
         raise ReadError(f"holds no data: its shape is {header.shape} of {header.dtype}")
-    data = np.empty(math.prod(header.shape) * header.dtype.itemsize, np.uint8)
-    for start in range(0, data.size, _CHUNK_BYTES):
-        chunk = data[start : start + _CHUNK_BYTES]
-        got = file.readinto(chunk)  # type: ignore[attr-defined]
-        require_bytes("the array", chunk.size, header.offset + start, header.offset + start + got)
-    # An archive checks its checksum when the last byte is read.
-    if sum(len(rest.strip(b"\0")) for rest in iter(lambda: file.read(_CHUNK_BYTES >> 8), b"")):
-        request.doubts.append(
-            f"more data follows the array at byte {header.offset + data.size} and was not read"
-        )
-    return np.ndarray(header.shape, header.dtype, data, order="F" if header.fortran_order else "C")
+    return header
 
 
-def _points(array: Array, request: Request) -> Array:
-    if names := array.dtype.names:
-        records = array.reshape(-1)
+def _points(
+    file: IO[bytes], header: NpyHeader, request: Request, can_seek: bool
+) -> Iterator[Batch]:
+    """Yield the points of one array, which is a matrix or holds records."""
+    shape, dtype = header.shape, header.dtype
+    if names := dtype.names:
         chosen = [names[i] for i in choose_all(names, request.fields)]
-        _require_numbers([(name, records[name]) for name in chosen])
-        return from_records(records, chosen)
-    if array.dtype.kind not in "fiu":
-        raise ReadError(f"holds {array.dtype} values; wanted real numbers")
-    if array.ndim != 2 or array.shape[1] < 3:
-        raise ReadError(f"has shape {array.shape}; wanted [N, C] with C >= 3")
-    if 3 <= array.shape[0] <= 8 and array.shape[1] > 100:
-        request.doubts.append(f"has shape {array.shape}, which looks like [C, N], not [N, C]")
-    return from_matrix(array, request.fields)
+        request.count = count = math.prod(shape)
+        for name in chosen:
+            _require_numbers(name, dtype[name].base, (count, *dtype[name].shape), (count,))
+        if header.fortran_order and len(shape) > 1:
+            chunks = [(0, shape[0])]
+        else:
+            header = header._replace(shape=(count,))
+            chunks = list(request.chunks(count, dtype.itemsize))
+        for records in _rows(file, header, chunks, request, can_seek=False):
+            yield from_records(records.reshape(-1), chosen)
+        return
+    if dtype.kind not in "fiu":
+        raise ReadError(f"holds {dtype} values; wanted real numbers")
+    if len(shape) != 2 or shape[1] < 3:
+        raise ReadError(f"has shape {shape}; wanted [N, C] with C >= 3")
+    if 3 <= shape[0] <= 8 and shape[1] > 100:
+        request.doubts.append(f"has shape {shape}, which looks like [C, N], not [N, C]")
+    request.count = shape[0]
+    chunks = list(request.chunks(shape[0], shape[1] * dtype.itemsize))
+    for rows in _rows(file, header, chunks, request, can_seek):
+        yield from_matrix(rows, request)
 
 
-def _require_numbers(columns: list[tuple[str, Array]]) -> None:
-    rows = columns[0][1].shape[:1]
-    for name, column in columns:
-        if column.dtype.kind not in "fiub" or column.ndim not in (1, 2) or column.shape[:1] != rows:
-            raise ReadError(
-                f"field {quote(name)} is {column.dtype} of shape {column.shape}, not a number for "
-                "each point; leave it out with fields (--fields)"
-            )
+def _rows(
+    file: IO[bytes],
+    header: NpyHeader,
+    chunks: list[tuple[int, int]],
+    request: Request,
+    can_seek: bool,
+) -> Iterator[Array]:
+    """Yield the array's chunks, each of which is given by its first row and its length."""
+    (count, *rest), fortran_order, dtype, offset = header
+    row_bytes = math.prod(rest) * dtype.itemsize
+
+    def load(start: int, size: int) -> Array:
+        return read_exactly(file, size, "the array", offset + start)
+
+    if not (fortran_order and rest):
+        for first, length in chunks:
+            yield np.ndarray((length, *rest), dtype, load(first * row_bytes, length * row_bytes))
+    elif can_seek and chunks[1:]:
+        for first, length in chunks:
+            columns = []
+            for column in range(rest[0]):
+                file.seek(offset + (start := (column * count + first) * dtype.itemsize))
+                columns.append(load(start, length * dtype.itemsize).view(dtype))
+            yield np.stack(columns).T
+    else:
+        whole: Array = np.ndarray(header.shape, dtype, load(0, count * row_bytes), order="F")
+        yield from (whole[first : first + length] for first, length in chunks)
+    # An archive checks its checksum when the last byte is read.
+    if sum(len(more.strip(b"\0")) for more in iter(lambda: file.read(_BLOCK_BYTES), b"")):
+        request.doubts.append(
+            f"more data follows the array at byte {offset + count * row_bytes} and was not read"
+        )
+
+
+def _require_numbers(
+    name: str, dtype: np.dtype[Any], shape: tuple[int, ...], rows: tuple[int, ...]
+) -> None:
+    if dtype.kind not in "fiub" or len(shape) not in (1, 2) or shape[:1] != rows:
+        raise ReadError(
+            f"field {quote(name)} is {dtype} of shape {shape}, not a number for each point; leave "
+            "it out with fields (--fields)"
+        )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import struct
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,15 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise import _core
-from lanewise.io._fields import choose, from_bytes, gather
+from lanewise.io._bytes import FileBytes
+from lanewise.io._fields import Batch, choose_for, record_type
 from lanewise.io._lines import Line, Lines
+from lanewise.io._lzf import Unpacker
 from lanewise.io._request import Array, ReadError, Request, require_bytes
-from lanewise.io._rows import Table, read_declared, require_end
+from lanewise.io._rows import Table, as_declared, read_declared, require_end
 
 _KEYS = "VERSION FIELDS SIZE TYPE COUNT WIDTH HEIGHT VIEWPOINT POINTS DATA"
 _TYPES = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"}
-_MAX_VALUES_PER_POINT = 1 << 16  # PCL's largest descriptor has about 2,000
-_MAX_LZF_RATIO = 88  # three bytes give at most 264
+_MAX_VALUES_PER_POINT = 1 << 16  # PCL's largest descriptor has about 2,000.
+_MAX_LZF_RATIO = 88  # Three bytes give at most 264.
 
 
 class _Field(NamedTuple):
@@ -32,44 +35,52 @@ class _Field(NamedTuple):
         return self.dtype.itemsize * self.values
 
     @property
+    def stored(self) -> np.dtype[Any]:
+        """The dtype of all its values for one point."""
+        return self.dtype if self.values == 1 else np.dtype((self.dtype, (self.values,)))
+
+    @property
     def is_padding(self) -> bool:
         return self.name == "_" or self.values == 0
 
 
-def read_pcd(path: Path, request: Request) -> Array:
+def read_pcd(path: Path, request: Request) -> Iterator[Batch]:
     with path.open("rb") as file:
         lines = Lines(file, request, rb"DATA[ \t]+\w+")
         header = _parse_header(lines)
         fields = _parse_fields(header)
         count, stated = _point_counts(header)
         real = [i for i, field in enumerate(fields) if not field.is_padding]
-        chosen = [real[i] for i in choose([fields[i].name for i in real], request.fields)]
+        chosen = [real[i] for i in choose_for([fields[i].name for i in real], request)]
+        names, request.count = [fields[i].name for i in chosen], count
+        if "VIEWPOINT" in header:
+            request.header["viewpoint"] = header["VIEWPOINT"].words[1:]
         if stated != count:
             request.doubts.append(
                 f"POINTS is {stated}, but WIDTH x HEIGHT is {count}; read {count}"
             )
         encoding = " ".join(header["DATA"].words[1:]).lower()
         if encoding == "ascii":
-            return _ascii(lines, count, fields, chosen)
+            yield from (Batch(names, part) for part in _ascii(lines, count, fields, chosen))
+            return
         if encoding not in ("binary", "binary_compressed"):
             raise header["DATA"].error("wanted ascii, binary or binary_compressed")
-        data, start = lines.binary_data()
-
-    *offsets, record = _starts([field.size for field in fields])
-    if encoding == "binary_compressed" and count:
-        points, end = _compressed(data, start, count, fields, chosen, request)
-    else:
-        if stated > count and len(data) - start >= (count + 1) * record:
-            raise header["POINTS"].error(f"WIDTH x HEIGHT is only {count}")
-        require_bytes(f"{count} points", count * record, start, len(data))
-        layout = [((fields[i].dtype, (fields[i].values,)), offsets[i]) for i in chosen]
-        points, end = from_bytes(data, start, count, record, layout), start + count * record
-    if data[end:].strip(b"\0\x1a\r\n"):
-        doubt = f"byte {end}: {len(data) - end} more bytes follow the header's {count} points"
-        if encoding == "binary":
-            doubt += f" of {record} bytes; if it leaves out a field, the points are scrambled"
-        request.doubts.append(doubt)
-    return points
+        start, data = lines.data_start(), FileBytes(file, request)
+        *offsets, record = _starts([field.size for field in fields])
+        if encoding == "binary_compressed" and count:
+            end = yield from _compressed(data, start, count, fields, chosen, request)
+        else:
+            if stated > count and data.size - start >= (count + 1) * record:
+                raise header["POINTS"].error(f"WIDTH x HEIGHT is only {count}")
+            require_bytes(f"{count} points", count * record, start, data.size)
+            dtype = record_type([(fields[i].stored, offsets[i]) for i in chosen], record)
+            yield from (Batch(names, records) for records in data.chunks(dtype, start, count))
+            end = start + count * record
+        if not data.is_blank(end, b"\0\x1a\r\n"):
+            doubt = f"byte {end}: {data.size - end} more bytes follow the header's {count} points"
+            if encoding == "binary":
+                doubt += f" of {record} bytes; if it leaves out a field, the points are scrambled"
+            request.doubts.append(doubt)
 
 
 def _parse_header(lines: Lines) -> dict[str, Line]:
@@ -135,26 +146,40 @@ def _starts(lengths: Sequence[int]) -> list[int]:
     return list(accumulate(lengths, initial=0))
 
 
-def _ascii(lines: Lines, count: int, fields: list[_Field], chosen: list[int]) -> Array:
+def _ascii(
+    lines: Lines, count: int, fields: list[_Field], chosen: list[int]
+) -> Iterator[Array | list[Array]]:
     starts = _starts([0 if field.is_padding else field.values for field in fields])
-    if len(lines.next_row().split()) != starts[-1]:  # the padding is written out too
+    if len(lines.next_row().split()) != starts[-1]:  # The padding is written out too.
         starts = _starts([field.values for field in fields])
     columns = [column for i in chosen for column in range(starts[i], starts[i + 1])]
     dtypes = [fields[i].dtype for i in chosen for _ in range(fields[i].values)]
-    points = read_declared(lines, Table(starts[-1], columns), count, dtypes)
+    places = _starts([fields[i].values for i in chosen])
+    for rows in read_declared(lines, Table(starts[-1], columns), count, dtypes):
+        if not lines.request.every_field:
+            yield rows
+            continue
+        yield [
+            as_declared(name, rows[:, at] if values == 1 else rows[:, at : at + values], dtype)
+            for (name, dtype, values), at in zip((fields[i] for i in chosen), places, strict=False)
+        ]
     require_end(lines)
-    return points
 
 
 def _compressed(
-    data: bytes, start: int, count: int, fields: list[_Field], chosen: list[int], request: Request
-) -> tuple[Array, int]:
-    """The points, and the offset at which their data ends."""
-    require_bytes("the sizes of the compressed data", 8, start, len(data))
-    packed_size, size = struct.unpack_from("<II", data, start)
-    require_bytes("the compressed data", packed_size, start + 8, len(data))
+    data: FileBytes,
+    start: int,
+    count: int,
+    fields: list[_Field],
+    chosen: list[int],
+    request: Request,
+) -> Generator[Batch, None, int]:
+    """Yield the points, which are stored field by field, and return the offset of their end."""
+    require_bytes("the sizes of the compressed data", 8, start, data.size)
+    packed_size, size = struct.unpack("<II", data.read(start, 8))
+    require_bytes("the compressed data", packed_size, start + 8, data.size)
     starts = _starts([0 if field.is_padding else count * field.size for field in fields])
-    if size != starts[-1]:  # the padding is stored too
+    if size != starts[-1]:  # The padding is stored too.
         starts = _starts([count * field.size for field in fields])
     if size != starts[-1]:
         raise ReadError(
@@ -163,15 +188,29 @@ def _compressed(
         )
     if size > packed_size * _MAX_LZF_RATIO:
         raise ReadError(f"byte {start}: {packed_size} compressed bytes cannot hold {size}")
-    request.allow_expansion(size, len(data))
-    packed, plain = np.frombuffer(data, np.uint8, packed_size, start + 8), np.empty(size, np.uint8)
-    read, written = _core.lzf_decode(packed, plain)
-    if (read, written) != (packed_size, size):
+    request.allow_expansion(size, data.size)
+    start, end, wanted = start + 8, start + 8 + packed_size, sorted(set(chosen))
+    chunks = list(request.chunks(count, sum(fields[i].size for i in wanted)))
+
+    # One pass checks all the data, takes each field's first chunk, and notes where it goes on.
+    unpacker, places, parts = Unpacker(data, start, end, size), {}, {}
+    try:
+        for i in wanted:
+            unpacker.skip_to(starts[i])
+            parts[i] = unpacker.take(chunks[0][1] * fields[i].size)
+            places[i] = copy.copy(unpacker)
+        unpacker.skip_to(size)
+    except ReadError:
         if packed_size != size:
-            raise ReadError(
-                f"byte {start + 8 + read}: the compressed data is damaged, "
-                f"after {written} of {size} bytes"
-            )
-        plain = packed  # some writers store the plain bytes when LZF gains nothing
-    parts = [plain[starts[i] : starts[i + 1]].view(fields[i].dtype) for i in chosen]
-    return gather([part.reshape(count, -1) for part in parts]), start + 8 + packed_size
+            raise
+        places.clear()  # Some writers store the plain bytes when LZF gains nothing.
+    for first, length in chunks:
+        for i in wanted:
+            at, part_bytes = starts[i] + first * fields[i].size, length * fields[i].size
+            if not places:
+                parts[i] = data.array(np.dtype(np.uint8), start + at, part_bytes)
+            elif first:
+                parts[i] = places[i].take(part_bytes)
+        columns = [np.frombuffer(parts[i], fields[i].stored) for i in chosen]
+        yield Batch([fields[i].name for i in chosen], columns)
+    return int(end)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
 from pathlib import Path
@@ -11,12 +12,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise.io._fields import choose, from_bytes, implausible
+from lanewise.io._bytes import FileBytes
+from lanewise.io._fields import Batch, choose_for, implausible, record_type
 from lanewise.io._lines import Line, Lines
-from lanewise.io._request import Array, ReadError, Request, quote, require_bytes
-from lanewise.io._rows import Table, batches, read_declared, require_end
+from lanewise.io._request import ReadError, Request, quote, require_bytes
+from lanewise.io._rows import Table, as_declared, batches, read_declared, require_end
 
 _KEYWORDS = ("format", "element", "property", "end_header")
+_SAMPLE_POINTS = 1 << 18
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _C_NAMES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 _TYPES = {**_C_NAMES, "bool": "u1", "half": "f2", "float": "f4", "double": "f8"}
@@ -40,7 +43,15 @@ class _Element:
         return [p for p in self.properties if p.length_type is None]
 
 
-def read_ply(path: Path, request: Request) -> Array:
+class _Span(NamedTuple):
+    """Where an element lies in a binary file."""
+
+    start: int
+    end: int
+    uniform: bool  # whether all its records have the first one's layout
+
+
+def read_ply(path: Path, request: Request) -> Iterator[Batch]:
     with path.open("rb") as file:
         lines = Lines(file, request, b"end_header")
         encoding, elements, last = _parse_header(lines)
@@ -48,11 +59,14 @@ def read_ply(path: Path, request: Request) -> Array:
         if len(vertices) != 1:
             raise last.error(f"wanted one vertex element before this line, found {len(vertices)}")
         vertex = vertices[0]
-        chosen = choose([p.name for p in vertex.scalars], request.fields)
+        chosen, request.count = choose_for([p.name for p in vertex.scalars], request), vertex.count
         elements = [element for element in elements if element.properties]
         if encoding == "ascii":
-            return _ascii(lines, elements, vertex, chosen)
-        return _binary(*lines.binary_data(), elements, vertex, chosen)
+            yield from _ascii(lines, elements, vertex, chosen)
+        else:
+            start, data = lines.data_start(), FileBytes(file, request)
+            span = _find_vertices(data, start, elements, vertex, chosen)
+            yield from _binary(data, span, vertex, chosen, request)
 
 
 def _parse_header(text: Lines) -> tuple[str, list[_Element], Line]:
@@ -96,50 +110,64 @@ def _parse_property(line: Line, words: list[str], encoding: str) -> _Property:
     raise line.error("wanted a type and a name, or a list with an integer length")
 
 
-def _ascii(lines: Lines, elements: list[_Element], vertex: _Element, chosen: list[int]) -> Array:
+def _ascii(
+    lines: Lines, elements: list[_Element], vertex: _Element, chosen: list[int]
+) -> Iterator[Batch]:
+    lists = [p.length_type is not None for p in vertex.properties]
+    table = Table(len(vertex.scalars), chosen, lists=lists if any(lists) else ())
+    names, dtypes = ([vertex.scalars[i].name for i in chosen], _dtypes(vertex, chosen))
     for element in elements:
-        if element is vertex:
-            lists = [p.length_type is not None for p in vertex.properties]
-            table = Table(len(vertex.scalars), chosen, lists=lists if any(lists) else ())
-            dtypes = [vertex.scalars[i].dtype for i in chosen]
-            points = read_declared(lines, table, vertex.count, dtypes)
-        else:
+        if element is not vertex:
             deque(batches(lines, Table(0), element.count), maxlen=0)
+            continue
+        for rows in read_declared(lines, table, vertex.count, dtypes):
+            typed = map(as_declared, names, rows.T, dtypes)
+            yield Batch(names, list(typed) if lines.request.every_field else rows)
     require_end(lines)
-    return points
 
 
-def _binary(
-    data: bytes, start: int, elements: list[_Element], vertex: _Element, chosen: list[int]
-) -> Array:
-    def read_from(at: int) -> tuple[Array, bytes]:
-        """The points, and the bytes left over."""
+def _dtypes(vertex: _Element, chosen: list[int]) -> list[np.dtype[Any]]:
+    return [vertex.scalars[i].dtype for i in chosen]
+
+
+def _find_vertices(
+    data: FileBytes, start: int, elements: list[_Element], vertex: _Element, chosen: list[int]
+) -> _Span:
+    """Check that the elements fill the file, and return where the vertices lie."""
+
+    def measure_from(at: int) -> tuple[_Span, int]:
+        """Return the vertices' span, and the offset at which the last element ends."""
         for element in elements:
-            records, at = _read_element(data, at, element, chosen if element is vertex else [])
+            span = _measure(data, at, element)
+            at = span.end
             if element is vertex:
-                points = from_bytes(*records)
-        if data[at:].strip(b"\0\x1a \t\r\n"):
+                found = span
+        if not data.is_blank(at, b"\0\x1a \t\r\n"):
             raise ReadError(
-                f"byte {at}: {len(data) - at} more bytes follow the header's last element"
+                f"byte {at}: {data.size - at} more bytes follow the header's last element"
             )
-        return points, data[at:]
+        return found, at
 
-    blank = next((len(end) for end in (b"\n", b"\r\n") if data.startswith(end, start)), 0)
+    def is_plausible(span: _Span) -> bool:
+        sample = next(_binary(data, span, vertex, chosen, Request(chunk_points=_SAMPLE_POINTS)))
+        return not implausible(sample.floats()[:, :3])
+
+    blank = next((len(end) for end in (b"\n", b"\r\n") if data.read(start, len(end)) == end), 0)
     if not blank:
-        return read_from(start)[0]
+        return measure_from(start)[0]
     # A line end here is either the first data or a blank line. Mostly only one of them fits.
     readings, errors = [], []
     for at in (start, start + blank):
         try:
-            readings.append(read_from(at))
+            readings.append(measure_from(at))
         except ReadError as error:
             errors.append(error)
     if not readings:
         raise errors[0]
     if len(readings) == 2 and vertex.count:
-        readings = [r for r in readings if not implausible(r[0][:, :3])]
+        readings = [(span, end) for span, end in readings if is_plausible(span)]
         if len(readings) == 2:
-            readings = [r for r in readings if not r[1]]
+            readings = [(span, end) for span, end in readings if end == data.size]
         if len(readings) != 1:
             raise ReadError(
                 f"byte {start}: cannot tell whether this line end is a blank line or data"
@@ -147,38 +175,53 @@ def _binary(
     return readings[0][0]
 
 
-def _read_element(
-    data: bytes, start: int, element: _Element, chosen: list[int]
-) -> tuple[tuple[bytes, int, int, int, list[tuple[Any, int]]], int]:
-    """The arguments of `from_bytes` for an element's chosen scalars, and the offset of its end."""
-    count, dtypes = element.count, [element.scalars[i].dtype for i in chosen]
+def _measure(data: FileBytes, start: int, element: _Element) -> _Span:
+    count = element.count
     smallest = sum(
         (p.dtype if p.length_type is None else p.length_type).itemsize for p in element.properties
     )
-    require_bytes(f"{count} of element {quote(element.name)}", count * smallest, start, len(data))
+    require_bytes(f"{count} of element {quote(element.name)}", count * smallest, start, data.size)
+    if not count:
+        return _Span(start, start, False)
 
     # Records all have the first one's layout, unless their lists differ in length.
-    if count:
-        offsets, lengths, end = _walk_record(data, start, element)
-        stride = end - start
-        if start + count * stride <= len(data) and all(
-            (np.ndarray(count, dtype, data, offset, (stride,)) == length).all()
-            for offset, dtype, length in lengths
-        ):
-            fields = [(dtype, offsets[i] - start) for dtype, i in zip(dtypes, chosen, strict=True)]
-            return (data, start, count, stride, fields), start + count * stride
+    _, lengths, end = _walk_record(data, start, element)
+    stride = end - start
+    if start + count * stride <= data.size and all(
+        (records["f0"] == length).all()
+        for offset, dtype, length in lengths
+        for records in data.chunks(record_type([(dtype, offset - start)], stride), start, count)
+    ):
+        return _Span(start, start + count * stride, True)
+    for _ in range(count - 1):
+        end = _walk_record(data, end, element)[2]
+    return _Span(start, end, False)
 
-    packed = bytearray()
-    for _ in range(count):
-        offsets, _lengths, start = _walk_record(data, start, element)
-        for dtype, i in zip(dtypes, chosen, strict=True):
-            packed += data[offsets[i] : offsets[i] + dtype.itemsize]
-    *offsets, stride = accumulate((dtype.itemsize for dtype in dtypes), initial=0)
-    return (bytes(packed), 0, count, stride, list(zip(dtypes, offsets, strict=True))), start
+
+def _binary(
+    data: FileBytes, span: _Span, vertex: _Element, chosen: list[int], request: Request
+) -> Iterator[Batch]:
+    names, dtypes = [vertex.scalars[i].name for i in chosen], _dtypes(vertex, chosen)
+    if span.uniform:
+        offsets, _, end = _walk_record(data, span.start, vertex)
+        places, stride = [offsets[i] - span.start for i in chosen], end - span.start
+    else:
+        *places, stride = accumulate((dtype.itemsize for dtype in dtypes), initial=0)
+    record, at = record_type(list(zip(dtypes, places, strict=True)), stride), span.start
+    for first, length in request.chunks(vertex.count, stride):
+        if span.uniform:
+            yield Batch(names, data.array(record, span.start + first * stride, length))
+            continue
+        packed = bytearray()
+        for _row in range(length):
+            offsets, _, at = _walk_record(data, at, vertex)
+            for dtype, i in zip(dtypes, chosen, strict=True):
+                packed += data.read(offsets[i], dtype.itemsize)
+        yield Batch(names, np.frombuffer(packed, record))
 
 
 def _walk_record(
-    data: bytes, start: int, element: _Element
+    data: FileBytes, start: int, element: _Element
 ) -> tuple[list[int], list[tuple[int, np.dtype[Any], int]], int]:
     """A record's scalar offsets, the (offset, type, value) of its list lengths, and its end."""
     offsets, lengths, at = [], [], start
@@ -187,10 +230,10 @@ def _walk_record(
             offsets.append(at)
             at += dtype.itemsize
             continue
-        raw = data[at : at + length_type.itemsize]
+        raw = data.read(at, length_type.itemsize)
         length = int.from_bytes(raw, "big" if length_type.str[0] == ">" else "little")
         lengths.append((at, length_type, length))
         at += length_type.itemsize + length * dtype.itemsize
-    if at > len(data):
-        require_bytes(f"one {quote(element.name)}", at - start, start, len(data))
+    if at > data.size:
+        require_bytes(f"one {quote(element.name)}", at - start, start, data.size)
     return offsets, lengths, at

@@ -6,19 +6,26 @@ those; they only confirm or contradict one.
 
 from __future__ import annotations
 
+import math
 import re
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lanewise.io._bytes import FileBytes
 from lanewise.io._fields import (
     XYZ,
+    Batch,
     choose,
     choose_all,
+    choose_unnamed,
+    default_names,
     from_matrix,
     from_records,
+    gather,
     implausible,
     matches,
 )
@@ -57,11 +64,20 @@ def other_format(path: Path) -> str:
     return ""
 
 
-def read_raw(path: Path, request: Request) -> Array:
-    data = np.fromfile(path, np.uint8)
+def read_raw(path: Path, request: Request) -> Iterator[Batch]:
     dtype = np.dtype("<f4") if request.dtype is None else request.dtype
-    if dtype.names:
-        return _read_records(data, dtype, request)
+    with path.open("rb") as file:
+        data = FileBytes(file, request)
+        if dtype.names:
+            yield from _read_records(data, dtype, request)
+            return
+        row = np.dtype((dtype, (_find_columns(path, data, dtype, request),)))
+        request.count = count = data.size // row.itemsize
+        yield from (from_matrix(rows, request) for rows in data.chunks(row, 0, count))
+
+
+def _find_columns(path: Path, data: FileBytes, dtype: np.dtype[Any], request: Request) -> int:
+    """Return the number of values in a point, after checking it against a sample of the file."""
     sample = _sample(data, dtype)
     period = _period(sample)
     columns = request.columns or _usual_columns(path, request, period, data.size // dtype.itemsize)
@@ -72,7 +88,7 @@ def read_raw(path: Path, request: Request) -> Array:
     if dtype.kind == "f" and implausible(first[:, :3]):
         doubt = f"read as {layout}, the coordinates are implausible"
     elif period and period % columns == 0:
-        # Longer rows, or just a sensor whose beams take turns.
+        # The rows may be longer, or the sensor's beams may just take turns.
         if period != columns and request.columns is None:
             request.doubts.append(
                 f"the layout is ambiguous: read as {layout}, but the values repeat every "
@@ -87,12 +103,12 @@ def read_raw(path: Path, request: Request) -> Array:
             raise ReadError(doubt)
         request.doubts.append(doubt)
 
-    rows = _whole_points(data, columns * dtype.itemsize, layout).view(dtype).reshape(-1, columns)
+    values = _count_points(data, columns * dtype.itemsize, layout) * columns
     told = request.columns or request.likely_columns or _named_nuscenes(path)
-    others = [str(n) for n in (3, _NUSCENES_COLUMNS) if rows.size and rows.size % n == 0]
+    others = [str(n) for n in (3, _NUSCENES_COLUMNS) if values and values % n == 0]
     if doubt:
         pass
-    elif not period and _stored_by_column(rows):
+    elif not period and _stored_by_column(data, dtype, columns):
         request.doubts.append(
             f"read as {layout}, but the values look like all x, then all y, and so on; if they "
             "are, save the transposed array"
@@ -103,7 +119,11 @@ def read_raw(path: Path, request: Request) -> Array:
             f"read as {layout}, but the values look like "
             + ("float16; give dtype (--dtype)" if halves else f"16-bit numbers; {_DESCRIBE}")
         )
-    elif request.dtype is None and request.fields is None and _has_junk(_spread(rows)):
+    elif (
+        request.dtype is None
+        and request.fields is None
+        and _has_junk(_spread(data, dtype, columns))
+    ):
         request.doubts.append(
             f"read as {layout}, but a column is not floats; {_advice(data, dtype)}"
         )
@@ -112,35 +132,56 @@ def read_raw(path: Path, request: Request) -> Array:
             f"the layout is ambiguous: read as {layout}, but {' or '.join(others)} columns "
             "would fit too; give columns (--columns)"
         )
-    return from_matrix(rows, request.fields)
+    return columns
 
 
-def _whole_points(data: Array, size: int, layout: str) -> Array:
+def _count_points(data: FileBytes, size: int, layout: str) -> int:
     count, extra = divmod(data.size, size)
     if extra:
         raise ReadError(
             f"ends at byte {data.size}, {extra} bytes into point {count}: it is truncated, or is "
             f"not {layout}; {_DESCRIBE}"
         )
-    return data
+    return count
 
 
-def _read_records(data: Array, dtype: np.dtype[Any], request: Request) -> Array:
-    records = _whole_points(data, dtype.itemsize, f"records of {dtype.itemsize} bytes").view(dtype)
+def _read_records(data: FileBytes, dtype: np.dtype[Any], request: Request) -> Iterator[Batch]:
+    request.count = count = _count_points(
+        data, dtype.itemsize, f"records of {dtype.itemsize} bytes"
+    )
     names, fields = value_fields(dtype), request.fields
-    if all(matches(names, axis) for axis in XYZ):
-        points = from_records(records, [names[i] for i in choose_all(names, fields)])
-    elif fields and all(field in names for field in fields):
-        points = from_records(records, [names[i] for i in choose(names, fields)])
-    else:
-        points = from_matrix(from_records(records, names), fields)
-    if fields is None and (points.shape[1] < 3 or implausible(_spread(points)[:, :3])):
-        request.doubts.append(f"read as {dtype}, the coordinates are implausible")
-    return points
+
+    def batch(records: Array) -> Batch:
+        if all(matches(names, axis) for axis in XYZ):
+            return from_records(records, [names[i] for i in choose_all(names, fields)])
+        if fields and all(field in names for field in fields):
+            return from_records(records, [names[i] for i in choose(names, fields)])
+        # Without names for x, y and z, the record's values are bare columns.
+        parts = from_records(records, names).columns()
+        columns = [
+            c for part in parts for c in part.reshape(len(part), math.prod(part.shape[1:])).T
+        ]
+        chosen = range(len(columns)) if fields is None else choose_unnamed(len(columns), fields)
+        if not request.every_field:
+            return from_matrix(gather(columns), request)
+        bare = default_names(len(columns))
+        return Batch([bare[i] for i in chosen], [columns[i] for i in chosen])
+
+    if fields is None:
+        step = 1 + count * len(names) // _SAMPLE_VALUES
+        sample = batch(data.every(step, dtype, 0, count)).floats()
+        if sample.shape[1] < 3 or implausible(sample[:, :3]):
+            request.doubts.append(f"read as {dtype}, the coordinates are implausible")
+    yield from map(batch, data.chunks(dtype, 0, count))
 
 
 def _named_nuscenes(path: Path) -> bool:
     return path.name.lower().endswith(".pcd.bin")
+
+
+def columns_by_name(path: Path) -> int:
+    """Return the number of columns that a raw file of this name is taken to have."""
+    return _NUSCENES_COLUMNS if _named_nuscenes(path) else _KITTI_COLUMNS
 
 
 def _usual_columns(path: Path, request: Request, period: int | None, values: int) -> int:
@@ -153,14 +194,15 @@ def _usual_columns(path: Path, request: Request, period: int | None, values: int
     return _KITTI_COLUMNS
 
 
-def _sample(data: Array, dtype: np.dtype[Any]) -> Array:
-    count = min(_SAMPLE_VALUES, data.size // dtype.itemsize)
-    return data[: count * dtype.itemsize].view(dtype)
+def _sample(data: FileBytes, dtype: np.dtype[Any]) -> Array:
+    return data.array(dtype, 0, min(_SAMPLE_VALUES, data.size // dtype.itemsize))
 
 
-def _spread(rows: Array) -> Array:
-    """A sample of rows from the whole file."""
-    return rows[:: 1 + rows.size // _SAMPLE_VALUES]
+def _spread(data: FileBytes, dtype: np.dtype[Any], columns: int) -> Array:
+    """Return a sample of rows from the whole file."""
+    values = data.size // dtype.itemsize
+    row = np.dtype((dtype, (columns,)))
+    return data.every(1 + values // _SAMPLE_VALUES, row, 0, values // columns)
 
 
 def _blank(values: Array) -> bool:
@@ -174,12 +216,16 @@ def _has_junk(rows: Array) -> bool:
     return halves or any(implausible(column, 1e20) for column in rows.T[:16])
 
 
-def _stored_by_column(rows: Array) -> bool:
+def _stored_by_column(data: FileBytes, dtype: np.dtype[Any], columns: int) -> bool:
     """Whether equal parts of the file differ as columns do, while its rows show no columns."""
-    return not _period(_spread(rows).ravel()) and any(
-        _period(_spread(rows.reshape(n, -1).T).ravel()) == n
-        for n in range(3, 7)
-        if rows.size % n == 0
+    values = data.size // dtype.itemsize
+
+    def side_by_side(parts: int) -> Array:
+        step, starts = 1 + values // _SAMPLE_VALUES, (i * data.size // parts for i in range(parts))
+        return np.stack([data.every(step, dtype, at, values // parts) for at in starts], axis=1)
+
+    return not _period(_spread(data, dtype, columns).ravel()) and any(
+        _period(side_by_side(n).ravel()) == n for n in range(3, 7) if values % n == 0
     )
 
 
@@ -218,7 +264,7 @@ def _period(sample: Array) -> int | None:
             (np.bincount(column, trait) ** 2 / sizes).sum() - by_chance for trait in traits
         )
     best = max(explained.values())
-    if best < max(50, 0.05 * index.size):  # columns that are all alike stay far below either
+    if best < max(50, 0.05 * index.size):  # Columns that are alike stay far below both.
         return None
     return next(length for length, share in explained.items() if share > 0.8 * best)
 
@@ -240,12 +286,12 @@ def _fits(rows: Array) -> bool:
     return bool(signed and np.isnan(rows).mean() < 0.002 and tiny.mean(axis=0).max() < 0.05)
 
 
-def _advice(data: Array, tried: np.dtype[Any]) -> str:
+def _advice(data: FileBytes, tried: np.dtype[Any]) -> str:
     for dtype in (tried, *map(np.dtype, ("<f4", "<f8", "<f2"))):
         columns = _period(_sample(data, dtype))
         if not columns or data.size % (columns * dtype.itemsize):
             continue
-        if _fits(_spread(data.view(dtype).reshape(-1, columns))):
+        if _fits(_spread(data, dtype, columns)):
             name = dtype.name if dtype.isnative else dtype.str
             return (
                 f"the values suggest columns={columns}, dtype='{name}' "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -15,17 +15,18 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 
 MAX_LINE_LENGTH = 1 << 20
+_MAX_CHUNK_BYTES = 1 << 26
 # Real scans shrink by a factor of up to about 30, and a small file may do anything.
 _MAX_RATIO, _ALWAYS_ALLOWED_BYTES = 200, 1 << 28
 
 
 class ReadError(ValueError):
-    """A file cannot be read as it stands. `_formats.read` puts the file's name in front."""
+    """A file cannot be read as it stands. `read_batches` puts the file's name in front."""
 
 
 @dataclass
 class Request:
-    """The options of one read. Readers add what they find doubtful to `doubts`."""
+    """The options of one read, and what the reader finds out besides the points."""
 
     fields: tuple[str | int, ...] | None = None
     columns: int | None = None
@@ -33,8 +34,13 @@ class Request:
     max_line_length: int = MAX_LINE_LENGTH
     max_expanded_bytes: int | None = None
     likely_columns: int | None = None  # what a preset suggests for a raw file
+    every_field: bool = False  # whether to take all fields by default, in their stored dtypes
+    chunk_points: int | None = None  # the most points to read at once from a binary file
+
     doubts: list[str] = field(default_factory=list)
-    took_by_position: bool = False  # set if nothing in a text file said which columns to take
+    took_by_position: bool = False  # set if nothing in the file said which columns to take
+    count: int | None = None  # the number of points, if it is known before they are read
+    header: dict[str, Any] = field(default_factory=dict)  # what a writer can carry over
 
     @classmethod
     def checked(
@@ -73,6 +79,17 @@ class Request:
     @property
     def describes_a_point(self) -> bool:
         return bool(self.columns or (self.dtype is not None and self.dtype.names))
+
+    def chunk_rows(self, count: int, row_bytes: int) -> int:
+        """Return how many of `count` rows to read at once, which is at least 1."""
+        if self.chunk_points is not None:
+            count = min(count, self.chunk_points, _MAX_CHUNK_BYTES // max(1, row_bytes))
+        return max(1, count)
+
+    def chunks(self, count: int, row_bytes: int) -> Iterator[tuple[int, int]]:
+        """Yield the first row and the length of each chunk. No rows give one empty chunk."""
+        rows = self.chunk_rows(count, row_bytes)
+        return ((first, min(rows, count - first)) for first in range(0, max(1, count), rows))
 
     def allow_expansion(self, expanded: int, size: int) -> None:
         """Refuse to unpack a file of `size` bytes to `expanded` bytes, if that is too many."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise import _core
-from lanewise.io._fields import float_type, stack
+from lanewise.io._fields import float_type
 from lanewise.io._lines import Lines, plain
 from lanewise.io._request import Array, ReadError, quote
 
@@ -110,8 +110,10 @@ def _complaint(cell: str, mark: str, encoding: str) -> str:
     )
 
 
-def read_declared(lines: Lines, table: Table, count: int, dtypes: list[np.dtype[Any]]) -> Array:
-    """`count` rows, with the values that the binary form of their types would give."""
+def read_declared(
+    lines: Lines, table: Table, count: int, dtypes: list[np.dtype[Any]]
+) -> Iterator[Array]:
+    """Yield `count` rows, with the values that the binary form of their types would give."""
     rounded: list[str] = []
 
     def convert(batch: Array) -> Array:
@@ -126,12 +128,25 @@ def read_declared(lines: Lines, table: Table, count: int, dtypes: list[np.dtype[
                 rounded.append(f"{dtype.name}, which rounds {text} to {value}")
         return points
 
-    points = stack(map(convert, batches(lines, table, count)))
+    yield from map(convert, batches(lines, table, count))
     if rounded:
         lines.request.doubts.append(
             f"the header declares {rounded[0]}; to keep the digits, declare 8-byte floats there"
         )
-    return points
+
+
+def as_declared(name: str, values: Array, dtype: np.dtype[Any]) -> Array:
+    """Cast a field that `read_declared` gave to its declared type. An integer NaN becomes 0."""
+    if dtype.kind == "f":
+        return values.astype(dtype)
+    values = np.where(np.isnan(values), 0, values)
+    stored = values.astype(dtype)
+    if (wrong := values[stored != values]).size:
+        raise ReadError(
+            f"field {quote(name)} holds {wrong[0]:.17g}, which its declared type {dtype.name} "
+            "cannot; correct the header, or leave the field out with fields (--fields)"
+        )
+    return stored
 
 
 def require_end(lines: Lines) -> None:

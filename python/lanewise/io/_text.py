@@ -3,26 +3,41 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from lanewise.io._fields import XYZI, choose, choose_unnamed, stack
+from lanewise.io._fields import XYZI, Batch, choose, choose_unnamed, default_names
 from lanewise.io._lines import Lines, plain
 from lanewise.io._request import MAX_LINE_LENGTH, Array, ReadError, Request, quote
-from lanewise.io._rows import Table, batches, is_row
-from lanewise.io._text_layout import COUNT_LINE, Layout, default_columns, find_layout, is_data
+from lanewise.io._rows import MISSING, Table, batches, is_row, split_cells
+from lanewise.io._text_layout import (
+    COUNT_LINE,
+    Layout,
+    default_columns,
+    find_layout,
+    is_data,
+    is_label,
+)
 
 _HEAD_ROWS = 1000
+_PTS_NAMES = (*XYZI, "red", "green", "blue", "nx", "ny", "nz")
 _SPLIT_DECIMALS = re.compile(r"\s*-?\d+,\d+,\s*-?\d+,\d+,\s*-?\d+,\d+(,\s*-?\d+)*\s*")
 
 
-def read_text(path: Path, request: Request) -> Array:
+def read_text(path: Path, request: Request) -> Iterator[Batch]:
     with path.open("rb") as file:
         lines = Lines(file, request)
         head = _head(lines)
         layout = find_layout(head, request.doubts)
-        chosen = _choose_columns(layout, head, request, path.suffix.lower() == ".pts")
+        pts = path.suffix.lower() == ".pts" and layout.width in (7, 10)
+        chosen = _choose_columns(layout, head, request, pts)
+        usual = len(chosen)
+        if request.every_field and request.fields is None:
+            chosen += _other_columns(layout, head, chosen, request.doubts)
+        all_names = layout.names or (_PTS_NAMES if pts else _bare_names(layout.width))
+        names = [all_names[i] for i in chosen]
         counts = [] if layout.stated_count is None else [layout.stated_count]
 
         def skip(line: str) -> bool:
@@ -34,26 +49,32 @@ def read_text(path: Path, request: Request) -> Array:
 
         lines.put_back(head[layout.first_row :])
         table = Table(layout.width, chosen, layout.separator, layout.names)
-        points = stack(batches(lines, table, skip=skip))
+        total, first_rows, least_y = 0, np.empty((0, usual)), np.inf
+        for rows in batches(lines, table, skip=skip):
+            if total < _HEAD_ROWS:
+                first_rows = np.concatenate([first_rows, rows[: _HEAD_ROWS - total, :usual]])
+            if least_y >= 0:
+                least_y = rows[:, 1:2].min(initial=least_y)
+            total += len(rows)
+            yield Batch(names, rows)
 
-    if counts and sum(counts) != len(points):
+    if counts and sum(counts) != total:
         stated = "counts from line {} on promise" if counts[1:] else "line above line {} promises"
         raise ReadError(
             f"the {stated.format(layout.first_row + 1 - bool(counts[1:]))} {sum(counts)} points, "
-            f"and there are {len(points)}"
+            f"and there are {total}"
         )
-    wide = layout.names is None and not counts and layout.width >= min(8 + len(points), 100)
+    wide = layout.names is None and not counts and layout.width >= min(8 + total, 100)
     if wide and request.fields is None and not _holds_poses(layout.sample):
         request.doubts.append(
-            f"has {len(points)} rows of {layout.width} values, which looks like many points in "
+            f"has {total} rows of {layout.width} values, which looks like many points in "
             "each row; each row was read as one point"
         )
     elif request.fields is None and layout.names is None:
         request.took_by_position = True
-        _check_bare_table(head, layout, points, request.doubts)
+        _check_bare_table(head, layout, first_rows, least_y, request.doubts)
     elif request.fields is None and {"qw", "q_w", "yaw"} & {n.lower() for n in layout.names or ()}:
         request.doubts.append("has a rotation in each row, so it looks like poses, not like points")
-    return points
 
 
 def _head(lines: Lines) -> list[str]:
@@ -84,13 +105,39 @@ def _choose_columns(layout: Layout, head: list[str], request: Request, pts: bool
         row = quote(head[layout.first_row])
         raise ReadError(f"line {layout.first_row + 1}: {row} has too few values for x, y and z")
     # The PTS format puts the intensity before the colour.
-    return [0, 1, 2, 3] if pts and layout.width in (7, 10) else default_columns(layout.width)
+    return [0, 1, 2, 3] if pts else default_columns(layout.width)
 
 
-def _check_bare_table(head: list[str], layout: Layout, points: Array, doubts: list[str]) -> None:
+def _bare_names(width: int) -> list[str]:
+    names = default_names(width)
+    return (
+        names if width <= len(default_columns(width)) + 1 else [*names[:3], "column3", *names[4:]]
+    )
+
+
+def _other_columns(
+    layout: Layout, head: list[str], chosen: list[int], doubts: list[str]
+) -> list[int]:
+    """Return the columns that are not chosen yet, apart from those that mostly hold text."""
+    lines = filter(is_row, head[layout.first_row :])
+    rows = [split_cells(line, layout.separator) for line in lines]
+    others = []
+    for i in sorted(set(range(layout.width)) - set(chosen)):
+        cells = [row[i] for row in rows if i < len(row) and row[i].lower() not in MISSING]
+        if 2 * sum(map(is_label, cells)) > len(cells):
+            name = quote(layout.names[i]) if layout.names else i
+            doubts.append(f"column {name} holds text, not numbers, and was left out")
+        else:
+            others.append(i)
+    return others
+
+
+def _check_bare_table(
+    head: list[str], layout: Layout, points: Array, least_y: float, doubts: list[str]
+) -> None:
     """Look for signs that the first columns of a table without names are not x, y and z."""
     rows = list(filter(is_row, head[layout.first_row :]))
-    if all(map(_SPLIT_DECIMALS.fullmatch, rows)) and points[:, 1].min() >= 0:
+    if all(map(_SPLIT_DECIMALS.fullmatch, rows)) and least_y >= 0:
         raise ReadError(
             f"line {layout.first_row + 1}: {quote(rows[0])} is ambiguous: whole numbers, or "
             "decimal commas between commas? Add a header, or give fields=[0, 1, 2] "
@@ -102,11 +149,11 @@ def _check_bare_table(head: list[str], layout: Layout, points: Array, doubts: li
             f"first columns were read as {', '.join(XYZI[: points.shape[1]])}; choose others by "
             "position with fields (--fields)"
         )
-    first, steps = points[:_HEAD_ROWS, 0], np.diff(points[:_HEAD_ROWS, 0])
-    whole = (np.nan_to_num(points[:_HEAD_ROWS]) % 1 == 0).all(axis=0)
+    first, steps = points[:, 0], np.diff(points[:, 0])
+    whole = (np.nan_to_num(points) % 1 == 0).all(axis=0)
     counts_up = len(first) >= 8 and whole[0] and ((steps > 0).all() or (steps < 0).all())
     labels = len(first) >= 3 and whole[0] and not whole[1:3].any()
-    times = first.min() > 1e8 > np.abs(points[:_HEAD_ROWS, 1:3]).max()
+    times = first.min() > 1e8 > np.abs(points[:, 1:3]).max()
     if _holds_poses(layout.sample):
         doubts.append("holds rotations, so it looks like poses or a calibration, not like points")
     elif layout.width > 3 and (counts_up or labels or times):

@@ -123,6 +123,11 @@ def _number(cell: str) -> float | None:
     return _core.to_number(cell.replace(",", "."))
 
 
+def is_label(cell: str) -> bool:
+    """Whether a cell is a word, a date or the like, and not a number in any notation."""
+    return _number(cell) is None and _number(re.sub(r"[\s,.']", "", cell)) is None
+
+
 def _count_numbers(cells: list[str]) -> int:
     return sum(_number(cell) is not None for cell in cells)
 
