@@ -9,10 +9,10 @@ from typing import Any, Literal
 import numpy as np
 
 from lanewise import Voxelizer, VoxelStatistics
-from lanewise.cli._atomic import refuse_overwrite
 from lanewise.cli._console import EXPECTED_ERRORS, describe
 from lanewise.cli._identity import identity, same_content, same_place
 from lanewise.cli._results import ForeignFileError, Record, read_record, write_result
+from lanewise.io._atomic import refuse_overwrite
 from lanewise.io._formats import is_raw, read
 from lanewise.io._request import Array, Request
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from lanewise import Voxelizer, VoxelStatistics
-from lanewise.cli._atomic import atomic_write
 from lanewise.cli._console import UsageError
+from lanewise.io._atomic import atomic_write
 from lanewise.io._request import Array, need
 
 PRODUCTS = ("statistics", "coors", "voxel_ids")  # what the picture needs of the grouping

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise.cli._atomic import atomic_write
+from lanewise.io._atomic import atomic_write
 from lanewise.io._numpy import ZIP_ERRORS
 from lanewise.io._request import Array
 

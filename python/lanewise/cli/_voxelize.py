@@ -11,11 +11,11 @@ from pathlib import Path
 
 from lanewise import Voxelizer
 from lanewise.cli import _report
-from lanewise.cli._atomic import refuse_overwrite
 from lanewise.cli._console import EXPECTED_ERRORS, UsageError, describe, positive, progress, say
 from lanewise.cli._inputs import plan
 from lanewise.cli._job import Job, Outcome
 from lanewise.cli._plot import PRODUCTS, check_picture, write_picture
+from lanewise.io._atomic import refuse_overwrite
 from lanewise.io._formats import READERS, is_raw
 from lanewise.io._request import Request
 

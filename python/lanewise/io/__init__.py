@@ -1,17 +1,17 @@
-"""Reading point clouds from files."""
+"""Reading and writing point clouds."""
 
 from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy as np
-    from numpy.typing import DTypeLike, NDArray
+    from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-__all__: list[str] = []  # The public name is lanewise.read_points.
+__all__: list[str] = []  # The public names are lanewise.read_points and lanewise.write_points.
 
 
 def read_points(
@@ -51,7 +51,7 @@ def read_points(
     Warns:
         UserWarning: The file was read, but something in it is doubtful.
     """
-    # Imported on first use, to keep `import lanewise` quick.
+    # The readers are imported on first use, to keep `import lanewise` quick.
     from lanewise.io._formats import read
     from lanewise.io._request import Request
 
@@ -66,3 +66,42 @@ def read_points(
     for doubt in request.doubts:
         warnings.warn(f"{os.fspath(path)}: {doubt}", stacklevel=2)
     return points
+
+
+def write_points(
+    path: str | os.PathLike[str],
+    points: ArrayLike | Mapping[str, ArrayLike],
+    *,
+    fields: Sequence[str] | None = None,
+) -> None:
+    """Write a point cloud to a file, which appears whole or not at all.
+
+    The suffix gives the format: binary ``.pcd`` or ``.ply``, ``.las``, ``.laz``, ``.npy``, raw
+    ``.bin`` or ``.csv``. Every value is stored exactly, except that LAS and LAZ round x, y and z to
+    the scale in the file's header. Missing folders are created.
+
+    Args:
+        path: The file.
+        points: An ``[N, C]`` array or CPU tensor. Fields of different dtypes come as a structured
+            array, or as a mapping from names to ``[N]`` or ``[N, K]`` arrays.
+        fields: The name of each column of an ``[N, C]`` array; by default x, y, z, intensity,
+            column4 and so on. For named fields, it chooses and orders those to write. The names
+            must include x, y and z.
+
+    Raises:
+        ValueError: The format is unknown, or cannot hold a name or a value.
+        OSError: The file cannot be written.
+        ImportError: LAS and LAZ need the extra ``las``.
+
+    Warns:
+        UserWarning: A raw file does not have the layout that its name suggests.
+    """
+    from pathlib import Path
+
+    from lanewise.io._cloud import Cloud
+    from lanewise.io._write import writing
+
+    cloud = Cloud.checked(points, fields)
+    with writing(Path(path), cloud):
+        for doubt in cloud.doubts:  # A warning that is turned into an error leaves no file.
+            warnings.warn(f"{os.fspath(path)}: {doubt}", stacklevel=2)
