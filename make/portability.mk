@@ -46,6 +46,7 @@ test-highway: toolchain ## Run the C++ tests with the Highway release VERSION=1.
 	  { echo "$(highway_include) has no hwy/highway.h" >&2; exit 1; }
 	$(call test_variant,highway-$(VERSION),-DLANEWISE_HIGHWAY_INCLUDE_DIR="$(highway_include)")
 
+# This is an older name for `make test-highway VERSION=1.4.0`.
 test-highway14:
 	@$(MAKE) --no-print-directory test-highway VERSION=1.4.0 HIGHWAY_INCLUDE="$(HIGHWAY14_INCLUDE)"
 

@@ -21,9 +21,3 @@ install(DIRECTORY include/ DESTINATION ${header_dir})
 
 include(lanewise-ascendc.cmake)
 install(FILES lanewise-ascendc.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/lanewise)
-
-file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
-     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(${PROJECT_SOURCE_DIR}/cmake/lanewise-ascendc.pc.in lanewise-ascendc.pc @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/lanewise-ascendc.pc
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -5,10 +5,6 @@
 namespace lanewise::ascendc::detail {
 namespace {
 
-bool same_place(const Step& a, const Step& b) {
-  return a.site.line == b.site.line && a.site.file == b.site.file && a.name == b.name;
-}
-
 bool same_place(const Call& call, const Step& step) {
   return call.line == step.site.line && call.file == step.site.file && call.name == step.name;
 }

@@ -18,6 +18,11 @@ struct Step {
   std::int64_t core = -1;
 };
 
+// Whether two steps are the same call on the same source line, on any core.
+inline bool same_place(const Step& a, const Step& b) {
+  return a.site.line == b.site.line && a.site.file == b.site.file && a.name == b.name;
+}
+
 // A piece of a message: text, a number, or a step as "DataCopy at file:line".
 struct Words {
   Words(const char* characters) : text(characters) {}

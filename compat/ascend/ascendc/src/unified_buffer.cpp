@@ -54,9 +54,7 @@ void UnifiedBuffer::mark_unwritten(std::int64_t begin, std::int64_t end) {
 std::uint8_t UnifiedBuffer::origin_here() {
   const Step& step = log_.step();
   for (std::size_t i = origins_.size() - 1; i > 0; --i) {
-    if (origins_[i].site.line == step.site.line && origins_[i].name == step.name &&
-        origins_[i].site.file == step.site.file)
-      return i;
+    if (same_place(origins_[i], step)) return i;
   }
   if (origins_.size() > UINT8_MAX) return 0;
   origins_.push_back(step);
