@@ -33,7 +33,7 @@ SAMPLES = {
     "foreach_addcdiv": lambda: (pair(), pair(), pair(), 0.3, "once"),
     "foreach_addcdiv_": lambda: (pair(False), pair(False), pair(False), 0.3, "once"),
     "voxelize": lambda: (
-        values(30, 4, grad=False),
+        values(30, 4),
         [0.5] * 3,
         [0.0] * 3 + [2.0] * 3,
         3,
@@ -95,7 +95,7 @@ def test_results_are_those_of_the_library():
 
 def test_no_gradient_is_lost_in_silence():
     with pytest.raises(RuntimeError, match="no autograd formula"):
-        lwt.voxelize(values(9, 4), **SMALL).voxels.sum().backward()
+        torch.ops.lanewise.bev_canvas_backward(values(2, 2, 3, 4), COORS).sum().backward()
     with pytest.raises(RuntimeError, match="requires grad"):
         lwt.foreach_addcdiv_(pair(), pair(), pair(), 1)
 

@@ -79,7 +79,6 @@ PLAIN = {
     "scatter": lambda x: lw.scatter_reduce(x, COORS),
     "gather": lambda x: lw.gather_to_points(x, np.array([1, -1])),
     "canvas": lambda x: lw.bev_canvas(x, COORS, batch_size=1, grid_size=(4, 3)),
-    "PointToVoxel": spconv.PointToVoxel(SIZE, RANGE, 4, 9, 3),
     "Point2VoxelCPU3d": spconv.Point2VoxelCPU3d(SIZE, RANGE, 4, 9, 3).point_to_voxel,
 }
 
@@ -124,6 +123,10 @@ def operators(x):
         lwt.bev_canvas(x, coors, batch_size=1, grid_size=(2, 2)),
         *mmcv.voxelization(x, SIZE, RANGE, 3, 2),
         *mmcv.voxelization(x.double(), SIZE, RANGE, 3, 2),
+        mmcv.voxelization(x, SIZE, RANGE, -1),
+        *spconv.PointToVoxel(SIZE, RANGE, 4, 9, 3).generate_voxel_with_id(x, empty_mean=True),
+        *lwt.Voxelizer(**SMALL).mean([x, x * 2]),
+        *lwt.Voxelizer(**SMALL, max_voxels=3, static_shapes=True).pillars(x, legacy=True),
         *mmcv.dynamic_scatter(x, coors, "mean"),
     )
 

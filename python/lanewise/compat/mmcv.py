@@ -9,30 +9,9 @@ from torch import Tensor
 import lanewise as lw
 import lanewise.torch
 from lanewise._scatter import Reduce
-from lanewise.compat._float32_grid import float32_grid
-from lanewise.torch._lidar import voxelize_fake
-from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
+from lanewise.compat._torch_voxels import voxel_products
 
 __all__ = ["DynamicScatter", "Voxelization", "dynamic_scatter", "voxelization"]
-
-
-def _voxelize_float64(
-    points: Tensor, size: list[float], bounds: list[float], max_points: int, max_voxels: int | None
-) -> tuple[Tensor, ...]:
-    size, bounds = float32_grid(size, bounds)
-    voxelizer = lw.Voxelizer(
-        voxel_size=size, point_range=bounds, max_points=max_points, max_voxels=max_voxels
-    )
-    return tuple(voxelizer(points))
-
-
-# torch.compile cannot trace the rounding of the settings, so that happens inside an operator.
-register(
-    "_mmcv_voxelize_float64(Tensor points, float[] voxel_size, float[] point_range,"
-    " SymInt max_points, SymInt? max_voxels) -> (Tensor, Tensor, Tensor)",
-    _voxelize_float64,
-    voxelize_fake,
-)
 
 
 def voxelization(
@@ -46,27 +25,12 @@ def voxelization(
     """Return voxels, (z, y, x) coordinates and counts, on the points' device.
 
     If either limit is -1, return only int32 [N, 3]: each point's z, y, x, or -1, -1, -1. The result
-    is always the deterministic one.
+    is always the deterministic one. Unlike mmcv's, the voxels have a gradient to the points.
     """
     if max_points == -1 or max_voxels == -1:
-        if points.dtype == torch.float64:
-            voxel_size, coors_range = float32_grid(voxel_size, coors_range)
-        voxelizer = lw.Voxelizer(voxel_size=voxel_size, point_range=coors_range, max_points=1)
-        return voxelizer.dynamic(points)
-    if points.dtype == torch.float64:
-        refuse_tangents("voxelize", points)
-        refuse_traced_counts("voxelize", max_points=max_points, max_voxels=max_voxels)
-        size, bounds = [float(x) for x in voxel_size], [float(x) for x in coors_range]
-        voxelize = torch.ops.lanewise._mmcv_voxelize_float64
-        return tuple(voxelize(points, size, bounds, max_points, max_voxels))
-    results = lanewise.torch.voxelize(
-        points,
-        voxel_size=voxel_size,
-        point_range=coors_range,
-        max_points=max_points,
-        max_voxels=max_voxels,
-    )
-    return tuple(results)
+        return voxel_products(points, "cells", voxel_size, coors_range)[0]
+    names = "voxels coors num_points"
+    return voxel_products(points, names, voxel_size, coors_range, max_points, max_voxels)
 
 
 def dynamic_scatter(
@@ -74,7 +38,7 @@ def dynamic_scatter(
 ) -> tuple[Tensor, Tensor]:
     """Reduce the rows of equal coordinates. Return features and coordinates, sorted by the latter.
 
-    Rows with a negative coordinate are ignored. ``feats`` gets a gradient. It has no GPU kernel.
+    Rows with a negative coordinate are ignored. ``feats`` gets a gradient.
     """
     result = lanewise.torch.scatter_reduce(feats, coors, reduce_type)
     return result.features, result.coors.to(coors.dtype)

@@ -3,10 +3,12 @@
 Importing this registers them under ``torch.ops.lanewise``.
 """
 
-from lanewise.torch._lidar import bev_canvas, gather_to_points, scatter_reduce, voxelize
 from lanewise.torch._operators import compare, foreach_addcdiv, foreach_addcdiv_, swap_last2_axes
+from lanewise.torch._scatter import bev_canvas, gather_to_points, scatter_reduce
+from lanewise.torch._voxelize import Voxelizer, voxelize
 
 __all__ = [
+    "Voxelizer",
     "bev_canvas",
     "compare",
     "foreach_addcdiv",

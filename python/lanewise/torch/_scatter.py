@@ -1,4 +1,4 @@
-"""voxelize, scatter_reduce, gather_to_points and bev_canvas."""
+"""`scatter_reduce`, `gather_to_points` and `bev_canvas`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,67 +8,7 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise._scatter import Reduce, bev_canvas_backward, canvas_size, scatter_reduce_backward
-from lanewise._voxelize import Order
 from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
-
-
-def voxelize(
-    points: Tensor,
-    *,
-    voxel_size: Sequence[float],
-    point_range: Sequence[float],
-    max_points: int,
-    max_voxels: int | None = None,
-    order: Order = "first_seen",
-) -> lw.Voxels:
-    """`lanewise.voxelize` for one cloud. It has no gradient: a backward pass through it raises."""
-    refuse_tangents("voxelize", points)
-    refuse_traced_counts("voxelize", max_points=max_points, max_voxels=max_voxels)
-    sizes, bounds = [float(size) for size in voxel_size], [float(bound) for bound in point_range]
-    return lw.Voxels(
-        *torch.ops.lanewise.voxelize(points, sizes, bounds, max_points, max_voxels, order)
-    )
-
-
-def _voxelize(
-    points: Tensor,
-    voxel_size: list[float],
-    point_range: list[float],
-    max_points: int,
-    max_voxels: int | None,
-    order: Order,
-) -> tuple[Tensor, ...]:
-    voxelizer = lw.Voxelizer(
-        voxel_size=voxel_size,
-        point_range=point_range,
-        max_points=max_points,
-        max_voxels=max_voxels,
-        order=order,
-    )
-    return tuple(voxelizer(points))
-
-
-def _fake_voxels(like: Tensor, shape: tuple[int, ...], axes: int) -> tuple[Tensor, ...]:
-    """Features, coordinates and counts for a number of voxels that only the data can tell."""
-    count = torch.library.get_ctx().new_dynamic_size()
-    return (
-        like.new_empty((count, *shape)),
-        like.new_empty((count, axes), dtype=torch.int32),
-        like.new_empty(count, dtype=torch.int32),
-    )
-
-
-def voxelize_fake(points: Tensor, size: Any, bounds: Any, limit: int, *_: object) -> Any:
-    """The shapes of voxels that hold up to ``limit`` points, for the compiler."""
-    return _fake_voxels(points, (limit, points.shape[1]), 3)
-
-
-register(
-    "voxelize(Tensor points, float[] voxel_size, float[] point_range, SymInt max_points,"
-    " SymInt? max_voxels, str order) -> (Tensor, Tensor, Tensor)",
-    _voxelize,
-    voxelize_fake,
-)
 
 
 def scatter_reduce(features: Tensor, coors: Tensor, reduce: Reduce = "max") -> lw.Scattered:
@@ -78,8 +18,13 @@ def scatter_reduce(features: Tensor, coors: Tensor, reduce: Reduce = "max") -> l
 
 
 def _scatter_fake(features: Tensor, coors: Tensor, reduce: str) -> tuple[Tensor, ...]:
-    ids = coors.new_empty(coors.shape[0], dtype=torch.int64)
-    return *_fake_voxels(features, (features.shape[1],), coors.shape[1]), ids
+    count = torch.library.get_ctx().new_dynamic_size()
+    return (
+        features.new_empty((count, features.shape[1])),
+        coors.new_empty((count, coors.shape[1]), dtype=torch.int32),
+        coors.new_empty(count, dtype=torch.int32),
+        coors.new_empty(coors.shape[0], dtype=torch.int64),
+    )
 
 
 def _scatter_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:

@@ -1,0 +1,61 @@
+"""The gradients of voxels, means and pillar features with respect to the points.
+
+A point's cell is piecewise constant, so gradients flow through the stored values alone, and a point
+that was dropped gets zero. Each point reads its own entries, so no sum depends on an order of
+writes, on any device.
+"""
+
+import torch
+from torch import Tensor
+
+from lanewise.torch._scatter import gather_to_points
+
+
+def kept_slots(voxel_ids: Tensor, max_points: int) -> tuple[Tensor, Tensor]:
+    """Return each point's voxel, and its row in the flattened voxels. A dropped point has -1."""
+    ascending, order = voxel_ids.sort(stable=True)
+    rows = torch.arange(voxel_ids.shape[0], device=voxel_ids.device)
+    ranks = rows.scatter(0, order, rows - torch.searchsorted(ascending, ascending))
+    dropped = (voxel_ids < 0) | (ranks >= max_points)
+    slots = voxel_ids * max_points + ranks
+    return voxel_ids.masked_fill(dropped, -1), slots.masked_fill(dropped, -1)
+
+
+def by_points_of_voxels(grad: Tensor, slots: Tensor) -> Tensor:
+    return gather_to_points(grad.flatten(0, 1), slots)
+
+
+def by_points_of_means(grad: Tensor, num_points: Tensor, ids: Tensor) -> Tensor:
+    return gather_to_points(grad / num_points.clamp(min=1)[:, None], ids)
+
+
+def by_points_of_pillars(
+    grad: Tensor,
+    pillars: Tensor | None,
+    num_points: Tensor,
+    ids: Tensor,
+    slots: Tensor,
+    *,
+    offsets: int,
+) -> Tensor:
+    """``pillars`` is given if the features end in a distance. ``offsets`` is 2 or 3.
+
+    The legacy layout only subtracts constants from the raw columns, so it has the same gradient.
+    """
+    columns = grad.shape[2] - 3 - offsets - (pillars is not None)
+    own = by_points_of_voxels(grad, slots)
+    stored = torch.arange(grad.shape[1], device=grad.device) < num_points[:, None]
+    through_mean = grad[:, :, columns : columns + 3].masked_fill(~stored[:, :, None], 0).sum(1)
+    xyz = (
+        own[:, :3]
+        + own[:, columns : columns + 3]
+        - by_points_of_means(through_mean, num_points, ids)
+    )
+    xyz = xyz + torch.nn.functional.pad(
+        own[:, columns + 3 : columns + 3 + offsets], (0, 3 - offsets)
+    )
+    if pillars is not None:
+        rows = gather_to_points(pillars.flatten(0, 1), slots)
+        distance = rows[:, -1:]
+        xyz = xyz + own[:, -1:] * (rows[:, :3] / distance.masked_fill(distance == 0, 1))
+    return torch.cat([xyz, own[:, 3:columns]], 1)

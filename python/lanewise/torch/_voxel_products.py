@@ -1,0 +1,158 @@
+"""The operator behind every voxelizer in PyTorch: one grouping gives the products that are named.
+
+The names are voxels, means, pillars, coors, num_points and voxel_ids, in any combination, or cells,
+the coordinates of dynamic voxelization, alone. The first three need coors and num_points with them.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+import lanewise as lw
+from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
+from lanewise.torch._voxel_gradients import (
+    by_points_of_means,
+    by_points_of_pillars,
+    by_points_of_voxels,
+    kept_slots,
+)
+
+_FEATURES = ("voxels", "means", "pillars")
+
+
+class Request(NamedTuple):
+    """The operator's arguments after the clouds, in the order of its schema."""
+
+    names: str  # They are separated by spaces, as torch.jit.trace records no list of strings.
+    voxel_size: Sequence[float]
+    point_range: Sequence[float]
+    max_points: int
+    max_voxels: int | None
+    order: str = "first_seen"
+    strategy: str = "auto"
+    batched: bool = False
+    static_shapes: bool = False
+    legacy: bool = False
+    with_distance: bool = False
+    with_z_offset: bool = True
+
+
+_SIGNATURE = (
+    "(Tensor[] clouds, str names, float[] voxel_size, float[] point_range, SymInt max_points,"
+    " SymInt? max_voxels, str order, str strategy, bool batched, bool static_shapes, bool legacy,"
+    " bool with_distance, bool with_z_offset) -> Tensor[]"
+)
+
+
+def call(operator: Any, op: str, clouds: list[Tensor], request: Request) -> tuple[Tensor, ...]:
+    """Call an operator from `define_products`. Messages name the function ``op``."""
+    for cloud in clouds:
+        if not isinstance(cloud, Tensor):
+            raise TypeError(
+                f"{op}: points is of type {type(cloud).__name__}, expected a PyTorch tensor"
+            )
+    if any(name in _FEATURES for name in request.names.split()):
+        refuse_tangents(op, *clouds)
+    refuse_traced_counts(op, max_points=request.max_points, max_voxels=request.max_voxels)
+    return tuple(operator(clouds, *request))
+
+
+def _empty_products(clouds: list[Tensor], request: Request) -> list[Tensor]:
+    """Allocate the products. Without static shapes, only the compiler may call this."""
+    if any(cloud.dim() != 2 for cloud in clouds):
+        shapes = [tuple(cloud.shape) for cloud in clouds]
+        raise ValueError(f"Voxelizer: the points have the shapes {shapes}, expected [N, C]")
+    names, like = request.names.split(), clouds[0]
+    if "coors" not in names:
+        rows = 0
+    elif request.static_shapes and request.max_voxels is not None:
+        rows = request.max_voxels * len(clouds)
+    else:
+        rows = torch.library.get_ctx().new_dynamic_size()
+    points, columns = sum(cloud.shape[0] for cloud in clouds), like.shape[1]
+    axes = 4 if request.batched else 3
+    decorated = columns + 5 + request.with_z_offset + request.with_distance
+    layouts = {
+        "voxels": ((rows, request.max_points, columns), like.dtype),
+        "means": ((rows, columns), like.dtype),
+        "pillars": ((rows, request.max_points, decorated), like.dtype),
+        "coors": ((rows, axes), torch.int32),
+        "num_points": ((rows,), torch.int32),
+        "voxel_ids": ((points,), torch.int64),
+        "cells": ((points, axes), torch.int32),
+    }
+    return [like.new_empty(layouts[name][0], dtype=layouts[name][1]) for name in names]
+
+
+def fake_products(clouds: list[Tensor], *arguments: Any) -> list[Tensor]:
+    return _empty_products(clouds, Request(*arguments))
+
+
+def products(clouds: list[Tensor], *arguments: Any) -> list[Tensor]:
+    """The operator's kernel."""
+    request = Request(*arguments)
+    settings = dict(zip(Request._fields[1:7], request[1:7], strict=True))
+    layout = dict(zip(Request._fields[-3:], request[-3:], strict=True))
+    voxelizer, names = lw.Voxelizer(**settings), request.names.split()  # type: ignore[arg-type]
+    points = clouds if request.batched else clouds[0]
+    if not (request.static_shapes and "coors" in names):
+        return list(voxelizer._products("voxelize", points, *names, layout=request[-3:]))
+    buffers = _empty_products(clouds, request)
+    voxelizer.into(points, **dict(zip(names, buffers, strict=True)), **layout)
+    return buffers
+
+
+def by_clouds(
+    operator: Any,
+    clouds: Sequence[Tensor],
+    request: Request,
+    grads: dict[str, Tensor],
+    saved: dict[str, Tensor],
+) -> list[Tensor]:
+    """Return each cloud's gradient. Grouping the points again spares the forward pass the ids."""
+    detached = [cloud.detach() for cloud in clouds]
+    (ids,) = operator(detached, *request._replace(names="voxel_ids"))
+    ids, slots = kept_slots(ids, request.max_points)
+    parts = []
+    if "voxels" in grads:
+        parts.append(by_points_of_voxels(grads["voxels"], slots))
+    if "means" in grads:
+        parts.append(by_points_of_means(grads["means"], saved["num_points"], ids))
+    if "pillars" in grads:
+        parts.append(
+            by_points_of_pillars(
+                grads["pillars"],
+                saved.get("pillars"),
+                saved["num_points"],
+                ids,
+                slots,
+                offsets=3 if request.with_z_offset else 2,
+            )
+        )
+    return list(sum(parts[1:], parts[0]).split([cloud.shape[0] for cloud in clouds]))
+
+
+def define_products(name: str, kernel: Callable[..., list[Tensor]]) -> Any:
+    """Register and return an operator whose kernel has the arguments and results of `products`."""
+
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
+        ctx.request = Request(*inputs[1:])
+        results = dict(zip(ctx.request.names.split(), output, strict=True))
+        needed = ("num_points", "pillars") if ctx.request.with_distance else ("num_points",)
+        ctx.saved_names = [name for name in needed if name in results]
+        ctx.save_for_backward(*[results[name] for name in ctx.saved_names], *inputs[0])
+
+    def backward(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
+        tensors = ctx.saved_tensors
+        saved = dict(zip(ctx.saved_names, tensors, strict=False))
+        named = dict(zip(ctx.request.names.split(), grads, strict=True))
+        result = by_clouds(operator, tensors[len(saved) :], ctx.request, named, saved)
+        return result, *[None] * len(ctx.request)
+
+    register(
+        name + _SIGNATURE, kernel, fake_products, backward=backward, setup_context=setup_context
+    )
+    operator = getattr(torch.ops.lanewise, name)
+    return operator

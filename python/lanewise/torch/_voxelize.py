@@ -1,0 +1,130 @@
+"""`Voxelizer` and `voxelize`."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsFloat, SupportsIndex
+
+import torch
+from torch import Tensor
+
+import lanewise as lw
+from lanewise._voxelize import Order, Strategy
+from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
+from lanewise.torch._voxel_products import (
+    Request,
+    by_clouds,
+    call,
+    define_products,
+    fake_products,
+    products,
+)
+
+_operator = define_products("voxel_products", products)
+
+
+class Voxelizer(lw.Voxelizer):
+    """A `lanewise.Voxelizer` for tensors, whose results have gradients and stay in compiled graphs.
+
+    Create it outside the compiled code. `statistics`, `into` and `grid_size_for` are plain calls.
+
+    Args:
+        static_shapes: Results have ``max_voxels`` rows for each cloud, whatever the points are. The
+            unused rows come last, with coordinates of -1 and zeros elsewhere, as from `into`.
+    """
+
+    def __init__(
+        self,
+        *,
+        voxel_size: Iterable[SupportsFloat],
+        point_range: Iterable[SupportsFloat],
+        max_points: SupportsIndex,
+        max_voxels: SupportsIndex | None = None,
+        order: Order = "first_seen",
+        strategy: Strategy = "auto",
+        static_shapes: bool = False,
+    ) -> None:
+        super().__init__(
+            voxel_size=voxel_size,
+            point_range=point_range,
+            max_points=max_points,
+            max_voxels=max_voxels,
+            order=order,
+            strategy=strategy,
+        )
+        if static_shapes and max_voxels is None:
+            raise ValueError("Voxelizer: static_shapes needs max_voxels, which sets the shapes")
+        self._static_shapes = bool(static_shapes)
+        # The compiler cannot call the library for this. A grid that only float64 resolves has none.
+        self._grid_size: tuple[int, ...] = ()
+        with contextlib.suppress(ValueError):
+            self._grid_size = super().grid_size
+
+    @property
+    def static_shapes(self) -> bool:
+        return self._static_shapes
+
+    @property
+    def grid_size(self) -> tuple[int, ...]:
+        """Cells along x, y and z: ``round((max - min) / size)`` in float32."""
+        return self._grid_size or super().grid_size
+
+    def _products(
+        self, op: str, points: Any, *names: str, layout: tuple[bool, ...] = (False, False, True)
+    ) -> tuple[Any, ...]:
+        batched = isinstance(points, (list, tuple))
+        if "statistics" in names or (batched and not points):
+            return super()._products(op, points, *names, layout=layout)
+        request = Request(" ".join(names), *self._settings, batched, self._static_shapes, *layout)
+        return call(_operator, op, list(points) if batched else [points], request)
+
+    def _keywords(self) -> dict[str, Any]:
+        return super()._keywords() | {"static_shapes": self._static_shapes}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Voxelizer) and self._keywords() == other._keywords()
+
+    __hash__ = lw.Voxelizer.__hash__
+
+
+# Pickles name the class by this path, so they outlive any move of this file.
+Voxelizer.__module__ = "lanewise.torch"
+
+
+def voxelize(
+    points: Tensor,
+    *,
+    voxel_size: Sequence[float],
+    point_range: Sequence[float],
+    max_points: int,
+    max_voxels: int | None = None,
+    order: Order = "first_seen",
+) -> lw.Voxels:
+    """`lanewise.voxelize` for one cloud, with a gradient from the voxels to the points."""
+    refuse_tangents("voxelize", points)
+    refuse_traced_counts("voxelize", max_points=max_points, max_voxels=max_voxels)
+    sizes, bounds = [float(size) for size in voxel_size], [float(bound) for bound in point_range]
+    return lw.Voxels(
+        *torch.ops.lanewise.voxelize(points, sizes, bounds, max_points, max_voxels, order)
+    )
+
+
+_VOXELS = " ".join(lw.Voxels._fields)
+
+
+def _voxelize_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
+    ctx.save_for_backward(inputs[0])
+    ctx.request = Request(_VOXELS, *inputs[1:])
+
+
+def _voxelize_backward(ctx: Any, grad: Tensor, *_: object) -> tuple[Any, ...]:
+    return *by_clouds(_operator, ctx.saved_tensors, ctx.request, {"voxels": grad}, {}), *[None] * 5
+
+
+register(
+    "voxelize(Tensor points, float[] voxel_size, float[] point_range, SymInt max_points,"
+    " SymInt? max_voxels, str order) -> (Tensor, Tensor, Tensor)",
+    lambda points, *settings: tuple(products([points], _VOXELS, *settings)),
+    lambda points, *settings: tuple(fake_products([points], _VOXELS, *settings)),
+    backward=_voxelize_backward,
+    setup_context=_voxelize_context,
+)
