@@ -29,7 +29,7 @@ from lanewise.io._request import Array, ReadError
 SUMMARY = "Swap the last two axes of a .npy file, which may be larger than memory."
 
 _BITS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
-# A block is turned and written in this many strips, so that nearly all the memory holds input.
+# A block is transposed and written in this many strips, so that nearly all the memory holds input.
 _STRIPS = 16
 # Reads announced in advance, to keep the disk's queue full: about 8 MB with the default memory.
 _RUNS_AHEAD = 64
@@ -123,7 +123,7 @@ def run(args: argparse.Namespace) -> int:
                 batch, rows, columns = stored = _stored_shape(header)
                 reader = _Stack(source, file.fileno(), header.offset, stored)
                 writer = _Stack(target, out.fileno(), offset, Shape(batch, columns, rows))
-                _turn(reader, writer, header.dtype.itemsize, args.memory, advance)
+                _transpose(reader, writer, header.dtype.itemsize, args.memory, advance)
     seconds = time.monotonic() - started
     print(f"wrote {target}: {header.dtype} {list(shape)}, {size_text(size)} in {seconds:.1f} s")
     return 0
@@ -207,7 +207,7 @@ def _strip_shape(block: Shape) -> Shape:
     return Shape(1, max(1, block.rows // _STRIPS), block.columns)
 
 
-def _turn(
+def _transpose(
     reader: _Stack, writer: _Stack, itemsize: int, memory: int, advance: Callable[[int], object]
 ) -> None:
     largest = block_shape(reader.shape, max(1, memory // itemsize * _STRIPS // (_STRIPS + 1)))
@@ -220,9 +220,9 @@ def _turn(
         reader.read(block, corner)
         for (batch, row, column), part in _corners(size, strip_shape):
             strip = block[batch:, row:, column:][: part.batch, : part.rows, : part.columns]
-            turned = outbox[: strip.size].reshape(part.batch, part.columns, part.rows)
-            swap_last2_axes(strip, out=turned)
+            transposed = outbox[: strip.size].reshape(part.batch, part.columns, part.rows)
+            swap_last2_axes(strip, out=transposed)
             writer.write(
-                turned, Shape(corner.batch + batch, corner.columns + column, corner.rows + row)
+                transposed, Shape(corner.batch + batch, corner.columns + column, corner.rows + row)
             )
-            advance(turned.nbytes)
+            advance(transposed.nbytes)

@@ -1,6 +1,6 @@
 #pragma once
 
-// What each back end does with a swap whose arguments have passed the checks.
+// What each back end does with a permutation whose arguments have passed the checks.
 
 #include "cuda/queue.h"
 #include "ops/swap/layout.h"
@@ -8,12 +8,13 @@
 namespace lanewise::detail {
 
 namespace cpu {
-void swap_axes(const char* op, const TensorView& x, const TensorView& out, const Context& context);
-}
+// `from` is the input, viewed with the shape of `to`.
+void permute(const char* op, const TensorView& from, const TensorView& to, bool conjugate,
+             const Context& context);
+}  // namespace cpu
 
 namespace gpu {
-void swap_axes(const Queue& queue, const TensorView& x, const TensorView& out);
 void permute(const Queue& queue, const PermuteLayout& layout);
-}  // namespace gpu
+}
 
 }  // namespace lanewise::detail

@@ -1,6 +1,6 @@
-// Swaps of large matrices. A band of rows, two cache lines of output high, is turned from left to
-// right while the next band is prefetched. Memory stays busy only if this takes few instructions,
-// so all but the edges of a tile go through one loop whose sizes are constants.
+// Transposes large matrices. A band of rows, two cache lines of output high, is transposed from
+// left to right while the next band is prefetched. Memory stays busy only if this takes few
+// instructions, so all but the edges of a tile go through one loop whose sizes are constants.
 
 #include "ops/swap/kernels.h"
 #include "simd/targets.h"
@@ -9,7 +9,7 @@
 #define HWY_TARGET_INCLUDE "ops/swap/bands.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/swap/turn-inl.h"
+#include "ops/swap/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
@@ -56,17 +56,18 @@ class RowPrefetcher {
 // With kCarry the rows of the output start anywhere within a cache line. Writing part of a line
 // would make the CPU read it first, so each column's last 64 bytes wait in `carry` for the next
 // band.
-template <int kWidth, bool kCarry>
+template <class E, bool kCarry>
 class Bands {
  public:
+  static constexpr std::int64_t kWidth = E::kWidth;
   static constexpr std::int64_t kRows = kBandBytes / kWidth;
-  static constexpr std::int64_t kGroup = 16 / kWidth;  // The columns of one turn in registers.
+  static constexpr std::int64_t kGroup = 16 / kWidth;  // The columns that registers hold.
   static constexpr std::int64_t kColumns = std::max<std::int64_t>(8, kGroup);
   static constexpr std::int64_t kStride = kCacheLine + kBandBytes;
 
   // `next` is the band to prefetch after the last of these.
-  static HWY_NOINLINE void run(TurnKernel turn, const SwapBlock& block, const std::byte* next,
-                               std::byte* carry) {
+  static HWY_NOINLINE void run(TransposeKernel transpose, const SwapBlock& block,
+                               const std::byte* next, std::byte* carry) {
     const std::int64_t columns = block.size.column;
     const std::int64_t from_stride = block.from_strides.row;
     const std::int64_t to_stride = block.to_strides.column;
@@ -77,7 +78,7 @@ class Bands {
     alignas(kCacheLine) std::array<std::array<std::byte, kColumns * kStride>, 2> buffers;
     std::byte* buffer = buffers[0].data() + kCacheLine;
     std::byte* other = buffers[1].data() + kCacheLine;
-    // A step is written one turn late, when its stores to the buffer have been completed.
+    // Each step is written during the next, when its stores to the buffer have been completed.
     std::byte* pending_to = block.to;
     std::int64_t pending_first = kColumns;
 
@@ -89,7 +90,7 @@ class Bands {
                           from_stride);
       for (std::int64_t done = 0, column = 0; done < columns; done = column + kColumns) {
         column = std::min(done == kColumns ? second_column : done, columns - kColumns);
-        step(turn, from + column * kWidth, from_stride, buffer, ahead, other, pending_first,
+        step(transpose, from + column * kWidth, from_stride, buffer, ahead, other, pending_first,
              pending_to, to_stride);
         pending_to = to + column * to_stride;
         pending_first = done - column;  // The second and the last step overlap the one before.
@@ -112,12 +113,12 @@ class Bands {
       stream_line(to - back + at, from - back + at);
   }
 
-  static HWY_INLINE void step([[maybe_unused]] TurnKernel turn, const std::byte* from,
+  static HWY_INLINE void step([[maybe_unused]] TransposeKernel transpose, const std::byte* from,
                               std::int64_t from_stride, std::byte* buffer, RowPrefetcher& ahead,
                               const std::byte* pending, std::int64_t pending_first,
                               std::byte* pending_to, std::int64_t to_stride) {
 #if LANEWISE_PORTABLE
-    turn({from, buffer, {1, kRows, kColumns}, {0, from_stride, kWidth}, {0, kWidth, kStride}});
+    transpose({from, buffer, {1, kRows, kColumns}, {0, from_stride, kWidth}, {0, kWidth, kStride}});
     ahead.advance<kColumns * kBandBytes / kCacheLine>();
     for (std::int64_t i = pending_first; i < kColumns; ++i)
       write(pending + i * kStride, pending_to + i * to_stride);
@@ -128,7 +129,7 @@ class Bands {
       ahead.advance<kColumns * kVectorBytes / kCacheLine>();
 #pragma GCC unroll 8
       for (std::int64_t i = 0; i < kColumns; i += kGroup) {
-        turn_in_registers<kWidth, kVectorBytes>(
+        transpose_in_registers<E, kVectorBytes>(
             from + part * (kRows / kParts) * from_stride + i * kWidth, from_stride,
             buffer + i * kStride + part * kVectorBytes, kStride);
       }
@@ -142,9 +143,9 @@ class Bands {
   }
 };
 
-// Edges hold the partial cache lines, and take ordinary stores. Those wait for each line in turn,
-// unless all are asked for first.
-void turn_edge(TurnKernel turn, const SwapBlock& edge) {
+// Edges hold the partial cache lines, and take ordinary stores. Those wait for each line in
+// transpose, unless all are asked for first.
+void transpose_edge(TransposeKernel transpose, const SwapBlock& edge) {
   if (edge.size.row == 0) return;
   const std::int64_t bytes = edge.size.row * edge.to_strides.row;
   for (std::int64_t column = 0; column < edge.size.column; ++column) {
@@ -152,11 +153,13 @@ void turn_edge(TurnKernel turn, const SwapBlock& edge) {
     for (std::int64_t at = 0; at < bytes - 1; at += kCacheLine) prefetch(edge.to, start + at);
     prefetch(edge.to, start + bytes - 1);
   }
-  turn(edge);
+  transpose(edge);
 }
 
-template <int kWidth>
-void run_tile(TurnKernel turn, const SwapBlock& tile, const std::byte* next, std::byte* carry) {
+template <class E>
+void run_tile(TransposeKernel transpose, const SwapBlock& tile, const std::byte* next,
+              std::byte* carry) {
+  constexpr std::int64_t kWidth = E::kWidth;
   constexpr std::int64_t kLineRows = kCacheLine / kWidth;
   const auto rows = [&](std::int64_t first, std::int64_t end) {
     return tile.part({0, first, 0}, {1, end - first, tile.size.column});
@@ -165,35 +168,30 @@ void run_tile(TurnKernel turn, const SwapBlock& tile, const std::byte* next, std
   const bool aligned = tile.to_strides.column % kCacheLine == 0 && gap % kWidth == 0;
   const std::int64_t first = aligned ? gap / kWidth : kLineRows;
   const std::int64_t end = tile.size.row - (tile.size.row - first) % (kBandBytes / kWidth);
-  if (end <= first || tile.size.column < Bands<kWidth, true>::kColumns) return turn(tile);
+  if (end <= first || tile.size.column < Bands<E, true>::kColumns) return transpose(tile);
 
-  turn_edge(turn, rows(0, first));
+  transpose_edge(transpose, rows(0, first));
   if (aligned) {
-    Bands<kWidth, false>::run(turn, rows(first, end), next, carry);
+    Bands<E, false>::run(transpose, rows(first, end), next, carry);
   } else {
-    turn({tile.from,
-          carry,
-          {1, first, tile.size.column},
-          tile.from_strides,
-          {0, kWidth, kCacheLine}});
-    Bands<kWidth, true>::run(turn, rows(first, end), next, carry);
+    transpose({tile.from,
+               carry,
+               {1, first, tile.size.column},
+               tile.from_strides,
+               {0, kWidth, kCacheLine}});
+    Bands<E, true>::run(transpose, rows(first, end), next, carry);
   }
   if (!aligned || end < tile.size.row)
-    turn_edge(turn, rows(aligned ? end : end - kLineRows, tile.size.row));
+    transpose_edge(transpose, rows(aligned ? end : end - kLineRows, tile.size.row));
 }
 
 }  // namespace
 
-void run_bands(TurnKernel turn, const SwapPlan& plan, std::int64_t begin, std::int64_t end,
-               std::byte* scratch) {
-  const int width = plan.width;
-  const auto run = width == 1   ? run_tile<1>
-                   : width == 2 ? run_tile<2>
-                   : width == 4 ? run_tile<4>
-                   : width == 8 ? run_tile<8>
-                                : run_tile<16>;
+void run_bands(TransposeKernel transpose, const SwapPlan& plan, std::int64_t begin,
+               std::int64_t end, std::byte* scratch) {
+  const auto run = for_element(plan.width, plan.conjugate, []<class E>(E) { return &run_tile<E>; });
   for (std::int64_t index = begin; index < end; ++index) {
-    run(turn, plan.tile_at(index), plan.tile_at(std::min(index + 1, end - 1)).from, scratch);
+    run(transpose, plan.tile_at(index), plan.tile_at(std::min(index + 1, end - 1)).from, scratch);
   }
   finish_streaming();
 }

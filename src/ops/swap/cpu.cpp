@@ -13,29 +13,32 @@
 namespace lanewise::detail {
 namespace {
 
-void copy_swapped_view(const TensorView& x, const TensorView& out, int threads) {
-  Dims strides = x.byte_strides();
-  std::swap(strides[x.rank() - 2], strides[x.rank() - 1]);
-  const auto swapped = TensorView::from_byte_strides(x.data(), x.dtype(), out.shape(), strides);
-  const int width = size_of(x.dtype());
+void copy_view(const TensorView& from, const TensorView& to, ConjugateKernel conjugate,
+               int threads) {
+  const int width = size_of(to.dtype());
   ElementwisePlan plan({{width, true}, {width}});
-  plan.add(out.shape(), std::array{&out, &swapped});
+  plan.add(to.shape(), std::array{&to, &from});
   run_elementwise(plan, threads, [&](const Tile& tile) {
+    if (conjugate != nullptr) return conjugate(tile.data[0], tile.data[1], tile.size);
     std::memcpy(tile.data[0], tile.data[1], tile.size * width);
   });
 }
 
 }  // namespace
 
-void cpu::swap_axes(const char* op, const TensorView& x, const TensorView& out,
-                    const Context& context) {
-  const std::int64_t bytes = 2 * x.size() * size_of(x.dtype());
+void cpu::permute(const char* op, const TensorView& from, const TensorView& to, bool conjugate,
+                  const Context& context) {
+  const PermuteLayout layout = plan_layout(from, to, conjugate);
+  const std::int64_t bytes = 2 * layout.bytes();
   const Isa isa = resolve_isa(op, context);
   const int threads = plan_threads(op, context, bytes);
-  const TurnKernel turn = turn_kernel(isa, size_of(x.dtype()));
+  const TransposeKernel transpose = transpose_kernel(isa, layout.width, conjugate);
   if (bytes == 0) return;
-  const SwapPlan plan = plan_swap(x, out, cache_sizes());
-  if (plan.method == SwapMethod::copy) return copy_swapped_view(x, out, threads);
+  const SwapPlan plan = plan_swap(layout, cache_sizes());
+  if (plan.method == SwapMethod::copy) {
+    return copy_view(from, to, conjugate ? conjugate_kernel(isa, size_of(to.dtype())) : nullptr,
+                     threads);
+  }
 
   // A task fills and empties the pipeline once, so it should hold many tiles.
   const std::int64_t wanted_tasks =
@@ -50,10 +53,14 @@ void cpu::swap_axes(const char* op, const TensorView& x, const TensorView& out,
     const std::int64_t end = std::min(begin + share, plan.tiles);
     if (streamed) {
       (plan.method == SwapMethod::bands ? bands_kernel : units_kernel)(isa)(
-          turn, plan, begin, end,
+          transpose, plan, begin, end,
           static_cast<std::byte*>(scratch.get()) + plan.scratch_bytes * worker);
+    } else if (transpose != nullptr) {
+      for (std::int64_t index = begin; index < end; ++index) transpose(plan.tile_at(index));
     } else {
-      for (std::int64_t index = begin; index < end; ++index) turn(plan.tile_at(index));
+      for (std::int64_t index = begin; index < end; ++index) {
+        transpose_runs(plan.tile_at(index), plan.width);
+      }
     }
   });
 }

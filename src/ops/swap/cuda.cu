@@ -1,4 +1,4 @@
-// Chooses a GPU kernel for a swap, seen as a copy from the input with its last strides exchanged.
+// Chooses a GPU kernel for a layout.
 
 #include <array>
 #include <bit>
@@ -17,6 +17,7 @@ struct Matrices {
   const std::byte* in;
   Axis rows;
   Axis columns;
+  bool conjugate;
   SwapAxes batch;
 
   std::int64_t in_pitch() const { return rows.steps[kIn]; }
@@ -47,7 +48,8 @@ void add_all(SwapAxes& axes, const SwapAxes& outer, int first = 0) {
 template <class Word, int kLanes, int kSide>
 void launch_tiles(const Queue& queue, const Matrices& m) {
   using Kernel = SwapTiles<Word, kLanes, kSide>;
-  Kernel kernel{m.out, m.in, m.rows.length, m.columns.length, m.out_pitch(), m.in_pitch(), {}};
+  Kernel kernel{m.out,         m.in,         m.rows.length, m.columns.length,
+                m.out_pitch(), m.in_pitch(), m.conjugate,   {}};
   // Neighbouring blocks write neighbouring memory, so the cache joins the sectors that they share.
   kernel.tiles.add(cut(m.rows, Kernel::kTile, kRow));
   kernel.tiles.add(cut(m.columns, Kernel::kTile, kColumn));
@@ -102,6 +104,7 @@ bool swap_in_slabs(const Queue& queue, const Matrices& m) {
                 Divisor(wide ? steps : columns),
                 tall ? SlabSide{Divisor(steps), 1, m.out_pitch()} : one_run,
                 wide ? SlabSide{Divisor(steps), 1, m.in_pitch()} : one_run,
+                m.conjugate,
                 {}};
   kernel.slabs.add(cut(axis, steps, kRow));
   add_all(kernel.slabs, m.batch, whole ? 1 : 0);
@@ -126,58 +129,40 @@ bool swap_matrices(const Queue& queue, const Matrices& m) {
 }
 
 // Copies in the widest words that the alignment allows, which may be more or less than an element.
-void copy_strided(const Queue& queue, std::byte* out, const std::byte* in, const SwapAxes& axes,
-                  int width) {
-  const bool runs = axes[0].steps[kOut] == width && axes[0].steps[kIn] == width;
-  const std::int64_t run_bytes = runs ? axes[0].length * width : width;
-  Alignment alignment = Alignment().add(out).add(in).add(run_bytes);
-  for (int i = runs ? 1 : 0; i < axes.rank(); ++i) {
-    alignment.add(axes[i].steps[kOut]).add(axes[i].steps[kIn]);
-  }
-  const int word = alignment.bytes();
+// A word holds at most one number that is conjugated.
+void copy_strided(const Queue& queue, const PermuteLayout& layout, Alignment alignment) {
+  const int word = alignment.add(layout.width).add(layout.conjugated_width).bytes();
   Axes<2> words;
-  if (run_bytes > word) words.add({run_bytes / word, {word, word}});
-  for (int i = runs ? 1 : 0; i < axes.rank(); ++i) {
-    words.add({axes[i].length, {axes[i].steps[kOut], axes[i].steps[kIn]}});
+  if (layout.width > word) words.add({layout.width / word, {word, word}});
+  for (std::size_t i = 0; i < layout.rank(); ++i) {
+    words.add({layout.lengths[i], {layout.to_strides[i], layout.from_strides[i]}});
   }
   with_any_word(word, [&]<class Word>(Word) {
     using Kernel = CopyStrided<Word>;
     launch(queue, ceil_div(words.size(), Kernel::kPerThread * kThreads),
-           Kernel{out, in, words.size(), words});
+           Kernel{layout.to, layout.from, words.size(), layout.conjugated_width / word, words});
   });
 }
 
 }  // namespace
 
-void swap_axes(const Queue& queue, const TensorView& x, const TensorView& out) {
-  if (x.size() == 0) return;
-  Dims strides = x.byte_strides();
-  std::swap(strides[x.rank() - 2], strides[x.rank() - 1]);
-  const auto swapped = TensorView::from_byte_strides(x.data(), x.dtype(), out.shape(), strides);
-  const int width = size_of(x.dtype());
-  ElementwisePlan plan({{width, true}, {width}});
-  plan.add(out.shape(), std::array{&out, &swapped});
-  const SwapAxes axes(plan, plan.problems()[0]);
-
-  // The plan puts the output's densest axis first. Look for the input's among the others.
-  Matrices m{static_cast<std::byte*>(out.data()),
-             static_cast<const std::byte*>(x.data()),
-             axes[0],
-             {},
-             {}};
-  for (int i = 1; i < axes.rank(); ++i) {
-    if (m.columns.length == 0 && axes[i].steps[kIn] == width) {
-      m.columns = axes[i];
-    } else {
-      m.batch.add(axes[i]);
-    }
+void permute(const Queue& queue, const PermuteLayout& layout) {
+  if (layout.bytes() == 0) return;
+  Alignment alignment = Alignment().add(layout.to).add(layout.from);
+  for (std::size_t i = 0; i < layout.rank(); ++i) {
+    alignment.add(layout.to_strides[i]).add(layout.from_strides[i]);
   }
   bool done = false;
-  if (m.columns.length > 0 && m.rows.steps[kOut] == width &&
-      alignment_of(m, axes).bytes() >= width) {
-    with_any_word(width, [&]<class Word>(Word) { done = swap_matrices<Word>(queue, m); });
+  if (layout.transposes && layout.has_word_width() && alignment.bytes() >= layout.width &&
+      layout.to_strides[0] == layout.width && layout.from_strides[1] == layout.width) {
+    const auto axis = [&](std::size_t i) {
+      return Axis{layout.lengths[i], {layout.to_strides[i], layout.from_strides[i]}};
+    };
+    Matrices m{layout.to, layout.from, axis(0), axis(1), layout.conjugated_width != 0, {}};
+    for (std::size_t i = 2; i < layout.rank(); ++i) m.batch.add(axis(i));
+    with_any_word(layout.width, [&]<class Word>(Word) { done = swap_matrices<Word>(queue, m); });
   }
-  if (!done) copy_strided(queue, m.out, m.in, axes, width);
+  if (!done) copy_strided(queue, layout, alignment);
 }
 
 }  // namespace lanewise::detail::gpu

@@ -1,6 +1,6 @@
 #pragma once
 
-// The GPU kernels of swap. Rows and columns are those of the input.
+// The GPU kernels of permute and swap. Rows and columns are those of the input.
 
 #include "cuda/pack.h"
 #include "elementwise/cuda_axes.h"
@@ -12,6 +12,27 @@ namespace lanewise::detail::gpu {
 enum SwapOffset : std::uint8_t { kOut, kIn, kRow, kColumn };
 using SwapAxes = Axes<4>;
 
+// Flips the top bit of a word if `flip` is set. That bit of a complex number is the sign of its
+// imaginary part.
+template <class Word>
+LANEWISE_DEVICE Word flip_top_bit(Word word, bool flip) {
+  if constexpr (sizeof(Word) == 16) {
+    return {word.low, flip_top_bit(word.high, flip)};
+  } else {
+    return static_cast<Word>(word ^ static_cast<Word>(flip) << (8 * sizeof(Word) - 1));
+  }
+}
+
+// Conjugates each element of a vector if `conjugate` is set. No complex number has under 4 bytes.
+template <class Word, int kLanes>
+LANEWISE_DEVICE Pack<Word, kLanes> finish(Pack<Word, kLanes> vector, bool conjugate) {
+  if constexpr (sizeof(Word) >= 4) {
+    LANEWISE_UNROLL
+    for (int i = 0; i < kLanes; ++i) vector.units[i] = flip_top_bit(vector.units[i], conjugate);
+  }
+  return vector;
+}
+
 // Copies words between any two layouts.
 template <class Word>
 struct CopyStrided {
@@ -20,10 +41,14 @@ struct CopyStrided {
   std::byte* out;
   const std::byte* in;
   std::int64_t size;
+  // The words in each complex number that is conjugated, or 0. It is a power of two up to 16, so a
+  // thread meets the same word of each number.
+  int conjugated_words;
   Axes<2> axes;
 
   LANEWISE_DEVICE void operator()(Thread thread) const {
     const std::int64_t first = thread.block * kPerThread * kThreads + thread.index;
+    const bool flip = conjugated_words > 0 && ((first + 1) & (conjugated_words - 1)) == 0;
     Word words[kPerThread]{};
     std::int64_t targets[kPerThread]{};
     LANEWISE_UNROLL
@@ -35,13 +60,14 @@ struct CopyStrided {
     }
     LANEWISE_UNROLL
     for (int i = 0; i < kPerThread; ++i) {
-      if (first + i * kThreads < size) store(out + targets[i], words[i]);
+      if (first + i * kThreads < size) store(out + targets[i], flip_top_bit(words[i], flip));
     }
   }
 };
 
-// For large matrices. A thread turns squares of kLanes x kLanes elements in registers, and a block
-// turns a tile of kSide x kSide such squares in shared memory, so that every access is a vector.
+// Transposes large matrices. A thread transposes squares of kLanes x kLanes elements in registers,
+// and a block transposes a tile of kSide x kSide such squares in shared memory, so that every
+// access is a vector.
 template <class Word, int kLanes, int kSide>
 struct SwapTiles {
   using Vector = Pack<Word, kLanes>;
@@ -58,6 +84,7 @@ struct SwapTiles {
   std::int64_t columns;
   std::int64_t out_pitch;
   std::int64_t in_pitch;
+  bool conjugate;
   SwapAxes tiles;
 
   LANEWISE_DEVICE void operator()(Thread thread, Shared& shared) const {
@@ -85,7 +112,7 @@ struct SwapTiles {
         Vector column{};
         LANEWISE_UNROLL
         for (int i = 0; i < kLanes; ++i) column.fill(i, squares[pass][i][j]);
-        shared.at[j][x][y + pass * kStep] = column;
+        shared.at[j][x][y + pass * kStep] = finish(column, conjugate);
       }
     }
     barrier();
@@ -123,20 +150,20 @@ struct SlabSide {
   std::int64_t pitch;  // Bytes between runs.
 };
 
-// For matrices that would leave most of a tile empty. A slab is some steps along one long axis (the
-// rows, the columns or the batch) with the whole of the short ones. It is read into shared memory
-// as it lies, and gathered from there in the order of the output.
+// Transposes matrices that would leave most of a tile empty. A slab is some steps along one long
+// axis (the rows, the columns or the batch) with the whole of the short ones. It is read into
+// shared memory as it lies, and gathered from there in the order of the output.
 template <class Word, int kLanes>
 struct SwapSlabs {
   using Vector = Pack<Word, kLanes>;
   using Unit = typename Vector::Unit;
   static constexpr int kPasses = std::min<int>(16, 64 / sizeof(Vector));
   static constexpr int kCapacity = kPasses * kThreads * kLanes;
-  // Each turn around the banks is followed by a gap, so that strided reads spread over them.
-  static constexpr int kTurn = 128 / sizeof(Word);
+  // Each row of the banks is followed by a gap, so that strided reads spread over them.
+  static constexpr int kBankRow = 128 / sizeof(Word);
   static constexpr int kGap = sizeof(Word) < 4 ? 4 / sizeof(Word) : 1;
   struct Shared {
-    alignas(Unit) Word at[kCapacity + kCapacity / kTurn * kGap];
+    alignas(Unit) Word at[kCapacity + kCapacity / kBankRow * kGap];
   };
 
   std::byte* out;
@@ -148,11 +175,13 @@ struct SwapSlabs {
   Divisor columns;
   SlabSide out_side;
   SlabSide in_side;
+  bool conjugate;
   SwapAxes slabs;  // kRow is the position on the long axis.
 
-  static LANEWISE_DEVICE std::uint32_t padded(std::uint32_t i) { return i + i / kTurn * kGap; }
+  static LANEWISE_DEVICE std::uint32_t padded(std::uint32_t i) { return i + i / kBankRow * kGap; }
 
-  // The byte offset of an element of the slab, if it exists when `left` steps remain.
+  // Finds the byte offset of an element of the slab, and returns whether it exists when `left`
+  // steps remain.
   LANEWISE_DEVICE bool find(const SlabSide& side, std::uint32_t element, std::uint32_t left,
                             std::int64_t& offset) const {
     const std::uint32_t run = side.run.divide(element);
@@ -161,7 +190,7 @@ struct SwapSlabs {
     return element < size && position < left * side.unit;
   }
 
-  // Where in the input's order an element of the output's order is.
+  // Maps an element's position in the output's order to its position in the input's.
   LANEWISE_DEVICE std::uint32_t source_of(std::uint32_t element) const {
     const std::uint32_t line = rows.divide(element);
     const std::uint32_t row = element - line * rows.value;
@@ -207,7 +236,7 @@ struct SwapSlabs {
     LANEWISE_UNROLL
     for (int pass = 0; pass < kPasses; ++pass) {
       if (find(out_side, element(pass), left, offset)) {
-        store(out + at[kOut] + offset, gather(shared, element(pass)));
+        store(out + at[kOut] + offset, finish(gather(shared, element(pass)), conjugate));
       }
     }
   }

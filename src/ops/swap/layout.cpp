@@ -63,6 +63,7 @@ PermuteLayout plan_layout(const TensorView& from, const TensorView& to, bool con
   PermuteLayout layout{};
   layout.from = static_cast<const std::byte*>(from.data());
   layout.to = static_cast<std::byte*>(to.data());
+  if (to.size() == 0) return layout;
   layout.width = size_of(to.dtype());
   layout.conjugated_width = conjugate ? size_of(to.dtype()) : 0;
   for (const std::int64_t axis : axes_by_stride(to)) {

@@ -36,8 +36,8 @@ struct PermuteLayout {
   }
 };
 
-// `from` and `to` have one shape and one dtype, they are not empty, and `to` does not overlap
-// itself.
+// `from` and `to` have one shape and one dtype, and `to` does not overlap itself. Empty views give
+// a width of 0.
 PermuteLayout plan_layout(const TensorView& from, const TensorView& to, bool conjugate = false);
 
 }  // namespace lanewise::detail

@@ -8,25 +8,46 @@
 namespace lanewise::detail {
 namespace {
 
-void merge_leading_axes(const TensorView& x, const TensorView& out, SwapPlan& plan) {
-  SwapBlock& whole = plan.whole;
-  for (std::size_t axis = x.rank() - 2; axis-- > 0;) {
-    const std::int64_t length = x.shape()[axis];
-    const std::int64_t from = x.byte_strides()[axis];
-    const std::int64_t to = out.byte_strides()[axis];
-    if (length == 1) continue;
-    if (whole.size.batch == 1) {
-      whole.size.batch = length;
-      whole.from_strides.batch = from;
-      whole.to_strides.batch = to;
-    } else if (plan.outer_lengths.empty() && from == whole.from_strides.batch * whole.size.batch &&
-               to == whole.to_strides.batch * whole.size.batch) {
-      whole.size.batch *= length;
-    } else {
-      plan.outer_lengths.push_back(length);
-      plan.outer_from_strides.push_back(from);
-      plan.outer_to_strides.push_back(to);
+// From this length on, runs that are dense on both sides use memory well in any order.
+constexpr std::int64_t kLongRun = 16 * kCacheLine;
+
+// A side of a matrix that is shorter than this leaves too many cache lines partly used.
+constexpr std::int64_t kShortSide = 2 * kCacheLine;
+
+// Whether the rows of the output are short, and the batch continues them.
+bool batch_continues_output(const SwapBlock& block) {
+  const std::int64_t bytes = block.size.row * block.to_strides.row;
+  return bytes < kShortSide && block.size.batch > 1 && block.to_strides.batch == bytes;
+}
+
+// Whether the rows of the input are short, and the batch continues them.
+bool batch_continues_input(const SwapBlock& block) {
+  const std::int64_t bytes = block.size.column * block.from_strides.column;
+  return std::abs(bytes) < kShortSide && block.size.batch > 1 && block.from_strides.batch == bytes;
+}
+
+// The batch is the axis that continues a short side, if there is one, and otherwise the next axis
+// in the output.
+void assign_axes(const PermuteLayout& layout, SwapPlan& plan) {
+  const auto with_batch = [&](std::size_t axis) -> SwapBlock {
+    const auto triple = [&](const Dims& dims, std::int64_t absent) {
+      return Triple{axis < layout.rank() ? dims[axis] : absent, dims[0], dims[1]};
+    };
+    return {layout.from, layout.to, triple(layout.lengths, 1), triple(layout.from_strides, 0),
+            triple(layout.to_strides, 0)};
+  };
+  std::size_t batch = 2;
+  for (std::size_t axis = 3; axis < layout.rank(); ++axis) {
+    if (batch_continues_input(with_batch(axis)) && !batch_continues_output(with_batch(2))) {
+      batch = axis;
     }
+  }
+  plan.whole = with_batch(batch);
+  for (std::size_t axis = 2; axis < layout.rank(); ++axis) {
+    if (axis == batch) continue;
+    plan.outer_lengths.push_back(layout.lengths[axis]);
+    plan.outer_from_strides.push_back(layout.from_strides[axis]);
+    plan.outer_to_strides.push_back(layout.to_strides[axis]);
   }
 }
 
@@ -38,12 +59,13 @@ std::int64_t even_piece(std::int64_t total, std::int64_t wanted, std::int64_t gr
 }
 
 // Tiles are tall and about a cache line wide, so that the output is written in a few long runs.
-Triple direct_tile(Triple size, int width, const CacheSizes& caches) {
+Triple direct_tile(const SwapBlock& whole, std::int64_t width, const CacheSizes& caches) {
+  const Triple size = whole.size;
   const std::int64_t elements = caches.l1 * 2 / 3 / width;
   if (size.row * size.column <= elements) {
     return {std::min(size.batch, elements / (size.row * size.column)), size.row, size.column};
   }
-  const std::int64_t line = kCacheLine / width;
+  const std::int64_t line = ceil_div(kCacheLine, width);
   const std::int64_t rows = even_piece(size.row, elements / std::min(line, size.column), line);
   return {1, rows, even_piece(size.column, std::max(line, elements / rows / line * line), line)};
 }
@@ -77,7 +99,8 @@ Triple streamed_unit(const SwapPlan& plan, std::int64_t band_rows, const CacheSi
       plan.whole.to_strides.batch == matrix * plan.width) {
     return {ceil_div(elements, matrix), size.row, size.column};
   }
-  // Tiles turn 16 bytes of columns at a time, and a few dense rows are interleaved by the vector.
+  // Kernels transpose 16 bytes of columns at a time, and a few dense rows are interleaved by the
+  // vector.
   const std::int64_t grain = (plan.dense_output && band_rows > 4 ? 16 : kCacheLine) / plan.width;
   const std::int64_t columns =
       std::min(plan.tile.column, round_up(ceil_div(elements, band_rows), grain));
@@ -87,7 +110,7 @@ Triple streamed_unit(const SwapPlan& plan, std::int64_t band_rows, const CacheSi
 
 void plan_streaming(SwapPlan& plan, const CacheSizes& caches) {
   const SwapBlock& whole = plan.whole;
-  const int width = plan.width;
+  const std::int64_t width = plan.width;
   const std::int64_t column_bytes = whole.size.row * width;
   // Short rows of output would have a partial cache line at both ends, so they are written as one.
   plan.dense_output = whole.to_strides.column == column_bytes && column_bytes <= caches.l1 / 32;
@@ -118,34 +141,25 @@ void plan_streaming(SwapPlan& plan, const CacheSizes& caches) {
 
 }  // namespace
 
-SwapPlan plan_swap(const TensorView& x, const TensorView& out, const CacheSizes& caches) {
-  const std::size_t last = x.rank() - 1;
+SwapPlan plan_swap(const PermuteLayout& layout, const CacheSizes& caches) {
   SwapPlan plan{};
-  plan.width = size_of(x.dtype());
-  SwapBlock& whole = plan.whole;
-  whole = {static_cast<const std::byte*>(x.data()),
-           static_cast<std::byte*>(out.data()),
-           {1, x.shape()[last - 1], x.shape()[last]},
-           {0, x.byte_strides()[last - 1], x.byte_strides()[last]},
-           {0, out.byte_strides()[last], out.byte_strides()[last - 1]}};
-  if (std::abs(whole.to_strides.row) > std::abs(whole.to_strides.column)) {
-    for (Triple* triple : {&whole.size, &whole.from_strides, &whole.to_strides}) {
-      std::swap(triple->row, triple->column);
-    }
-  }
-  if (whole.size.row == 1 || whole.size.column == 1 ||
-      std::abs(whole.from_strides.row) <= std::abs(whole.from_strides.column)) {
+  plan.width = layout.width;
+  plan.conjugate = layout.conjugated_width != 0;
+  if (!layout.transposes ||
+      (!layout.has_word_width() && (plan.conjugate || plan.width >= kLongRun))) {
     plan.method = SwapMethod::copy;
     return plan;
   }
-  merge_leading_axes(x, out, plan);
+  assign_axes(layout, plan);
+  const SwapBlock& whole = plan.whole;
 
   // Scattered stores use a cache worse than sequential ones, so streaming pays from half its size.
-  if (whole.to_strides.row == plan.width && 2 * x.size() * plan.width > caches.last_level / 2) {
+  if (layout.has_word_width() && whole.to_strides.row == plan.width &&
+      2 * layout.bytes() > caches.last_level / 2) {
     plan_streaming(plan, caches);
   } else {
     plan.method = SwapMethod::direct;
-    plan.tile = direct_tile(whole.size, plan.width, caches);
+    plan.tile = direct_tile(whole, plan.width, caches);
   }
   plan.tile_counts = {ceil_div(whole.size.batch, plan.tile.batch),
                       ceil_div(whole.size.row, plan.tile.row),

@@ -1,17 +1,17 @@
 #pragma once
 
-// Reduces a swap to a stack of matrices and cuts it into tiles. It is a pure function of the
-// layouts and the cache sizes.
+// Chooses the CPU's method for a layout, and cuts the layout into tiles. The plan is a pure
+// function of the layout and the cache sizes.
 
 #include <cstddef>
 #include <cstdint>
 
 #include "core/machine.h"
-#include "lanewise/tensor.h"
+#include "ops/swap/layout.h"
 
 namespace lanewise::detail {
 
-// Three numbers: for the stack of matrices, and for the rows and the columns of the input.
+// A size, a position or strides in a stack of matrices. Rows and columns are those of the input.
 struct Triple {
   std::int64_t batch;
   std::int64_t row;
@@ -33,6 +33,20 @@ struct SwapBlock {
     return {from + offset(from_strides), to + offset(to_strides), part_size, from_strides,
             to_strides};
   }
+
+  // Calls `move(to, from)` for each element, in the order of the output's rows.
+  template <class Move>
+  [[gnu::always_inline]] void for_each_element(const Move& move) const {
+    const SwapBlock block = *this;  // No store can alias a copy, so it stays in registers.
+    for (std::int64_t b = 0; b < block.size.batch; ++b) {
+      for (std::int64_t c = 0; c < block.size.column; ++c) {
+        const SwapBlock line = block.part({b, 0, c}, {});
+        for (std::int64_t r = 0; r < block.size.row; ++r) {
+          move(line.to + r * block.to_strides.row, line.from + r * block.from_strides.row);
+        }
+      }
+    }
+  }
 };
 
 // Streaming stores reach full speed from runs of two cache lines on, whereas reads need runs of a
@@ -40,7 +54,7 @@ struct SwapBlock {
 inline constexpr std::int64_t kBandBytes = 2 * kCacheLine;
 
 enum class SwapMethod : std::uint8_t {
-  copy,    // Both sides run fastest along the same axis, so nothing needs turning.
+  copy,    // Both sides run fastest along the same axis, so nothing is transposed.
   direct,  // Tiles go straight to the output, which is in cache or has gaps.
   bands,   // Large matrices, streamed a band of rows at a time.
   units,   // Thin or small matrices, streamed a few cache lines at a time.
@@ -48,8 +62,9 @@ enum class SwapMethod : std::uint8_t {
 
 struct SwapPlan {
   SwapMethod method;
-  int width;
-  SwapBlock whole;  // Its batch is the innermost of the leading axes.
+  std::int64_t width;
+  bool conjugate;
+  SwapBlock whole;  // Its batch is one of the layout's other axes, and the rest are the outer ones.
   Dims outer_lengths;
   Dims outer_from_strides;
   Dims outer_to_strides;
@@ -60,7 +75,7 @@ struct SwapPlan {
   std::int64_t scratch_bytes;  // For each thread.
 
   // For `units` only.
-  Triple unit;        // What is turned between two bursts of prefetching and streaming.
+  Triple unit;        // What is transposed between two bursts of prefetching and streaming.
   bool dense_output;  // The output of a unit is one run of bytes.
   std::int64_t lead;  // How many bytes the prefetches are ahead.
   Triple buffer_strides;
@@ -69,7 +84,7 @@ struct SwapPlan {
   SwapBlock tile_at(std::int64_t index) const;
 };
 
-// The tensors have passed the operator's checks, and are not empty.
-SwapPlan plan_swap(const TensorView& x, const TensorView& out, const CacheSizes& caches);
+// The layout is not empty.
+SwapPlan plan_swap(const PermuteLayout& layout, const CacheSizes& caches);
 
 }  // namespace lanewise::detail

@@ -4,40 +4,87 @@
 #include "core/overlap.h"
 #include "cuda/result.h"
 #include "ops/swap/backend.h"
+#include "ops/swap/request.h"
 
 namespace lanewise {
-namespace {
+namespace detail {
 
-using namespace detail;
+PermuteRequest::PermuteRequest(const char* op, const TensorView& x, Dims shape, Dims strides)
+    : op_(op),
+      permuted_(TensorView::from_byte_strides(x.data(), x.dtype(), std::move(shape),
+                                              std::move(strides), x.device())) {}
 
-constexpr const char* kOp = "swap_last2_axes";
+PermuteRequest PermuteRequest::any_order(const TensorView& x, const Dims& axes) {
+  constexpr const char* kOp = "permute";
+  const auto rank = static_cast<std::int64_t>(x.rank());
+  if (axes.size() != x.rank()) {
+    fail_value(kOp, "axes is ", axes, ", expected one entry for each axis of x, which has shape ",
+               x.shape());
+  }
+  constexpr std::int64_t kTaken = -1;
+  Dims unused = x.shape();
+  Dims shape;
+  Dims strides;
+  for (const std::int64_t entry : axes) {
+    if (entry < -rank || entry >= rank) {
+      fail_value(kOp, "axes is ", axes, ", expected entries from ", -rank, " to ", rank - 1);
+    }
+    const std::int64_t axis = entry < 0 ? entry + rank : entry;
+    if (unused[axis] == kTaken) {
+      fail_value(kOp, "axes is ", axes, ", which names axis ", axis, " twice");
+    }
+    shape.push_back(std::exchange(unused[axis], kTaken));
+    strides.push_back(x.byte_strides()[axis]);
+  }
+  return {kOp, x, std::move(shape), std::move(strides)};
+}
 
-Dims swapped_shape(const TensorView& x) {
+PermuteRequest PermuteRequest::last_two_swapped(const TensorView& x) {
+  constexpr const char* kOp = "swap_last2_axes";
   if (x.rank() < 2) fail_value(kOp, "x has shape ", x.shape(), ", expected at least two axes");
-  Dims shape = x.shape();
-  std::swap(shape[x.rank() - 2], shape[x.rank() - 1]);
-  return shape;
+  const auto swapped = [&](Dims dims) {
+    std::swap(dims[x.rank() - 2], dims[x.rank() - 1]);
+    return dims;
+  };
+  return {kOp, x, swapped(x.shape()), swapped(x.byte_strides())};
 }
 
-void run(const TensorView& x, const TensorView& out, const Context& context) {
-  if (x.device().type == DeviceType::cuda)
-    return gpu::swap_axes({kOp, x.device(), context}, x, out);
-  cpu::swap_axes(kOp, x, out, context);
-}
-
-}  // namespace
-
-Tensor swap_last2_axes(const TensorView& x, const Context& context) {
-  Tensor out = allocate_on(kOp, x.device(), x.dtype(), swapped_shape(x), context);
-  run(x, out, context);
+Tensor PermuteRequest::run(const Context& context) const {
+  Tensor out = allocate_on(op_, permuted_.device(), permuted_.dtype(), permuted_.shape(), context);
+  copy_to(out, context);
   return out;
 }
 
+void PermuteRequest::run(const TensorView& out, const Context& context) const {
+  check_same_device(op_, "x", permuted_, "out", out);
+  check_output(op_, "out", out, permuted_.dtype(), permuted_.shape());
+  check_disjoint(op_, "out", out, "x", permuted_);
+  copy_to(out, context);
+}
+
+void PermuteRequest::copy_to(const TensorView& out, const Context& context) const {
+  if (out.device().type == DeviceType::cpu) {
+    return cpu::permute(op_, permuted_, out, conjugate_, context);
+  }
+  gpu::permute({op_, out.device(), context}, plan_layout(permuted_, out, conjugate_));
+}
+
+}  // namespace detail
+
+Tensor permute(const TensorView& x, const Dims& axes, const Context& context) {
+  return detail::PermuteRequest::any_order(x, axes).run(context);
+}
+
+void permute(const TensorView& x, const Dims& axes, const TensorView& out, const Context& context) {
+  detail::PermuteRequest::any_order(x, axes).run(out, context);
+}
+
+Tensor swap_last2_axes(const TensorView& x, const Context& context) {
+  return detail::PermuteRequest::last_two_swapped(x).run(context);
+}
+
 void swap_last2_axes(const TensorView& x, const TensorView& out, const Context& context) {
-  check_same_device(kOp, "x", x, "out", out);
-  check_output(kOp, "out", out, x.dtype(), swapped_shape(x));
-  check_disjoint(kOp, "out", out, "x", x);
-  run(x, out, context);
+  detail::PermuteRequest::last_two_swapped(x).run(out, context);
 }
 
 }  // namespace lanewise

@@ -1,6 +1,6 @@
-// Swaps of thin or small matrices that together exceed the cache. Memory is fastest when reads and
-// writes overlap, so three things advance together, a unit of a few cache lines at a time: the
-// input ahead is prefetched, this unit is turned into a buffer in L1, and the previous one is
+// Transposes thin or small matrices that together exceed the cache. Memory is fastest when reads
+// and writes overlap, so three things advance together, a unit of a few cache lines at a time: the
+// input ahead is prefetched, this unit is transposed into a buffer in L1, and the previous one is
 // streamed out.
 
 #include <utility>
@@ -73,7 +73,7 @@ class Prefetcher {
   std::int64_t credit_ = 0;
 };
 
-// A turned unit in its buffer: `count` runs of `bytes` each, on their way to the output.
+// A transposed unit in its buffer: `count` runs of `bytes` each, on their way to the output.
 struct Runs {
   std::byte* from;
   std::byte* to;
@@ -93,9 +93,9 @@ HWY_INLINE std::int64_t step(std::int64_t left, std::int64_t unit) {
 
 class Pipeline {
  public:
-  Pipeline(TurnKernel turn, const SwapPlan& plan, std::int64_t begin, std::int64_t end,
+  Pipeline(TransposeKernel transpose, const SwapPlan& plan, std::int64_t begin, std::int64_t end,
            std::byte* scratch)
-      : turn_(turn),
+      : transpose_(transpose),
         plan_(plan),
         prefetcher_(plan, begin, end),
         buffer_(scratch + kCacheLine),
@@ -136,7 +136,7 @@ class Pipeline {
     const std::int64_t column_bytes = unit.size.row * plan_.width;
     const std::int64_t bytes = unit.size.batch * unit.size.column * column_bytes;
     prefetcher_.advance(bytes);
-    turn_({unit.from, buffer_, unit.size, unit.from_strides, plan_.buffer_strides});
+    transpose_({unit.from, buffer_, unit.size, unit.from_strides, plan_.buffer_strides});
 
     Runs runs{buffer_,    unit.to,  unit.size.column, column_bytes, carry_ + at.column * kCacheLine,
               at.row > 0, more_rows};
@@ -144,7 +144,7 @@ class Pipeline {
       pending_.carry_out = pending_.bytes >= kCacheLine && pending_.to + pending_.bytes == unit.to;
       runs = {buffer_, unit.to, 1, bytes, carry_, pending_.carry_out, false};
     }
-    // A unit is written one turn late, when its stores to the buffer have long been completed.
+    // Each unit is written during the next, when its stores to the buffer have long been completed.
     write_pending();
     if (runs.carry_in && !aligned(runs)) {
       for (std::int64_t i = 0; i < runs.count; ++i) {
@@ -189,7 +189,7 @@ class Pipeline {
     }
   }
 
-  TurnKernel turn_;
+  TransposeKernel transpose_;
   const SwapPlan& plan_;
   Prefetcher prefetcher_;
   std::byte* buffer_;
@@ -200,9 +200,9 @@ class Pipeline {
 
 }  // namespace
 
-void run_pipeline(TurnKernel turn, const SwapPlan& plan, std::int64_t begin, std::int64_t end,
-                  std::byte* scratch) {
-  Pipeline pipeline(turn, plan, begin, end, scratch);
+void run_pipeline(TransposeKernel transpose, const SwapPlan& plan, std::int64_t begin,
+                  std::int64_t end, std::byte* scratch) {
+  Pipeline pipeline(transpose, plan, begin, end, scratch);
   for (std::int64_t index = begin; index < end; ++index) pipeline.run_tile(plan.tile_at(index));
   pipeline.finish();
 }

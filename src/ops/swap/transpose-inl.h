@@ -1,0 +1,114 @@
+// The smallest step of a transpose, which rearranges a few vectors in registers.
+
+#if defined(LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_
+#undef LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_
+#else
+#define LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_
+#endif
+
+#include "simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+
+// Kernels depend only on the width of an element and on whether they conjugate it.
+template <int kBytes, bool kConjugates = false>
+struct Element {
+  static constexpr int kWidth = kBytes;
+  static constexpr bool kConjugate = kConjugates;
+};
+
+// Returns `choose(Element<width, conjugate>())`, or null if there is no such element.
+template <class Choose>
+auto for_element(std::int64_t width, bool conjugate, const Choose& choose) {
+  switch (width) {
+    case 1:
+      return choose(Element<1>());
+    case 2:
+      return choose(Element<2>());
+    case 4:
+      return conjugate ? choose(Element<4, true>()) : choose(Element<4>());
+    case 8:
+      return conjugate ? choose(Element<8, true>()) : choose(Element<8>());
+    case 16:
+      return conjugate ? choose(Element<16, true>()) : choose(Element<16>());
+    default:
+      return decltype(choose(Element<1>())){};
+  }
+}
+
+#if !LANEWISE_PORTABLE
+
+inline constexpr int kVectorBytes = static_cast<int>(kLanes<hn::ScalableTag<std::uint8_t>>);
+
+template <int kWidth>
+using Lane = hwy::UnsignedFromSize<std::min(kWidth, 8)>;
+
+template <int kBytes>
+using Bytes = hn::CappedTag<std::uint8_t, kBytes>;
+
+// Conjugates a vector of whole elements if E asks for it. The sign of the imaginary part is the top
+// bit of an element.
+template <class E, class D>
+HWY_INLINE hn::Vec<D> finish(D d, hn::Vec<D> v) {
+  if constexpr (!E::kConjugate) {
+    return v;
+  } else if constexpr (E::kWidth == 16) {
+    return hn::Xor(v, hn::ShiftLeft<63>(hn::Iota(d, 0)));
+  } else {
+    return hn::Xor(v, hn::Set(d, Lane<E::kWidth>{1} << (8 * E::kWidth - 1)));
+  }
+}
+
+// Loads one vector whose 16-byte parts lie `stride` apart in memory. Loads do the work of the
+// shuffles between parts, which are the slow ones.
+template <int kBytes>
+HWY_INLINE hn::Vec<Bytes<kBytes>> load_parts(const std::byte* from, std::int64_t stride) {
+  if constexpr (kBytes == 16) {
+    return hn::LoadU(Bytes<16>(), reinterpret_cast<const std::uint8_t*>(from));
+  } else {
+    return hn::Combine(Bytes<kBytes>(), load_parts<kBytes / 2>(from + kBytes / 32 * stride, stride),
+                       load_parts<kBytes / 2>(from, stride));
+  }
+}
+
+// Transposes kBytes / kWidth rows of 16 bytes into 16 / kWidth rows of kBytes.
+template <class E, int kBytes>
+HWY_INLINE void transpose_in_registers(const std::byte* from, std::int64_t from_stride,
+                                       std::byte* to, std::int64_t to_stride) {
+  constexpr int kWidth = E::kWidth;
+  constexpr int kSide = 16 / kWidth;
+  const hn::Repartition<Lane<kWidth>, Bytes<kBytes>> d;
+  // A std::array would not do: its constructor is compiled for no target, so it cannot inline the
+  // constructor of NEON's vectors.
+  hn::Vec<decltype(d)> rows[kSide];
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i) {
+    rows[i] = hn::BitCast(d, load_parts<kBytes>(from + i * from_stride, kSide * from_stride));
+  }
+  // Each perfect shuffle moves one bit of the row index into the column index.
+#pragma GCC unroll 4
+  for (int done = 1; done < kSide; done *= 2) {
+    hn::Vec<decltype(d)> before[kSide];
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) before[i] = rows[i];
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide / 2; ++i) {
+      rows[2 * i] = hn::InterleaveLower(d, before[i], before[i + kSide / 2]);
+      rows[2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + kSide / 2]);
+    }
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i) {
+    hn::StoreU(hn::BitCast(Bytes<kBytes>(), finish<E>(d, rows[i])), Bytes<kBytes>(),
+               reinterpret_cast<std::uint8_t*>(to + i * to_stride));
+  }
+}
+
+#endif
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

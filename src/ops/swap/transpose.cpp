@@ -1,0 +1,174 @@
+// Transposes blocks that are in cache, in vector registers where their layout allows.
+
+#include "ops/swap/kernels.h"
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/swap/transpose.cpp"
+#include <hwy/foreach_target.h>
+
+#include "ops/swap/transpose-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+namespace {
+
+template <class E>
+HWY_INLINE void move_element(std::byte* to, const std::byte* from) {
+  if constexpr (E::kConjugate) {
+    using Word = hwy::UnsignedFromSize<std::min(E::kWidth, 8)>;
+    constexpr int kLast = E::kWidth - sizeof(Word);
+    Word word = 0;
+    std::memcpy(&word, from + kLast, sizeof word);
+    word ^= Word{1} << (8 * sizeof word - 1);
+    std::memcpy(to, from, kLast);
+    std::memcpy(to + kLast, &word, sizeof word);
+  } else {
+    std::memcpy(to, from, E::kWidth);
+  }
+}
+
+template <class E>
+void copy_elements(std::byte* to, const std::byte* from, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i)
+    move_element<E>(to + i * E::kWidth, from + i * E::kWidth);
+}
+
+template <class E>
+HWY_NOINLINE void transpose_elements(const SwapBlock& block) {
+  block.for_each_element([](std::byte* to, const std::byte* from) { move_element<E>(to, from); });
+}
+
+#if !LANEWISE_PORTABLE
+
+// The last step along each axis overlaps the one before it, so there are no tails.
+template <class E, int kBytes>
+HWY_NOINLINE void transpose_tiles(const SwapBlock& block) {
+  constexpr std::int64_t kRows = kBytes / E::kWidth;
+  constexpr std::int64_t kColumns = 16 / E::kWidth;
+  const auto [from, to, size, from_strides, to_strides] = block;
+  // In a tall block, one more step buys stores that never straddle two cache lines.
+  const bool align = size.row >= 4 * kRows && to_strides.column % kBytes == 0;
+  const std::int64_t skew = align ? bytes_to_line_start(to) % kBytes / E::kWidth : 0;
+  const std::int64_t second_row = skew > 0 ? skew : kRows;
+  for (std::int64_t b = 0; b < size.batch; ++b) {
+    for (std::int64_t done = 0, r = 0; done < size.row; done = r + kRows) {
+      r = std::min(done == kRows ? second_row : done, size.row - kRows);
+      const std::byte* band = from + b * from_strides.batch + r * from_strides.row;
+      std::byte* strip = to + b * to_strides.batch + r * E::kWidth;
+      for (std::int64_t next_column = 0; next_column < size.column; next_column += kColumns) {
+        const std::int64_t c = std::min(next_column, size.column - kColumns);
+        transpose_in_registers<E, kBytes>(band + c * E::kWidth, from_strides.row,
+                                          strip + c * to_strides.column, to_strides.column);
+      }
+    }
+  }
+}
+
+// Moves one vector for each of kWays planes, between the planes and their interleaved form.
+template <class E, int kWays, bool kSplit, class D, class T>
+HWY_INLINE void move_planes(D d, const T* from, T* to, std::int64_t plane_stride) {
+  hn::Vec<D> v[4];
+  if constexpr (kSplit) {
+    if constexpr (kWays == 2) hn::LoadInterleaved2(d, from, v[0], v[1]);
+    if constexpr (kWays == 3) hn::LoadInterleaved3(d, from, v[0], v[1], v[2]);
+    if constexpr (kWays == 4) hn::LoadInterleaved4(d, from, v[0], v[1], v[2], v[3]);
+    for (int i = 0; i < kWays; ++i) hn::StoreU(finish<E>(d, v[i]), d, to + i * plane_stride);
+  } else {
+    for (int i = 0; i < kWays; ++i) v[i] = finish<E>(d, hn::LoadU(d, from + i * plane_stride));
+    if constexpr (kWays == 2) hn::StoreInterleaved2(v[0], v[1], d, to);
+    if constexpr (kWays == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, to);
+    if constexpr (kWays == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, to);
+  }
+}
+
+// Transposes a block of kWays dense columns (with kSplit) or rows, as in pixels or xyz points.
+template <class E, int kWays, bool kSplit>
+HWY_NOINLINE void transpose_planes(const SwapBlock& block) {
+  using T = Lane<E::kWidth>;
+  const hn::ScalableTag<T> d;
+  const auto [from, to, size, from_strides, to_strides] = block;
+  const std::int64_t length = kSplit ? size.row : size.column;
+  const std::int64_t plane_stride = (kSplit ? to_strides.column : from_strides.row) / E::kWidth;
+  for (std::int64_t b = 0; b < size.batch; ++b) {
+    for (std::int64_t next = 0; next < length; next += kLanes<decltype(d)>) {
+      const std::int64_t i = std::min(next, length - kLanes<decltype(d)>);
+      move_planes<E, kWays, kSplit>(
+          d, reinterpret_cast<const T*>(from + b * from_strides.batch) + (kSplit ? kWays : 1) * i,
+          reinterpret_cast<T*>(to + b * to_strides.batch) + (kSplit ? 1 : kWays) * i, plane_stride);
+    }
+  }
+}
+
+template <class E, bool kSplit>
+bool try_planes(const SwapBlock& block) {
+  const std::int64_t ways = kSplit ? block.size.column : block.size.row;
+  const std::int64_t length = kSplit ? block.size.row : block.size.column;
+  const std::int64_t interleaved_stride = kSplit ? block.from_strides.row : block.to_strides.column;
+  if (ways > 4 || interleaved_stride != ways * E::kWidth || length * E::kWidth < kVectorBytes)
+    return false;
+  const std::int64_t offsets = reinterpret_cast<std::intptr_t>(block.from) |
+                               reinterpret_cast<std::intptr_t>(block.to) |
+                               block.from_strides.batch | block.from_strides.row |
+                               block.to_strides.batch | block.to_strides.column;
+  if (ways < 2 || offsets % E::kWidth != 0) return false;
+  (ways == 2   ? transpose_planes<E, 2, kSplit>
+   : ways == 3 ? transpose_planes<E, 3, kSplit>
+               : transpose_planes<E, 4, kSplit>)(block);
+  return true;
+}
+
+// Uses the widest vector that the block's rows fill.
+template <class E, int kBytes = kVectorBytes>
+HWY_INLINE void transpose_widest(const SwapBlock& block) {
+  if (block.size.row * E::kWidth >= kBytes) return transpose_tiles<E, kBytes>(block);
+  if constexpr (kBytes > 16) {
+    transpose_widest<E, kBytes / 2>(block);
+  } else {
+    transpose_elements<E>(block);
+  }
+}
+
+#endif
+
+template <class E>
+void transpose(const SwapBlock& block) {
+#if !LANEWISE_PORTABLE
+  if (block.from_strides.column == E::kWidth && block.to_strides.row == E::kWidth) {
+    if constexpr (E::kWidth < 16) {
+      if (try_planes<E, true>(block) || try_planes<E, false>(block)) return;
+    }
+    if (block.size.column * E::kWidth >= 16) return transpose_widest<E>(block);
+  }
+#endif
+  transpose_elements<E>(block);
+}
+
+}  // namespace
+
+TransposeKernel choose_transpose_kernel(std::int64_t width, bool conjugate) {
+  return for_element(width, conjugate, []<class E>(E) -> TransposeKernel { return transpose<E>; });
+}
+
+ConjugateKernel choose_conjugate_kernel(int width) {
+  return width == 4   ? copy_elements<Element<4, true>>
+         : width == 8 ? copy_elements<Element<8, true>>
+                      : copy_elements<Element<16, true>>;
+}
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lanewise::detail {
+
+TransposeKernel transpose_kernel(Isa isa, std::int64_t width, bool conjugate) {
+  return LANEWISE_DISPATCH(isa, choose_transpose_kernel)(width, conjugate);
+}
+
+ConjugateKernel conjugate_kernel(Isa isa, int width) {
+  return LANEWISE_DISPATCH(isa, choose_conjugate_kernel)(width);
+}
+
+}  // namespace lanewise::detail
+#endif
