@@ -21,8 +21,6 @@ std::shared_ptr<void> allocate(const Queue& queue, std::int64_t) { refuse(queue)
 
 void permute(const Queue& queue, const PermuteLayout&) { refuse(queue); }
 
-void swap_axes(const Queue& queue, const TensorView&, const TensorView&) { refuse(queue); }
-
 void compare(const Queue& queue, const ElementwisePlan&, const Comparison&) { refuse(queue); }
 
 void addcdiv(const Queue& queue, const ElementwisePlan&, DType, double, Rounding) { refuse(queue); }
