@@ -17,6 +17,31 @@ inline std::int64_t pick(std::mt19937_64& random, std::int64_t least, std::int64
   return least + static_cast<std::int64_t>(random() % (most - least + 1));
 }
 
+inline std::int64_t pick_length(std::mt19937_64& random, std::int64_t most) {
+  switch (pick(random, 0, 4)) {
+    case 0:
+      return std::min(most, pick(random, 1, 5));
+    case 1:
+      return std::min(most, pick(random, 6, 40));
+    case 2:
+      return std::min(most, 64 * pick(random, 1, 5));
+    default:
+      return pick(random, 1, most);
+  }
+}
+
+// At most about `elements` in all.
+inline Dims pick_shape(std::mt19937_64& random, std::int64_t rank, std::int64_t elements) {
+  Dims shape;
+  for (; rank > 0; --rank) {
+    shape.push_back(
+        pick_length(random, rank > 1 ? std::min<std::int64_t>(elements, 400) : elements));
+    elements /= shape.back();
+  }
+  std::shuffle(shape.begin(), shape.end(), random);
+  return shape;
+}
+
 // The address of an element, counted in the row-major order of `shape`, to which `view` broadcasts.
 inline std::byte* element(const TensorView& view, std::int64_t index, const Dims& shape) {
   auto* address = static_cast<std::byte*>(view.data());

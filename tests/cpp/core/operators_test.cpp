@@ -2,93 +2,13 @@
 // compared, so a write to the gaps of a strided output is found too.
 
 #include <array>
-#include <set>
 
 #include "elementwise/plan.h"
 #include "lanewise/lanewise.h"
 #include "layouts.h"
-#include "ops/swap/plan.h"
 
 namespace lanewise::test {
 namespace {
-
-using detail::SwapMethod;
-
-std::int64_t pick_length(std::mt19937_64& random, std::int64_t most) {
-  switch (pick(random, 0, 4)) {
-    case 0:
-      return std::min(most, pick(random, 1, 5));
-    case 1:
-      return std::min(most, pick(random, 6, 40));
-    case 2:
-      return std::min(most, 64 * pick(random, 1, 5));
-    default:
-      return pick(random, 1, most);
-  }
-}
-
-// At most about `elements` in all.
-Dims pick_shape(std::mt19937_64& random, std::int64_t rank, std::int64_t elements) {
-  Dims shape;
-  for (; rank > 0; --rank) {
-    shape.push_back(
-        pick_length(random, rank > 1 ? std::min<std::int64_t>(elements, 400) : elements));
-    elements /= shape.back();
-  }
-  std::shuffle(shape.begin(), shape.end(), random);
-  return shape;
-}
-
-TEST(Swap, MatchesAPlainLoop) {
-  using enum DType;
-  const TinyCaches caches;
-  const EveryThreadRuns watch;
-  std::mt19937_64 random(2);
-  std::set<std::pair<SwapMethod, DType>> reached;
-  for (int round = 0; round < 500 && !HasFailure(); ++round) {
-    SCOPED_TRACE(round);
-    const DType dtype = std::array{uint8, float16, float32, complex64, complex128}[round % 5];
-    const std::int64_t rank = std::max<std::int64_t>(2, pick(random, 0, 4));
-    Dims shape = pick_shape(random, rank, 200'000 / size_of(dtype));
-    const RandomTensor x(random, dtype, shape);
-    const std::int64_t rows = shape[rank - 2];
-    const std::int64_t columns = shape[rank - 1];
-    std::swap(shape[rank - 2], shape[rank - 1]);
-    const RandomTensor out(random, dtype, shape);
-    const auto expected = out.with_elements([&](std::int64_t i, std::byte* to) {
-      const std::int64_t within = i % (rows * columns);
-      const std::int64_t source = i - within + within % rows * columns + within / rows;
-      std::memcpy(to, element(x.view(), source), size_of(dtype));
-    });
-    reached.emplace(detail::plan_swap(x.view(), out.view(), detail::cache_sizes()).method, dtype);
-    for_each_context([&](const Context& context) {
-      out.restore();
-      swap_last2_axes(x.view().read_only(), out.view(), context);
-      ASSERT_TRUE(out.holds(expected));
-    });
-  }
-  EXPECT_EQ(reached.size(), 4 * 5) << "each method must be reached with each width";
-}
-
-TEST(SwapPlan, FollowsShapeAndCaches) {
-  const auto plan = [](std::int64_t rows, std::int64_t columns, std::int64_t l1 = 32 << 10) {
-    std::complex<float> unread;
-    return detail::plan_swap({&unread, {rows, columns}}, {&unread, {columns, rows}},
-                             {l1, 1 << 20, 16 << 20});
-  };
-  EXPECT_EQ(plan(1, 1 << 24).method, SwapMethod::copy);
-  EXPECT_EQ(plan(256, 256).method, SwapMethod::direct);
-  EXPECT_EQ(plan(3, 1 << 24).method, SwapMethod::units);
-  EXPECT_EQ(plan(1 << 24, 3).method, SwapMethod::units);
-  const detail::SwapPlan huge = plan(60'000, 60'000);
-  EXPECT_EQ(huge.method, SwapMethod::bands);
-  EXPECT_GT(plan(60'000, 60'000, 64 << 10).tile.column, huge.tile.column);
-  std::int64_t covered = 0;
-  for (std::int64_t i = 0; i < huge.tiles; ++i) {
-    covered += huge.tile_at(i).size.row * huge.tile_at(i).size.column;
-  }
-  EXPECT_EQ(covered, 3'600'000'000);
-}
 
 TEST(ElementwisePlan, ReducesToACanonicalForm) {
   std::array<float, 1> unread{};
