@@ -66,13 +66,16 @@ class _Generator:
             max_voxels=self._voxelizer.max_voxels,
         )
 
-    def _generate(self, points: Any, empty_mean: bool, with_ids: bool) -> tuple[Any, ...]:
+    def _check(self, points: Any) -> None:
         shape = tuple(getattr(points, "shape", ()))
         if len(shape) != 2 or shape[1] != self.num_point_features:
             raise ValueError(
                 f"{type(self).__name__}: the points are a {type(points).__name__} of shape {shape},"
                 f" expected [N, {self.num_point_features}] as num_point_features says"
             )
+
+    def _generate(self, points: Any, empty_mean: bool, with_ids: bool) -> tuple[Any, ...]:
+        self._check(points)
         if _is_torch(points):
             points = points.detach()  # spconv detaches them too.
         voxelizer = self._float64_voxelizer if is_float64(points) else self._voxelizer
@@ -105,6 +108,14 @@ class PointToVoxel(_Generator):
             vsize_xyz, coors_range_xyz, num_point_features, max_num_voxels, max_num_points_per_voxel
         )
         self.device = sys.modules["torch"].device(device) if "torch" in sys.modules else device
+
+    def _generate(self, points: Any, empty_mean: bool, with_ids: bool) -> tuple[Any, ...]:
+        if not _is_torch(points):
+            return super()._generate(points, empty_mean, with_ids)
+        from lanewise.compat._torch_voxels import point_to_voxel
+
+        self._check(points)
+        return point_to_voxel(self._voxelizer, points, empty_mean, with_ids)
 
     def __call__(
         self, pc: Any, clear_voxels: bool = True, empty_mean: bool = False
