@@ -7,13 +7,10 @@
 
 #include "lanewise/context.h"
 #include "lanewise/scalar.h"
+#include "lanewise/segment.h"
 #include "lanewise/tensor.h"
 
 namespace lanewise {
-
-/// Rows are combined in float32 or float64: in their order within blocks of 64, whose sums are
-/// then added pairwise. `max` gives NaN if any row has one.
-enum class Reduce : std::uint8_t { sum, mean, max };
 
 struct Scattered {
   Tensor features;    ///< [M, C], in the input's dtype.
@@ -23,7 +20,7 @@ struct Scattered {
 };
 
 /// Reduces the rows of `features` [N, C] that have equal `coors`, which are [N, 3] or [N, 4] in
-/// int32 or int64. Rows with a negative coordinate are ignored.
+/// int32 or int64, by their sum, mean or maximum. Rows with a negative coordinate are ignored.
 LANEWISE_API Scattered scatter_reduce(const TensorView& features, const TensorView& coors,
                                       Reduce reduce = Reduce::max, const Context& context = {});
 

@@ -10,6 +10,8 @@ void bind_voxelize(nb::module_& module);
 void bind_fuse(nb::module_& module);
 void bind_pack(nb::module_& module);
 void bind_scatter(nb::module_& module);
+void bind_segment(nb::module_& module);
+void bind_quantize(nb::module_& module);
 
 namespace {
 
@@ -40,5 +42,7 @@ NB_MODULE(_core, module) {
   bind_fuse(module);
   bind_pack(module);
   bind_scatter(module);
+  bind_segment(module);
+  bind_quantize(module);
   bind_test_hooks(module);
 }

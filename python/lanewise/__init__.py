@@ -20,6 +20,7 @@ from lanewise._fuse.functions import (
 from lanewise._fuse.kernel import FusedKernel, fuse
 from lanewise._operators import compare, foreach_addcdiv, swap_last2_axes
 from lanewise._pack import pack_points
+from lanewise._quantize import Quantized, downsample, quantize
 from lanewise._runtime import get_num_threads, release_memory, runtime_info, set_num_threads
 from lanewise._scatter import (
     Scattered,
@@ -27,6 +28,7 @@ from lanewise._scatter import (
     gather_to_points,
     scatter_reduce,
 )
+from lanewise._segment import segment_reduce
 from lanewise._voxelize import (
     VoxelFeatures,
     Voxelizer,
@@ -41,6 +43,7 @@ __version__: str = _core.version
 
 __all__ = [
     "FusedKernel",
+    "Quantized",
     "Scattered",
     "VoxelFeatures",
     "VoxelStatistics",
@@ -52,6 +55,7 @@ __all__ = [
     "cast",
     "ceil",
     "compare",
+    "downsample",
     "exp",
     "floor",
     "foreach_addcdiv",
@@ -63,12 +67,14 @@ __all__ = [
     "minimum",
     "pack_bits",
     "pack_points",
+    "quantize",
     "read_points",
     "reciprocal",
     "release_memory",
     "round",
     "runtime_info",
     "scatter_reduce",
+    "segment_reduce",
     "select",
     "set_num_threads",
     "sqrt",

@@ -46,7 +46,7 @@ Groups::Groups(const GroupingPlan& plan, Isa isa, ScratchLayout& layout)
   plan_.lookup = choose_lookup(plan);
   if (plan_.lookup == Lookup::table) sizes_ = take_words(layout, plan.rows);
   work_ = work_end_ = layout;
-  take_leader_work(plan_, work_end_);
+  if (plan_.lookup != Lookup::none) take_leader_work(plan_, work_end_);
   ScratchLayout later = work_;
   if (plan.sorted) {
     KeySort(later, plan.rows, plan.key.bits);
@@ -104,6 +104,11 @@ std::int64_t Groups::find(CellWriter write_cells, int threads) {
         leaders.numbers, leaders.handles + run.begin, run.count, entries_.group + run.begin);
   });
   return chunks[last].first_group;
+}
+
+void Groups::adopt(CellWriter write_cells, int threads) {
+  collect(write_cells, threads_for_leaders(plan_, threads));
+  std::swap(entries_.keys.low, entries_.group);
 }
 
 void Groups::number(std::int64_t count, std::int64_t group_bytes, std::int64_t row_bytes,
@@ -190,32 +195,43 @@ void Groups::for_each_tile(int threads, FunctionRef<void(const GroupTile&)> body
   });
 }
 
-void GroupTile::for_each_block(std::int64_t limit, std::int32_t* counts,
-                               FunctionRef<void(const MemberBlock&)> visit) const {
-  const Entries& entries = groups.entries_;
-  const bool sorted = groups.tiles_are_parts_;
-  const bool counted = groups.sizes_ != nullptr && !sorted && !groups.plan_.sorted;
+void Groups::walk(const GroupTile& tile, std::int64_t limit, std::int64_t most_counted,
+                  std::int32_t* counts, FunctionRef<void(const MemberBlock&)> visit) const {
+  const std::int64_t first = tile.first;
+  const std::int64_t end = tile.end;
+  const bool sorted = tiles_are_parts_;
+  const bool counted = sizes_ != nullptr && !sorted && !plan_.sorted;
   const MemberFilter filter{static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(end),
                             static_cast<std::uint32_t>(limit),
-                            !sorted && (groups.drops_ || end - first < groups.count_)};
-  const std::uint32_t* const rows = sorted ? entries.spare : entries.rows;
-  const std::uint32_t* const ids = sorted ? entries.keys.low : entries.group;
+                            !sorted && (drops_ || end - first < count_)};
+  const std::uint32_t* const rows = sorted ? entries_.spare : entries_.rows;
+  const std::uint32_t* const ids = sorted ? entries_.keys.low : entries_.group;
   auto* const members = reinterpret_cast<std::uint32_t*>(counts);
   if (!counted) std::fill(members + first, members + end, 0);
   MemberBlock block{.row{}, .group{}, .slot{}, .count = 0, .groups_seen = first};
   const auto take = [&](Run run) {
     for (std::int64_t i = run.begin, last = i + run.count; i < last; i += kMostTaken) {
-      groups.kernels_->take_members(rows + i, ids + i, counted ? entries.spare + i : nullptr,
-                                    std::min(kMostTaken, last - i), filter, members, block);
+      kernels_->take_members(rows + i, ids + i, counted ? entries_.spare + i : nullptr,
+                             std::min(kMostTaken, last - i), filter, members, block);
       if (block.count <= MemberBlock::kSize - kMostTaken) continue;
       visit(block);
       block.count = 0;
     }
   };
-  entries.partition.for_each_run(sorted ? first / groups.tile_size_ : 0, take, rows, ids);
+  entries_.partition.for_each_run(sorted ? first / tile_size_ : 0, take, rows, ids);
   visit(block);
-  groups.kernels_->clamp((counted ? groups.sizes_ : members) + first, end - first, filter.limit,
-                         members + first);
+  kernels_->clamp((counted ? sizes_ : members) + first, end - first,
+                  static_cast<std::uint32_t>(most_counted), members + first);
+}
+
+void GroupTile::for_each_block(std::int64_t limit, std::int32_t* counts,
+                               FunctionRef<void(const MemberBlock&)> visit) const {
+  groups.walk(*this, limit, limit, counts, visit);
+}
+
+void GroupTile::for_each_leader(std::int32_t* counts,
+                                FunctionRef<void(const MemberBlock&)> visit) const {
+  groups.walk(*this, 1, kMostRows, counts, visit);
 }
 
 void GroupTile::write_coordinates(std::optional<std::int32_t> prefix, std::int32_t* coors) const {

@@ -26,8 +26,8 @@ struct CellBlock {
 
 using CellWriter = FunctionRef<void(std::int64_t first_row, std::int64_t count, CellBlock&)>;
 
-// How a row finds its leader.
-enum class Lookup : std::uint8_t { automatic, table, hash, sort };
+// How a row finds its leader. `none` is for Groups::adopt().
+enum class Lookup : std::uint8_t { automatic, table, hash, sort, none };
 
 struct GroupingPlan {
   KeyLayout key;
@@ -77,6 +77,11 @@ struct GroupTile {
   // Calls `visit` on the first `limit` members of each group, and leaves their number in `counts`.
   void for_each_block(std::int64_t limit, std::int32_t* counts,
                       FunctionRef<void(const MemberBlock&)> visit) const;
+  // Calls `visit` on each group's first member, and leaves the groups' full sizes in `counts`.
+  void for_each_leader(std::int32_t* counts, FunctionRef<void(const MemberBlock&)> visit) const;
+  void count_members(std::int32_t* counts) const {
+    for_each_leader(counts, [](const MemberBlock&) {});
+  }
   // Unpacks the groups' keys, each after `prefix` if there is one.
   void write_coordinates(std::optional<std::int32_t> prefix, std::int32_t* coors) const;
 
@@ -96,6 +101,8 @@ class Groups {
 
   // Returns the number of distinct keys.
   std::int64_t find(CellWriter write_cells, int threads);
+  // In place of find(): takes each row's key as the number of its group. Groups may then be empty.
+  void adopt(CellWriter write_cells, int threads);
 
   // Keeps the `count` groups that appear first, and cuts them into tiles for a writer whose results
   // take `group_bytes` for each group, and who reads `row_bytes` of each member. If the first is 0,
@@ -113,6 +120,9 @@ class Groups {
  private:
   friend GroupTile;
 
+  // Visits the first `limit` members of a tile's groups, and counts up to `most_counted` of each.
+  void walk(const GroupTile& tile, std::int64_t limit, std::int64_t most_counted,
+            std::int32_t* counts, FunctionRef<void(const MemberBlock&)> visit) const;
   void collect(CellWriter write_cells, int threads);
   void sort_groups(int threads);
   void cut_tiles(std::int64_t group_bytes, std::int64_t row_bytes, int threads);

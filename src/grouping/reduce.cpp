@@ -59,11 +59,12 @@ HWY_INLINE void for_each_vector(D d, std::int64_t column, std::int64_t columns, 
 }
 
 // A caller's rows need no alignment, but Highway's narrow float loads assume that of the element.
-template <class D>
+template <class T, class D>
 HWY_INLINE hn::Vec<D> load_from_row(D d, const std::byte* row, std::int64_t column) {
-  using T = hn::TFromD<D>;
   if constexpr (kLanes<D> == 1) {
     return hn::Set(d, load_unaligned<T>(row, column));
+  } else if constexpr (!std::is_same_v<T, hn::TFromD<D>>) {
+    return hn::PromoteTo(d, load_from_row<T>(hn::Rebind<T, D>(), row, column));
   } else {
     const auto* const bytes = reinterpret_cast<const std::uint8_t*>(row) + column * sizeof(T);
     return hn::BitCast(d, hn::LoadU(hn::Repartition<std::uint8_t, D>(), bytes));
@@ -93,81 +94,122 @@ HWY_NOINLINE void close_block(Reduction::Partials& partials, std::int64_t group,
   partials.top[group] = fresh;
 }
 
-template <class T, bool kMax, std::int64_t kColumns>
-void fold(RowView rows, const MemberBlock& block, Reduction::Partials& partials, T* out) {
+enum class Fold : std::uint8_t { sum, extreme, extreme_and_holder };
+
+// Takes a block of rows of type In into their groups' results of type T.
+template <class In, class T, Fold kFold, std::int64_t kColumns>
+void fold(Reduction::State& state, const MemberBlock& block, T* out) {
+  using Holder = hwy::MakeSigned<T>;
+  const RowView rows = state.rows;
   const std::int64_t columns = kColumns > 0 ? kColumns : rows.columns;
   const std::int64_t row_bytes = columns * std::int64_t{sizeof(T)};
+  auto* const holders = static_cast<Holder*>(state.holders);
+  // A minimum is the maximum with the signs flipped.
+  const T flip = state.reduce == Reduce::min ? T{-0.0} : T{0.0};
   constexpr std::int64_t kLead = kColumns > 0 ? kAhead : 8;
   const std::int64_t later = prefetch_rows(rows, block.row.data(), kColumns > 0 ? block.count : 0);
   for_each_index(block.group.data(), block.count, [&](std::int64_t j, std::int64_t group) HWY_ATTR {
     for (std::int64_t at = 0; at < row_bytes; at += kCacheLine) {
       prefetch(out, block.group[j + kLead] * row_bytes + at);
+      if (kFold == Fold::extreme_and_holder) {
+        prefetch(holders, block.group[j + kLead] * row_bytes + at);
+      }
       if (kColumns == 0) prefetch(rows.data, block.row[j + kLead] * rows.stride + at);
     }
     T* const to = out + group * columns;
+    const std::uint32_t slot = block.slot[j];
+    const std::uint32_t row = block.row[j];
     // Whether the slot is a multiple of the block other than 0, in a single branch.
-    if (!kMax &&
-        HWY_UNLIKELY(((block.slot[j] - 1) & (1U << 31 | (kSumBlock - 1))) == kSumBlock - 1)) {
-      close_block(partials, group, block.slot[j] / kSumBlock, columns, to);
+    if (kFold == Fold::sum &&
+        HWY_UNLIKELY(((slot - 1) & (1U << 31 | (kSumBlock - 1))) == kSumBlock - 1)) {
+      close_block(state.partials, group, slot / kSumBlock, columns, to);
     }
-    const std::byte* const from = rows[block.row[j]];
+    const std::byte* const from = rows[row];
     if (kColumns > 0) prefetch(from, later);
     for_each_vector<kColumns>(hn::ScalableTag<T>(), 0, columns, [=](auto d, auto c) HWY_ATTR {
       const auto so_far = hn::LoadU(d, to + c);
-      const auto value = load_from_row(d, from, c);
-      if constexpr (kMax) {
-        const auto larger = hn::IfThenElse(hn::Lt(so_far, value), value, so_far);  // Keeps a NaN.
-        hn::StoreU(hn::IfThenElse(hn::Eq(value, value), larger, value), d, to + c);
-      } else {
+      const auto value = load_from_row<In>(d, from, c);
+      if constexpr (kFold == Fold::sum) {
         hn::StoreU(hn::Add(so_far, value), d, to + c);
+      } else {
+        // The first of equal values stays, and so does the first NaN.
+        const auto sign = hn::Set(d, flip);
+        const auto stays = hn::Le(hn::Xor(value, sign), hn::Xor(so_far, sign));
+        auto wins = hn::AndNot(stays, hn::Eq(so_far, so_far));
+        if constexpr (kFold == Fold::extreme_and_holder) {
+          const hn::RebindToSigned<decltype(d)> di;
+          Holder* const holder = holders + group * columns + c;
+          wins = hn::Or(wins, hn::RebindMask(d, hn::Eq(hn::Set(di, slot), hn::Zero(di))));
+          hn::StoreU(
+              hn::IfThenElse(hn::RebindMask(di, wins), hn::Set(di, row), hn::LoadU(di, holder)), di,
+              holder);
+        }
+        hn::StoreU(hn::IfThenElse(wins, value, so_far), d, to + c);
       }
     });
   });
 }
 
-template <class T, std::int64_t kColumns>
-void reduce_as(const RowView& rows, const GroupTile& tile, std::int64_t limit, Reduce reduce,
-               Reduction::Partials& partials, void* any_out, std::int32_t* counts) {
-  const std::int64_t columns = kColumns > 0 ? kColumns : rows.columns;
+template <class In, class T, Fold kFold, std::int64_t kColumns>
+void reduce_as(Reduction::State& state, const GroupTile& tile, void* any_out,
+               std::int32_t* counts) {
+  const std::int64_t columns = kColumns > 0 ? kColumns : state.rows.columns;
   T* const out = static_cast<T*>(any_out);
-  const bool max = reduce == Reduce::max;
+  constexpr T kInfinity = std::numeric_limits<T>::infinity();
+  const T start = kFold == Fold::sum ? 0 : state.reduce == Reduce::min ? kInfinity : -kInfinity;
   std::int64_t ready = tile.first;
-  tile.for_each_block(limit, counts, [&](const MemberBlock& block) HWY_ATTR {
-    std::fill(out + ready * columns, out + block.groups_seen * columns,
-              max ? -std::numeric_limits<T>::infinity() : 0);
+  tile.for_each_block(state.limit, counts, [&](const MemberBlock& block) HWY_ATTR {
+    std::fill(out + ready * columns, out + block.groups_seen * columns, start);
     ready = block.groups_seen;
-    (max ? fold<T, true, kColumns> : fold<T, false, kColumns>)(rows, block, partials, out);
+    fold<In, T, kFold, kColumns>(state, block, out);
   });
-  for (std::int64_t group = tile.first, end = max ? 0 : tile.end; group < end; ++group) {
+  const bool mean = state.reduce == Reduce::mean;
+  for (std::int64_t group = tile.first, end = tile.end; group < end; ++group) {
     T* const sum = out + group * columns;
     const std::uint32_t count = counts[group];
-    if (HWY_UNLIKELY(count > kSumBlock)) {
-      std::uint32_t top = partials.top[group];
-      for (int depth = std::popcount((count - 1) / kSumBlock); depth > 0; --depth) {
-        top = pop_partial(partials, top, columns, sum);
+    if (HWY_UNLIKELY(count == 0)) {
+      std::fill_n(sum, columns, T{0});
+    } else if constexpr (kFold == Fold::sum) {
+      if (HWY_UNLIKELY(count > kSumBlock)) {
+        std::uint32_t top = state.partials.top[group];
+        for (int depth = std::popcount((count - 1) / kSumBlock); depth > 0; --depth) {
+          top = pop_partial(state.partials, top, columns, sum);
+        }
       }
+      if (!mean) continue;
+      for_each_vector<kColumns>(hn::ScalableTag<T>(), 0, columns, [=](auto d, auto c) HWY_ATTR {
+        hn::StoreU(hn::Div(hn::LoadU(d, sum + c), hn::Set(d, static_cast<T>(count))), d, sum + c);
+      });
     }
-    if (reduce != Reduce::mean) continue;
-    for_each_vector<kColumns>(hn::ScalableTag<T>(), 0, columns, [=](auto d, auto c) HWY_ATTR {
-      hn::StoreU(hn::Div(hn::LoadU(d, sum + c), hn::Set(d, static_cast<T>(count))), d, sum + c);
-    });
   }
+}
+
+// Has a kernel for each of these numbers of columns, and one for any other.
+template <class In, class T, Fold kFold, std::int64_t... kColumns>
+auto reduce_for(std::int64_t columns) {
+  auto kernel = reduce_as<In, T, kFold, 0>;
+  ((kernel = columns == kColumns ? reduce_as<In, T, kFold, kColumns> : kernel), ...);
+  return kernel;
 }
 
 // Points have three to five columns nearly always.
 template <class T>
-auto reduce_for(std::int64_t columns) {
-  return columns == 3   ? reduce_as<T, 3>
-         : columns == 4 ? reduce_as<T, 4>
-         : columns == 5 ? reduce_as<T, 5>
-                        : reduce_as<T, 0>;
+auto reduce_for(const Reduction::State& state) {
+  const std::int64_t columns = state.rows.columns;
+  if (state.reduce == Reduce::sum || state.reduce == Reduce::mean) {
+    return reduce_for<T, T, Fold::sum, 1, 3, 4, 5>(columns);
+  }
+  return state.holders != nullptr ? reduce_for<T, T, Fold::extreme_and_holder, 1>(columns)
+                                  : reduce_for<T, T, Fold::extreme, 1, 4>(columns);
 }
 
 }  // namespace
 
-auto choose_reduce(const RowView& rows) {
-  return rows.dtype == DType::float64 ? reduce_for<double>(rows.columns)
-                                      : reduce_for<float>(rows.columns);
+auto choose_reduce(const Reduction::State& state, DType precision) {
+  if (state.rows.dtype == DType::float64) return reduce_for<double>(state);
+  return precision == DType::float32
+             ? reduce_for<float>(state)
+             : reduce_for<float, double, Fold::sum, 3, 4, 5>(state.rows.columns);
 }
 
 auto choose_place_rows(std::int64_t bytes) {
@@ -214,23 +256,43 @@ void place_rows(const RowView& rows, const std::uint32_t* indices, const MemberB
 }
 
 Reduction::Reduction(const RowView& rows, std::int64_t most_groups, std::int64_t limit,
-                     Reduce reduce, DType dtype, ScratchLayout& layout)
-    : rows_(rows), limit_(limit), reduce_(reduce), dtype_(dtype) {
-  if (dtype != rows.dtype) wide_ = layout.take<std::byte>(most_groups * rows.row_bytes());
-  if (reduce == Reduce::max || limit <= kSumBlock) return;
+                     Reduce reduce, DType dtype, ScratchLayout& layout, ReductionOptions options)
+    : state_{rows, limit, reduce, {}, options.holders},
+      precision_(rows.dtype),
+      dtype_(dtype),
+      holders_(options.holders) {
+  const bool sums = reduce == Reduce::sum || reduce == Reduce::mean;
+  if (sums) precision_ = std::max(precision_, options.precision);
+  const std::int64_t row_bytes = rows.columns * size_of(precision_);
+  if (dtype != precision_) wide_ = layout.take<std::byte>(most_groups * row_bytes);
+  if (holders_ != nullptr && precision_ == DType::float32) {
+    state_.holders = layout.take<std::byte>(most_groups * row_bytes);
+  }
+  if (!sums || limit <= kSumBlock) return;
   const std::int64_t blocks = rows.count / kSumBlock;
-  partials_ = {layout.take<std::uint32_t>(most_groups), layout.take<std::uint32_t>(blocks),
-               layout.take<std::byte>(blocks * rows.row_bytes()), 0};
+  state_.partials = {layout.take<std::uint32_t>(most_groups), layout.take<std::uint32_t>(blocks),
+                     layout.take<std::byte>(blocks * row_bytes), 0};
 }
 
 void Reduction::operator()(const GroupTile& tile, void* out, std::int32_t* counts, Isa isa) {
-  const bool narrows = dtype_ != rows_.dtype;
+  const bool narrows = dtype_ != precision_;
   LANEWISE_DISPATCH(isa, choose_reduce)
-  (rows_)(rows_, tile, limit_, reduce_, partials_, narrows ? wide_ : out, counts);
-  if (!narrows) return;
-  const std::int64_t first = tile.first * rows_.columns;
-  convert(wide_ + tile.first * rows_.row_bytes(), rows_.dtype, tile.end * rows_.columns - first,
-          static_cast<std::byte*>(out) + first * size_of(dtype_), dtype_, isa);
+  (state_, precision_)(state_, tile, narrows ? wide_ : out, counts);
+  const std::int64_t columns = state_.rows.columns;
+  const std::int64_t first = tile.first * columns;
+  const std::int64_t end = tile.end * columns;
+  if (narrows) {
+    convert(wide_ + first * size_of(precision_), precision_, end - first,
+            static_cast<std::byte*>(out) + first * size_of(dtype_), dtype_, isa);
+  }
+  if (holders_ == nullptr) return;
+  if (state_.holders != holders_) {
+    const auto* const narrow = static_cast<const std::int32_t*>(state_.holders);
+    std::copy(narrow + first, narrow + end, holders_ + first);
+  }
+  for (std::int64_t group = tile.first; group < tile.end; ++group) {
+    if (counts[group] == 0) std::fill_n(holders_ + group * columns, columns, state_.rows.count);
+  }
 }
 
 }  // namespace lanewise::detail

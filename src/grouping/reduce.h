@@ -9,7 +9,7 @@
 #include "grouping/groups.h"
 #include "grouping/rows.h"
 #include "grouping/sums.h"
-#include "lanewise/scatter.h"
+#include "lanewise/segment.h"
 
 namespace lanewise::detail {
 
@@ -32,13 +32,19 @@ void for_each_cleared_block(const GroupTile& tile, std::int64_t limit, std::int6
 void place_rows(const RowView& rows, const std::uint32_t* indices, const MemberBlock& block,
                 std::int64_t limit, void* out, Isa isa);
 
-// Reduces float32 or float64 rows to one for each group. Sums follow the order in sums.h.
+struct ReductionOptions {
+  DType precision = DType::float32;  // Sums are made in this dtype, or the rows' if that is wider.
+  std::int64_t* holders = nullptr;   // As in Reduced.
+};
+
+// Reduces float32 or float64 rows to one for each group, by any method but the mode. Sums follow
+// the order in sums.h, and an empty group gives 0.
 class Reduction {
  public:
   Reduction() = default;
   // `dtype` is that of the result, which may be a 16-bit float for float32 rows.
   Reduction(const RowView& rows, std::int64_t most_groups, std::int64_t limit, Reduce reduce,
-            DType dtype, ScratchLayout& layout);
+            DType dtype, ScratchLayout& layout, ReductionOptions options = {});
 
   // Several threads may call this, each tile once.
   void operator()(const GroupTile& tile, void* out, std::int32_t* counts, Isa isa);
@@ -51,13 +57,21 @@ class Reduction {
     std::uint32_t used;
   };
 
+  // What the kernels work with.
+  struct State {
+    RowView rows;
+    std::int64_t limit;
+    Reduce reduce;
+    Partials partials;
+    void* holders;  // Row numbers, in integers as wide as the rows' elements.
+  };
+
  private:
-  RowView rows_;
-  std::int64_t limit_ = 0;
-  Reduce reduce_ = Reduce::sum;
+  State state_{};
+  DType precision_ = DType::float32;
   DType dtype_ = DType::float32;
-  std::byte* wide_ = nullptr;  // The result, before it is rounded to 16 bits.
-  Partials partials_{};
+  std::byte* wide_ = nullptr;  // The result, before it is rounded to `dtype_`.
+  std::int64_t* holders_ = nullptr;
 };
 
 }  // namespace lanewise::detail

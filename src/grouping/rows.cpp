@@ -30,9 +30,29 @@ void convert_as(const void* source, std::int64_t count, void* target) {
   std::memcpy(to, to_tail.data(), count * sizeof(To));
 }
 
+// Rounds once, where going through float32 would round twice.
+template <class To>
+void narrow_doubles(const void* source, std::int64_t count, void* target) {
+  const auto* const from = static_cast<const double*>(source);
+  std::transform(from, from + count, static_cast<To*>(target), [](double value) {
+    if constexpr (std::is_same_v<To, Float16>) {
+      return to_float16(value);
+    } else if constexpr (std::is_same_v<To, BFloat16>) {
+      return to_bfloat16(value);
+    } else {
+      return static_cast<float>(value);
+    }
+  });
+}
+
 }  // namespace
 
 auto choose_conversion(DType from, DType to) {
+  if (from == DType::float64) {
+    return to == DType::float32   ? narrow_doubles<float>
+           : to == DType::float16 ? narrow_doubles<Float16>
+                                  : narrow_doubles<BFloat16>;
+  }
   if (to == DType::float32) {
     return from == DType::float16 ? convert_as<Float16, float> : convert_as<BFloat16, float>;
   }
@@ -96,6 +116,13 @@ void fill_rows(const TensorView& matrix, const RowView& rows, Isa isa, int threa
     convert(dense ? static_cast<std::byte*>(matrix.data()) + begin * width : pack_to(packed.data()),
             matrix.dtype(), end - begin, to, rows.dtype, isa);
   });
+}
+
+void for_each_row_run(const char* op, const Context& context, std::int64_t rows,
+                      std::int64_t row_bytes, FunctionRef<void(std::int64_t, std::int64_t)> body) {
+  if (row_bytes == 0) return;
+  for_each_range(plan_threads(op, context, rows * row_bytes), rows,
+                 ceil_div(cache_sizes().l1, row_bytes), body);
 }
 
 Rows::Rows(const TensorView& matrix, DType dtype, Isa isa, int threads) {

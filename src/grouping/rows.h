@@ -7,6 +7,7 @@
 #include <cstring>
 #include <memory>
 
+#include "core/function_ref.h"
 #include "core/memory.h"
 #include "lanewise/context.h"
 #include "lanewise/tensor.h"
@@ -18,6 +19,12 @@ T load_unaligned(const std::byte* from, std::int64_t index = 0) {
   T value;
   std::memcpy(&value, from + index * std::int64_t{sizeof(T)}, sizeof(T));
   return value;
+}
+
+// Loads an int32 or an int64.
+inline std::int64_t load_index(const std::byte* from, DType dtype, std::int64_t position = 0) {
+  return dtype == DType::int32 ? load_unaligned<std::int32_t>(from, position)
+                               : load_unaligned<std::int64_t>(from, position);
 }
 
 // A matrix whose columns are adjacent in memory. Rows have any stride and alignment.
@@ -44,9 +51,13 @@ struct Rows : RowView {
   std::shared_ptr<void> memory;
 };
 
-// Converts `count` aligned values between float32 and a 16-bit float.
+// Converts `count` aligned values between float32 and a 16-bit float, or from float64 to either.
 void convert(const void* from, DType from_dtype, std::int64_t count, void* to, DType to_dtype,
              Isa isa);
+
+// Shares runs of rows among the threads, such that the results of a run fit L1.
+void for_each_row_run(const char* op, const Context& context, std::int64_t rows,
+                      std::int64_t row_bytes, FunctionRef<void(std::int64_t, std::int64_t)> body);
 
 // The dtype that arithmetic on a floating dtype is done in.
 constexpr DType wide_dtype(DType dtype) { return dtype == DType::float64 ? dtype : DType::float32; }

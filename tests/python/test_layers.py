@@ -8,8 +8,9 @@ import pytest
 ROOT = Path(__file__).parents[2]
 # Each folder may include from those before it. An operator is a layer of its own, after all these.
 LAYERS = ["lanewise", "core", "simd", "cuda", "elementwise", "grouping"]
-BUILDS_ON = [("fuse", "compare")]  # A formula compares with the kernels of compare.
-FOR_BINDINGS = r"core/.*|io/.*|ops/\w+/request.h"
+# A formula compares with the kernels of compare, and scatter_reduce has segment_reduce's gradient.
+BUILDS_ON = [("fuse", "compare"), ("scatter", "segment")]
+FOR_BINDINGS = r"core/.*|io/.*|ops/\w+/(request|internal).h"
 # Only these files may see the headers of a library.
 OUTSIDE = {
     "hwy/": r"src/simd/.*|src/.*(?<!\.cu)(?<!\.h)",

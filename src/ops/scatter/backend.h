@@ -15,10 +15,6 @@ void scatter_reduce(const char* op, const TensorView& features, const TensorView
                     Reduce reduce, FunctionRef<const Scattered&(std::int64_t)> reserve,
                     const Context& context);
 
-void scatter_reduce_backward(const char* op, const TensorView& grad, const TensorView& features,
-                             const TensorView& voxel_ids, Reduce reduce, const TensorView& out,
-                             const Context& context);
-
 // `features` is a matrix, and `fill` holds the bits of one element.
 void gather_to_points(const char* op, const TensorView& features, const TensorView& voxel_ids,
                       std::uint64_t fill, const TensorView& out, const Context& context);

@@ -8,7 +8,7 @@
 
 #include "core/isa.h"
 #include "core/ranges.h"
-#include "grouping/reduce.h"
+#include "grouping/segments.h"
 #include "ops/scatter/backend.h"
 #include "ops/scatter/kernels.h"
 
@@ -107,18 +107,14 @@ void cpu::scatter_reduce(const char* op, const TensorView& features, const Tenso
   const Scattered& out = reserve(voxels);
   auto* const out_coors = out.coors.data_as<std::int32_t>();
   groups->write_ids(0, out.voxel_ids.data_as<std::int64_t>(), threads);
-  const Rows rows(features, wide_dtype(dtype), isa, threads);
-  Reduction reduction;
-  const std::shared_ptr<void> sums = lay_out([&](ScratchLayout& layout) {
-    reduction = Reduction(rows, voxels, kMostRows, reduce, dtype, layout);
-  });
   groups->for_each_tile(threads, [&](const GroupTile& tile) {
     tile.write_coordinates({}, out_coors);
     for (std::int64_t voxel = tile.first; ranks && voxel < tile.end; ++voxel) {
       std::copy_n(ranks->distinct[voxel].begin(), axes, out_coors + voxel * axes);
     }
-    reduction(tile, out.features.data(), out.num_points.data_as<std::int32_t>(), isa);
   });
+  reduce_groups(*groups, features, reduce,
+                {out.features.data(), out.num_points.data_as<std::int32_t>()}, isa, threads);
 }
 
 }  // namespace lanewise::detail

@@ -10,11 +10,6 @@
 
 namespace lanewise::detail {
 
-inline std::int64_t load_index(const std::byte* from, DType dtype, std::int64_t position = 0) {
-  return dtype == DType::int32 ? load_unaligned<std::int32_t>(from, position)
-                               : load_unaligned<std::int64_t>(from, position);
-}
-
 using Largest = std::array<std::int64_t, 4>;
 
 struct CoordinateKernels {

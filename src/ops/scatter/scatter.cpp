@@ -7,6 +7,7 @@
 #include "core/overlap.h"
 #include "grouping/keys.h"
 #include "ops/scatter/backend.h"
+#include "ops/segment/internal.h"
 
 namespace lanewise {
 namespace {
@@ -29,7 +30,9 @@ void check_matrix(const char* op, Name name, const TensorView& matrix) {
 }
 
 void check_reduction(const char* op, const TensorView& features, Reduce reduce) {
-  if (reduce > Reduce::max) fail_value(op, "unknown reduction ", static_cast<int>(reduce));
+  if (reduce > Reduce::max) {
+    fail_value(op, "unknown reduction ", static_cast<int>(reduce), ", expected sum, mean or max");
+  }
   if (!is_float(features.dtype())) {
     fail_type(op, "features has dtype ", features.dtype(),
               ", expected float16, bfloat16, float32 or float64");
@@ -124,20 +127,8 @@ Tensor scatter_reduce_backward(const TensorView& grad, const TensorView& feature
                                const TensorView& voxel_ids, Reduce reduce, const Context& context) {
   constexpr const char* kOp = "scatter_reduce_backward";
   check_reduction(kOp, features, reduce);
-  check_matrix(kOp, "grad", grad);
-  if (grad.dtype() != features.dtype()) {
-    fail_type(kOp, "grad has dtype ", grad.dtype(), " but features has dtype ", features.dtype());
-  }
-  if (grad.shape()[1] != features.shape()[1]) {
-    fail_value(kOp, "grad has ", grad.shape()[1], " columns but features has ",
-               features.shape()[1]);
-  }
-  check_ids(kOp, voxel_ids);
-  check_same_rows(kOp, "voxel_ids", voxel_ids, features);
-  choose_back_end(kOp, {{"features", features}, {"grad", grad}, {"voxel_ids", voxel_ids}});
-  Tensor out(features.dtype(), features.shape());
-  cpu::scatter_reduce_backward(kOp, grad, features, voxel_ids, reduce, out, context);
-  return out;
+  return segment_gradient({kOp, "features", "voxel_ids"}, grad, features, voxel_ids, reduce,
+                          context);
 }
 
 Tensor gather_to_points(const TensorView& features, const TensorView& voxel_ids, Scalar fill,

@@ -1,0 +1,54 @@
+#pragma once
+
+// Voxel grids without a range, for maps and segmentation.
+
+#include <array>
+#include <cstdint>
+
+#include "lanewise/context.h"
+#include "lanewise/tensor.h"
+#include "lanewise/voxelize.h"
+
+namespace lanewise {
+
+/// A point's cell is floor((p - origin) / voxel_size), computed in float64. It may be negative, and
+/// must fit int32. A point with a coordinate that is NaN or infinite has no cell.
+struct UnboundedGrid {
+  UnboundedGrid(double edge, std::array<double, 3> origin = {})
+      : voxel_size{edge, edge, edge}, origin(origin) {}
+  UnboundedGrid(std::array<double, 3> voxel_size, std::array<double, 3> origin = {})
+      : voxel_size(voxel_size), origin(origin) {}
+
+  std::array<double, 3> voxel_size;
+  std::array<double, 3> origin;
+};
+
+struct LANEWISE_API Quantized {
+  /// int64 [M]: the index of point `k % count` of each cell, counting in the order of the points.
+  /// A negative `k` counts from the cell's last point.
+  Tensor pick(std::int64_t k, const Context& context = {}) const;
+  /// The same with an int32 or int64 `k` for each cell.
+  Tensor pick(const TensorView& k, const Context& context = {}) const;
+
+  Tensor cells;    ///< int32 [M, 3]: x, y, z.
+  Tensor index;    ///< int64 [M]: each cell's first point.
+  Tensor inverse;  ///< int64 [N]: each point's cell, or -1.
+  Tensor counts;   ///< int64 [M]: the points in each cell.
+};
+
+/// Finds the occupied cells of `points`, which are [N, C] floats with x, y, z first. The sorted
+/// order is by ascending x, then y, then z.
+LANEWISE_API Quantized quantize(const TensorView& points, const UnboundedGrid& grid,
+                                VoxelOrder order = VoxelOrder::first_seen,
+                                const Context& context = {});
+
+/// What stands for a cell's points. The mean is summed in float64, in the order given at Reduce.
+enum class Downsample : std::uint8_t { mean, first };
+
+/// Returns [M, C] in the dtype of `points`: a row for each cell that has at least `min_points`, in
+/// the order in which the cells first appear.
+LANEWISE_API Tensor downsample(const TensorView& points, const UnboundedGrid& grid,
+                               Downsample reduce = Downsample::mean, std::int64_t min_points = 1,
+                               const Context& context = {});
+
+}  // namespace lanewise

@@ -1,0 +1,41 @@
+#pragma once
+
+// Whole reductions on the CPU, of every dtype, and groups whose numbers the caller already has.
+
+#include <memory>
+#include <optional>
+
+#include "core/fail.h"
+#include "grouping/groups.h"
+#include "lanewise/segment.h"
+
+namespace lanewise::detail {
+
+// Groups rows by `ids`, a vector of int32 or int64. Negative ids are skipped, and one of `count` or
+// more is an error. The sizes in bytes are those of Groups::number().
+class Segments {
+ public:
+  Segments(const char* op, const char* name, const TensorView& ids, std::int64_t count,
+           std::int64_t group_bytes, std::int64_t row_bytes, Isa isa, int threads);
+
+  const Groups& groups() const { return *groups_; }
+
+ private:
+  std::optional<Groups> groups_;
+  std::shared_ptr<void> memory_;
+};
+
+// Where a reduction writes. Each array is contiguous, and has a row for each group.
+struct Reduced {
+  void* values;  // In the dtype of the input.
+  std::int32_t* counts;
+  // Optional, for min, max and mode: the first row that holds each result, or the number of rows
+  // for an empty group.
+  std::int64_t* holders = nullptr;
+};
+
+// Reduces the rows of the matrix `values`. Floats are summed in at least `precision`.
+void reduce_groups(const Groups& groups, const TensorView& values, Reduce reduce, Reduced out,
+                   Isa isa, int threads, DType precision = DType::float32);
+
+}  // namespace lanewise::detail

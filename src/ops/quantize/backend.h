@@ -1,0 +1,32 @@
+#pragma once
+
+// What a back end does with arguments whose dtypes, shapes and devices have passed the checks. It
+// calls `reserve` once with the number of cells, and fills the tensors that it returns.
+
+#include <array>
+#include <cstdint>
+
+#include "core/function_ref.h"
+#include "lanewise/quantize.h"
+
+namespace lanewise::detail {
+
+// Refuses the point in this row, whose cell does not fit int32.
+[[noreturn]] void refuse_far_point(const char* op, std::int64_t row, std::array<double, 3> point,
+                                   const UnboundedGrid& grid);
+
+namespace cpu {
+
+void quantize(const char* op, const TensorView& points, const UnboundedGrid& grid, VoxelOrder order,
+              FunctionRef<const Quantized&(std::int64_t)> reserve, const Context& context);
+
+// `k` has an entry for each cell, perhaps with a stride of 0. `out` is contiguous.
+void pick(const char* op, const TensorView& inverse, const TensorView& k, std::int64_t* out,
+          const Context& context);
+
+void downsample(const char* op, const TensorView& points, const UnboundedGrid& grid,
+                Downsample reduce, std::int64_t min_points,
+                FunctionRef<const Tensor&(std::int64_t)> reserve, const Context& context);
+
+}  // namespace cpu
+}  // namespace lanewise::detail

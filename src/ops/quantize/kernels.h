@@ -1,0 +1,34 @@
+#pragma once
+
+// From points to cells, with vectors.
+
+#include <array>
+#include <cstdint>
+#include <limits>
+
+#include "grouping/groups.h"
+#include "grouping/rows.h"
+#include "lanewise/quantize.h"
+
+namespace lanewise::detail {
+
+// A box, of points or of cells, that includes its faces. It starts empty.
+struct Bounds {
+  static constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+  std::array<double, 3> low{kInfinity, kInfinity, kInfinity};
+  std::array<double, 3> high{-kInfinity, -kInfinity, -kInfinity};
+};
+
+struct QuantizeKernels {
+  // The box around the finite points in [begin, end).
+  Bounds (*find_bounds)(const RowView& points, std::int64_t begin, std::int64_t end);
+  // Writes the cells less `cells.low`, and -1 outside of `cells`, which is under 2^31 wide.
+  void (*find_cells)(const UnboundedGrid& grid, const Bounds& cells, const RowView& points,
+                     std::int64_t first, std::int64_t count, CellBlock& block);
+  std::array<double, 3> (*read_point)(const RowView& points, std::int64_t row);
+};
+
+QuantizeKernels quantize_kernels(Isa isa, DType dtype);
+
+}  // namespace lanewise::detail

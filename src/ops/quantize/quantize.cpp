@@ -1,0 +1,106 @@
+#include "lanewise/quantize.h"
+
+#include <cmath>
+#include <optional>
+
+#include "core/check.h"
+#include "grouping/keys.h"
+#include "ops/quantize/backend.h"
+
+namespace lanewise {
+namespace {
+
+using namespace detail;
+
+constexpr const char* kPick = "pick";
+
+void check_cloud(const char* op, const TensorView& points, const UnboundedGrid& grid) {
+  for (int axis = 0; axis < 3; ++axis) {
+    if (const double size = grid.voxel_size[axis]; !std::isfinite(size) || size <= 0) {
+      fail_value(op, "voxel_size holds ", size, ", expected a finite number above 0");
+    }
+    if (!std::isfinite(grid.origin[axis])) {
+      fail_value(op, "origin holds ", grid.origin[axis], ", expected a finite number");
+    }
+  }
+  if (!is_float(points.dtype())) {
+    fail_type(op, "points has dtype ", points.dtype(),
+              ", expected float16, bfloat16, float32 or float64");
+  }
+  if (points.rank() != 2 || points.shape()[1] < 3) {
+    fail_value(op, "points has shape ", points.shape(),
+               ", expected [N, C] with x, y, z as the first three columns");
+  }
+  if (points.shape()[0] > kMostRows) {
+    fail_value(op, "points has ", points.shape()[0], " rows, expected at most ", kMostRows);
+  }
+  checked_bytes(op, DType::complex128, points.shape());  // Sums are wider than the points.
+  require_cpu(op, "points", points);
+}
+
+void check_indices(const char* name, const TensorView& indices) {
+  if (indices.dtype() != DType::int32 && indices.dtype() != DType::int64) {
+    fail_type(kPick, name, " has dtype ", indices.dtype(), ", expected int32 or int64");
+  }
+  if (indices.rank() != 1 || indices.size() > kMostRows) {
+    fail_value(kPick, name, " has shape ", indices.shape(), ", expected one axis");
+  }
+  require_cpu(kPick, name, indices);
+}
+
+}  // namespace
+
+void detail::refuse_far_point(const char* op, std::int64_t row, std::array<double, 3> point,
+                              const UnboundedGrid& grid) {
+  const auto [x, y, z] = grid.voxel_size;
+  fail_value(op, Name("points", row), " is (", point[0], ", ", point[1], ", ", point[2],
+             "), whose cell does not fit int32 at a voxel size of (", x, ", ", y, ", ", z,
+             "); remove that point, enlarge the voxels, or move the origin near the points");
+}
+
+Quantized quantize(const TensorView& points, const UnboundedGrid& grid, VoxelOrder order,
+                   const Context& context) {
+  constexpr const char* kOp = "quantize";
+  if (order > VoxelOrder::sorted) fail_value(kOp, "unknown order ", static_cast<int>(order));
+  check_cloud(kOp, points, grid);
+  std::optional<Quantized> result;
+  const auto reserve = [&](std::int64_t cells) -> const Quantized& {
+    return result.emplace(
+        Quantized{Tensor(DType::int32, {cells, 3}), Tensor(DType::int64, {cells}),
+                  Tensor(DType::int64, {points.shape()[0]}), Tensor(DType::int64, {cells})});
+  };
+  cpu::quantize(kOp, points, grid, order, reserve, context);
+  return *std::move(result);
+}
+
+Tensor Quantized::pick(std::int64_t k, const Context& context) const {
+  return pick(TensorView(&k, {counts.size()}, {0}), context);
+}
+
+Tensor Quantized::pick(const TensorView& k, const Context& context) const {
+  check_indices("inverse", inverse);
+  check_indices("k", k);
+  if (k.size() != counts.size()) {
+    fail_value(kPick, "k has ", k.size(), " entries, expected one for each of the ", counts.size(),
+               " cells");
+  }
+  Tensor out(DType::int64, {k.size()});
+  cpu::pick(kPick, inverse, k, out.data_as<std::int64_t>(), context);
+  return out;
+}
+
+Tensor downsample(const TensorView& points, const UnboundedGrid& grid, Downsample reduce,
+                  std::int64_t min_points, const Context& context) {
+  constexpr const char* kOp = "downsample";
+  if (reduce > Downsample::first) fail_value(kOp, "unknown reduction ", static_cast<int>(reduce));
+  if (min_points < 0) fail_value(kOp, "min_points is ", min_points, ", expected 0 or more");
+  check_cloud(kOp, points, grid);
+  std::optional<Tensor> result;
+  const auto reserve = [&](std::int64_t cells) -> const Tensor& {
+    return result.emplace(points.dtype(), Dims{cells, points.shape()[1]});
+  };
+  cpu::downsample(kOp, points, grid, reduce, min_points, reserve, context);
+  return *std::move(result);
+}
+
+}  // namespace lanewise

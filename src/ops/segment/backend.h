@@ -1,0 +1,32 @@
+#pragma once
+
+// What a back end does with arguments whose dtypes, shapes and devices have passed the checks.
+// `values` and `grad` are matrices, and the results are contiguous.
+
+#include <cstdint>
+
+#include "lanewise/segment.h"
+
+namespace lanewise::detail {
+
+struct SegmentCall {
+  const char* op;
+  const char* ids_name;
+  TensorView values;
+  TensorView ids;
+  std::int64_t count;
+  Reduce reduce;
+};
+
+namespace cpu {
+
+// `holders` is null, or receives the first row that holds each result of min, max or mode, and the
+// number of rows for an empty segment.
+void segment_reduce(const SegmentCall& call, void* out, std::int64_t* holders,
+                    const Context& context);
+
+void segment_reduce_backward(const SegmentCall& call, const TensorView& grad, void* out,
+                             const Context& context);
+
+}  // namespace cpu
+}  // namespace lanewise::detail

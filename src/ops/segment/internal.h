@@ -1,0 +1,51 @@
+#pragma once
+
+// What scatter_reduce and the Python package use of this operator, beyond its public functions.
+
+#include <cstdint>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "lanewise/segment.h"
+
+namespace lanewise::detail {
+
+// segment_reduce() by min, max or mode, and the int64 index of the first row that holds each
+// result. An empty segment has the number of rows there.
+std::pair<Tensor, Tensor> segment_extremes(const TensorView& values, const TensorView& ids,
+                                           std::int64_t count, Reduce reduce,
+                                           const Context& context);
+
+// What the messages call the operator and its arguments.
+struct SegmentNames {
+  const char* op;
+  const char* values;
+  const char* ids;
+};
+
+Tensor segment_gradient(const SegmentNames& names, const TensorView& grad, const TensorView& values,
+                        const TensorView& ids, Reduce reduce, const Context& context);
+
+// The float64 sums of segment_reduce() for rows that arrive in pieces. The bits are those of one
+// call on all rows, and the memory grows with the segments, not with the rows.
+class RunningSums {
+ public:
+  explicit RunningSums(std::int64_t columns) : columns_(columns) {}
+
+  // `values` is contiguous float64 [N, columns], and `ids` contiguous int64 [N] below `count`.
+  void add(const TensorView& values, const TensorView& ids, std::int64_t count);
+  // Returns the sums, [count, columns], and leaves this object empty.
+  Tensor finish();
+
+ private:
+  void close_block(std::int64_t segment);
+
+  std::int64_t columns_;
+  std::vector<std::int64_t> counts_;
+  std::vector<double> open_;  // The sum of each segment's latest block.
+  // For segments of several blocks: a stack of partial sums, like the digits of a binary counter.
+  std::unordered_map<std::int64_t, std::vector<double>> closed_;
+};
+
+}  // namespace lanewise::detail

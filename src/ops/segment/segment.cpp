@@ -1,0 +1,116 @@
+#include "lanewise/segment.h"
+
+#include "core/check.h"
+#include "grouping/keys.h"
+#include "ops/segment/backend.h"
+#include "ops/segment/internal.h"
+
+namespace lanewise {
+namespace {
+
+using namespace detail;
+
+constexpr SegmentNames kForward{"segment_reduce", "values", "ids"};
+
+// Views a vector as one column.
+TensorView as_matrix(const TensorView& values) {
+  if (values.rank() == 2) return values;
+  return TensorView::from_byte_strides(values.data(), values.dtype(), {values.size(), 1},
+                                       {values.byte_strides()[0], size_of(values.dtype())},
+                                       values.device());
+}
+
+Dims reduced_shape(const TensorView& values, std::int64_t count) {
+  Dims shape = values.shape();
+  shape[0] = count;
+  return shape;
+}
+
+SegmentCall checked_call(const SegmentNames& names, const TensorView& values, const TensorView& ids,
+                         std::int64_t count, Reduce reduce) {
+  const char* const op = names.op;
+  if (reduce > Reduce::mode) fail_value(op, "unknown reduction ", static_cast<int>(reduce));
+  if (values.dtype() == DType::boolean || is_complex(values.dtype())) {
+    fail_type(op, names.values, " has dtype ", values.dtype(), ", expected floats or integers");
+  }
+  if (values.rank() != 1 && values.rank() != 2) {
+    fail_value(op, names.values, " has shape ", values.shape(), ", expected [N] or [N, C]");
+  }
+  const std::int64_t rows = values.shape()[0];
+  if (rows > kMostRows) {
+    fail_value(op, names.values, " has ", rows, " rows, expected at most ", kMostRows);
+  }
+  if (ids.dtype() != DType::int32 && ids.dtype() != DType::int64) {
+    fail_type(op, names.ids, " has dtype ", ids.dtype(), ", expected int32 or int64");
+  }
+  if (ids.rank() != 1) fail_value(op, names.ids, " has shape ", ids.shape(), ", expected one axis");
+  if (ids.size() != rows) {
+    fail_value(op, names.ids, " has ", ids.size(), " rows but ", names.values, " has ", rows);
+  }
+  if (count < 0 || count > kMostRows) {
+    fail_value(op, "count is ", count, ", expected 0 to ", kMostRows);
+  }
+  // The widest results and scratch arrays have 16 bytes for each element.
+  checked_bytes(op, DType::complex128, reduced_shape(values, std::max(rows, count)));
+  require_cpu(op, names.values, values);
+  check_same_device(op, names.ids, ids, names.values, values);
+  return {op, names.ids, as_matrix(values), ids, count, reduce};
+}
+
+}  // namespace
+
+Tensor segment_reduce(const TensorView& values, const TensorView& ids, std::int64_t count,
+                      Reduce reduce, const Context& context) {
+  const SegmentCall call = checked_call(kForward, values, ids, count, reduce);
+  Tensor out(values.dtype(), reduced_shape(values, count));
+  cpu::segment_reduce(call, out.data(), nullptr, context);
+  return out;
+}
+
+std::pair<Tensor, Tensor> detail::segment_extremes(const TensorView& values, const TensorView& ids,
+                                                   std::int64_t count, Reduce reduce,
+                                                   const Context& context) {
+  const SegmentCall call = checked_call(kForward, values, ids, count, reduce);
+  if (reduce == Reduce::sum || reduce == Reduce::mean) {
+    fail_value(call.op, "no row holds a sum or a mean; expected min, max or mode");
+  }
+  const Tensor out(values.dtype(), reduced_shape(values, count));
+  const Tensor holders(DType::int64, out.shape());
+  cpu::segment_reduce(call, out.data(), holders.data_as<std::int64_t>(), context);
+  return {out, holders};
+}
+
+Tensor detail::segment_gradient(const SegmentNames& names, const TensorView& grad,
+                                const TensorView& values, const TensorView& ids, Reduce reduce,
+                                const Context& context) {
+  const char* const op = names.op;
+  const SegmentCall call =
+      checked_call(names, values, ids, grad.rank() > 0 ? grad.shape()[0] : 0, reduce);
+  if (!is_float(values.dtype())) {
+    fail_type(op, names.values, " has dtype ", values.dtype(), ", but only floats have a gradient");
+  }
+  if (grad.dtype() != values.dtype()) {
+    fail_type(op, "grad has dtype ", grad.dtype(), " but ", names.values, " has dtype ",
+              values.dtype());
+  }
+  if (grad.rank() != values.rank()) {
+    fail_value(op, "grad has shape ", grad.shape(), " but ", names.values, " has shape ",
+               values.shape());
+  }
+  if (grad.rank() == 2 && grad.shape()[1] != values.shape()[1]) {
+    fail_value(op, "grad has ", grad.shape()[1], " columns but ", names.values, " has ",
+               values.shape()[1]);
+  }
+  check_same_device(op, "grad", grad, names.values, values);
+  Tensor out(values.dtype(), values.shape());
+  cpu::segment_reduce_backward(call, as_matrix(grad), out.data(), context);
+  return out;
+}
+
+Tensor segment_reduce_backward(const TensorView& grad, const TensorView& values,
+                               const TensorView& ids, Reduce reduce, const Context& context) {
+  return segment_gradient({"segment_reduce_backward", "values", "ids"}, grad, values, ids, reduce,
+                          context);
+}
+
+}  // namespace lanewise
