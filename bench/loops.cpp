@@ -154,6 +154,8 @@ class MemoryLoop {
 }  // namespace
 }  // namespace lanewise::detail
 
+void bind_plain_boxes(nanobind::module_& module);
+
 NB_MODULE(_loops, module) {
   using namespace lanewise::detail;
   nb::class_<MemoryLoop>(module, "MemoryLoop")
@@ -161,5 +163,6 @@ NB_MODULE(_loops, module) {
       .def("run", &MemoryLoop::run)
       .def("copy", &MemoryLoop::copy);
   module.def("set_num_threads", &lanewise::set_num_threads);
+  bind_plain_boxes(module);
 }
 #endif

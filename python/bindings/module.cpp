@@ -9,6 +9,7 @@ void bind_operators(nb::module_& module);
 void bind_voxelize(nb::module_& module);
 void bind_fuse(nb::module_& module);
 void bind_pack(nb::module_& module);
+void bind_boxes(nb::module_& module);
 void bind_scatter(nb::module_& module);
 void bind_segment(nb::module_& module);
 void bind_quantize(nb::module_& module);
@@ -41,6 +42,7 @@ NB_MODULE(_core, module) {
   bind_voxelize(module);
   bind_fuse(module);
   bind_pack(module);
+  bind_boxes(module);
   bind_scatter(module);
   bind_segment(module);
   bind_quantize(module);

@@ -1,6 +1,7 @@
 """Memory-bound tensor operators at the speed of memory, with the same bits everywhere."""
 
 from lanewise import _core, _saving
+from lanewise._boxes import points_in_boxes
 from lanewise._fuse.functions import (
     abs,
     cast,
@@ -67,6 +68,7 @@ __all__ = [
     "minimum",
     "pack_bits",
     "pack_points",
+    "points_in_boxes",
     "quantize",
     "read_points",
     "reciprocal",

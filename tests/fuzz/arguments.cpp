@@ -130,7 +130,7 @@ class Call {
   }
 
   void dispatch() {
-    const std::int64_t which = pick(0, 11);
+    const std::int64_t which = pick(0, 12);
     if (which == 0) return voxelize();
     if (which == 1) return addcdiv();
     if (which == 2) return fuse();
@@ -148,6 +148,7 @@ class Call {
     if (which == 9) bev_canvas(a, b, length(), {length(), length()});
     if (which == 10) bev_canvas_backward(a, b);
     if (which == 11) select(a, b, view(), output());
+    if (which == 12) points_in_boxes(a, b, number(), output());
   }
 
   FuzzedDataProvider fuzz_;

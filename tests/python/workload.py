@@ -15,6 +15,7 @@ def calls(side):
     points[:, 2] = 0
     voxelizer = lw.Voxelizer.preset("kitti-second")
     coors = voxelizer.dynamic(points)
+    boxes = np.float32([[20, 0, 0, 30, 9, 1, 0.5], [40, 9, 0, 9, 30, 1, 2]])
     kernel = lw.fuse(lambda a, b: lw.select(a < b, a * b, lw.sqrt(a)))
     return [
         lambda: [lw.swap_last2_axes(x)],
@@ -23,6 +24,7 @@ def calls(side):
         lambda: voxelizer(points),
         lambda: voxelizer.mean([points, points]),
         lambda: lw.scatter_reduce(points, coors),
+        lambda: [lw.points_in_boxes(points, boxes)],
         lambda: [kernel(x, x[::-1])],
     ]
 
