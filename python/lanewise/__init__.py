@@ -38,7 +38,7 @@ from lanewise._voxelize import (
     VoxelsWithIds,
     voxelize,
 )
-from lanewise.io import read_points
+from lanewise.io import read_points, write_points
 
 __version__: str = _core.version
 
@@ -83,6 +83,7 @@ __all__ = [
     "swap_last2_axes",
     "unpack_bits",
     "voxelize",
+    "write_points",
 ]
 
 _saving.allow_results([globals()[name] for name in __all__])
