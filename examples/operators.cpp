@@ -12,14 +12,15 @@ int main() try {
   std::vector<float> values{1, 2, 3, 4, 5, 6};
   const lw::TensorView x(values.data(), {2, 3});
 
-  const lw::Tensor turned = lw::swap_last2_axes(x);
+  const lw::Tensor transposed = lw::swap_last2_axes(x);
   const lw::Tensor bits = lw::compare(x, 3, lw::CompareOp::le, lw::MaskMode::bit, {.threads = 1});
   const lw::Voxels voxels = lw::Voxelizer::preset("waymo-centerpoint")(x);
 
   const std::vector list{x};
   lw::foreach_addcdiv(list, list, list, 0.5, lw::Rounding::once, list);  // In place.
 
-  const bool right = turned.data_as<float>()[1] == 4 && bits.data_as<std::uint8_t>()[0] == 0b111 &&
+  const bool right = transposed.data_as<float>()[1] == 4 &&
+                     bits.data_as<std::uint8_t>()[0] == 0b111 &&
                      voxels.coors.shape() == lw::Dims{1, 3} && values[0] == 1.5F;
   return right ? 0 : 1;
 } catch (const std::exception& error) {
