@@ -10,6 +10,7 @@ void bind_voxelize(nb::module_& module);
 void bind_fuse(nb::module_& module);
 void bind_pack(nb::module_& module);
 void bind_boxes(nb::module_& module);
+void bind_permute(nb::module_& module);
 void bind_scatter(nb::module_& module);
 void bind_segment(nb::module_& module);
 void bind_quantize(nb::module_& module);
@@ -43,6 +44,7 @@ NB_MODULE(_core, module) {
   bind_fuse(module);
   bind_pack(module);
   bind_boxes(module);
+  bind_permute(module);
   bind_scatter(module);
   bind_segment(module);
   bind_quantize(module);

@@ -19,8 +19,9 @@ from lanewise._fuse.functions import (
     unpack_bits,
 )
 from lanewise._fuse.kernel import FusedKernel, fuse
-from lanewise._operators import compare, foreach_addcdiv, swap_last2_axes
+from lanewise._operators import compare, foreach_addcdiv
 from lanewise._pack import pack_points
+from lanewise._permute import permute, swap_last2_axes
 from lanewise._quantize import Quantized, downsample, quantize
 from lanewise._runtime import get_num_threads, release_memory, runtime_info, set_num_threads
 from lanewise._scatter import (
@@ -68,6 +69,7 @@ __all__ = [
     "minimum",
     "pack_bits",
     "pack_points",
+    "permute",
     "points_in_boxes",
     "quantize",
     "read_points",

@@ -129,6 +129,15 @@ class Call {
     kernel(inputs, {}, std::vector{output()});
   }
 
+  void transpose(const TensorView& x) {
+    if (pick(0, 1) == 0) return swap_last2_axes(x, output());
+    Dims axes;
+    for (std::int64_t count = pick(0, 4); count > 0; --count) {
+      axes.push_back(pick(0, 7) == 0 ? length() : pick(-3, 2));
+    }
+    permute(x, axes, output());
+  }
+
   void dispatch() {
     const std::int64_t which = pick(0, 12);
     if (which == 0) return voxelize();
@@ -137,7 +146,7 @@ class Call {
     const TensorView a = view();
     const auto op = choice(CompareOp::ge);
     const auto mode = choice(MaskMode::bit);
-    if (which == 3) swap_last2_axes(a, output());
+    if (which == 3) transpose(a);
     if (which == 4) compare(a, number(), op, mode, output());
     if (which <= 4) return;
     const TensorView b = view();

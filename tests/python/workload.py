@@ -19,6 +19,7 @@ def calls(side):
     kernel = lw.fuse(lambda a, b: lw.select(a < b, a * b, lw.sqrt(a)))
     return [
         lambda: [lw.swap_last2_axes(x)],
+        lambda: [lw.permute(x.reshape(4, -1, side), (2, 1, 0))],
         lambda: [lw.compare(x, x[::-1], mode="bit")],
         lambda: lw.foreach_addcdiv([x], [x], [x], 0.5),
         lambda: voxelizer(points),
