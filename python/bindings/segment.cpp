@@ -48,7 +48,7 @@ void bind_segment(nb::module_& module) {
 
   using detail::RunningSums;
   nb::class_<RunningSums>(module, "RunningSums")
-      .def(nb::init<std::int64_t>())
+      .def(nb::init<>())
       .def("add",
            [](RunningSums& sums, nb::handle values, nb::handle ids, std::int64_t count) {
              sums.add(tensor_arg("RunningSums", "values", values).view,

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/isa.h"
+#include "core/parallel.h"
 #include "grouping/reduce.h"
 #include "grouping/segments.h"
 #include "ops/quantize/backend.h"

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/isa.h"
+#include "core/parallel.h"
 #include "grouping/rows.h"
 #include "grouping/segments.h"
 #include "ops/segment/backend.h"

@@ -31,21 +31,23 @@ Tensor segment_gradient(const SegmentNames& names, const TensorView& grad, const
 // call on all rows, and the memory grows with the segments, not with the rows.
 class RunningSums {
  public:
-  explicit RunningSums(std::int64_t columns) : columns_(columns) {}
-
-  // `values` is contiguous float64 [N, columns], and `ids` contiguous int64 [N] below `count`.
+  // `values` is contiguous float64 [N], and `ids` is contiguous int64 [N] and below `count`.
   void add(const TensorView& values, const TensorView& ids, std::int64_t count);
-  // Returns the sums, [count, columns], and leaves this object empty.
+  // Returns the sums, and leaves this object empty.
   Tensor finish();
 
  private:
+  // A segment's finished blocks are a stack of partial sums, like the digits of a binary counter.
+  struct Closed {
+    std::int64_t blocks = 0;
+    std::vector<double> stack;
+  };
+
   void close_block(std::int64_t segment);
 
-  std::int64_t columns_;
-  std::vector<std::int64_t> counts_;
-  std::vector<double> open_;  // The sum of each segment's latest block.
-  // For segments of several blocks: a stack of partial sums, like the digits of a binary counter.
-  std::unordered_map<std::int64_t, std::vector<double>> closed_;
+  std::vector<double> open_;          // The sum of each segment's latest block.
+  std::vector<std::uint8_t> filled_;  // The rows in that block.
+  std::unordered_map<std::int64_t, Closed> closed_;
 };
 
 }  // namespace lanewise::detail

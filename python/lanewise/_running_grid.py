@@ -1,0 +1,216 @@
+"""Downsampling a cloud that arrives in chunks, in memory that grows with the cells."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lanewise import _core
+from lanewise._numbering import Numbering
+from lanewise._quantize import Quantized, Triple, quantize
+from lanewise._runtime import release_memory
+from lanewise._segment import segment_reduce
+
+Array: TypeAlias = NDArray[Any]
+
+# Each batch is matched against all known cells, so chunks are joined until that is worth while.
+_LEAST_BATCH = 1 << 20
+
+
+class _Batch(NamedTuple):
+    grid: Quantized
+    cells: Array  # The number, in the whole cloud, of each of the batch's cells.
+    ids: Array  # The same for each point, or -1.
+    fresh: Array  # The first points of the cells that are new.
+    count: int  # The cells so far.
+
+
+def _extended(array: Array, count: int) -> Array:
+    return np.concatenate([array, np.zeros(count - len(array), array.dtype)])
+
+
+class _First:
+    """Keeps the first value of one column in each cell."""
+
+    def __init__(self, name: str, how: str, dtype: np.dtype[Any]) -> None:
+        self.name, self.how, self.values = name, how, np.empty(0, dtype)
+
+    def add(self, column: Array, batch: _Batch) -> None:
+        self.values = np.concatenate([self.values, column[batch.fresh]])
+
+    def finish(self, counts: Array) -> Array:
+        return self.values
+
+
+class _Extreme(_First):
+    def add(self, column: Array, batch: _Batch) -> None:
+        super().add(column, batch)
+        how: Any = self.how
+        own = segment_reduce(column, batch.grid.inverse, len(batch.cells), how)
+        pairs = np.concatenate([self.values[batch.cells], own])
+        ids = np.tile(np.arange(len(own)), 2)
+        self.values[batch.cells] = segment_reduce(pairs, ids, len(own), how)
+
+
+class _Mode(_First):
+    """Counts only the values that differ from a cell's first, as most cells have a single one."""
+
+    def __init__(self, name: str, how: str, dtype: np.dtype[Any]) -> None:
+        super().__init__(name, how, dtype)
+        self._pairs = Numbering()  # A row is a cell, and the two halves of a value's bits.
+        self._counts = np.empty(0, np.int64)
+        self._bits = np.dtype(f"u{dtype.itemsize}")
+
+    def add(self, column: Array, batch: _Batch) -> None:
+        if column.dtype.kind == "f":  # The mode knows one NaN and one zero.
+            column = np.where(np.isnan(column), np.nan, column + 0).astype(column.dtype)
+        super().add(column, batch)
+        if not batch.count:
+            return
+        bits = column.view(self._bits)
+        others = np.flatnonzero((bits != self.values.view(self._bits)[batch.ids]) & (batch.ids >= 0))
+        if not len(others):
+            return
+        halves = bits[others].astype(np.uint64).view(np.int32).reshape(-1, 2)
+        pairs = quantize(np.column_stack([batch.ids[others].astype(np.float64), halves]), 1)
+        numbers = self._pairs.add(pairs.cells)
+        self._counts = _extended(self._counts, self._pairs.count)
+        self._counts[numbers] += pairs.counts
+
+    def finish(self, counts: Array) -> Array:
+        if not self._pairs.count:
+            return self.values
+        pairs, self._pairs = self._pairs.rows(), Numbering()
+        cells = pairs[:, 0]
+        others = pairs[:, 1:].copy().view(np.uint64)[:, 0].astype(self._bits)
+        firsts = counts - segment_reduce(self._counts, cells, len(counts))
+        most = np.maximum(firsts, segment_reduce(self._counts, cells, len(counts), "max"))
+        # The most frequent values of a cell now appear once each, so the lowest is their mode.
+        first_ids = np.where(firsts == most, np.arange(len(counts), dtype=np.int32), -1)
+        ids = np.concatenate([first_ids, np.where(self._counts == most[cells], cells, -1)])
+        values = np.concatenate([self.values, others.view(self.values.dtype)])
+        modes: Array = segment_reduce(values, ids, len(counts), "mode")
+        return modes
+
+
+class _Sum(_First):
+    """Sums or averages in float64."""
+
+    def __init__(self, name: str, how: str, dtype: np.dtype[Any]) -> None:
+        super().__init__(name, how, dtype)
+        self._sums = _core.RunningSums()
+
+    def add(self, column: Array, batch: _Batch) -> None:
+        self._sums.add(np.ascontiguousarray(column, np.float64), batch.ids, batch.count)
+
+    def finish(self, counts: Array) -> Array:
+        dtype, sums = self.values.dtype, self._sums.finish()
+        if self.how == "mean":
+            sums /= counts
+        if dtype.kind in "iu":
+            np.rint(sums, out=sums)
+            low, high = max(np.iinfo(dtype).min, -(2**53)), min(np.iinfo(dtype).max, 2**53)
+            if len(sums) and not low <= sums.min() <= sums.max() <= high:
+                raise ValueError(
+                    f"downsample: a cell's {self.how} of {self.name!r} is outside of {low} to"
+                    f" {high}, where a result in {dtype} is exact; choose another reduction"
+                )
+        result: Array = sums.astype(dtype, copy=False)
+        return result
+
+
+_REDUCERS = {
+    "mean": _Sum,
+    "sum": _Sum,
+    "min": _Extreme,
+    "max": _Extreme,
+    "mode": _Mode,
+    "first": _First,
+}
+
+
+class RunningGrid:
+    """Reduces named fields over the cells of `quantize`. No result depends on the chunks' sizes.
+
+    ``reduce`` maps each field to "mean", "sum", "min", "max", "mode" or "first". Means have the
+    bits of `downsample`, and those of integers are rounded to the nearest.
+
+    Attributes:
+        points: The number of points that were added.
+        skipped: Those of them that are not finite. It is complete after `finish`.
+        counts: The number of points in each cell that `finish` returned.
+    """
+
+    def __init__(self, voxel_size: Triple, origin: Triple, reduce: Mapping[str, str]) -> None:
+        quantize(np.empty((0, 3)), voxel_size, origin=origin)  # It checks the grid.
+        self._voxel_size, self._origin, self._reduce = voxel_size, origin, dict(reduce)
+        self._cells = Numbering()
+        self._waiting: list[tuple[Array, dict[str, Array]]] = []
+        self._reducers: dict[str, list[_First]] = {}
+        self._shapes: dict[str, tuple[int, ...]] = {}
+        self._done = self.points = self.skipped = 0
+        self.counts: Array = np.empty(0, np.int64)
+
+    def add(self, xyz: Array, fields: Mapping[str, Array]) -> None:
+        """Take the [N, 3] floats that decide the cells, and an [N] or [N, K] array for each field.
+
+        The arrays may be kept for a while, so the caller must not overwrite them.
+        """
+        self._waiting.append((xyz, {name: fields[name] for name in self._reduce}))
+        self.points += len(xyz)
+        if self.points - self._done >= max(_LEAST_BATCH, self._cells.count // 3):
+            self._take_waiting()
+
+    def finish(self, min_points: int = 1) -> dict[str, Array]:
+        """Return each field in its own dtype, for the cells with at least ``min_points``."""
+        self._take_waiting()
+        self._cells = Numbering()
+        kept = self.counts >= min_points if min_points > 1 else slice(None)
+        result = {}
+        for name, shape in self._shapes.items():
+            columns = [reducer.finish(self.counts)[kept] for reducer in self._reducers.pop(name)]
+            result[name] = np.stack(columns, axis=1) if shape else columns[0]
+            release_memory()
+        self.counts = self.counts[kept]
+        return result
+
+    def _take_waiting(self) -> None:
+        chunks, self._waiting = self._waiting, []
+        if not chunks:
+            return
+
+        def joined(arrays: list[Array]) -> Array:
+            return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+
+        batch = self._group(joined([xyz for xyz, _ in chunks]))
+        for name, how in self._reduce.items():
+            values = joined([fields.pop(name) for _, fields in chunks])
+            columns = values.T if values.ndim > 1 else [values]
+            if name not in self._reducers:
+                self._shapes[name] = values.shape[1:]
+                self._reducers[name] = [_REDUCERS[how](name, how, values.dtype) for _ in columns]
+            for reducer, column in zip(self._reducers[name], columns, strict=True):
+                reducer.add(column, batch)
+        self._done = self.points
+        release_memory()  # The next batch's arrays have other sizes, and would not reuse these.
+
+    def _group(self, xyz: Array) -> _Batch:
+        try:
+            grid = quantize(xyz, self._voxel_size, origin=self._origin)
+        except ValueError as error:
+            raise ValueError(
+                re.sub(
+                    r"quantize: points\[(\d+)\]",
+                    lambda row: f"the point at index {self._done + int(row[1])}",
+                    str(error),
+                )
+            ) from None
+        known = self._cells.count
+        cells = self._cells.add(grid.cells)
+        self.counts = _extended(self.counts, self._cells.count)
+        self.counts[cells] += grid.counts
+        self.skipped += len(xyz) - int(grid.counts.sum())
+        ids = np.append(cells, -1)[grid.inverse]
+        return _Batch(grid, cells, ids, grid.index[cells >= known], self._cells.count)
