@@ -70,7 +70,9 @@ class _Mode(_First):
         if not batch.count:
             return
         bits = column.view(self._bits)
-        others = np.flatnonzero((bits != self.values.view(self._bits)[batch.ids]) & (batch.ids >= 0))
+        others = np.flatnonzero(
+            (bits != self.values.view(self._bits)[batch.ids]) & (batch.ids >= 0)
+        )
         if not len(others):
             return
         halves = bits[others].astype(np.uint64).view(np.int32).reshape(-1, 2)

@@ -51,7 +51,8 @@ void find_extremes(const GroupTile& tile, const RowView rows, Reduce reduce, Red
   for_each_member(tile, out.counts, [=](std::uint32_t row, std::int64_t group, std::uint32_t slot) {
     for (std::int64_t c = 0, at = group * columns; c < columns; ++c, ++at) {
       const T value = load_unaligned<T>(rows[row], c);
-      const bool wins = (slot == 0) | (static_cast<T>(value ^ flip) > static_cast<T>(best[at] ^ flip));
+      const bool wins =
+          (slot == 0) | (static_cast<T>(value ^ flip) > static_cast<T>(best[at] ^ flip));
       best[at] = wins ? value : best[at];
       if (out.holders != nullptr) out.holders[at] = wins ? row : out.holders[at];
     }

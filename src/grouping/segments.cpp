@@ -64,11 +64,11 @@ void reduce_groups(const Groups& groups, const TensorView& values, Reduce reduce
   const Rows rows(values, wide_dtype(dtype), isa, threads);
   Reduction reduction;
   const std::shared_ptr<void> memory = lay_out([&](ScratchLayout& layout) {
-    reduction = Reduction(rows, groups.count(), kMostRows, reduce, dtype, layout,
-                          {precision, out.holders});
+    reduction =
+        Reduction(rows, groups.count(), kMostRows, reduce, dtype, layout, {precision, out.holders});
   });
-  groups.for_each_tile(threads,
-                       [&](const GroupTile& tile) { reduction(tile, out.values, out.counts, isa); });
+  groups.for_each_tile(
+      threads, [&](const GroupTile& tile) { reduction(tile, out.values, out.counts, isa); });
 }
 
 }  // namespace lanewise::detail

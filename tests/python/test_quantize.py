@@ -39,7 +39,10 @@ def check(points, size=SIZE, origin=ORIGIN):
         assert_all_same(lw.quantize(points, size, origin=origin, order=order), expected)
     _, index, inverse, counts = reference.quantize(points, size, origin)
     means, _ = reference.segment_reduce(points.astype(np.float64), inverse, len(index), "mean")
-    for reduce, expected in {"mean": rounded_once(means, points.dtype), "first": points[index]}.items():
+    for reduce, expected in {
+        "mean": rounded_once(means, points.dtype),
+        "first": points[index],
+    }.items():
         for least in (1, 3):
             actual = lw.downsample(points, size, origin=origin, reduce=reduce, min_points=least)
             assert_same_bits(actual, expected[counts >= least], any_nan=True)

@@ -40,7 +40,11 @@ def test_no_result_depends_on_the_chunks(chunk):
     }
     reduce = {f"{how} {name}": how for name in columns for how in ("min", "max", "mode", "first")}
     fields = {key: columns[key.split()[1]] for key in reduce}
-    fields |= {"xyz": xyz, "narrow": xyz.astype(np.float32)[:, 1], "sum": columns["bytes"].astype("i2")}
+    fields |= {
+        "xyz": xyz,
+        "narrow": xyz.astype(np.float32)[:, 1],
+        "sum": columns["bytes"].astype("i2"),
+    }
     fields["colour"] = rng.integers(0, 256, 5000, np.uint8)
     reduce |= {"xyz": "mean", "narrow": "mean", "sum": "sum", "colour": "mean"}
 

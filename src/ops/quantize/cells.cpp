@@ -81,7 +81,8 @@ void OccupiedCells::find_bounds(const char* op) {
 std::int64_t OccupiedCells::group(const KeyLayout& key, bool sorted, CellWriter write_cells) {
   memory_.reset();
   memory_ = lay_out([&](ScratchLayout& layout) {
-    groups_.emplace(GroupingPlan{key, xyz_.count, threads_, Lookup::automatic, sorted}, isa_, layout)
+    groups_
+        .emplace(GroupingPlan{key, xyz_.count, threads_, Lookup::automatic, sorted}, isa_, layout)
         .cover_work(layout);
   });
   return groups_->find(write_cells, threads_);

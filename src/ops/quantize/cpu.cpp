@@ -45,7 +45,8 @@ void cpu::pick(const char* op, const TensorView& inverse, const TensorView& k, s
     std::int64_t limit = 1;
     for (std::int64_t cell = tile.first; cell < tile.end; ++cell) {
       const std::int64_t count = std::max(counts[cell], 1);
-      const auto* const entry = static_cast<const std::byte*>(k.data()) + cell * k.byte_strides()[0];
+      const auto* const entry =
+          static_cast<const std::byte*>(k.data()) + cell * k.byte_strides()[0];
       const std::int64_t rest = load_index(entry, k.dtype()) % count;
       wanted[cell] = static_cast<std::int32_t>(rest < 0 ? rest + count : rest);
       limit = std::max<std::int64_t>(limit, wanted[cell] + 1);

@@ -69,7 +69,8 @@ Bounds find_bounds(const RowView& points, std::int64_t begin, std::int64_t end) 
     high[axis] = hn::Set(d, -std::numeric_limits<Real>::infinity());
   }
   for_each_vector<T>(points, begin, end - begin, [&](auto, Vector x, Vector y, Vector z) HWY_ATTR {
-    // This is 0 for a finite point. Otherwise it makes every coordinate NaN, which Min and Max skip.
+    // This is 0 for a finite point. Otherwise it makes every coordinate NaN, which Min and Max
+    // skip.
     const Vector spoiler = hn::Or(hn::Or(hn::Sub(x, x), hn::Sub(y, y)), hn::Sub(z, z));
     const auto take = [&](int axis, Vector value) HWY_ATTR {
       low[axis] = hn::Min(low[axis], hn::Or(value, spoiler));

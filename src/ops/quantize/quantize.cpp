@@ -65,9 +65,9 @@ Quantized quantize(const TensorView& points, const UnboundedGrid& grid, VoxelOrd
   check_cloud(kOp, points, grid);
   std::optional<Quantized> result;
   const auto reserve = [&](std::int64_t cells) -> const Quantized& {
-    return result.emplace(
-        Quantized{Tensor(DType::int32, {cells, 3}), Tensor(DType::int64, {cells}),
-                  Tensor(DType::int64, {points.shape()[0]}), Tensor(DType::int64, {cells})});
+    return result.emplace(Quantized{Tensor(DType::int32, {cells, 3}), Tensor(DType::int64, {cells}),
+                                    Tensor(DType::int64, {points.shape()[0]}),
+                                    Tensor(DType::int64, {cells})});
   };
   cpu::quantize(kOp, points, grid, order, reserve, context);
   return *std::move(result);

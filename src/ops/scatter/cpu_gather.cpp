@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/fail.h"
 #include "grouping/rows.h"
 #include "ops/scatter/backend.h"
 

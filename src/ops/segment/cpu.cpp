@@ -100,7 +100,8 @@ void cpu::segment_reduce_backward(const SegmentCall& call, const TensorView& gra
     with_wide_type(dtype, [&]<class T>(T) {
       spread_gradient(rows, call.ids, shares, begin, end, static_cast<T*>(wide ? wide.get() : run));
     });
-    if (wide) convert(wide.get(), rows.dtype, (end - begin) * rows.columns, run, dtype, grouped.isa);
+    if (wide)
+      convert(wide.get(), rows.dtype, (end - begin) * rows.columns, run, dtype, grouped.isa);
   });
 }
 
