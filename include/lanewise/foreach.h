@@ -9,7 +9,7 @@
 
 namespace lanewise {
 
-/// How 16-bit floats are rounded. The two are the same for float32 and float64.
+/// Says how 16-bit floats are rounded. Both choices give the same float32 and float64 results.
 enum class Rounding : std::uint8_t {
   once,      ///< Compute in float32 and round the result.
   stepwise,  ///< Round after the division, the multiplication and the addition.
@@ -29,5 +29,17 @@ LANEWISE_API std::vector<Tensor> foreach_addcdiv(std::span<const TensorView> x1,
 LANEWISE_API void foreach_addcdiv(std::span<const TensorView> x1, std::span<const TensorView> x2,
                                   std::span<const TensorView> x3, double scalar, Rounding rounding,
                                   std::span<const TensorView> out, const Context& context = {});
+
+/// These two forms take a scalar for each position, so `scalars` is as long as the lists.
+LANEWISE_API std::vector<Tensor> foreach_addcdiv(std::span<const TensorView> x1,
+                                                 std::span<const TensorView> x2,
+                                                 std::span<const TensorView> x3,
+                                                 std::span<const double> scalars,
+                                                 Rounding rounding = Rounding::once,
+                                                 const Context& context = {});
+LANEWISE_API void foreach_addcdiv(std::span<const TensorView> x1, std::span<const TensorView> x2,
+                                  std::span<const TensorView> x3, std::span<const double> scalars,
+                                  Rounding rounding, std::span<const TensorView> out,
+                                  const Context& context = {});
 
 }  // namespace lanewise

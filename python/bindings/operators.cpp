@@ -1,3 +1,5 @@
+#include <variant>
+
 #include "bindings/arguments.h"
 #include "bindings/interop.h"
 #include "core/check.h"
@@ -66,18 +68,39 @@ nb::object compare_binding(nb::handle lhs_object, nb::handle rhs_object, nb::han
   return run(rhs.view, lhs.view.shape() == rhs.view.shape() ? lhs.view.size() : detail::kMaxBytes);
 }
 
-// A tensor with one element is a scalar too: optimizers keep their step sizes in them.
-double addcdiv_scalar(const char* op, nb::handle object) {
-  if (!is_tensor(object)) return scalar_arg(op, "scalar", object).to_double();
-  const TensorArg tensor = tensor_arg(op, "scalar", object);
-  if (tensor.view.size() != 1) {
-    detail::fail_value(op, "scalar has shape ", tensor.view.shape(), ", expected one number");
+// Returns the numbers in a CPU tensor as Python's own, which converts them from any dtype.
+nb::object tensor_numbers(const char* op, Name name, nb::handle object, bool several) {
+  const TensorView view = tensor_arg(op, name, object).view;
+  if (view.size() != 1 && !(several && view.rank() == 1)) {
+    detail::fail_value(op, name, " has shape ", view.shape(), ", expected one number",
+                       several ? ", or one axis with a number for each tensor" : "");
   }
-  if (tensor.view.device().type != DeviceType::cpu) {
-    detail::fail_value(op, "scalar is on ", tensor.view.device(),
-                       ", and reading it would wait for the GPU; pass scalar.item()");
+  if (view.device().type != DeviceType::cpu) {
+    detail::fail_value(op, name, " is on ", view.device(),
+                       ", and reading it would wait for the GPU; move it to the CPU first");
   }
-  return scalar_arg(op, "scalar", object.attr("item")()).to_double();
+  const nb::object array = is_numpy_array(object) || is_torch_tensor(object)
+                               ? nb::borrow(object)
+                               : nb::module_::import_("numpy").attr("from_dlpack")(object);
+  return array.attr(view.size() == 1 ? "item" : "tolist")();
+}
+
+// The scalar is one number for all tensors or a number for each. A tensor with one element counts
+// as a number, because optimizers keep their step sizes in such tensors.
+std::variant<double, std::vector<double>> addcdiv_scalars(const char* op, nb::handle object) {
+  const auto resolve = [&](Name name, nb::handle value, bool several) {
+    return is_tensor(value) ? tensor_numbers(op, name, value, several) : nb::borrow(value);
+  };
+  const nb::object scalar = resolve("scalar", object, true);
+  if (!PyList_Check(scalar.ptr()) && !PyTuple_Check(scalar.ptr())) {
+    return scalar_arg(op, "scalar", scalar).to_double();
+  }
+  std::vector<double> scalars;
+  for (const nb::handle item : nb::tuple(scalar)) {
+    const Name name("scalar", std::ssize(scalars));
+    scalars.push_back(scalar_arg(op, name, resolve(name, item, false)).to_double());
+  }
+  return scalars;
 }
 
 nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handle x3_object,
@@ -86,7 +109,7 @@ nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handl
   constexpr const char* kOp = "foreach_addcdiv";
   const auto rounding =
       choice_arg<Rounding>(kOp, "rounding", rounding_object, {"once", "stepwise"});
-  const double scalar = addcdiv_scalar(kOp, scalar_object);
+  const auto scalars = addcdiv_scalars(kOp, scalar_object);
   const bool in_place = out_object.is(x1_object);
   const TensorListArg x1 = tensor_list_arg(kOp, "x1", x1_object, {.written = in_place});
   const TensorListArg x2 = tensor_list_arg(kOp, "x2", x2_object);
@@ -96,11 +119,15 @@ nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handl
   for (const TensorView& view : x1.views) {
     elements = std::min(elements + view.size(), detail::kMaxBytes);
   }
+  const auto run = [&](const auto&... out) {
+    const auto with = [&](const auto& scalar) {
+      return foreach_addcdiv(x1.views, x2.views, x3.views, scalar, rounding, out..., context);
+    };
+    return without_gil(elements, [&] { return std::visit(with, scalars); });
+  };
 
   if (out_object.is_none()) {
-    const std::vector<Tensor> results = without_gil(elements, [&] {
-      return foreach_addcdiv(x1.views, x2.views, x3.views, scalar, rounding, context);
-    });
+    const std::vector<Tensor> results = run();
     nb::list list;
     for (std::size_t i = 0; i < results.size(); ++i) {
       list.append(to_python(results[i], x1.frameworks[i]));
@@ -110,9 +137,7 @@ nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handl
   TensorListArg separate;
   if (!in_place) separate = tensor_list_arg(kOp, "out", out_object, {.written = true});
   const TensorListArg& out = in_place ? x1 : separate;
-  without_gil(elements, [&] {
-    foreach_addcdiv(x1.views, x2.views, x3.views, scalar, rounding, out.views, context);
-  });
+  run(out.views);
   mark_written(out);
   return nb::list(out.items);
 }

@@ -1,6 +1,6 @@
 """The streaming operators."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from lanewise import _core
@@ -48,7 +48,7 @@ def foreach_addcdiv(
     x1: Iterable[Tensor],
     x2: Iterable[Tensor],
     x3: Iterable[Tensor],
-    scalar: Number | Tensor,
+    scalar: Number | Tensor | Sequence[Number | Tensor],
     *,
     rounding: Literal["once", "stepwise"] = "once",
     out: Iterable[Tensor] | None = None,
@@ -58,8 +58,9 @@ def foreach_addcdiv(
     Args:
         x1, x2, x3: Lists of one length and one dtype: float16, bfloat16, float32 or float64. The
             tensors at a position have one shape.
-        scalar: A number or a one-element tensor. It is rounded to float32 unless the tensors are
-            float64.
+        scalar: One number for all positions, or a number for each as a list, a tuple or a 1-D
+            tensor. A one-element tensor counts as a number. Each number is rounded to float32
+            unless the tensors are float64.
         rounding: For 16-bit floats, ``"once"`` computes in float32 and rounds the result, and
             ``"stepwise"`` rounds after each step, as the PyTorch expression does.
         out: Receives the results. ``out=x1`` updates in place.

@@ -23,8 +23,6 @@ void permute(const Queue& queue, const PermuteLayout&) { refuse(queue); }
 
 void compare(const Queue& queue, const ElementwisePlan&, const Comparison&) { refuse(queue); }
 
-void addcdiv(const Queue& queue, const ElementwisePlan&, DType, double, Rounding) { refuse(queue); }
-
 void addcdiv(const Queue& queue, const ElementwisePlan&, DType, std::span<const double>, Rounding) {
   refuse(queue);
 }

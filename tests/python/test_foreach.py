@@ -75,6 +75,27 @@ def test_thousands_of_awkward_sizes(isa, threads, dtype):
     check(*random_lists(shapes, dtype), 0.37)
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_a_scalar_for_each_tensor(isa, threads, tiny_caches, dtype):
+    shapes = [0, 5, (0, 3), 70_001, (), (40, 300), 0, 17]
+    scalars = [9, 0.37, 9, -2, 1e-3, 5.5, 9, -0.25]
+    x1, x2, x3 = random_lists(shapes, dtype)
+    x2[5] = np.asfortranarray(x2[5])
+    results = lw.foreach_addcdiv(x1, x2, x3, scalars)
+    for result, *operands in zip(results, x1, x2, x3, scalars, strict=True):
+        assert_same_bits(result, reference(*operands), any_nan=True)
+
+
+@pytest.mark.parametrize(
+    "scalars",
+    [(2, -3.0), np.array([2, -3]), np.float16([-3, 0, 2])[::-2], [np.float32(2), np.array([-3])]],
+    ids=["tuple", "integers", "strided", "mixed"],
+)
+def test_the_forms_of_several_scalars(scalars):
+    x = [np.ones(1), np.ones(1)]
+    assert np.ravel(lw.foreach_addcdiv(x, x, x, scalars, out=x)).tolist() == [3, -2]
+
+
 def test_larger_than_the_cache(isa, threads):
     check(*random_lists([1_700_003], "float32"), -1e-3)
 
@@ -127,7 +148,11 @@ OVERLAPPING = np.lib.stride_tricks.as_strided(np.ones(1), (4,), (0,))
         ({"x1": A}, TypeError, "x1 is of type numpy.ndarray, expected a list"),
         ({"x2": [A, None]}, TypeError, r"x2\[1\] is of type NoneType"),
         ({"scalar": "2"}, TypeError, "scalar is of type str"),
-        ({"scalar": A}, ValueError, r"scalar has shape \[4\]"),
+        ({"scalar": A}, ValueError, "there are 4 scalars but x1 has 2 tensors"),
+        ({"scalar": [2]}, ValueError, "there are 1 scalars but x1 has 2 tensors"),
+        ({"scalar": np.ones((2, 1))}, ValueError, r"scalar has shape \[2, 1\]"),
+        ({"scalar": [2, A]}, ValueError, r"scalar\[1\] has shape \[4\], expected one number$"),
+        ({"scalar": [2, 1j]}, TypeError, r"scalar\[1\] is of type complex"),
         ({"rounding": "twice"}, ValueError, "rounding is 'twice'"),
         ({"out": [A, READ_ONLY]}, ValueError, r"out\[1\] is read-only"),
         ({"out": [A, OVERLAPPING]}, ValueError, r"out\[1\] overlaps itself"),

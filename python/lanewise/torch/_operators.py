@@ -1,7 +1,7 @@
 """swap_last2_axes, compare and foreach_addcdiv."""
 
-from collections.abc import Iterable
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -58,6 +58,9 @@ for _name, _rhs in (("compare", "Tensor"), ("compare_scalar", "Scalar")):
     )
 
 
+_Scalars: TypeAlias = float | Tensor | Sequence[float | Tensor]
+
+
 def _lists(*lists: Iterable[Tensor]) -> list[list[Tensor]]:
     if any(isinstance(tensors, Tensor) for tensors in lists):
         raise TypeError("foreach_addcdiv: x1, x2 and x3 must be lists of tensors, not tensors")
@@ -67,74 +70,118 @@ def _lists(*lists: Iterable[Tensor]) -> list[list[Tensor]]:
     return result
 
 
+def _scalar(count: int, *spellings: _Scalars | None) -> Any:
+    """Return the one scalar argument that was given, as a number or as a tensor on the CPU."""
+    given = [spelling for spelling in spellings if spelling is not None]
+    if len(given) > 1:
+        raise TypeError("foreach_addcdiv: give only one of scalar, value and scalars")
+    scalar: Any = given[0] if given else 1
+    if isinstance(scalar, list | tuple):
+        if len(scalar) != count:
+            raise ValueError(
+                f"foreach_addcdiv: there are {len(scalar)} scalars but x1 has {count} tensors"
+            )
+        if not any(isinstance(number, Tensor) for number in scalar):
+            return torch.tensor(scalar, dtype=torch.float64, device="cpu")
+        numbers = [torch.as_tensor(number, dtype=torch.float64, device="cpu") for number in scalar]
+        scalar = torch.stack([number.reshape(()) for number in numbers])
+    if not isinstance(scalar, Tensor):
+        return _number(scalar)
+    refuse_tangents("foreach_addcdiv", scalar)
+    if scalar.requires_grad and torch.is_grad_enabled():
+        raise RuntimeError("foreach_addcdiv: the scalar requires grad, but gets none; detach() it")
+    return scalar.cpu()
+
+
 def foreach_addcdiv(
     x1: Iterable[Tensor],
     x2: Iterable[Tensor],
     x3: Iterable[Tensor],
-    scalar: float,
+    scalar: _Scalars | None = None,
     *,
     rounding: Literal["once", "stepwise"] = "once",
+    value: float | Tensor | None = None,
+    scalars: _Scalars | None = None,
 ) -> list[Tensor]:
-    """`lanewise.foreach_addcdiv`, with gradients for the three lists."""
+    """`lanewise.foreach_addcdiv`, with gradients for the three lists.
+
+    It can replace ``torch._foreach_addcdiv``: the scalar is 1 by default, and ``value`` and
+    ``scalars`` are PyTorch's names for it.
+    """
     lists = _lists(x1, x2, x3)
+    factor = _scalar(len(lists[0]), scalar, value, scalars)
     if not any(lists):
         return []
-    return list(torch.ops.lanewise.foreach_addcdiv(*lists, _number(scalar), rounding))
+    ops = torch.ops.lanewise
+    op = ops.foreach_addcdiv_scalars if isinstance(factor, Tensor) else ops.foreach_addcdiv
+    return list(op(*lists, factor, rounding))
 
 
 def foreach_addcdiv_(
     x1: Iterable[Tensor],
     x2: Iterable[Tensor],
     x3: Iterable[Tensor],
-    scalar: float,
+    scalar: _Scalars | None = None,
     *,
     rounding: Literal["once", "stepwise"] = "once",
+    value: float | Tensor | None = None,
+    scalars: _Scalars | None = None,
 ) -> None:
-    """Update ``x1`` in place, as an optimizer does under ``torch.no_grad()``."""
+    """Update ``x1`` in place, as ``torch._foreach_addcdiv_`` does under ``torch.no_grad()``."""
     lists = _lists(x1, x2, x3)
+    factor = _scalar(len(lists[0]), scalar, value, scalars)
     if torch.is_grad_enabled() and any(t.requires_grad for tensors in lists for t in tensors):
         raise RuntimeError(
             "foreach_addcdiv_: a tensor requires grad, which an update in place would not record; "
             "use foreach_addcdiv or torch.no_grad()"
         )
-    if torch._C._is_tracing():
+    if torch.jit.is_tracing():
         # torch.jit.trace misses a write to a list's tensors, and drops the call as dead code.
-        results = foreach_addcdiv(lists[0], lists[1], lists[2], scalar, rounding=rounding)
+        results = foreach_addcdiv(lists[0], lists[1], lists[2], factor, rounding=rounding)
         for tensor, result in zip(lists[0], results, strict=True):
             tensor.copy_(result)
     elif any(lists):
-        torch.ops.lanewise.foreach_addcdiv_(*lists, _number(scalar), rounding)
+        ops = torch.ops.lanewise
+        op = ops.foreach_addcdiv_scalars_ if isinstance(factor, Tensor) else ops.foreach_addcdiv_
+        op(*lists, factor, rounding)
 
 
 def _addcdiv_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
-    _, x2, x3, ctx.scalar, _ = inputs
-    ctx.save_for_backward(*x2, *x3)
+    _, x2, x3, scalar, _ = inputs
+    tensors = [scalar] if isinstance(scalar, Tensor) else []
+    ctx.number = None if tensors else scalar
+    ctx.save_for_backward(*x2, *x3, *tensors)
 
 
 def _addcdiv_backward(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
-    saved = ctx.saved_tensors
-    x2, x3 = saved[: len(grads)], saved[len(grads) :]
-    by_x2 = [grad * ctx.scalar / c for grad, c in zip(grads, x3, strict=True)]
+    saved, count = ctx.saved_tensors, len(grads)
+    x2, x3 = saved[:count], saved[count : 2 * count]
+    scalars = saved[-1].reshape(-1).expand(count) if ctx.number is None else [ctx.number] * count
+    by_x2 = [grad * scalar / c for grad, scalar, c in zip(grads, scalars, x3, strict=True)]
     by_x3 = [-grad * (b / c) for grad, b, c in zip(by_x2, x2, x3, strict=True)]
     return list(grads), by_x2, by_x3, None, None
 
 
-def _addcdiv_in_place(x1: Any, x2: Any, x3: Any, scalar: float, rounding: Any) -> None:
+def _addcdiv(x1: Any, x2: Any, x3: Any, scalar: Any, rounding: Any) -> list[Tensor]:
+    return lw.foreach_addcdiv(x1, x2, x3, scalar, rounding=rounding)
+
+
+def _addcdiv_in_place(x1: Any, x2: Any, x3: Any, scalar: Any, rounding: Any) -> None:
     lw.foreach_addcdiv(x1, x2, x3, scalar, rounding=rounding, out=x1)
 
 
-register(
-    "foreach_addcdiv(Tensor[] x1, Tensor[] x2, Tensor[] x3, Scalar scalar, str rounding)"
-    " -> Tensor[]",
-    lambda x1, x2, x3, scalar, rounding: lw.foreach_addcdiv(x1, x2, x3, scalar, rounding=rounding),
-    lambda x1, *_: [x.new_empty(x.shape) for x in x1],
-    backward=_addcdiv_backward,
-    setup_context=_addcdiv_context,
-)
-register(
-    "foreach_addcdiv_(Tensor(a!)[] x1, Tensor[] x2, Tensor[] x3, Scalar scalar, str rounding)"
-    " -> ()",
-    _addcdiv_in_place,
-    lambda *_: None,
-    mutates=("x1",),
-)
+for _name, _type in (("foreach_addcdiv", "Scalar"), ("foreach_addcdiv_scalars", "Tensor")):
+    _others = f"Tensor[] x2, Tensor[] x3, {_type} scalar, str rounding"
+    register(
+        f"{_name}(Tensor[] x1, {_others}) -> Tensor[]",
+        _addcdiv,
+        lambda x1, *_: [x.new_empty(x.shape) for x in x1],
+        backward=_addcdiv_backward,
+        setup_context=_addcdiv_context,
+    )
+    register(
+        f"{_name}_(Tensor(a!)[] x1, {_others}) -> ()",
+        _addcdiv_in_place,
+        lambda *_: None,
+        mutates=("x1",),
+    )

@@ -5,11 +5,11 @@
 
 namespace lanewise::detail {
 
-void cpu::addcdiv(const char* op, const ElementwisePlan& plan, DType dtype, double scalar,
-                  Rounding rounding, const Context& context) {
+void cpu::addcdiv(const char* op, const ElementwisePlan& plan, DType dtype,
+                  std::span<const double> scalars, Rounding rounding, const Context& context) {
   const AddcdivKernel kernel = addcdiv_kernel(resolve_isa(op, context), dtype, rounding);
   run_elementwise(plan, plan_threads(op, context, plan.bytes()),
-                  [&](const Tile& tile) { kernel(tile, scalar); });
+                  [&](const Tile& tile) { kernel(tile, scalar_at(scalars, tile.position)); });
 }
 
 }  // namespace lanewise::detail

@@ -29,22 +29,24 @@ struct Operands {
   const std::byte* x3;
 };
 
-// Dense tensors, as many as a kernel's arguments can describe. Each block takes a chunk of one.
+// This kernel takes as many dense tensors as its arguments can describe. Each block of threads
+// computes one chunk of one tensor.
 template <class Formula>
 struct AddcdivList {
   using Word = typename Formula::Word;
   static constexpr int kLanes = kVectorBytes / sizeof(Word);
   static constexpr int kChunk = kThreads * kLanes;
-  static constexpr int kCapacity = 84;
+  static constexpr int kCapacity = 72;
   using Vector = Pack<Word, kLanes>;
 
-  Formula formula;
   int count = 0;
   std::int64_t first_block[kCapacity + 1]{};
   std::int64_t sizes[kCapacity]{};
   Operands tensors[kCapacity]{};
+  Formula formulas[kCapacity]{};
 
-  void add(const Operands& operands, std::int64_t size) {
+  void add(Formula formula, const Operands& operands, std::int64_t size) {
+    formulas[count] = formula;
     tensors[count] = operands;
     sizes[count] = size;
     first_block[count + 1] = first_block[count] + ceil_div(size, kChunk);
@@ -67,6 +69,7 @@ struct AddcdivList {
   LANEWISE_DEVICE void operator()(Thread thread) const {
     const int tensor = tensor_of(thread.block);
     const auto [out, x1, x2, x3] = tensors[tensor];
+    const Formula formula = formulas[tensor];
     const std::int64_t first = (thread.block - first_block[tensor]) * kChunk;
     const std::int64_t end = std::min(first + kChunk, sizes[tensor]);
     if (end - first == kChunk && aligned_for<Vector>(out) && aligned_for<Vector>(x1) &&
@@ -100,7 +103,7 @@ struct AddcdivList {
   }
 };
 
-// One tensor of any strides and alignment, an element to a thread.
+// This kernel takes one tensor of any strides and alignment. Each thread computes one element.
 template <class Formula>
 struct AddcdivStrided {
   using Word = typename Formula::Word;
@@ -130,9 +133,9 @@ bool is_dense(const ElementwisePlan& plan, const Problem& problem, int width) {
 }
 
 template <class T, bool kStepwise>
-void run(const Queue& queue, const ElementwisePlan& plan, Wide<T> scalar) {
+void run(const Queue& queue, const ElementwisePlan& plan, std::span<const double> scalars) {
   using Step = Formula<T, kStepwise>;
-  AddcdivList<Step> list{{scalar}};
+  AddcdivList<Step> list;
   const auto flush = [&] {
     launch(queue, list.first_block[list.count], list);
     list.count = 0;
@@ -140,12 +143,14 @@ void run(const Queue& queue, const ElementwisePlan& plan, Wide<T> scalar) {
   for (const Problem& problem : plan.problems()) {
     std::byte* const* bases = plan.bases(problem);
     const Operands operands{bases[0], bases[1], bases[2], bases[3]};
+    const double scalar = scalar_at(scalars, problem.position);
+    const Step step{static_cast<Wide<T>>(std::is_same_v<T, double> ? scalar : to_float32(scalar))};
     if (is_dense(plan, problem, sizeof(T))) {
-      list.add(operands, problem.size);
+      list.add(step, operands, problem.size);
       if (list.count == list.kCapacity) flush();
     } else {
       launch(queue, ceil_div(problem.size, kThreads),
-             AddcdivStrided<Step>{{scalar}, operands, problem.size, {plan, problem}});
+             AddcdivStrided<Step>{step, operands, problem.size, {plan, problem}});
     }
   }
   flush();
@@ -153,15 +158,15 @@ void run(const Queue& queue, const ElementwisePlan& plan, Wide<T> scalar) {
 
 }  // namespace
 
-void addcdiv(const Queue& queue, const ElementwisePlan& plan, DType dtype, double scalar,
-             Rounding rounding) {
-  if (dtype == DType::float64) return run<double, false>(queue, plan, scalar);
+void addcdiv(const Queue& queue, const ElementwisePlan& plan, DType dtype,
+             std::span<const double> scalars, Rounding rounding) {
+  if (dtype == DType::float64) return run<double, false>(queue, plan, scalars);
   const bool stepwise = rounding == Rounding::stepwise;
   const auto run_narrow = dtype == DType::float32 ? run<float, false>
                           : dtype == DType::float16
                               ? (stepwise ? run<Float16, true> : run<Float16, false>)
                               : (stepwise ? run<BFloat16, true> : run<BFloat16, false>);
-  run_narrow(queue, plan, to_float32(scalar));
+  run_narrow(queue, plan, scalars);
 }
 
 }  // namespace lanewise::detail::gpu

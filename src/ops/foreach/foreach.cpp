@@ -15,8 +15,9 @@ using List = ListCall::List;
 constexpr const char* kOp = "foreach_addcdiv";
 
 // Flattening lets the compiler unroll the plan's loops over the three lists.
-[[gnu::flatten]] void run(const std::array<List, 3>& in, double scalar, Rounding rounding, List out,
-                          std::span<std::vector<Tensor>> results, const Context& context) {
+[[gnu::flatten]] void run(const std::array<List, 3>& in, std::span<const double> scalars,
+                          Rounding rounding, List out, std::span<std::vector<Tensor>> results,
+                          const Context& context) {
   if (rounding > Rounding::stepwise) {
     fail_value(kOp, "unknown rounding ", static_cast<int>(rounding));
   }
@@ -43,9 +44,15 @@ constexpr const char* kOp = "foreach_addcdiv";
   const ElementwisePlan plan = call.plan(shape, context);
   if (x1.empty()) return;
   if (x1[0].device().type == DeviceType::cuda) {
-    return gpu::addcdiv({kOp, x1[0].device(), context}, plan, dtype, scalar, rounding);
+    return gpu::addcdiv({kOp, x1[0].device(), context}, plan, dtype, scalars, rounding);
   }
-  cpu::addcdiv(kOp, plan, dtype, scalar, rounding, context);
+  cpu::addcdiv(kOp, plan, dtype, scalars, rounding, context);
+}
+
+void check_scalar_count(std::span<const double> scalars, List x1) {
+  if (scalars.size() != x1.size()) {
+    fail_value(kOp, "there are ", scalars.size(), " scalars but x1 has ", x1.size(), " tensors");
+  }
 }
 
 }  // namespace
@@ -53,13 +60,27 @@ constexpr const char* kOp = "foreach_addcdiv";
 std::vector<Tensor> foreach_addcdiv(List x1, List x2, List x3, double scalar, Rounding rounding,
                                     const Context& context) {
   std::vector<Tensor> out;
-  run({x1, x2, x3}, scalar, rounding, {}, {&out, 1}, context);
+  run({x1, x2, x3}, {&scalar, 1}, rounding, {}, {&out, 1}, context);
   return out;
 }
 
 void foreach_addcdiv(List x1, List x2, List x3, double scalar, Rounding rounding, List out,
                      const Context& context) {
-  run({x1, x2, x3}, scalar, rounding, out, {}, context);
+  run({x1, x2, x3}, {&scalar, 1}, rounding, out, {}, context);
+}
+
+std::vector<Tensor> foreach_addcdiv(List x1, List x2, List x3, std::span<const double> scalars,
+                                    Rounding rounding, const Context& context) {
+  check_scalar_count(scalars, x1);
+  std::vector<Tensor> out;
+  run({x1, x2, x3}, scalars, rounding, {}, {&out, 1}, context);
+  return out;
+}
+
+void foreach_addcdiv(List x1, List x2, List x3, std::span<const double> scalars, Rounding rounding,
+                     List out, const Context& context) {
+  check_scalar_count(scalars, x1);
+  run({x1, x2, x3}, scalars, rounding, out, {}, context);
 }
 
 }  // namespace lanewise
