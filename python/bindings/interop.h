@@ -27,6 +27,7 @@ TensorArg from_torch(const Argument& argument, nb::handle tensor);
 nb::object to_torch(const Tensor& tensor, nb::handle dtype_from);
 void raise_torch_versions(std::span<const nb::object> owners,
                           std::span<const Framework> frameworks);
+void raise_torch_versions(const nb::list& tensors);
 
 // Only PyTorch's tensors can be on a GPU. Results and scratch come from its allocator, which knows
 // about streams and graphs. allocate_with_torch() takes the GIL itself.

@@ -1,12 +1,15 @@
 #include "bindings/interop.h"
+#include "bindings/torch_stable.h"
 #include "core/check.h"
 
 namespace lanewise::python {
 namespace {
 
-// What we use of PyTorch, looked up once: per-tensor costs bound the speed of lists.
+// The parts of PyTorch that we use are looked up once, because the cost of each tensor bounds the
+// speed of a call on lists.
 struct Torch {
   nb::object tensor_type;
+  nb::object parameter_type;
   nb::object is_grad_enabled;
   nb::object is_neg;
   nb::object is_conj;
@@ -46,6 +49,7 @@ const Torch* found = nullptr;  // The GIL guards it, and it is never destroyed.
   const nb::object type = module.attr("Tensor");
   const nb::object increment = module.attr("autograd").attr("graph").attr("increment_version");
   found = new Torch{type,
+                    module.attr("nn").attr("Parameter"),
                     module.attr("is_grad_enabled"),
                     type.attr("is_neg"),
                     type.attr("is_conj"),
@@ -95,17 +99,27 @@ nb::object tensor_of(nb::handle owner) {
 }
 
 // A functionalized, fake or sharded tensor may have no memory, and is then described as its offset
-// from null. Real addresses are nearly always too high to be that, and are spared the question.
+// from null.
 bool lacks_storage(const dlpack::Tensor& description, nb::handle owner) {
   const auto address = reinterpret_cast<std::uintptr_t>(description.data) + description.byte_offset;
-  if (address >> 44 != 0) return false;
+  if (is_surely_memory(address)) return false;
   const nb::object tensor = tensor_of(owner);
   const auto offset = nb::cast<std::uintptr_t>(tensor.attr("storage_offset")());
   return (description.data == nullptr || address == offset * (description.dtype.bits / 8)) &&
          nb::cast<std::int64_t>(tensor.attr("numel")()) > 0;
 }
 
+// A subclass may give its own meaning to the memory, so only these two types take the fast path.
+bool has_plain_type(nb::handle tensor) {
+  return tensor.type().is(found->tensor_type) || tensor.type().is(found->parameter_type);
+}
+
 TensorView view_torch(const Argument& argument, nb::object& owner) {
+  if (!has_plain_type(owner) && nb::hasattr(owner, "to_local")) {
+    detail::fail_type(argument.op, argument.name,
+                      " is a DTensor, whose elements are spread over processes; pass its local "
+                      "shard, which to_local() returns");
+  }
   dlpack::Tensor description{};
   try {
     description = describe(owner);
@@ -155,6 +169,11 @@ TensorArg from_torch(const Argument& argument, nb::handle tensor) {
                          "torch.no_grad() or detach()");
   }
   nb::object owner = nb::borrow(tensor);
+  if (has_plain_type(tensor)) {
+    if (std::optional<TensorView> view = view_plain_torch_tensor(tensor)) {
+      return {std::move(*view), std::move(owner), Framework::torch};
+    }
+  }
   TensorArg result{view_torch(argument, owner), std::move(owner), Framework::torch};
   const bool maybe_complex = detail::is_complex(result.view.dtype()) || argument.usage.bits_only;
   if (ask(api.is_neg, tensor) || (maybe_complex && ask(api.is_conj, tensor))) {
@@ -207,6 +226,10 @@ void raise_torch_versions(std::span<const nb::object> owners,
   for (std::size_t i = 0; i < owners.size(); ++i) {
     if (frameworks[i] == Framework::torch) tensors.append(tensor_of(owners[i]));
   }
+  raise_torch_versions(tensors);
+}
+
+void raise_torch_versions(const nb::list& tensors) {
   if (nb::len(tensors) == 0) return;
   if (torch()->increments_lists) {
     torch()->increment_version(tensors);
