@@ -1,0 +1,109 @@
+#include "lanewise/adam.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/check.h"
+#include "core/float_environment.h"
+#include "core/overlap.h"
+#include "ops/adam/backend.h"
+
+namespace lanewise {
+namespace {
+
+using namespace detail;
+
+constexpr const char* kOp = "adam_step";
+// PyTorch's clip_grad_norm_ adds this to the norm that it divides by.
+constexpr double kClipEpsilon = 1e-6;
+
+void check_settings(const AdamParameter& parameter, std::int64_t i) {
+  const auto check = [&](const char* name, double value, double end, const char* wanted) {
+    if (value >= 0 && value < end) return;
+    fail_value(kOp, name, " of ", Name("param", i), " is ", value, ", expected ", wanted);
+  };
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const AdamSettings& settings = parameter.settings;
+  check("lr", settings.lr, kInfinity, "a finite number of at least 0");
+  check("eps", settings.eps, kInfinity, "a finite number of at least 0");
+  check("weight_decay", settings.weight_decay, kInfinity, "a finite number of at least 0");
+  check("beta1", settings.beta1, 1, "at least 0 and less than 1");
+  check("beta2", settings.beta2, 1, "at least 0 and less than 1");
+  check("step", static_cast<double>(parameter.step), 0x1p62, "at least 0 and less than 2^62");
+}
+
+void check_tensors(const AdamParameter& parameter, std::int64_t i, ListOverlapCheck& overlap) {
+  const TensorView& param = parameter.param;
+  const TensorView& grad = parameter.grad;
+  const auto check_written = [&](const char* name, const TensorView& tensor, DType dtype) {
+    require_cpu(kOp, {name, i}, tensor);
+    check_output(kOp, {name, i}, tensor, dtype, param.shape());
+    overlap.add_output({name, i}, tensor);
+  };
+  if (!is_float(param.dtype())) {
+    fail_type(kOp, Name("param", i), " has dtype ", param.dtype(),
+              ", expected float16, bfloat16, float32 or float64");
+  }
+  check_written("param", param, param.dtype());
+
+  const bool wide = param.dtype() == DType::float64;
+  require_cpu(kOp, {"grad", i}, grad);
+  if (!is_float(grad.dtype()) || (grad.dtype() == DType::float64) != wide) {
+    fail_type(kOp, Name("grad", i), " has dtype ", grad.dtype(), ", expected ",
+              wide ? "float64" : "float16, bfloat16 or float32");
+  }
+  if (grad.shape() != param.shape()) {
+    fail_value(kOp, Name("grad", i), " has shape ", grad.shape(), ", expected ", param.shape());
+  }
+
+  const DType state = wide ? DType::float64 : DType::float32;
+  check_written("exp_avg", parameter.exp_avg, state);
+  check_written("exp_avg_sq", parameter.exp_avg_sq, state);
+  if (parameter.max_exp_avg_sq) check_written("max_exp_avg_sq", *parameter.max_exp_avg_sq, state);
+  if (!parameter.master) return;
+  if (param.dtype() == state) {
+    fail_type(kOp, Name("param", i), " has dtype ", state,
+              ", but only a 16-bit parameter can have a master copy");
+  }
+  check_written("master", *parameter.master, state);
+}
+
+void check(std::span<const AdamParameter> parameters, const AdamOptions& options) {
+  if (options.max_grad_norm && !(*options.max_grad_norm > 0)) {
+    fail_value(kOp, "max_grad_norm is ", *options.max_grad_norm, ", expected a positive number");
+  }
+  if (!(options.grad_scale > 0) || std::isinf(options.grad_scale)) {
+    fail_value(kOp, "grad_scale is ", options.grad_scale, ", expected a finite positive number");
+  }
+  ListOverlapCheck overlap(kOp);
+  for (std::int64_t i = 0; i < std::ssize(parameters); ++i) {
+    check_settings(parameters[i], i);
+    check_tensors(parameters[i], i, overlap);
+  }
+  overlap.check_outputs();
+  for (std::int64_t i = 0; i < std::ssize(parameters); ++i) {
+    overlap.check_input({"grad", i}, parameters[i].grad);
+  }
+}
+
+}  // namespace
+
+AdamResult adam_step(std::span<AdamParameter> parameters, const AdamOptions& options,
+                     const Context& context) {
+  const DefaultFloatEnvironment environment;
+  check(parameters, options);
+  AdamResult result;
+  double clip = 1;
+  if (options.max_grad_norm || options.skip_non_finite) {
+    const double norm = cpu::gradient_norm(kOp, parameters, context) / options.grad_scale;
+    result = {.skipped = !std::isfinite(norm), .grad_norm = norm};
+    if (result.skipped) return result;
+    if (options.max_grad_norm) clip = std::min(1.0, *options.max_grad_norm / (norm + kClipEpsilon));
+  }
+  cpu::adam_update(kOp, parameters, clip / options.grad_scale, context);
+  for (AdamParameter& parameter : parameters) ++parameter.step;
+  return result;
+}
+
+}  // namespace lanewise
