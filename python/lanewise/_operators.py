@@ -6,18 +6,8 @@ from typing import Any, Literal
 from lanewise import _core
 from lanewise._fuse.functions import traced_compare
 from lanewise._fuse.trace import Traced
+from lanewise._permute import swap_last2_axes as swap_last2_axes  # Older pickles name it here.
 from lanewise._types import Number, Tensor
-
-
-def swap_last2_axes(x: Tensor, *, out: Tensor | None = None) -> Any:
-    """Return the contiguous tensor with ``result[..., j, i] = x[..., i, j]``.
-
-    Args:
-        x: A tensor of rank 2 or more, with any strides and any numeric dtype of 1, 2, 4, 8 or 16
-            bytes. Bits are copied; nothing is conjugated.
-        out: Receives the result and is returned. It must not overlap ``x``.
-    """
-    return _core.swap_last2_axes(x, out)
 
 
 def compare(

@@ -1,4 +1,4 @@
-"""swap_last2_axes, compare and foreach_addcdiv."""
+"""compare and foreach_addcdiv."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
@@ -8,21 +8,8 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
+from lanewise.torch._permute import swap_last2_axes as swap_last2_axes  # Older pickles use this.
 from lanewise.torch._register import refuse_tangents, register
-
-
-def swap_last2_axes(x: Tensor) -> Tensor:
-    """`lanewise.swap_last2_axes`, with a gradient."""
-    refuse_tangents("swap_last2_axes", x)
-    return torch.ops.lanewise.swap_last2_axes(x)
-
-
-register(
-    "swap_last2_axes(Tensor x) -> Tensor",
-    lambda x: lw.swap_last2_axes(x),
-    lambda x: x.new_empty(x.transpose(-1, -2).shape),
-    backward=lambda ctx, grad: swap_last2_axes(grad),
-)
 
 
 def _number(value: object) -> object:
