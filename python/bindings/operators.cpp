@@ -5,40 +5,9 @@
 #include "core/check.h"
 #include "lanewise/compare.h"
 #include "lanewise/foreach.h"
-#include "lanewise/swap.h"
 
 namespace lanewise::python {
 namespace {
-
-// Views made with `bits_only` hide differences of byte order and between rare dtypes.
-void check_same_dtype(const char* op, nb::handle x, nb::handle out) {
-  const auto name = [](nb::handle tensor) -> std::string {
-    if (!is_numpy_array(tensor) && !is_torch_tensor(tensor)) return "";
-    const std::string text = nb::str(nb::handle(nb::getattr(tensor, "dtype"))).c_str();
-    return text.substr(text.rfind('.') + 1);
-  };
-  if (nb::getattr(x, "dtype", nb::none()).is(nb::getattr(out, "dtype", nb::none()))) return;
-  const std::string wanted = name(x);
-  const std::string given = name(out);
-  if (!wanted.empty() && !given.empty() && wanted != given) {
-    detail::fail_type(op, "out has dtype ", given, ", expected ", wanted);
-  }
-}
-
-nb::object swap_binding(nb::handle x_object, nb::handle out_object) {
-  constexpr const char* kOp = "swap_last2_axes";
-  const TensorArg x = tensor_arg(kOp, "x", x_object, {.bits_only = true});
-  const Context context = context_for(x.view.device());
-  if (out_object.is_none()) {
-    return to_python(without_gil(x.view.size(), [&] { return swap_last2_axes(x.view, context); }),
-                     x.framework, &x);
-  }
-  const TensorArg out = tensor_arg(kOp, "out", out_object, {.written = true, .bits_only = true});
-  check_same_dtype(kOp, x_object, out_object);
-  without_gil(x.view.size(), [&] { swap_last2_axes(x.view, out.view, context); });
-  mark_written(out);
-  return nb::borrow(out_object);
-}
 
 nb::object compare_binding(nb::handle lhs_object, nb::handle rhs_object, nb::handle op_object,
                            nb::handle mode_object, nb::handle out_object) {
@@ -146,7 +115,6 @@ nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handl
 
 void bind_operators(nb::module_& module) {
   const auto any = nb::arg().none();  // None gets our own error message.
-  module.def("swap_last2_axes", swap_binding, any, any);
   module.def("compare", compare_binding, any, any, any, any, any);
   module.def("foreach_addcdiv", addcdiv_binding, any, any, any, any, any, any);
 }

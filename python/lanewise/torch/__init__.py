@@ -3,7 +3,8 @@
 Importing this registers them under ``torch.ops.lanewise``.
 """
 
-from lanewise.torch._operators import compare, foreach_addcdiv, foreach_addcdiv_, swap_last2_axes
+from lanewise.torch._operators import compare, foreach_addcdiv, foreach_addcdiv_
+from lanewise.torch._permute import permute, swap_last2_axes
 from lanewise.torch._scatter import bev_canvas, gather_to_points, scatter_reduce
 from lanewise.torch._voxelize import Voxelizer, voxelize
 
@@ -14,6 +15,7 @@ __all__ = [
     "foreach_addcdiv",
     "foreach_addcdiv_",
     "gather_to_points",
+    "permute",
     "scatter_reduce",
     "swap_last2_axes",
     "voxelize",

@@ -1,4 +1,4 @@
-"""compare and foreach_addcdiv."""
+"""This module registers compare and foreach_addcdiv as PyTorch operators."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
