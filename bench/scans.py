@@ -1,7 +1,7 @@
 """LiDAR scans, and spconv and mmcv set up as their users do."""
 
 import os
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,16 @@ def load_scan(name: str, shuffled: bool = False) -> NDArray[np.float32]:
     path = Path(os.environ["LANEWISE_DATA"], file)
     values = np.load(path) if path.suffix == ".npy" else np.fromfile(path, dtype)
     return np.ascontiguousarray(values.reshape(-1, columns), np.float32)
+
+
+@lru_cache(2)
+def street_map(millions: int, shuffled: bool = False) -> NDArray[np.float32]:
+    """The KITTI scan as a car would accumulate it, with one scan for each metre."""
+    scan = load_scan("KITTI")
+    moves = np.zeros((millions * 10**6 // len(scan) + 1, 1, 4), np.float32)
+    moves[:, 0, 0] = np.arange(len(moves))
+    points = (scan + moves).reshape(-1, 4)[: millions * 10**6]
+    return points[np.random.default_rng(0).permutation(len(points))] if shuffled else points
 
 
 def scan_cases(contest: Any, kind: str = "") -> dict[str, Any]:

@@ -12,22 +12,12 @@ import lanewise as lw
 from bench.baseline import baseline
 from bench.harness import Contest, Group, Target
 from bench.limit import limit_loops
-from bench.scans import SOURCE, load_scan, numpy_voxelize, scan_cases
+from bench.scans import SOURCE, load_scan, numpy_voxelize, scan_cases, street_map
 
 MAP = lw.Voxelizer(
     voxel_size=(0.1, 0.1, 0.1), point_range=(-100, -100, -5, 500, 100, 5), max_points=5
 )
 METHODS = {"mean": "mean", "voxel_ids": "voxel_ids", "hard voxels": "__call__"}
-
-
-@lru_cache(2)
-def street_map(millions: int, shuffled: bool = False) -> NDArray[np.float32]:
-    """The KITTI scan as a car would accumulate it, with one scan for each metre."""
-    scan = load_scan("KITTI")
-    moves = np.zeros((millions * 10**6 // len(scan) + 1, 1, 4), np.float32)
-    moves[:, 0, 0] = np.arange(len(moves))
-    points = (scan + moves).reshape(-1, 4)[: millions * 10**6]
-    return points[np.random.default_rng(0).permutation(len(points))] if shuffled else points
 
 
 def is_right(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> bool:
