@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lanewise.cli import _atomic, _swap, main
+from lanewise.cli import _swap, main
+from lanewise.io import _atomic
 
 
 @pytest.fixture(autouse=True)
@@ -134,7 +135,7 @@ def test_a_write_is_whole_or_absent(monkeypatch, unnamed):
 def test_a_killed_write_leaves_the_old_file():
     Path("result").write_bytes(b"old")
     code = (
-        "import os, pathlib; from lanewise.cli._atomic import atomic_write\n"
+        "import os, pathlib; from lanewise.io._atomic import atomic_write\n"
         "with atomic_write(pathlib.Path('result')) as file:\n"
         "    file.write(bytes(99999)); os.kill(os.getpid(), 9)"
     )

@@ -21,8 +21,8 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from lanewise import swap_last2_axes
-from lanewise.cli._atomic import atomic_write, refuse_overwrite
 from lanewise.cli._console import progress, size_text
+from lanewise.io._atomic import atomic_write, refuse_overwrite
 from lanewise.io._numpy import NpyHeader, read_npy_header
 from lanewise.io._request import Array, ReadError
 
