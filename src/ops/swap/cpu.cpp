@@ -24,6 +24,14 @@ void copy_view(const TensorView& from, const TensorView& to, ConjugateKernel con
   });
 }
 
+// Returns null for a method that does not stream.
+StreamKernel stream_kernel(SwapMethod method, Isa isa) {
+  return method == SwapMethod::bands    ? bands_kernel(isa)
+         : method == SwapMethod::staged ? staged_kernel()
+         : method == SwapMethod::units  ? units_kernel(isa)
+                                        : nullptr;
+}
+
 }  // namespace
 
 void cpu::permute(const char* op, const TensorView& from, const TensorView& to, bool conjugate,
@@ -34,7 +42,7 @@ void cpu::permute(const char* op, const TensorView& from, const TensorView& to, 
   const int threads = plan_threads(op, context, bytes);
   const TransposeKernel transpose = transpose_kernel(isa, layout.width, conjugate);
   if (bytes == 0) return;
-  const SwapPlan plan = plan_swap(layout, cache_sizes());
+  const SwapPlan plan = plan_swap(layout, isa, cache_sizes());
   if (plan.method == SwapMethod::copy) {
     return copy_view(from, to, conjugate ? conjugate_kernel(isa, size_of(to.dtype())) : nullptr,
                      threads);
@@ -46,15 +54,15 @@ void cpu::permute(const char* op, const TensorView& from, const TensorView& to, 
           ? 1
           : threads * std::clamp<std::int64_t>(bytes / threads / (8 * cache_sizes().l2), 1, 16);
   const std::int64_t share = ceil_div(plan.tiles, wanted_tasks);
-  const bool streamed = plan.method != SwapMethod::direct;
-  const std::shared_ptr<void> scratch = streamed ? allocate(plan.scratch_bytes * threads) : nullptr;
+  const StreamKernel stream = stream_kernel(plan.method, isa);
+  const std::shared_ptr<void> scratch =
+      stream != nullptr ? allocate(plan.scratch_bytes * threads) : nullptr;
   parallel_for(threads, ceil_div(plan.tiles, share), [&](std::int64_t task, int worker) {
     const std::int64_t begin = task * share;
     const std::int64_t end = std::min(begin + share, plan.tiles);
-    if (streamed) {
-      (plan.method == SwapMethod::bands ? bands_kernel : units_kernel)(isa)(
-          transpose, plan, begin, end,
-          static_cast<std::byte*>(scratch.get()) + plan.scratch_bytes * worker);
+    if (stream != nullptr) {
+      stream(transpose, plan, begin, end,
+             static_cast<std::byte*>(scratch.get()) + plan.scratch_bytes * worker);
     } else if (transpose != nullptr) {
       for (std::int64_t index = begin; index < end; ++index) transpose(plan.tile_at(index));
     } else {

@@ -28,5 +28,6 @@ using StreamKernel = void (*)(TransposeKernel, const SwapPlan&, std::int64_t beg
 
 StreamKernel bands_kernel(Isa isa);
 StreamKernel units_kernel(Isa isa);
+StreamKernel staged_kernel();  // It exists only for AVX2.
 
 }  // namespace lanewise::detail

@@ -139,9 +139,55 @@ void plan_streaming(SwapPlan& plan, const CacheSizes& caches) {
   plan.scratch_bytes = 2 * plan.buffer_bytes + carry_bytes;
 }
 
+// Staging is for processors like Zen 3, which has AVX2 and 512 KB of L2. Zen 5 has AVX-512 and 1
+// MB, and comes close to the memory bandwidth with `bands`, so either feature keeps that method.
+bool suits_staging(const SwapPlan& plan, Isa isa, const CacheSizes& caches) {
+  const SwapBlock& whole = plan.whole;
+  return isa == Isa::avx2 && caches.l2 <= (512 << 10) && whole.from_strides.column == plan.width &&
+         whole.size.row * plan.width >= 4 * kStagedBandBytes &&
+         whole.size.column * plan.width >= std::max(caches.l2 / 256, kCacheLine);
+}
+
+void plan_staging(SwapPlan& plan, const CacheSizes& caches) {
+  const SwapBlock& whole = plan.whole;
+  const std::int64_t width = plan.width;
+  plan.method = SwapMethod::staged;
+
+  std::int64_t strides = whole.to_strides.column | whole.to_strides.batch;
+  for (const std::int64_t stride : plan.outer_to_strides) strides |= stride;
+  const std::int64_t offset = reinterpret_cast<std::intptr_t>(whole.to) & (kCacheLine - 1);
+  plan.carries = strides % kCacheLine != 0 || offset % width != 0;
+  plan.shift = plan.carries ? 0 : offset / width;
+
+  // With runs of this length, both buffers of 8-byte elements fill half of L2. Those of narrower
+  // elements spill to L3, which costs less than shorter runs would.
+  const std::int64_t run = std::max(caches.l2 / 128, kCacheLine);
+  const std::int64_t row_bytes = whole.size.column * width;
+  const std::int64_t runs = std::max<std::int64_t>(1, (row_bytes + run / 2) / run);
+  // The carries of a strip are about as large as L2.
+  const std::int64_t strips = std::min(runs, ceil_div(whole.size.column * kCacheLine, caches.l2));
+  plan.strip_tiles = ceil_div(runs, strips);
+  const std::int64_t panels = ceil_div(row_bytes, strips * plan.strip_tiles * kCacheLine);
+  plan.tile = {1, kStagedBandBytes / width, panels * kCacheLine / width};
+  plan.tile_counts = {whole.size.batch, ceil_div(whole.size.row + plan.shift, plan.tile.row),
+                      strips * plan.strip_tiles};
+  plan.buffer_bytes = panels * staged_panel_bytes(width);
+  plan.scratch_bytes = 2 * plan.buffer_bytes + plan.strip_tiles * plan.tile.column * kCacheLine;
+}
+
+// Moves a block from the first stack of matrices to another, counted over the outer axes.
+SwapBlock in_stack(const SwapPlan& plan, SwapBlock block, std::int64_t stack) {
+  for (std::size_t axis = 0; axis < plan.outer_lengths.size(); ++axis) {
+    block.from += stack % plan.outer_lengths[axis] * plan.outer_from_strides[axis];
+    block.to += stack % plan.outer_lengths[axis] * plan.outer_to_strides[axis];
+    stack /= plan.outer_lengths[axis];
+  }
+  return block;
+}
+
 }  // namespace
 
-SwapPlan plan_swap(const PermuteLayout& layout, const CacheSizes& caches) {
+SwapPlan plan_swap(const PermuteLayout& layout, Isa isa, const CacheSizes& caches) {
   SwapPlan plan{};
   plan.width = layout.width;
   plan.conjugate = layout.conjugated_width != 0;
@@ -154,16 +200,21 @@ SwapPlan plan_swap(const PermuteLayout& layout, const CacheSizes& caches) {
   const SwapBlock& whole = plan.whole;
 
   // Scattered stores use a cache worse than sequential ones, so streaming pays from half its size.
-  if (layout.has_word_width() && whole.to_strides.row == plan.width &&
-      2 * layout.bytes() > caches.last_level / 2) {
-    plan_streaming(plan, caches);
+  const bool streamed = layout.has_word_width() && whole.to_strides.row == plan.width &&
+                        2 * layout.bytes() > caches.last_level / 2;
+  if (streamed && suits_staging(plan, isa, caches)) {
+    plan_staging(plan, caches);
   } else {
-    plan.method = SwapMethod::direct;
-    plan.tile = direct_tile(whole, plan.width, caches);
+    if (streamed) {
+      plan_streaming(plan, caches);
+    } else {
+      plan.method = SwapMethod::direct;
+      plan.tile = direct_tile(whole, plan.width, caches);
+    }
+    plan.tile_counts = {ceil_div(whole.size.batch, plan.tile.batch),
+                        ceil_div(whole.size.row, plan.tile.row),
+                        ceil_div(whole.size.column, plan.tile.column)};
   }
-  plan.tile_counts = {ceil_div(whole.size.batch, plan.tile.batch),
-                      ceil_div(whole.size.row, plan.tile.row),
-                      ceil_div(whole.size.column, plan.tile.column)};
   plan.tiles = plan.tile_counts.batch * plan.tile_counts.row * plan.tile_counts.column;
   for (const std::int64_t length : plan.outer_lengths) plan.tiles *= length;
   return plan;
@@ -177,15 +228,35 @@ SwapBlock SwapPlan::tile_at(std::int64_t index) const {
   start.row = index % tile_counts.row * tile.row;
   index /= tile_counts.row;
   start.batch = index % tile_counts.batch * tile.batch;
-  SwapBlock block = whole.part(start, {std::min(tile.batch, whole.size.batch - start.batch),
-                                       std::min(tile.row, whole.size.row - start.row),
-                                       std::min(tile.column, whole.size.column - start.column)});
-  index /= tile_counts.batch;
-  for (std::size_t axis = 0; axis < outer_lengths.size(); index /= outer_lengths[axis++]) {
-    block.from += index % outer_lengths[axis] * outer_from_strides[axis];
-    block.to += index % outer_lengths[axis] * outer_to_strides[axis];
-  }
-  return block;
+  const SwapBlock block =
+      whole.part(start, {std::min(tile.batch, whole.size.batch - start.batch),
+                         std::min(tile.row, whole.size.row - start.row),
+                         std::min(tile.column, whole.size.column - start.column)});
+  return in_stack(*this, block, index / tile_counts.batch);
+}
+
+StagedBand SwapPlan::band_at(std::int64_t index, std::int64_t begin, std::int64_t end) const {
+  const std::int64_t strips = tile_counts.column / strip_tiles;
+  const std::int64_t across = index % strip_tiles;
+  const std::int64_t down = index / strip_tiles % tile_counts.row;
+  const std::int64_t strip = index / strip_tiles / tile_counts.row;
+  const std::int64_t matrix = strip / strips;
+  const auto first_row = [&](std::int64_t band) {
+    return std::clamp<std::int64_t>(band * tile.row - shift, 0, whole.size.row - tile.row);
+  };
+  const SwapBlock block =
+      in_stack(*this, whole.part({matrix % whole.size.batch, first_row(down), 0}, {}),
+               matrix / whole.size.batch);
+  const bool first = down == 0 || index - strip_tiles < begin;
+  // Within a task, the first band stops at the cache line where the second one starts.
+  const bool overlaps = down > (first ? 0 : 1);
+  return {block.from,
+          block.to,
+          (strip % strips * strip_tiles + across) * tile.column * width,
+          across * tile.column,
+          overlaps ? (first_row(down - 1) + tile.row - first_row(down)) * width : 0,
+          first,
+          down + 1 == tile_counts.row || index + strip_tiles >= end};
 }
 
 }  // namespace lanewise::detail

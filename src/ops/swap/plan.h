@@ -1,12 +1,13 @@
 #pragma once
 
 // Chooses the CPU's method for a layout, and cuts the layout into tiles. The plan is a pure
-// function of the layout and the cache sizes.
+// function of the layout, the instruction set and the cache sizes.
 
 #include <cstddef>
 #include <cstdint>
 
 #include "core/machine.h"
+#include "lanewise/context.h"
 #include "ops/swap/layout.h"
 
 namespace lanewise::detail {
@@ -53,11 +54,33 @@ struct SwapBlock {
 // KB or two. So bands are only this high, in bytes of output, and wide.
 inline constexpr std::int64_t kBandBytes = 2 * kCacheLine;
 
+// Zen 3 needs runs of four lines when the output's rows are a power of two apart.
+inline constexpr std::int64_t kStagedBandBytes = 4 * kCacheLine;
+
+// A panel has one cache line of each row of a staged band. One more line spreads the panels over
+// all cache sets.
+constexpr std::int64_t staged_panel_bytes(std::int64_t width) {
+  return (kStagedBandBytes / width + 1) * kCacheLine;
+}
+
 enum class SwapMethod : std::uint8_t {
-  copy,    // Both sides run fastest along the same axis, so nothing is transposed.
+  copy,    // Both sides are densest along the same axis, so nothing is transposed.
   direct,  // Tiles go straight to the output, which is in cache or has gaps.
-  bands,   // Large matrices, streamed a band of rows at a time.
-  units,   // Thin or small matrices, streamed a few cache lines at a time.
+  bands,   // Large matrices are streamed out a band of rows at a time.
+  staged,  // As with `bands`, but each band is first copied to a buffer in memory order.
+  units,   // Thin or small matrices are streamed out a few cache lines at a time.
+};
+
+// One tile of the `staged` method. All have the same size, so a band overlaps the one above it
+// where the rows do not divide evenly.
+struct StagedBand {
+  const std::byte* from;  // These two point at column 0 of the band's first row.
+  std::byte* to;
+  std::int64_t start;         // The band starts this many bytes into each row of the input.
+  std::int64_t strip_column;  // This is its first column, counted from the start of its strip.
+  std::int64_t skip;          // The band above has this many of the bytes of each output row.
+  bool first;                 // The task has no band directly above this one.
+  bool last;                  // The task has no band directly below this one.
 };
 
 struct SwapPlan {
@@ -72,19 +95,26 @@ struct SwapPlan {
   Triple tile;
   Triple tile_counts;
   std::int64_t tiles;
-  std::int64_t scratch_bytes;  // For each thread.
+  std::int64_t scratch_bytes;  // Each thread needs this much.
+  std::int64_t buffer_bytes;   // `units` and `staged` each have two buffers of this size.
 
-  // For `units` only.
-  Triple unit;        // What is transposed between two bursts of prefetching and streaming.
+  // These are for `units` only.
+  Triple unit;        // This much is transposed between two bursts of prefetching and streaming.
   bool dense_output;  // The output of a unit is one run of bytes.
-  std::int64_t lead;  // How many bytes the prefetches are ahead.
+  std::int64_t lead;  // The prefetches are this many bytes ahead.
   Triple buffer_strides;
-  std::int64_t buffer_bytes;
+
+  // These are for `staged` only. It goes down one strip of columns after another.
+  std::int64_t strip_tiles;  // A strip is this many tiles wide.
+  std::int64_t shift;        // Bands after the first start this many rows early, on a cache line.
+  bool carries;              // No shift can make all rows of the output start on a cache line.
 
   SwapBlock tile_at(std::int64_t index) const;
+  // Returns a tile of the task that has the tiles from `begin` to `end`.
+  StagedBand band_at(std::int64_t index, std::int64_t begin, std::int64_t end) const;
 };
 
 // The layout is not empty.
-SwapPlan plan_swap(const PermuteLayout& layout, const CacheSizes& caches);
+SwapPlan plan_swap(const PermuteLayout& layout, Isa isa, const CacheSizes& caches);
 
 }  // namespace lanewise::detail

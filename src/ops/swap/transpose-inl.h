@@ -73,6 +73,35 @@ HWY_INLINE hn::Vec<Bytes<kBytes>> load_parts(const std::byte* from, std::int64_t
   }
 }
 
+template <class D>
+HWY_INLINE hn::Vec<D> load_vector(D d, const std::byte* from) {
+  const hn::Repartition<std::uint8_t, D> bytes;
+  return hn::BitCast(d, hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(from)));
+}
+
+template <class D>
+HWY_INLINE void store_vector(hn::Vec<D> v, D /*d*/, std::byte* to) {
+  const hn::Repartition<std::uint8_t, D> bytes;
+  hn::StoreU(hn::BitCast(bytes, v), bytes, reinterpret_cast<std::uint8_t*>(to));
+}
+
+// Interleaves the lanes of kCount vectors, separately in each 16 bytes. Each perfect shuffle moves
+// one bit of the row index into the column index.
+template <int kCount, class D>
+HWY_INLINE void interleave(D d, hn::Vec<D>* rows) {
+#pragma GCC unroll 4
+  for (int done = 1; done < kCount; done *= 2) {
+    hn::Vec<D> before[kCount];
+#pragma GCC unroll 16
+    for (int i = 0; i < kCount; ++i) before[i] = rows[i];
+#pragma GCC unroll 8
+    for (int i = 0; i < kCount / 2; ++i) {
+      rows[2 * i] = hn::InterleaveLower(d, before[i], before[i + kCount / 2]);
+      rows[2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + kCount / 2]);
+    }
+  }
+}
+
 // Transposes kBytes / kWidth rows of 16 bytes into 16 / kWidth rows of kBytes.
 template <class E, int kBytes>
 HWY_INLINE void transpose_in_registers(const std::byte* from, std::int64_t from_stride,
@@ -87,23 +116,9 @@ HWY_INLINE void transpose_in_registers(const std::byte* from, std::int64_t from_
   for (int i = 0; i < kSide; ++i) {
     rows[i] = hn::BitCast(d, load_parts<kBytes>(from + i * from_stride, kSide * from_stride));
   }
-  // Each perfect shuffle moves one bit of the row index into the column index.
-#pragma GCC unroll 4
-  for (int done = 1; done < kSide; done *= 2) {
-    hn::Vec<decltype(d)> before[kSide];
+  interleave<kSide>(d, rows);
 #pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i) before[i] = rows[i];
-#pragma GCC unroll 8
-    for (int i = 0; i < kSide / 2; ++i) {
-      rows[2 * i] = hn::InterleaveLower(d, before[i], before[i + kSide / 2]);
-      rows[2 * i + 1] = hn::InterleaveUpper(d, before[i], before[i + kSide / 2]);
-    }
-  }
-#pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) {
-    hn::StoreU(hn::BitCast(Bytes<kBytes>(), finish<E>(d, rows[i])), Bytes<kBytes>(),
-               reinterpret_cast<std::uint8_t*>(to + i * to_stride));
-  }
+  for (int i = 0; i < kSide; ++i) store_vector(finish<E>(d, rows[i]), d, to + i * to_stride);
 }
 
 #endif

@@ -92,7 +92,7 @@ TEST(PermuteLayout, WalksTheOutputForwards) {
 
 TEST(SwapPlan, FollowsShapeAndCaches) {
   const auto plan = [](std::int64_t rows, std::int64_t columns, std::int64_t l1 = 32 << 10) {
-    return detail::plan_swap(layout_of(complex64, {rows, columns}, {1, 0}),
+    return detail::plan_swap(layout_of(complex64, {rows, columns}, {1, 0}), Isa::avx2,
                              {l1, kCaches.l2, kCaches.last_level});
   };
   EXPECT_EQ(plan(1, 1 << 24).method, SwapMethod::copy);
@@ -109,9 +109,22 @@ TEST(SwapPlan, FollowsShapeAndCaches) {
   EXPECT_EQ(covered, 3'600'000'000);
 }
 
-// Checks one permutation in every context, and returns the method that it took.
+TEST(SwapPlan, StagesOnlyWithAvx2AndASmallL2) {
+  const auto method = [](Isa isa, std::int64_t l2) {
+    return detail::plan_swap(layout_of(complex64, {4099, 4097}, {1, 0}), isa,
+                             {kCaches.l1, l2, kCaches.last_level})
+        .method;
+  };
+  EXPECT_EQ(method(Isa::avx2, 512 << 10), SwapMethod::staged);
+  EXPECT_EQ(method(Isa::avx2, 1 << 20), SwapMethod::bands);
+  for (const Isa isa : {Isa::avx512, Isa::neon, Isa::portable}) {
+    EXPECT_EQ(method(isa, 512 << 10), SwapMethod::bands);
+  }
+}
+
+// Checks one permutation in every context, and returns the method that `isa` takes for it.
 SwapMethod check(std::mt19937_64& random, DType dtype, const Dims& shape, const Dims& axes,
-                 bool conjugate) {
+                 bool conjugate, Isa isa = Isa::portable) {
   const RandomTensor x(random, dtype, shape);
   const TensorView from = permuted_view(x.view(), axes);
   const RandomTensor out(random, dtype, from.shape());
@@ -131,7 +144,7 @@ SwapMethod check(std::mt19937_64& random, DType dtype, const Dims& shape, const 
     ASSERT_TRUE(out.holds(expected));
   });
   const PermuteLayout layout = detail::plan_layout(from, out.view(), conjugate);
-  return detail::plan_swap(layout, detail::cache_sizes()).method;
+  return detail::plan_swap(layout, isa, detail::cache_sizes()).method;
 }
 
 TEST(Permute, MatchesAPlainLoop) {
@@ -151,6 +164,27 @@ TEST(Permute, MatchesAPlainLoop) {
     reached.emplace(check(random, dtype, shape, axes, kind >= 5), kind);
   }
   EXPECT_EQ(reached.size(), 4 * 8) << "each method must be reached with each kind of element";
+}
+
+TEST(Permute, StagedBandsMatchAPlainLoop) {
+  const TinyCaches caches;
+  const EveryThreadRuns watch;
+  std::mt19937_64 random(4);
+  std::set<int> reached;
+  for (int round = 0; round < 160 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    const int kind = round % 8;
+    const DType dtype = kOneOfEachWidth[kind < 5 ? kind : kind - 3];
+    // Half of the outputs have rows of whole cache lines, and need no carries.
+    const std::int64_t row_bytes =
+        round % 16 < 8 ? 64 * pick(random, 16, 24) : pick(random, 1024, 1500);
+    const std::int64_t column_bytes = pick(random, 64, 300 * size_of(dtype));
+    const Dims shape{row_bytes / size_of(dtype), pick(random, 1, 2), column_bytes / size_of(dtype)};
+    if (check(random, dtype, shape, {2, 1, 0}, kind >= 5, Isa::avx2) == SwapMethod::staged) {
+      reached.insert(kind);
+    }
+  }
+  EXPECT_EQ(reached.size(), 8);
 }
 
 TEST(Permute, MovesRunsOfEveryLength) {
