@@ -240,24 +240,24 @@ def test_reductions_equal_numpy(axis, dtype):
     assert np.array_equal(x, before)
 
 
-def test_sums_have_the_order_of_scatter_reduce_on_every_path(isa, threads):
+def test_sums_have_the_order_of_segment_reduce_on_every_path(isa, threads):
     x = rng.standard_normal((64 * 5 + 7, 300)).astype("float32")
     ids = rng.choice([0, 2, 2, 2], len(x))
-    tensor, turned = tvm.placeholder(x.shape), tvm.placeholder(x.T.shape)
+    tensor, transposed = tvm.placeholder(x.shape), tvm.placeholder(x.T.shape)
     ones, one = dsl.broadcast(1.0, (3, 300), "float32"), np.ones((1, 300), "float32")
     groups = [x[ids == i] for i in range(3)]
     sums = [blocked_sum(rows) if len(rows) else 0 * one[0] for rows in groups]
     means = [total / max(len(rows), 1) for total, rows in zip(sums, groups, strict=True)]
     cases = [
         (dsl.sum(tensor, 0), blocked_sum(x)),
-        (dsl.sum(turned, 1), blocked_sum(x)),
-        (dsl.sum(turned, [0, 1]), blocked_sum(x.T.reshape(-1, 1))),
+        (dsl.sum(transposed, 1), blocked_sum(x)),
+        (dsl.sum(transposed, [0, 1]), blocked_sum(x.T.reshape(-1, 1))),
         (dsl.unsorted_segment_sum(tensor, ids, 3), sums),
         (dsl.unsorted_segment_mean(tensor, ids, 3), means),
         (dsl.inplace_add(ones, ids, tensor), [blocked_sum(np.r_[one, g]) for g in groups]),
         (dsl.inplace_sub(ones, ids, tensor), [blocked_sum(np.r_[one, -g]) for g in groups]),
     ]
-    check(cases, {tensor: x, turned: x.T})
+    check(cases, {tensor: x, transposed: x.T})
 
 
 def test_reductions_of_integers_do_not_overflow_on_the_way():

@@ -1,6 +1,6 @@
-"""Combines the rows of arrays, with bits that depend on the values and their order alone.
+"""Reduces the rows of arrays, with results that depend only on the values and their order.
 
-Rows are float32, int32, which wraps, or float64 that holds 8- or 16-bit integers.
+The rows are float32, int32 (which wraps around), or float64 that holds 8-bit or 16-bit integers.
 """
 
 from typing import Any
@@ -22,14 +22,14 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 
-def _scatter(how: Any, rows: Any, coors: Any) -> tuple[Any, Any]:
-    """The library's own sums, so that there is one order of summation."""
-    result = lw.scatter_reduce(rows.reshape(len(rows), rows[0].size), coors, how)
-    return result.coors[:, 0], result.features.reshape(len(result.coors), *rows.shape[1:])
+def _sum_or_mean(how: Any, rows: Any, ids: Any, count: int) -> Any:
+    """Reduces float32 rows of any rank by id, in the library's usual order of summation."""
+    result = lw.segment_reduce(rows.reshape(len(rows), rows[0].size), ids, count, how)
+    return result.reshape(count, *rows.shape[1:])
 
 
 def all_rows(how: str, rows: Any) -> Any:
-    """Returns the sum, mean, prod, max or min of the rows, and may write over them."""
+    """Returns the sum, mean, prod, max or min of the rows, and may overwrite them."""
     if len(rows) == 0:
         return np.full(rows.shape[1:], how == "prod", rows.dtype)
     if rows.dtype != np.float32:  # The order of integers makes no difference.
@@ -38,7 +38,7 @@ def all_rows(how: str, rows: Any) -> Any:
                 return np.trunc(rows.mean(0, np.float64)).astype(rows.dtype)
             return _UFUNCS[how].reduce(rows, 0, rows.dtype)
     if how not in _FUSED:
-        return _scatter(how, rows, np.broadcast_to(np.int32(0), (len(rows), 3)))[1][0]
+        return _sum_or_mean(how, rows, np.broadcast_to(np.int32(0), len(rows)), 1)[0]
     while half := len(rows) // 2:
         _FUSED[how](rows[:half], rows[-half:], out=rows[:half])
         rows = rows[:-half]
@@ -46,10 +46,15 @@ def all_rows(how: str, rows: Any) -> Any:
 
 
 def rows_by_id(how: str, rows: Any, ids: Any, out: Any) -> None:
-    """Sets ``out[i]`` to ``all_rows`` of those with id ``i``, for each id that is not negative."""
+    """Sets ``out[i]`` to the reduction of the rows whose id is ``i``, if there are any.
+
+    Rows with a negative id are ignored.
+    """
     if rows.dtype == np.float32 and how not in _FUSED and len(rows):
-        present, results = _scatter(how, rows, np.broadcast_to(ids[:, None], (len(ids), 3)))
-        out[present] = results
+        has_rows = np.zeros(len(out) + 1, bool)  # The last element takes the negative ids.
+        has_rows[np.maximum(ids, -1)] = True
+        present = np.flatnonzero(has_rows[:-1])
+        out[present] = _sum_or_mean(how, rows, ids, len(out))[present]
         return
     order = np.argsort(ids, kind="stable")
     present, starts = np.unique(ids[order], return_index=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+import lanewise as lw
 from lanewise.compat.tbe import _combine, _graph
 from lanewise.compat.tbe._convert import cast_to
 from lanewise.compat.tbe._graph import FLOATS, NUMBERS, SHORT_INTS, Scalar, Tensor
@@ -69,14 +70,16 @@ def _reduce(op: str, how: str, tensor: Tensor, axis: _Axes, keepdims: object) ->
     result = [1 if i in axes else n for i, n in enumerate(shape) if keepdims or i in kept] or [1]
 
     def compute(array: Any) -> Any:
-        rows = array.transpose(axes + kept).reshape(count, math.prod(result))
+        if axes + kept != sorted(axes + kept):
+            array = lw.permute(array, axes + kept)
+        rows = array.reshape(count, math.prod(result))
         return _combine.all_rows(how, rows).reshape(result).copy()
 
     return _widened(op, result, compute, [tensor])
 
 
 def reduce_sum(raw_tensor: Tensor, axis: _Axes, keepdims: bool = False) -> Tensor:
-    """Add along the axes in the order of ``lw.scatter_reduce``, and round once."""
+    """Add along the axes in the order of ``lw.segment_reduce``, and round once."""
     return _reduce("sum", "sum", raw_tensor, axis, keepdims)
 
 
