@@ -20,7 +20,7 @@ lanewise_compile_options(_core)
 lanewise_use_internals(_core)
 target_include_directories(_core PRIVATE .)
 target_include_directories(_core SYSTEM PRIVATE ${numpy_include})
-target_link_libraries(_core PRIVATE lanewise)
+target_link_libraries(_core PRIVATE lanewise ${CMAKE_DL_LIBS})
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)

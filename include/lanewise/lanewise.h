@@ -2,6 +2,7 @@
 
 // The whole public interface.
 
+#include "lanewise/adam.h"
 #include "lanewise/boxes.h"
 #include "lanewise/compare.h"
 #include "lanewise/context.h"

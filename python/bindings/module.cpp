@@ -7,6 +7,7 @@ void bind_readers(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_voxelize(nb::module_& module);
+void bind_adam(nb::module_& module);
 void bind_fuse(nb::module_& module);
 void bind_pack(nb::module_& module);
 void bind_boxes(nb::module_& module);
@@ -41,6 +42,7 @@ NB_MODULE(_core, module) {
   bind_runtime(module);
   bind_operators(module);
   bind_voxelize(module);
+  bind_adam(module);
   bind_fuse(module);
   bind_pack(module);
   bind_boxes(module);

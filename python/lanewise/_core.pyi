@@ -31,6 +31,9 @@ def compare(lhs: object, rhs: object, op: str, mode: str, out: object, /) -> Any
 def foreach_addcdiv(
     x1: object, x2: object, x3: object, scalar: object, rounding: str, out: object, /
 ) -> list[Any]: ...
+def adam_step(
+    groups: list[Any], master_weights: bool, max_grad_norm: float | None, grad_scale: float, /
+) -> tuple[bool, float | None]: ...
 
 class Voxelizer:
     def __init__(self, *settings: object) -> None: ...
