@@ -200,14 +200,14 @@ void Groups::walk(const GroupTile& tile, std::int64_t limit, std::int64_t most_c
   const std::int64_t first = tile.first;
   const std::int64_t end = tile.end;
   const bool sorted = tiles_are_parts_;
-  const bool counted = sizes_ != nullptr && !sorted && !plan_.sorted;
+  const bool counted = counts != nullptr && sizes_ != nullptr && !sorted && !plan_.sorted;
   const MemberFilter filter{static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(end),
                             static_cast<std::uint32_t>(limit),
                             !sorted && (drops_ || end - first < count_)};
   const std::uint32_t* const rows = sorted ? entries_.spare : entries_.rows;
   const std::uint32_t* const ids = sorted ? entries_.keys.low : entries_.group;
   auto* const members = reinterpret_cast<std::uint32_t*>(counts);
-  if (!counted) std::fill(members + first, members + end, 0);
+  if (counts != nullptr && !counted) std::fill(members + first, members + end, 0);
   MemberBlock block{.row{}, .group{}, .slot{}, .count = 0, .groups_seen = first};
   const auto take = [&](Run run) {
     for (std::int64_t i = run.begin, last = i + run.count; i < last; i += kMostTaken) {
@@ -220,6 +220,7 @@ void Groups::walk(const GroupTile& tile, std::int64_t limit, std::int64_t most_c
   };
   entries_.partition.for_each_run(sorted ? first / tile_size_ : 0, take, rows, ids);
   visit(block);
+  if (counts == nullptr) return;
   kernels_->clamp((counted ? sizes_ : members) + first, end - first,
                   static_cast<std::uint32_t>(most_counted), members + first);
 }
@@ -227,6 +228,10 @@ void Groups::walk(const GroupTile& tile, std::int64_t limit, std::int64_t most_c
 void GroupTile::for_each_block(std::int64_t limit, std::int32_t* counts,
                                FunctionRef<void(const MemberBlock&)> visit) const {
   groups.walk(*this, limit, limit, counts, visit);
+}
+
+void GroupTile::for_each_block(FunctionRef<void(const MemberBlock&)> visit) const {
+  groups.walk(*this, kMostRows, kMostRows, nullptr, visit);
 }
 
 void GroupTile::for_each_leader(std::int32_t* counts,

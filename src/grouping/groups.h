@@ -40,6 +40,8 @@ struct GroupingPlan {
 // Some members of a tile's groups, in the order of rows. A block stays in L1.
 struct MemberBlock {
   static constexpr std::int64_t kSize = 512;
+  // How many members ahead to prefetch results. An old group has left L2 when it gains a member.
+  static constexpr std::int64_t kAhead = 24;
   using Array = std::array<std::uint32_t, kSize + kStride>;
 
   alignas(64) Array row;
@@ -77,6 +79,8 @@ struct GroupTile {
   // Calls `visit` on the first `limit` members of each group, and leaves their number in `counts`.
   void for_each_block(std::int64_t limit, std::int32_t* counts,
                       FunctionRef<void(const MemberBlock&)> visit) const;
+  // Calls `visit` on all members, and does not count them: the blocks have no slots.
+  void for_each_block(FunctionRef<void(const MemberBlock&)> visit) const;
   // Calls `visit` on each group's first member, and leaves the groups' full sizes in `counts`.
   void for_each_leader(std::int32_t* counts, FunctionRef<void(const MemberBlock&)> visit) const;
   void count_members(std::int32_t* counts) const {
@@ -121,6 +125,7 @@ class Groups {
   friend GroupTile;
 
   // Visits the first `limit` members of a tile's groups, and counts up to `most_counted` of each.
+  // Without `counts`, it visits them all.
   void walk(const GroupTile& tile, std::int64_t limit, std::int64_t most_counted,
             std::int32_t* counts, FunctionRef<void(const MemberBlock&)> visit) const;
   void collect(CellWriter write_cells, int threads);

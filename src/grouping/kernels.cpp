@@ -273,6 +273,14 @@ void number_leaders(const Leaders& leaders, const std::uint64_t* marks, Run chun
   }
 }
 
+// Makes the members that were just written part of the block.
+HWY_INLINE void extend(MemberBlock& block, std::int64_t size) {
+  std::uint32_t last = 0;
+  for (std::int64_t j = block.count; j < size; ++j) last = std::max(last, block.group[j]);
+  if (size > block.count) block.groups_seen = std::max<std::int64_t>(block.groups_seen, last + 1);
+  block.count = size;
+}
+
 void take_members(const std::uint32_t* rows, const std::uint32_t* groups,
                   const std::uint32_t* slots, std::int64_t count, MemberFilter filter,
                   std::uint32_t* counts, MemberBlock& block) {
@@ -284,18 +292,30 @@ void take_members(const std::uint32_t* rows, const std::uint32_t* groups,
     prefetch_ahead<kStride>(groups + i);
   }
   alignas(64) std::array<std::uint32_t, kMostTaken> own_rows, own_groups, own_slots;
-  if (slots == nullptr && filter.meets_others) {
+  // Copies the entries of the tile's own groups, and returns their number.
+  const auto copy_own = [&](std::uint32_t* to_rows, std::uint32_t* to_groups) HWY_ATTR {
     std::int64_t size = 0;
-    for (std::int64_t i = 0; i < count; i += kStride) {
+    for (std::int64_t i = 0; filter.meets_others && i < count; i += kStride) {
       const std::uint64_t own =
           choose(count - i, [=](std::int64_t j) HWY_ATTR { return is_own(groups + i + j); });
-      copy_chosen(own, groups + i, &own_groups[size]);
-      copy_chosen(own, rows + i, &own_rows[size]);
+      if (own == 0) continue;
+      copy_chosen(own, groups + i, to_groups + size);
+      copy_chosen(own, rows + i, to_rows + size);
       size += std::popcount(own);
     }
+    for (; !filter.meets_others && size < count; size += kStep) {
+      hn::StoreU(load(groups + size), du, to_groups + size);
+      hn::StoreU(load(rows + size), du, to_rows + size);
+    }
+    return std::min(size, count);
+  };
+  if (slots == nullptr && counts == nullptr) {
+    return extend(block, block.count + copy_own(&block.row[block.count], &block.group[block.count]));
+  }
+  if (slots == nullptr && filter.meets_others) {
+    count = copy_own(own_rows.data(), own_groups.data());
     rows = own_rows.data();
     groups = own_groups.data();
-    count = size;
     filter.meets_others = false;
   }
   if (slots == nullptr) {
@@ -330,10 +350,7 @@ void take_members(const std::uint32_t* rows, const std::uint32_t* groups,
     }
     size = to;
   }
-  std::uint32_t last = 0;
-  for (std::int64_t j = block.count; j < size; ++j) last = std::max(last, block.group[j]);
-  if (size > block.count) block.groups_seen = std::max<std::int64_t>(block.groups_seen, last + 1);
-  block.count = size;
+  extend(block, size);
 }
 
 void clamp(const std::uint32_t* from, std::int64_t count, std::uint32_t limit, std::uint32_t* to) {

@@ -40,7 +40,7 @@ struct GroupingKernels {
                          std::int64_t first_group, Keys keys, Keys group_keys,
                          std::uint32_t* sizes);
   // Appends those of at most kMostTaken entries that pass the filter. Without `slots`, it finds
-  // them by adding the entries to `counts`.
+  // them by adding the entries to `counts`. Without either, it applies no limit and writes no slot.
   void (*take_members)(const std::uint32_t* rows, const std::uint32_t* groups,
                        const std::uint32_t* slots, std::int64_t count, MemberFilter filter,
                        std::uint32_t* counts, MemberBlock& block);

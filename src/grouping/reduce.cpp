@@ -15,38 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
-// An old group has left L2 by the time it gains a member.
-constexpr std::int64_t kAhead = 24;
-
-// kBytes is the length of a row, or 0 for any.
-template <std::int64_t kBytes>
-void place(RowView rows, const std::uint32_t* indices, const MemberBlock& block,
-           std::int64_t group_bytes, std::byte* out) {
-  // The rows of a group that has a kernel of its own take less than 4 GiB.
-  using Size = std::conditional_t<kBytes == 0, std::uint64_t, std::uint32_t>;
-  const Size bytes = kBytes > 0 ? kBytes : rows.row_bytes();
-  const std::int64_t count = block.count;
-  alignas(64) std::array<std::uint64_t, MemberBlock::kSize + kAhead> places;
-  for (std::int64_t j = 0; j < count; ++j) {
-    places[j] =
-        std::uint64_t{block.group[j]} * static_cast<Size>(group_bytes) + block.slot[j] * bytes;
-  }
-  std::fill_n(&places[count], kAhead, 0);
-  const std::int64_t later = prefetch_rows(rows, indices, count);
-  for_each_index(places.data(), count, [&](std::int64_t j, std::int64_t at) {
-    prefetch(out + places[j + kAhead]);
-    prefetch(rows[indices[j]], later);
-    std::memcpy(out + at, rows[indices[j]], bytes);
-  });
-}
-
-template <std::int64_t... kBytes>
-auto choose_place(std::int64_t bytes) {
-  auto kernel = place<0>;
-  ((kernel = bytes == kBytes ? place<kBytes> : kernel), ...);
-  return kernel;
-}
-
 // Calls `step(d, column)` with vectors that cover the columns, the widest first. A kColumns above 0
 // is their number.
 template <std::int64_t kColumns, class D, class Step>
@@ -94,138 +62,192 @@ HWY_NOINLINE void close_block(Reduction::Partials& partials, std::int64_t group,
   partials.top[group] = fresh;
 }
 
-enum class Fold : std::uint8_t { sum, extreme, extreme_and_holder };
+// Only the first has a limit. The others count the members themselves, which saves a pass.
+enum class Fold : std::uint8_t { limited_sum, sum, extreme, extreme_and_holder };
 
-// Takes a block of rows of type In into their groups' results of type T.
+// Reduces rows of type In to results of type T. A kColumns above 0 is the number of columns.
 template <class In, class T, Fold kFold, std::int64_t kColumns>
-void fold(Reduction::State& state, const MemberBlock& block, T* out) {
-  using Holder = hwy::MakeSigned<T>;
-  const RowView rows = state.rows;
-  const std::int64_t columns = kColumns > 0 ? kColumns : rows.columns;
-  const std::int64_t row_bytes = columns * std::int64_t{sizeof(T)};
-  auto* const holders = static_cast<Holder*>(state.holders);
-  // A minimum is the maximum with the signs flipped.
-  const T flip = state.reduce == Reduce::min ? T{-0.0} : T{0.0};
-  constexpr std::int64_t kLead = kColumns > 0 ? kAhead : 8;
-  const std::int64_t later = prefetch_rows(rows, block.row.data(), kColumns > 0 ? block.count : 0);
-  for_each_index(block.group.data(), block.count, [&](std::int64_t j, std::int64_t group) HWY_ATTR {
-    for (std::int64_t at = 0; at < row_bytes; at += kCacheLine) {
-      prefetch(out, block.group[j + kLead] * row_bytes + at);
-      if (kFold == Fold::extreme_and_holder) {
-        prefetch(holders, block.group[j + kLead] * row_bytes + at);
-      }
-      if (kColumns == 0) prefetch(rows.data, block.row[j + kLead] * rows.stride + at);
+class Kernel {
+ public:
+  static void run(Reduction::State& state, const GroupTile& tile, void* out, std::int32_t* counts,
+                  Isa isa) {
+    const Kernel kernel(state, out, counts);
+    constexpr T kInfinity = std::numeric_limits<T>::infinity();
+    const T start = kSums ? 0 : state.reduce == Reduce::min ? kInfinity : -kInfinity;
+    std::int64_t ready = tile.first;
+    const auto take = [&](const MemberBlock& block) HWY_ATTR {
+      std::fill(kernel.result(ready), kernel.result(block.groups_seen), start);
+      if (kFold != Fold::limited_sum) std::fill(counts + ready, counts + block.groups_seen, 0);
+      ready = block.groups_seen;
+      kernel.fold(block);
+    };
+    if constexpr (kFold == Fold::limited_sum) {
+      tile.for_each_block(state.limit, counts, take);
+    } else {
+      tile.for_each_block(take);
+      std::fill(counts + ready, counts + tile.end, 0);
     }
-    T* const to = out + group * columns;
-    const std::uint32_t slot = block.slot[j];
-    const std::uint32_t row = block.row[j];
-    // Whether the slot is a multiple of the block other than 0, in a single branch.
-    if (kFold == Fold::sum &&
-        HWY_UNLIKELY(((slot - 1) & (1U << 31 | (kSumBlock - 1))) == kSumBlock - 1)) {
-      close_block(state.partials, group, slot / kSumBlock, columns, to);
-    }
-    const std::byte* const from = rows[row];
-    if (kColumns > 0) prefetch(from, later);
-    for_each_vector<kColumns>(hn::ScalableTag<T>(), 0, columns, [=](auto d, auto c) HWY_ATTR {
-      const auto so_far = hn::LoadU(d, to + c);
-      const auto value = load_from_row<In>(d, from, c);
-      if constexpr (kFold == Fold::sum) {
-        hn::StoreU(hn::Add(so_far, value), d, to + c);
-      } else {
-        // The first of equal values stays, and so does the first NaN.
-        const auto sign = hn::Set(d, flip);
-        const auto stays = hn::Le(hn::Xor(value, sign), hn::Xor(so_far, sign));
-        auto wins = hn::AndNot(stays, hn::Eq(so_far, so_far));
-        if constexpr (kFold == Fold::extreme_and_holder) {
-          const hn::RebindToSigned<decltype(d)> di;
-          Holder* const holder = holders + group * columns + c;
-          wins = hn::Or(wins, hn::RebindMask(d, hn::Eq(hn::Set(di, slot), hn::Zero(di))));
-          hn::StoreU(
-              hn::IfThenElse(hn::RebindMask(di, wins), hn::Set(di, row), hn::LoadU(di, holder)), di,
-              holder);
-        }
-        hn::StoreU(hn::IfThenElse(wins, value, so_far), d, to + c);
-      }
-    });
-  });
-}
-
-template <class In, class T, Fold kFold, std::int64_t kColumns>
-void reduce_as(Reduction::State& state, const GroupTile& tile, void* any_out,
-               std::int32_t* counts) {
-  const std::int64_t columns = kColumns > 0 ? kColumns : state.rows.columns;
-  T* const out = static_cast<T*>(any_out);
-  constexpr T kInfinity = std::numeric_limits<T>::infinity();
-  const T start = kFold == Fold::sum ? 0 : state.reduce == Reduce::min ? kInfinity : -kInfinity;
-  std::int64_t ready = tile.first;
-  tile.for_each_block(state.limit, counts, [&](const MemberBlock& block) HWY_ATTR {
-    std::fill(out + ready * columns, out + block.groups_seen * columns, start);
-    ready = block.groups_seen;
-    fold<In, T, kFold, kColumns>(state, block, out);
-  });
-  const bool mean = state.reduce == Reduce::mean;
-  for (std::int64_t group = tile.first, end = tile.end; group < end; ++group) {
-    T* const sum = out + group * columns;
-    const std::uint32_t count = counts[group];
-    if (HWY_UNLIKELY(count == 0)) {
-      std::fill_n(sum, columns, T{0});
-    } else if constexpr (kFold == Fold::sum) {
-      if (HWY_UNLIKELY(count > kSumBlock)) {
-        std::uint32_t top = state.partials.top[group];
-        for (int depth = std::popcount((count - 1) / kSumBlock); depth > 0; --depth) {
-          top = pop_partial(state.partials, top, columns, sum);
-        }
-      }
-      if (!mean) continue;
-      for_each_vector<kColumns>(hn::ScalableTag<T>(), 0, columns, [=](auto d, auto c) HWY_ATTR {
-        hn::StoreU(hn::Div(hn::LoadU(d, sum + c), hn::Set(d, static_cast<T>(count))), d, sum + c);
-      });
+    // A stretch of results stays in L1 between being finished and being rounded.
+    const std::int64_t stretch = ceil_div(1024, std::max<std::int64_t>(kernel.columns(), 1));
+    for (std::int64_t first = tile.first; first < tile.end; first += stretch) {
+      const std::int64_t end = std::min(tile.end, first + stretch);
+      kernel.finish(first, end);
+      if (state.wide == nullptr) continue;
+      convert(kernel.result(first), state.precision, (end - first) * kernel.columns(),
+              static_cast<std::byte*>(out) + first * kernel.columns() * size_of(state.dtype),
+              state.dtype, isa);
     }
   }
-}
+
+ private:
+  using Holder = hwy::MakeSigned<T>;
+  static constexpr bool kSums = kFold == Fold::limited_sum || kFold == Fold::sum;
+  // Three float64 sums are kept as four where that makes them one vector.
+  static constexpr bool kPadded =
+      kFold == Fold::sum && sizeof(T) == 8 && kColumns == 3 && kLanes<hn::ScalableTag<T>> >= 4;
+  static constexpr std::int64_t kWidth = kPadded ? 4 : kColumns;
+
+  Kernel(Reduction::State& state, void* out, std::int32_t* counts)
+      : state_(state),
+        rows_(state.rows),
+        results_(static_cast<T*>(state.wide != nullptr ? state.wide : out)),
+        counts_(reinterpret_cast<std::uint32_t*>(counts)),
+        holders_(static_cast<Holder*>(state.holders)),
+        flip_(state.reduce == Reduce::min ? T{-0.0} : T{0.0}) {}
+
+  std::int64_t columns() const { return kColumns > 0 ? kColumns : rows_.columns; }
+  std::int64_t width() const { return kColumns > 0 ? kWidth : rows_.columns; }
+  T* result(std::int64_t group) const { return results_ + group * width(); }
+
+  template <class D>
+  static HWY_INLINE hn::Vec<D> load(D d, const std::byte* row, std::int64_t column) {
+#if !LANEWISE_PORTABLE
+    if constexpr (kPadded && kLanes<D> == 4) {
+      const hn::Rebind<In, D> given;
+      const hn::Half<decltype(given)> pair;
+      const auto xyzz = hn::Combine(given, hn::Set(pair, load_unaligned<In>(row, 2)),
+                                    load_from_row<In>(pair, row, 0));
+      if constexpr (sizeof(In) == 8) {
+        return xyzz;
+      } else {
+        return hn::PromoteTo(d, xyzz);
+      }
+    }
+#endif
+    return load_from_row<In>(d, row, column);
+  }
+
+  // The first of equal values stays, and so does the first NaN.
+  template <class D>
+  HWY_INLINE void compete(D d, hn::Vec<D> value, std::int64_t at, std::uint32_t row,
+                          std::uint32_t slot) const {
+    const auto so_far = hn::LoadU(d, results_ + at);
+    const auto sign = hn::Set(d, flip_);
+    const auto stays = hn::Le(hn::Xor(value, sign), hn::Xor(so_far, sign));
+    auto wins = hn::AndNot(stays, hn::Eq(so_far, so_far));
+    if constexpr (kFold == Fold::extreme_and_holder) {
+      const hn::RebindToSigned<D> di;
+      wins = hn::Or(wins, hn::RebindMask(d, hn::Eq(hn::Set(di, slot), hn::Zero(di))));
+      const auto holder = hn::LoadU(di, holders_ + at);
+      hn::StoreU(hn::IfThenElse(hn::RebindMask(di, wins), hn::Set(di, row), holder), di,
+                 holders_ + at);
+    }
+    hn::StoreU(hn::IfThenElse(wins, value, so_far), d, results_ + at);
+  }
+
+  void fold(const MemberBlock& block) const {
+    const Kernel k = *this;  // A copy stays in registers while the results are stored.
+    const std::int64_t row_bytes = k.width() * std::int64_t{sizeof(T)};
+    constexpr std::int64_t kLead = kColumns > 0 ? MemberBlock::kAhead : 8;
+    const std::int64_t later = prefetch_rows(rows_, block.row.data(), kColumns > 0 ? block.count : 0);
+    const auto take = [&](std::int64_t j, std::int64_t group) HWY_ATTR {
+      const std::int64_t next = block.group[j + kLead];
+      for (std::int64_t at = 0; at < row_bytes; at += kCacheLine) {
+        prefetch(k.results_, next * row_bytes + at);
+        if (kFold == Fold::extreme_and_holder) prefetch(k.holders_, next * row_bytes + at);
+        if (kColumns == 0) prefetch(k.rows_.data, block.row[j + kLead] * k.rows_.stride + at);
+      }
+      if (kFold != Fold::limited_sum) prefetch(k.counts_, next * 4);
+      const std::uint32_t row = block.row[j];
+      const std::uint32_t slot = kFold == Fold::limited_sum ? block.slot[j] : k.counts_[group]++;
+      T* const to = k.result(group);
+      // Whether the slot is a multiple of the block other than 0, in a single branch.
+      if (kSums && HWY_UNLIKELY(((slot - 1) & (1U << 31 | (kSumBlock - 1))) == kSumBlock - 1)) {
+        close_block(state_.partials, group, slot / kSumBlock, k.columns(), to);
+      }
+      const std::byte* const from = k.rows_[row];
+      if (kColumns > 0) prefetch(from, later);
+      for_each_vector<kWidth>(hn::ScalableTag<T>(), 0, k.width(), [&](auto d, auto c) HWY_ATTR {
+        if constexpr (kSums) {
+          hn::StoreU(hn::Add(hn::LoadU(d, to + c), load(d, from, c)), d, to + c);
+        } else {
+          k.compete(d, load(d, from, c), group * k.width() + c, row, slot);
+        }
+      });
+    };
+    for_each_index(block.group.data(), block.count, take);
+  }
+
+  // Leaves the groups' final values from result(first) on, without padding.
+  void finish(std::int64_t first, std::int64_t end) const {
+    const Kernel k = *this;
+    const bool mean = state_.reduce == Reduce::mean;
+    T* to = k.result(first);
+    for (std::int64_t group = first; group < end; ++group, to += k.columns()) {
+      T* const sum = k.result(group);
+      const std::uint32_t count = k.counts_[group];
+      if (HWY_UNLIKELY(count == 0)) {
+        std::fill_n(to, k.columns(), T{0});
+      } else if constexpr (kSums) {
+        if (HWY_UNLIKELY(count > kSumBlock)) {
+          std::uint32_t top = state_.partials.top[group];
+          for (int depth = std::popcount((count - 1) / kSumBlock); depth > 0; --depth) {
+            top = pop_partial(state_.partials, top, k.columns(), sum);
+          }
+        }
+        if (!mean && !kPadded) continue;
+        const auto divisor = static_cast<T>(mean ? count : 1);
+        for_each_vector<kWidth>(hn::ScalableTag<T>(), 0, k.width(), [=](auto d, auto c) HWY_ATTR {
+          hn::StoreU(hn::Div(hn::LoadU(d, sum + c), hn::Set(d, divisor)), d, to + c);
+        });
+      }
+    }
+  }
+
+  Reduction::State& state_;
+  RowView rows_;
+  T* results_;
+  std::uint32_t* counts_;
+  Holder* holders_;
+  T flip_;  // A minimum is the maximum with the signs flipped.
+};
 
 // Has a kernel for each of these numbers of columns, and one for any other.
 template <class In, class T, Fold kFold, std::int64_t... kColumns>
-auto reduce_for(std::int64_t columns) {
-  auto kernel = reduce_as<In, T, kFold, 0>;
-  ((kernel = columns == kColumns ? reduce_as<In, T, kFold, kColumns> : kernel), ...);
+auto kernel_for(std::int64_t columns) {
+  auto kernel = Kernel<In, T, kFold, 0>::run;
+  ((kernel = columns == kColumns ? Kernel<In, T, kFold, kColumns>::run : kernel), ...);
   return kernel;
 }
 
 // Points have three to five columns nearly always.
 template <class T>
-auto reduce_for(const Reduction::State& state) {
+auto kernel_for(const Reduction::State& state) {
   const std::int64_t columns = state.rows.columns;
+  if (state.limit < kMostRows) return kernel_for<T, T, Fold::limited_sum, 3, 4, 5>(columns);
   if (state.reduce == Reduce::sum || state.reduce == Reduce::mean) {
-    return reduce_for<T, T, Fold::sum, 1, 3, 4, 5>(columns);
+    return kernel_for<T, T, Fold::sum, 1, 3, 4, 5>(columns);
   }
-  return state.holders != nullptr ? reduce_for<T, T, Fold::extreme_and_holder, 1>(columns)
-                                  : reduce_for<T, T, Fold::extreme, 1, 4>(columns);
+  return state.holders != nullptr ? kernel_for<T, T, Fold::extreme_and_holder, 1>(columns)
+                                  : kernel_for<T, T, Fold::extreme, 1, 4>(columns);
 }
 
 }  // namespace
 
-auto choose_reduce(const Reduction::State& state, DType precision) {
-  if (state.rows.dtype == DType::float64) return reduce_for<double>(state);
-  return precision == DType::float32
-             ? reduce_for<float>(state)
-             : reduce_for<float, double, Fold::sum, 3, 4, 5>(state.rows.columns);
-}
-
-auto choose_place_rows(std::int64_t bytes) {
-  return choose_place<8, 10, 12, 16, 20, 24, 32, 40>(bytes);
-}
-
-// Unlike memset, this fetches the lines ahead, which pays for a few kilobytes at a time.
-void clear(std::byte* to, std::int64_t bytes) {
-  alignas(kCacheLine) static constexpr std::array<std::byte, kCacheLine> kZeros{};
-  std::int64_t done = std::min(bytes, bytes_to_line_start(to));
-  std::memset(to, 0, done);
-  for (; done + kCacheLine <= bytes; done += kCacheLine) {
-    prefetch_ahead<kCacheLine>(to + done);
-    copy_line(to + done, kZeros.data());
-  }
-  std::memset(to + done, 0, bytes - done);
+auto choose_reduce(const Reduction::State& state) {
+  if (state.rows.dtype == DType::float64) return kernel_for<double>(state);
+  if (state.precision == DType::float32) return kernel_for<float>(state);
+  return kernel_for<float, double, Fold::sum, 3, 4, 5>(state.rows.columns);
 }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
@@ -234,38 +256,19 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lanewise::detail {
 
-void for_each_cleared_block(const GroupTile& tile, std::int64_t limit, std::int64_t group_bytes,
-                            void* out, std::int32_t* counts, Isa isa,
-                            FunctionRef<void(const MemberBlock&)> visit) {
-  const auto kernel = LANEWISE_DISPATCH(isa, clear);
-  std::int64_t cleared = tile.first;
-  tile.for_each_block(limit, counts, [&](const MemberBlock& block) {
-    kernel(static_cast<std::byte*>(out) + cleared * group_bytes,
-           (block.groups_seen - cleared) * group_bytes);
-    cleared = block.groups_seen;
-    visit(block);
-  });
-}
-
-void place_rows(const RowView& rows, const std::uint32_t* indices, const MemberBlock& block,
-                std::int64_t limit, void* out, Isa isa) {
-  const std::int64_t group_bytes = limit * rows.row_bytes();
-  LANEWISE_DISPATCH(isa, choose_place_rows)
-  (group_bytes <= kMostRows ? rows.row_bytes() : 0)(rows, indices, block, group_bytes,
-                                                    static_cast<std::byte*>(out));
-}
-
 Reduction::Reduction(const RowView& rows, std::int64_t most_groups, std::int64_t limit,
                      Reduce reduce, DType dtype, ScratchLayout& layout, ReductionOptions options)
-    : state_{rows, limit, reduce, {}, options.holders},
-      precision_(rows.dtype),
-      dtype_(dtype),
+    : state_{rows, limit, reduce, rows.dtype, dtype, {}, nullptr, options.holders},
       holders_(options.holders) {
   const bool sums = reduce == Reduce::sum || reduce == Reduce::mean;
-  if (sums) precision_ = std::max(precision_, options.precision);
-  const std::int64_t row_bytes = rows.columns * size_of(precision_);
-  if (dtype != precision_) wide_ = layout.take<std::byte>(most_groups * row_bytes);
-  if (holders_ != nullptr && precision_ == DType::float32) {
+  if (sums) state_.precision = std::max(rows.dtype, options.precision);
+  const int element_bytes = size_of(state_.precision);
+  const bool padded = sums && limit >= kMostRows && element_bytes == 8 && rows.columns == 3;
+  const std::int64_t row_bytes = (padded ? 4 : rows.columns) * element_bytes;
+  if (padded || dtype != state_.precision) {
+    state_.wide = layout.take<std::byte>(most_groups * row_bytes);
+  }
+  if (holders_ != nullptr && element_bytes == 4) {
     state_.holders = layout.take<std::byte>(most_groups * row_bytes);
   }
   if (!sums || limit <= kSumBlock) return;
@@ -275,23 +278,17 @@ Reduction::Reduction(const RowView& rows, std::int64_t most_groups, std::int64_t
 }
 
 void Reduction::operator()(const GroupTile& tile, void* out, std::int32_t* counts, Isa isa) {
-  const bool narrows = dtype_ != precision_;
-  LANEWISE_DISPATCH(isa, choose_reduce)
-  (state_, precision_)(state_, tile, narrows ? wide_ : out, counts);
-  const std::int64_t columns = state_.rows.columns;
-  const std::int64_t first = tile.first * columns;
-  const std::int64_t end = tile.end * columns;
-  if (narrows) {
-    convert(wide_ + first * size_of(precision_), precision_, end - first,
-            static_cast<std::byte*>(out) + first * size_of(dtype_), dtype_, isa);
-  }
+  LANEWISE_DISPATCH(isa, choose_reduce)(state_)(state_, tile, out, counts, isa);
   if (holders_ == nullptr) return;
-  if (state_.holders != holders_) {
-    const auto* const narrow = static_cast<const std::int32_t*>(state_.holders);
-    std::copy(narrow + first, narrow + end, holders_ + first);
-  }
+  const std::int64_t columns = state_.rows.columns;
+  const auto* const narrow = static_cast<const std::int32_t*>(state_.holders);
   for (std::int64_t group = tile.first; group < tile.end; ++group) {
-    if (counts[group] == 0) std::fill_n(holders_ + group * columns, columns, state_.rows.count);
+    std::int64_t* const holder = holders_ + group * columns;
+    if (counts[group] == 0) {
+      std::fill_n(holder, columns, state_.rows.count);
+    } else if (state_.holders != holders_) {
+      std::copy_n(narrow + group * columns, columns, holder);
+    }
   }
 }
 

@@ -40,7 +40,7 @@ void narrow_doubles(const void* source, std::int64_t count, void* target) {
     } else if constexpr (std::is_same_v<To, BFloat16>) {
       return to_bfloat16(value);
     } else {
-      return static_cast<float>(value);
+      return static_cast<To>(value);
     }
   });
 }
@@ -49,7 +49,8 @@ void narrow_doubles(const void* source, std::int64_t count, void* target) {
 
 auto choose_conversion(DType from, DType to) {
   if (from == DType::float64) {
-    return to == DType::float32   ? narrow_doubles<float>
+    return to == DType::float64   ? narrow_doubles<double>
+           : to == DType::float32 ? narrow_doubles<float>
            : to == DType::float16 ? narrow_doubles<Float16>
                                   : narrow_doubles<BFloat16>;
   }

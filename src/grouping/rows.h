@@ -9,6 +9,7 @@
 
 #include "core/function_ref.h"
 #include "core/memory.h"
+#include "core/prefetch.h"
 #include "lanewise/context.h"
 #include "lanewise/tensor.h"
 
@@ -39,6 +40,15 @@ struct RowView {
   DType dtype = DType::float32;
 };
 
+// Hardware prefetchers follow ascending rows with gaps poorly. If the gaps are wide, this
+// prefetches the rows and returns 0. Otherwise it returns how far ahead of each row to prefetch.
+inline std::int64_t prefetch_rows(const RowView& rows, const std::uint32_t* indices,
+                                  std::int64_t count) {
+  if (count == 0 || indices[count - 1] - indices[0] < 8 * count) return 2048;
+  for (std::int64_t j = 0; j < count; ++j) prefetch(rows[indices[j]]);
+  return 0;
+}
+
 // The rows of a matrix in `dtype`. If the matrix does not lie that way, they take scratch memory,
 // and are valid only after fill_rows(). One of two different dtypes is float32, and the other a
 // 16-bit float.
@@ -51,7 +61,7 @@ struct Rows : RowView {
   std::shared_ptr<void> memory;
 };
 
-// Converts `count` aligned values between float32 and a 16-bit float, or from float64 to either.
+// Converts `count` aligned values between float32 and a 16-bit float, or from float64 to any float.
 void convert(const void* from, DType from_dtype, std::int64_t count, void* to, DType to_dtype,
              Isa isa);
 

@@ -29,6 +29,18 @@ HWY_INLINE hn::Vec<D> truncate([[maybe_unused]] D d, V v) {
   }
 }
 
+// The same, but it rounds float64 lanes down. Highway's Floor is exact where it is an instruction.
+template <class D, class V>
+HWY_INLINE hn::Vec<D> floor_to_int(D d, V v) {
+#if LANEWISE_PORTABLE
+  const double value = hn::GetLane(v);
+  const auto whole = static_cast<std::int32_t>(value);
+  return hn::Set(d, value < whole ? whole - 1 : whole);
+#else
+  return truncate(d, highway::Floor(v));
+#endif
+}
+
 }  // namespace lanewise::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

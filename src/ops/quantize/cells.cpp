@@ -37,12 +37,13 @@ OccupiedCells::OccupiedCells(const char* op, const TensorView& points, const Unb
   find_bounds(op);
   std::array<std::int64_t, 3> extents{};
   for (int axis = 0; axis < 3; ++axis) {
-    extents[axis] = static_cast<std::int64_t>(cells_.high[axis] - cells_.low[axis]) + 1;
+    lowest_[axis] = static_cast<std::int32_t>(cell_of(bounds_.low)[axis]);
+    extents[axis] = static_cast<std::int64_t>(cell_of(bounds_.high)[axis]) - lowest_[axis] + 1;
   }
   const KeyLayout key(extents);
   keys_are_cells_ = key.bits <= 64 && std::ranges::max(extents) <= kMostRows;
   const auto find_cells = [&](std::int64_t first, std::int64_t count, CellBlock& block) {
-    kernels_.find_cells(grid_, cells_, xyz_, first, count, block);
+    kernels_.find_cells(grid_, bounds_, lowest_, xyz_, first, count, block);
   };
   const std::int64_t count =
       keys_are_cells_ ? group(key, sorted, find_cells) : group_in_two_steps(sorted);
@@ -58,24 +59,24 @@ std::array<double, 3> OccupiedCells::cell_of(std::array<double, 3> point) const 
 
 // The cell never falls as a coordinate grows, so the points' bounds give those of the cells.
 void OccupiedCells::find_bounds(const char* op) {
-  Bounds bounds;
   std::mutex mutex;
   for_each_range(threads_, xyz_.count, chunk_size() / 4, [&](std::int64_t begin, std::int64_t end) {
     const Bounds own = kernels_.find_bounds(xyz_, begin, end);
     const std::lock_guard lock(mutex);
     for (int axis = 0; axis < 3; ++axis) {
-      bounds.low[axis] = std::min(bounds.low[axis], own.low[axis]);
-      bounds.high[axis] = std::max(bounds.high[axis], own.high[axis]);
+      bounds_.low[axis] = std::min(bounds_.low[axis], own.low[axis]);
+      bounds_.high[axis] = std::max(bounds_.high[axis], own.high[axis]);
     }
   });
-  cells_ = {cell_of(bounds.low), cell_of(bounds.high)};
-  if (fits_int32(cells_.low) && fits_int32(cells_.high)) return;
+  if (fits_int32(cell_of(bounds_.low)) && fits_int32(cell_of(bounds_.high))) return;
   for (std::int64_t row = 0; row < xyz_.count; ++row) {
     const std::array point = kernels_.read_point(xyz_, row);
     const bool finite = std::ranges::all_of(point, [](double c) { return std::isfinite(c); });
     if (finite && !fits_int32(cell_of(point))) refuse_far_point(op, row, point, grid_);
   }
-  cells_ = {{}, {}};  // No point is finite.
+  // No point is finite, so any grid will do.
+  grid_ = UnboundedGrid(1);
+  bounds_ = {{}, {}};
 }
 
 std::int64_t OccupiedCells::group(const KeyLayout& key, bool sorted, CellWriter write_cells) {
@@ -120,8 +121,7 @@ void OccupiedCells::write_cells(const GroupTile& tile, const std::int64_t* index
                                 std::int32_t* cells) const {
   if (keys_are_cells_) {
     tile.write_coordinates({}, cells);
-    std::array<std::int32_t, 3> low{};
-    std::ranges::transform(cells_.low, low.begin(), [](double c) { return std::int32_t(c); });
+    const std::array low = lowest_;
     for (std::int64_t i = tile.first, end = tile.end; i < end; ++i) {
       for (int axis = 0; axis < 3; ++axis) cells[3 * i + axis] += low[axis];
     }

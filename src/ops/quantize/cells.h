@@ -33,7 +33,8 @@ class OccupiedCells {
   int threads_;
   Rows xyz_;
   QuantizeKernels kernels_;
-  Bounds cells_;
+  Bounds bounds_;
+  std::array<std::int32_t, 3> lowest_{};  // The cell of the bounds' low corner.
   bool keys_are_cells_ = true;
   std::optional<Groups> groups_;
   std::shared_ptr<void> memory_;

@@ -5,7 +5,7 @@
 
 #include "core/isa.h"
 #include "core/parallel.h"
-#include "grouping/reduce.h"
+#include "grouping/place.h"
 #include "grouping/segments.h"
 #include "ops/quantize/backend.h"
 #include "ops/quantize/cells.h"

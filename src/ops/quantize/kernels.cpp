@@ -1,5 +1,7 @@
 #include "ops/quantize/kernels.h"
 
+#include <bit>
+
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -93,44 +95,54 @@ Bounds find_bounds(const RowView& points, std::int64_t begin, std::int64_t end) 
 }
 
 template <class T>
-void find_cells(const UnboundedGrid& grid, const Bounds& cells, const RowView& points,
-                std::int64_t first, std::int64_t count, CellBlock& block) {
+void find_cells(const UnboundedGrid& grid, const Bounds& bounds, std::array<std::int32_t, 3> lowest,
+                const RowView& points, std::int64_t first, std::int64_t count, CellBlock& block) {
   using Real = Wide<T>;
+  const hn::ScalableTag<Real> given;
+  using Vector = hn::Vec<decltype(given)>;
   alignas(64) std::array<std::array<Real, CellBlock::kSize>, 3> columns;
-  for_each_vector<T>(points, first, count, [&](std::int64_t i, auto x, auto y, auto z) HWY_ATTR {
-    const hn::ScalableTag<Real> narrow;
-    hn::StoreU(x, narrow, &columns[0][i]);
-    hn::StoreU(y, narrow, &columns[1][i]);
-    hn::StoreU(z, narrow, &columns[2][i]);
+  Vector low[3], high[3];
+  for (int axis = 0; axis < 3; ++axis) {
+    low[axis] = hn::Set(given, static_cast<Real>(bounds.low[axis]));
+    high[axis] = hn::Set(given, static_cast<Real>(bounds.high[axis]));
+  }
+  // A point outside the bounds is rare. It stands at their corner until its cell is known.
+  std::array<std::uint16_t, CellBlock::kSize> outside;
+  std::int64_t outsiders = 0;
+  for_each_vector<T>(points, first, count, [&](auto i, Vector x, Vector y, Vector z) HWY_ATTR {
+    const auto store = [&](int axis, Vector value) HWY_ATTR {
+      hn::StoreU(value, given, &columns[axis][i]);
+      return hn::And(hn::Ge(value, low[axis]), hn::Le(value, high[axis]));
+    };
+    const auto inside = hn::And(hn::And(store(0, x), store(1, y)), store(2, z));
+    constexpr std::uint64_t kAll = (1U << kLanes<decltype(given)>) - 1;
+    for (auto bits = mask_bits(given, inside) ^ kAll; HWY_UNLIKELY(bits != 0); bits &= bits - 1) {
+      const std::int64_t lane = i + std::countr_zero(bits);
+      outside[outsiders++] = static_cast<std::uint16_t>(lane);
+      for (int axis = 0; axis < 3; ++axis) columns[axis][lane] = hn::GetLane(low[axis]);
+    }
   });
 
   const hn::ScalableTag<double> d;
   using D = decltype(d);
   const hn::Rebind<std::int32_t, D> di;
-  // Adding this rounds a number of up to 2^51 to a whole one.
-  const auto rounder = hn::Set(d, 0x1.8p52);
-  const auto one = hn::Set(d, 1);
   for (int axis = 0; axis < 3; ++axis) {
     const auto origin = hn::Set(d, grid.origin[axis]);
     const auto size = hn::Set(d, grid.voxel_size[axis]);
-    const auto low = hn::Set(d, cells.low[axis]);
-    const auto above = hn::Set(d, cells.high[axis] + 1);
+    const auto corner = hn::Set(di, lowest[axis]);
     for (std::int64_t i = 0; i < count; i += kLanes<D>) {
-      const auto given = hn::LoadU(hn::Rebind<Real, D>(), &columns[axis][i]);
+      const auto narrow = hn::LoadU(hn::Rebind<Real, D>(), &columns[axis][i]);
       hn::Vec<D> position;
       if constexpr (sizeof(Real) == 4) {
-        position = hn::PromoteTo(d, given);
+        position = hn::PromoteTo(d, narrow);
       } else {
-        position = given;
+        position = narrow;
       }
-      const auto exact = hn::Div(hn::Sub(position, origin), size);
-      const auto nearest = hn::Sub(hn::Add(exact, rounder), rounder);
-      const auto floor = hn::Sub(nearest, hn::IfThenElseZero(hn::Lt(exact, nearest), one));
-      const auto inside = hn::And(hn::Ge(exact, low), hn::Lt(exact, above));
-      hn::StoreU(truncate(di, hn::IfThenElse(inside, hn::Sub(floor, low), hn::Set(d, -1))), di,
-                 &block.axis[axis][i]);
+      const auto cell = floor_to_int(di, hn::Div(hn::Sub(position, origin), size));
+      hn::StoreU(hn::Sub(cell, corner), di, &block.axis[axis][i]);
     }
   }
+  for (std::int64_t i = 0; i < outsiders; ++i) block.axis[0][outside[i]] = -1;
 }
 
 template <class T>

@@ -12,7 +12,7 @@
 
 namespace lanewise::detail {
 
-// A box, of points or of cells, that includes its faces. It starts empty.
+// A box that includes its faces. It starts empty.
 struct Bounds {
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -23,9 +23,11 @@ struct Bounds {
 struct QuantizeKernels {
   // The box around the finite points in [begin, end).
   Bounds (*find_bounds)(const RowView& points, std::int64_t begin, std::int64_t end);
-  // Writes the cells less `cells.low`, and -1 outside of `cells`, which is under 2^31 wide.
-  void (*find_cells)(const UnboundedGrid& grid, const Bounds& cells, const RowView& points,
-                     std::int64_t first, std::int64_t count, CellBlock& block);
+  // Writes the cells less `lowest`, and -1 for a point outside of `bounds`. The box must not be
+  // empty, and its cells must fit int32 and be fewer than 2^31 along each axis.
+  void (*find_cells)(const UnboundedGrid& grid, const Bounds& bounds,
+                     std::array<std::int32_t, 3> lowest, const RowView& points, std::int64_t first,
+                     std::int64_t count, CellBlock& block);
   std::array<double, 3> (*read_point)(const RowView& points, std::int64_t row);
 };
 

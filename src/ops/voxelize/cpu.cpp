@@ -5,6 +5,7 @@
 
 #include "core/isa.h"
 #include "core/ranges.h"
+#include "grouping/place.h"
 #include "grouping/reduce.h"
 #include "ops/voxelize/backend.h"
 #include "ops/voxelize/kernels.h"

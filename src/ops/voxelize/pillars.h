@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "grouping/place.h"
 #include "grouping/reduce.h"
 #include "ops/voxelize/request.h"
 
