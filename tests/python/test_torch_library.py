@@ -41,8 +41,8 @@ SAMPLES = {
         "sorted",
     ),
     "scatter_reduce": lambda: (values(6, 3), INVALID, "max"),
-    "scatter_reduce_backward": lambda: (
-        values(2, 3, grad=False),
+    "segment_reduce_backward": lambda: (
+        values(2, 3),
         values(3, 3, grad=False),
         torch.tensor([1, -1, 0]),
         "mean",

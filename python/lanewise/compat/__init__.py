@@ -12,7 +12,9 @@ from typing import Any
 
 __all__ = ["install"]
 
-_STAND_INS = ("tbe", "te", "topi", "cann_bench")
+_BY_DEFAULT = ("tbe", "te", "topi", "cann_bench")
+# Other libraries probe for torch_scatter, and would then call functions that the stand-in lacks.
+_STAND_INS = (*_BY_DEFAULT, "torch_scatter")
 
 
 def _spellings() -> dict[str, dict[str, Any]]:
@@ -22,7 +24,7 @@ def _spellings() -> dict[str, dict[str, Any]]:
 
 
 def _fill(module: ModuleType) -> None:
-    """Fills a module that has no file, and imports those below it, as scripts expect."""
+    """Fill a module that has no file, and import those below it, as scripts expect."""
     from lanewise.compat.tbe._graph import lacking
 
     names = _spellings()[module.__name__]
@@ -33,7 +35,7 @@ def _fill(module: ModuleType) -> None:
 
 
 class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Answers ``import tbe.dsl`` with the very module ``lanewise.compat.tbe.dsl``.
+    """Answers ``import tbe.dsl`` with the module ``lanewise.compat.tbe.dsl``.
 
     It makes the modules of the other spellings, such as ``te.lang.cce``, from a table.
     """
@@ -46,6 +48,10 @@ class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     ) -> ModuleSpec | None:
         if fullname.partition(".")[0] not in self.packages:
             return None
+        if fullname.startswith("torch_scatter."):
+            raise ModuleNotFoundError(
+                f"{fullname} is not part of Lanewise's stand-in", name=fullname
+            )
         if fullname in _spellings():
             return ModuleSpec(fullname, self, is_package=True)
         try:
@@ -72,15 +78,24 @@ def _is_installed(package: str) -> bool:
     return spec is not None and spec.origin is not None
 
 
-def install() -> list[str]:
-    """Make ``tbe``, ``te``, ``topi`` and ``cann_bench`` import as Lanewise's stand-ins.
+def install(*packages: str) -> list[str]:
+    """Make the named packages import as Lanewise's stand-ins.
 
     A package that is really installed is left alone. Calling this again does no harm.
+
+    Args:
+        packages: The default is ``tbe``, ``te``, ``topi`` and ``cann_bench``. ``torch_scatter`` is
+            installed only if it is named.
 
     Returns:
         The names that now resolve to stand-ins.
     """
-    for package in _STAND_INS:
+    for package in packages:
+        if package not in _STAND_INS:
+            raise ValueError(
+                f"install: there is no stand-in for {package!r}, expected one of {_STAND_INS}"
+            )
+    for package in packages or _BY_DEFAULT:
         if package not in _aliases.packages and not _is_installed(package):
             _aliases.packages.append(package)
     if "te" in _aliases.packages:

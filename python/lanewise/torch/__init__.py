@@ -6,6 +6,7 @@ Importing this registers them under ``torch.ops.lanewise``.
 from lanewise.torch._operators import compare, foreach_addcdiv, foreach_addcdiv_
 from lanewise.torch._permute import permute, swap_last2_axes
 from lanewise.torch._scatter import bev_canvas, gather_to_points, scatter_reduce
+from lanewise.torch._segment import segment_reduce
 from lanewise.torch._voxelize import Voxelizer, voxelize
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "gather_to_points",
     "permute",
     "scatter_reduce",
+    "segment_reduce",
     "swap_last2_axes",
     "voxelize",
 ]

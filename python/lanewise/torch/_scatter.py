@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise._scatter import Reduce, bev_canvas_backward, canvas_size, scatter_reduce_backward
+from lanewise._scatter import Reduce, bev_canvas_backward, canvas_size
 from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
+from lanewise.torch._segment import by_values, save_segments
 
 
 def scatter_reduce(features: Tensor, coors: Tensor, reduce: Reduce = "max") -> lw.Scattered:
@@ -27,27 +28,12 @@ def _scatter_fake(features: Tensor, coors: Tensor, reduce: str) -> tuple[Tensor,
     )
 
 
-def _scatter_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    features, _, ctx.reduce = inputs
-    ctx.save_for_backward(features, output[3])
-
-
-def _scatter_backward(ctx: Any, grad: Tensor, *_: object) -> tuple[Any, ...]:
-    by_features = torch.ops.lanewise.scatter_reduce_backward(grad, *ctx.saved_tensors, ctx.reduce)
-    return by_features, None, None
-
-
 register(
     "scatter_reduce(Tensor features, Tensor coors, str reduce) -> (Tensor, Tensor, Tensor, Tensor)",
     lambda *arguments: tuple(lw.scatter_reduce(*arguments)),
     _scatter_fake,
-    backward=_scatter_backward,
-    setup_context=_scatter_context,
-)
-register(
-    "scatter_reduce_backward(Tensor grad, Tensor features, Tensor voxel_ids, str reduce) -> Tensor",
-    scatter_reduce_backward,
-    lambda grad, features, *_: features.new_empty(features.shape),
+    backward=lambda ctx, grad, *_: (by_values(ctx, grad), None, None),
+    setup_context=lambda ctx, inputs, output: save_segments(ctx, inputs[0], output[3], inputs[2]),
 )
 
 

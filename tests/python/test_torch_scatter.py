@@ -1,0 +1,249 @@
+"""lanewise.torch.segment_reduce and the stand-in for torch_scatter, against plain loops."""
+
+import numpy as np
+import pytest
+from processes import run_python
+
+import lanewise as lw
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed: make test TORCH=1")
+lwt = pytest.importorskip("lanewise.torch")
+stand_in = pytest.importorskip("lanewise.compat.torch_scatter")
+
+needs_the_compiler = pytest.mark.skipif(
+    torch.__version__ < "2.5", reason="the operators compile from PyTorch 2.5 on"
+)
+each_reduction = pytest.mark.parametrize("reduce", ["sum", "mean", "min", "max"])
+
+INDEX = torch.tensor([3, 0, 3, 1, 3, 0])
+
+
+def distinct(*shape):
+    order = torch.randperm(int(np.prod(shape)), generator=torch.Generator().manual_seed(0))
+    return (order - 5).double().reshape(shape).requires_grad_()
+
+
+def with_ties(*shape, dtype=torch.float32):
+    return torch.randint(-2, 2, shape, generator=torch.Generator().manual_seed(0)).to(dtype)
+
+
+def reference(src, dim, size, reduce, out=None):
+    """Return the results and the positions of the extremes, one element at a time."""
+    values = np.moveaxis(src.double().numpy(), dim, -1)
+    shape = (*values.shape[:-1], size)
+    start = np.zeros(shape) if out is None else np.moveaxis(out.double().numpy(), dim, -1)
+    results, positions = start.copy(), np.full(shape, len(INDEX))
+    for at in np.ndindex(shape):
+        members = [(values[at[:-1]][i], i) for i, index in enumerate(INDEX) if index == at[-1]]
+        if reduce in ("sum", "mean"):
+            results[at] += sum(value for value, _ in members)
+            results[at] /= max(len(members), 1) if reduce == "mean" else 1
+        elif members:
+            members = [(start[at], len(INDEX))] * (out is not None) + members
+            results[at], positions[at] = {"min": min, "max": max}[reduce](
+                members, key=lambda m: m[0]
+            )
+    results = results if src.is_floating_point() else np.floor(results)
+    results, positions = (torch.from_numpy(np.moveaxis(x, -1, dim)) for x in (results, positions))
+    return (
+        results.to(src.dtype) if reduce in ("sum", "mean") else (results.to(src.dtype), positions)
+    )
+
+
+def first(result):
+    return result[0] if isinstance(result, tuple) else result
+
+
+@each_reduction
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64, torch.int64])
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((6,), -1), ((6, 3), 0), ((3, 6), 1), ((2, 6, 3), -2), ((6, 0, 2), 0)]
+)
+def test_results(reduce, dtype, shape, dim):
+    src, function = with_ties(*shape, dtype=dtype), getattr(stand_in, f"scatter_{reduce}")
+    for size in (None, 6):
+        expected = reference(src, dim, size or 4, reduce)
+        result = function(src, INDEX, dim, dim_size=size)
+        torch.testing.assert_close(result, expected, rtol=0, atol=0)
+        assert first(result).is_contiguous()
+        assert torch.equal(stand_in.scatter(src, INDEX, dim, None, size, reduce), first(expected))
+    out = with_ties(*first(expected).shape, dtype=dtype).flip(dim)
+    expected = reference(src, dim, 6, reduce, out)
+    result = function(src, INDEX, dim, out)
+    torch.testing.assert_close(result, expected, rtol=0, atol=0)
+    assert first(result) is out
+
+
+def test_every_spelling_of_an_index_along_one_axis():
+    src = with_ties(2, 6, 3)
+    expected = reference(src, 1, 4, "max")
+    column = INDEX.view(1, 6, 1)
+    for index in (INDEX.int(), INDEX.view(1, 6), column, column.expand(2, 6, 3)):
+        torch.testing.assert_close(stand_in.scatter_max(src, index, 1), expected)
+    for size in (INDEX.max() + 1, np.int64(4)):
+        torch.testing.assert_close(stand_in.scatter_max(src, INDEX, 1, dim_size=size), expected)
+    for index in (torch.tensor(0), torch.tensor([0])):
+        assert torch.equal(stand_in.scatter_add(src, index, 1), src.sum(1, keepdim=True))
+
+
+@each_reduction
+def test_no_rows(reduce):
+    src = torch.zeros(0, 3, requires_grad=True)
+    assert stand_in.scatter(src, INDEX[:0], 0, reduce=reduce).shape == (0, 3)
+    result = stand_in.scatter(src, INDEX[:0, None], 0, dim_size=2, reduce=reduce)
+    assert torch.equal(result, torch.zeros(2, 3))
+    assert torch.autograd.grad(result.sum(), src)[0].shape == (0, 3)
+
+
+def test_infinities_and_nans_are_extremes():
+    inf, nan = float("inf"), float("nan")
+    values, positions = stand_in.scatter_max(torch.tensor([1, -inf, nan, 2, 5, -inf]), INDEX)
+    torch.testing.assert_close(values, torch.tensor([-inf, 2, 0, nan]), equal_nan=True)
+    assert positions.tolist() == [1, 3, 6, 2]
+
+
+@each_reduction
+def test_gradcheck(reduce):
+    skipping = torch.tensor([3, -1, 3, 1, 3, 0])
+    for function, inputs in [
+        (lambda x: lwt.segment_reduce(x, skipping, 5, reduce), [distinct(6, 2)]),
+        (lambda x: lwt.segment_reduce(x, skipping, 5, reduce), [distinct(6)]),
+        (lambda x: stand_in.scatter(x, INDEX, 1, reduce=reduce), [distinct(2, 6, 2)]),
+        (
+            lambda x, out: stand_in.scatter(x, INDEX, 0, out + 0.5, reduce=reduce),
+            [distinct(6, 2), distinct(5, 2)],
+        ),
+    ]:
+        assert torch.autograd.gradcheck(function, inputs)
+        assert torch.autograd.gradgradcheck(function, inputs)
+
+
+@pytest.mark.parametrize("reduce", ["min", "max", "mode"])
+def test_the_first_of_equal_rows_gets_the_gradient(reduce):
+    values = torch.ones(6, requires_grad=True)
+    results = [lwt.segment_reduce(values, INDEX, 4, reduce)]
+    assert torch.equal(results[0], lw.segment_reduce(values.detach(), INDEX, 4, reduce))
+    if reduce != "mode":
+        results.append(stand_in.scatter(values, INDEX, reduce=reduce))
+    for result in results:
+        (grad,) = torch.autograd.grad(result, values, torch.tensor([1.0, 2, 3, 4]))
+        assert grad.tolist() == [4, 1, 0, 2, 0, 0]
+
+
+@each_reduction
+def test_source_and_result_may_be_changed_before_the_backward_pass(reduce):
+    grads = []
+    for change in (torch.Tensor.add, torch.Tensor.add_):
+        leaf = distinct(6, 2)
+        src = leaf * 1
+        result = stand_in.scatter(src, INDEX, 0, reduce=reduce)
+        grads.append(torch.autograd.grad(change(result, 1).sum() + change(src, 1).sum(), leaf))
+    torch.testing.assert_close(*grads)
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"index": INDEX - 1}, IndexError, "index holds -1"),
+        ({"dim_size": 3}, IndexError, "index holds 3, but the result has size 3"),
+        ({"dim_size": -1}, ValueError, "dim_size is -1"),
+        ({"dim": 2}, IndexError, "dim is 2"),
+        ({"index": INDEX.float()}, TypeError, "index has dtype torch.float32"),
+        ({"index": INDEX[:5]}, ValueError, r"shape \[5\], which does not broadcast"),
+        ({"index": INDEX.view(6, 1, 1)}, ValueError, "does not broadcast"),
+        ({"index": INDEX.view(6, 1).repeat(1, 2)}, NotImplementedError, "along dim 0 alone"),
+        ({"out": torch.ones(4, 3)}, ValueError, "out has shape"),
+        ({"out": torch.ones(4, 2).double()}, TypeError, "out has dtype"),
+        ({"out": torch.ones(3, 2)}, IndexError, "the result has size 3"),
+        ({"src": torch.ones(6, 2).bool()}, TypeError, "dtype bool"),
+        ({"reduce": "mul"}, NotImplementedError, "not part of Lanewise's stand-in"),
+        ({"reduce": "amax"}, ValueError, "reduce is 'amax'"),
+    ],
+)
+def test_bad_arguments_are_named(changes, error, message):
+    for reduce in ("mean", "max"):
+        arguments = {"src": torch.ones(6, 2), "index": INDEX, "dim": 0, "reduce": reduce} | changes
+        with pytest.raises(error, match=message):
+            stand_in.scatter(**arguments)
+        assert "out" not in changes or (changes["out"] == 1).all()
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # PyTorch's own, on loading forward mode.
+def test_what_is_absent_says_so():
+    from lanewise.compat.torch_scatter import segment_csr
+
+    with pytest.raises(NotImplementedError, match="segment_csr is not part of Lanewise's stand-in"):
+        segment_csr(torch.ones(6), INDEX)
+    assert not hasattr(stand_in, "scatter_median")
+    for function in (
+        lambda x: stand_in.scatter(x, INDEX),
+        lambda x: lwt.segment_reduce(x, INDEX, 4),
+    ):
+        with pytest.raises(NotImplementedError, match="no forward-mode gradient"):
+            torch.func.jvp(function, (torch.ones(6),), (torch.ones(6),))
+
+
+def test_it_is_installed_only_by_name():
+    run_python("""
+        import importlib.util, pytest, lanewise.compat
+        if importlib.util.find_spec("torch_scatter"):
+            assert lanewise.compat.install("torch_scatter") == []
+            sys.exit()
+        assert "torch_scatter" not in lanewise.compat.install()
+        assert importlib.util.find_spec("torch_scatter") is None
+        with pytest.raises(ValueError, match="no stand-in for 'mmcv'"):
+            lanewise.compat.install("torch_scatter", "mmcv")
+        assert "torch_scatter" in lanewise.compat.install("torch_scatter")
+        assert "torch" not in sys.modules
+        import torch_scatter
+        assert torch_scatter is sys.modules["lanewise.compat.torch_scatter"]
+        with pytest.raises(ImportError, match="torch_scatter.composite is not part of Lanewise's"):
+            from torch_scatter.composite import scatter_softmax
+    """)
+
+
+class Encoder(torch.nn.Module):
+    """The steps of a dynamic voxel encoder."""
+
+    def forward(self, points, index):
+        centred = points - stand_in.scatter_mean(points, index, dim=0)[index]
+        largest, positions = stand_in.scatter_max(centred, index, dim=0)
+        across = stand_in.scatter(points.t(), index, dim=1, dim_size=9, reduce="min")
+        return largest, positions, across, lwt.segment_reduce(points, index, 9, "max")
+
+
+@needs_the_compiler
+def test_it_stays_in_compiled_and_exported_graphs():
+    model, points = Encoder(), distinct(6, 2)
+    exported = torch.export.export(model, (points.detach(), INDEX)).module()
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        for graph in (exported, torch.compile(model, backend="aot_eager", fullgraph=True)):
+            for index in (INDEX, INDEX * 2, INDEX * 0):
+                results = [function(points, index) for function in (graph, model)]
+                torch.testing.assert_close(*results)
+                losses = [sum(part.square().sum() for part in result) for result in results]
+                torch.testing.assert_close(*[torch.autograd.grad(loss, points) for loss in losses])
+
+
+@pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
+)
+def test_torchscript_fixes_no_size():
+    points = distinct(6, 2).detach()
+    traced = torch.jit.trace(Encoder(), (points, INDEX))
+    torch.testing.assert_close(
+        traced(points[:4], INDEX[:4] * 2), Encoder()(points[:4], INDEX[:4] * 2)
+    )
+    scripted = torch.jit.script(stand_in.scatter)
+    assert torch.equal(scripted(points, INDEX, 0, reduce="max"), reference(points, 0, 4, "max")[0])
+    with pytest.raises(RuntimeError, match="dim_size depends on the inputs"):
+        torch.jit.trace(
+            lambda x, i: stand_in.scatter(x, i, 0, dim_size=i.max() + 1), (points, INDEX)
+        )
+
+
+@needs_the_compiler
+@pytest.mark.parametrize("name", ["segment_reduce", "_torch_scatter", "_torch_scatter_extremes"])
+def test_opcheck(name):
+    arguments = distinct(6, 2), INDEX, 5 if name == "segment_reduce" else None, "max"
+    torch.library.opcheck(getattr(torch.ops.lanewise, name).default, arguments)
