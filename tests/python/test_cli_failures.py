@@ -16,7 +16,7 @@ from processes import dask_cluster
 
 import lanewise as lw
 from lanewise.cli import _cluster, _workers, main
-from lanewise.cli._job import Job
+from lanewise.cli._voxelize_job import VoxelizeJob
 from lanewise.io._request import Request
 
 VOXELIZE = ["voxelize", "--preset", "kitti-pillars"]
@@ -30,7 +30,7 @@ def folder(tmp_path, monkeypatch):
     np.save("a.npy", np.float32([[10, 0, 0, 1], [20, 0, 0, 1]]))
 
 
-class Deadly(Job):
+class Deadly(VoxelizeJob):
     """The file `always` kills its worker, and `once` does so one time, after writing its result."""
 
     def process(self, source, target):
@@ -50,7 +50,9 @@ def test_a_dead_worker_fails_one_file_and_skips_none(where, tmp_path):
     for name in names:
         np.save(f"{name}.npy", np.float32([[-10, 0, 0, 1]]))
     tasks = [(Path(f"{name}.npy"), Path(f"{name}.npz")) for name in names]
-    job = Deadly(lw.Voxelizer.preset("kitti-pillars"), None, "mean", False, False, Request())
+    job = Deadly(
+        lw.Voxelizer.preset("kitti-pillars"), None, "mean", False, False, request=Request()
+    )
     if where == "here":
         outcomes = list(_workers.run_locally(job, tasks, 2))
     else:
@@ -71,7 +73,7 @@ def test_a_dead_worker_fails_one_file_and_skips_none(where, tmp_path):
 ENDLESS = """
 import sys, time
 from pathlib import Path
-from lanewise.cli import _job, _workers, main
+from lanewise.cli import _voxelize_job, _workers, main
 
 def process(self, source, target):
     try:
@@ -81,7 +83,7 @@ def process(self, source, target):
         Path(f"stopping-{source.stem}").touch()
         time.sleep(CLEANUP)
 
-_job.Job.process = process
+_voxelize_job.VoxelizeJob.process = process
 _workers._CLEANUP_SECONDS = 1000
 if __name__ == "__main__":
     sys.exit(main())

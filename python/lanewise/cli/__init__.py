@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from lanewise import __version__, runtime_info
-from lanewise.cli import _info, _swap, _voxelize
+from lanewise.cli import _downsample, _info, _swap, _voxelize
 from lanewise.cli._console import EXPECTED_ERRORS, UsageError, describe, say
 
 __all__ = ["main"]
@@ -36,7 +36,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="lanewise", description="Run Lanewise's operators on files.")
     parser.add_argument("--version", action="version", version=f"lanewise {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, module in (("voxelize", _voxelize), ("swap", _swap), ("info", _info)):
+    modules = {"voxelize": _voxelize, "downsample": _downsample, "swap": _swap, "info": _info}
+    for name, module in modules.items():
         command = commands.add_parser(
             name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False
         )
@@ -50,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with _standard_streams(), _two_interrupts(owns_process=argv is None):
         try:
             args = _parser().parse_args(argv)
-            runtime_info()  # a bad LANEWISE_ISA is one error, not one for every file
+            runtime_info()  # A bad LANEWISE_ISA is one error, not one for every file.
             code: int = args.run(args)
             sys.stdout.flush()
         except BrokenPipeError:  # as in `lanewise info | head -1`
@@ -71,7 +72,7 @@ def _standard_streams() -> Iterator[None]:
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # file names need not be valid text
+            stream.reconfigure(errors="backslashreplace")  # File names need not be valid text.
     try:
         yield
     finally:

@@ -59,8 +59,8 @@ def _submit_all(
         while waiting or running:
             while waiting and len(running) < depth:
                 call, (source, target) = step = waiting.popleft()
-                paths = source.absolute(), target and target.absolute()  # workers run elsewhere
-                future = client.submit(call, *paths, key=f"voxelize-{uuid.uuid4().hex}")
+                paths = source.absolute(), target and target.absolute()  # Workers run elsewhere.
+                future = client.submit(call, *paths, key=f"lanewise-{uuid.uuid4().hex}")
                 running[future] = step
                 finished.add(future)
             future = next(finished)
@@ -83,7 +83,7 @@ def _submit_all(
     steps: deque[_Step] = deque(
         (job.check if task[1] and not job.force else job.run, task) for task in tasks
     )
-    # Deep enough to hide the round trips, and to show a growing cluster that there is work.
+    # The queue is deep enough to hide round trips, and to show a growing cluster that work waits.
     depth = max(1000, _TASKS_PER_THREAD * sum(client.nthreads().values()))
     suspects = yield from work_through(steps, depth)
     # Dask blames every task that a dead worker held. Only a file that kills one alone has failed.
@@ -92,7 +92,7 @@ def _submit_all(
 
 
 def _check_versions(client: Any) -> None:
-    def version() -> str:  # a local function travels whole, so it runs where Lanewise is missing
+    def version() -> str:  # A local function travels whole, so it runs without Lanewise.
         return str(importlib.import_module("lanewise").__version__)
 
     try:

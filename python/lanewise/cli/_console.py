@@ -70,6 +70,6 @@ def progress(total: int, unit: str) -> Iterator[Callable[[int], object]]:
             "mininterval": _LOG_SECONDS,
         }
     with tqdm(
-        total=total, unit=unit, unit_scale=unit == "B", miniters=1, leave=False, **options
+        total=total, unit=unit, unit_scale=unit != "file", miniters=1, leave=False, **options
     ) as bar:
         yield bar.update

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 _CHUNK_BYTES = 1 << 20
 
@@ -13,6 +14,11 @@ _CHUNK_BYTES = 1 << 20
 def identity(source: Path) -> dict[str, Any]:
     """What a result records about its input."""
     return {**_status(source), "sha256": _digest(source)}
+
+
+def spellings(path: Path) -> set[Path]:
+    """Return the absolute path as it is written, and as it is once links are followed."""
+    return {Path(os.path.abspath(path)), Path(os.path.realpath(path))}
 
 
 def same_place(recorded: dict[str, Any], source: Path) -> bool:
@@ -48,10 +54,15 @@ def _status(source: Path) -> dict[str, Any]:
     }
 
 
+def digest(file: BinaryIO) -> str:
+    """Return the SHA-256 digest of the rest of a file."""
+    state = hashlib.sha256()
+    while chunk := file.read(_CHUNK_BYTES):
+        state.update(chunk)
+    return state.hexdigest()
+
+
 def _digest(source: Path) -> str:
-    digest = hashlib.sha256()
-    if source.is_file():  # A pipe would block here. The reader refuses it.
-        with source.open("rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                digest.update(chunk)
-    return digest.hexdigest()
+    # A pipe would block here. The reader refuses it.
+    with source.open("rb") if source.is_file() else io.BytesIO() as file:
+        return digest(file)

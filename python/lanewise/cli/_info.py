@@ -10,7 +10,7 @@ import platform
 import numpy as np
 
 from lanewise import Voxelizer, __version__, runtime_info
-from lanewise.cli._job import grid_settings
+from lanewise.cli._voxelize_job import grid_settings
 from lanewise.io._formats import READERS
 
 SUMMARY = "Show the version, instruction set, threads, extras and presets."

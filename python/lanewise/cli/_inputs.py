@@ -5,26 +5,28 @@ from __future__ import annotations
 import errno
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from lanewise.cli._results import is_result
+from lanewise.cli._identity import spellings
+from lanewise.cli._job import Job
 from lanewise.io._formats import READERS
 
 Task = tuple[Path, Path | None]  # an input, and where its result goes
 
 
 def plan(
-    inputs: Sequence[Path], output: Path | None, pattern: str | None
+    job: Job, inputs: list[Path], output: Path | None, pattern: str | None
 ) -> tuple[list[Task], list[OSError]]:
-    """One task for each file, and the errors of folders that could not be listed.
+    """Return one task for each file, and the errors of folders that could not be listed.
 
-    A result's name is the input's whole path below the inputs' common folder, plus `.npz`. So no
-    two inputs share one, and adding files to a folder never renames the results of others.
+    A result's path is its input's path below the inputs' common folder, with the name that the job
+    gives it. So adding files to a folder never renames the results of others.
     """
     folders = (path if path.is_dir() else path.parent for path in inputs)
     root = os.path.commonpath([os.path.abspath(folder) for folder in folders])
+    given = {spelling for path in inputs for spelling in spellings(path)}
     errors: list[OSError] = []
     sources: dict[str, Path] = {}
     visited: set[tuple[int, int]] = set()
@@ -32,20 +34,26 @@ def plan(
     waiting = deque(inputs)
     while waiting:
         path = waiting.popleft()
-        found = _walk(path, pattern, errors, visited, waiting) if os.path.isdir(path) else [path]
-        for source in found:
-            sources.setdefault(os.path.abspath(source), source)
+        named = not os.path.isdir(path)
+        for source in [path] if named else _walk(path, pattern, errors, visited, waiting):
+            if not job.is_result(source, named, given, output):
+                sources.setdefault(os.path.abspath(source), source)
+    if output is None:
+        return [(source, None) for source in sources.values()], errors
 
-    tasks: list[Task] = []
+    targets: dict[Path, Path] = {}
     for absolute, source in sources.items():
-        target = output / f"{absolute[len(root) :].lstrip(os.sep)}.npz" if output else None
-        if target and (other := sources.get(os.path.abspath(target))):
+        target = (output / absolute[len(root) :].lstrip(os.sep)).with_name(job.result_name(source))
+        if other := sources.get(os.path.abspath(target)):
             raise ValueError(
                 f"the result of {source} would replace the input {other}; "
                 "choose another output folder"
             )
-        tasks.append((source, target))
-    return tasks, errors
+        if (other := targets.setdefault(target, source)) is not source:
+            raise ValueError(
+                f"{other} and {source} would both give {target}; rename one, or choose with --glob"
+            )
+    return [(source, target) for target, source in targets.items()], errors
 
 
 def _walk(
@@ -79,10 +87,5 @@ def _walk(
             links.append(path)
         elif is_folder:
             yield from _walk(path, pattern, errors, visited, links)
-        elif _is_input(path, pattern):
+        elif fnmatchcase(name, pattern) if pattern else path.suffix.lower() in READERS:
             yield path
-
-
-def _is_input(path: Path, pattern: str | None) -> bool:
-    wanted = fnmatchcase(path.name, pattern) if pattern else path.suffix.lower() in READERS
-    return wanted and not (path.suffix == ".npz" and path.is_file() and is_result(path))

@@ -1,8 +1,9 @@
-"""The picture of a voxelized cloud: its occupancy from above, and how full its voxels are."""
+"""The pictures of a cloud's voxels: the occupancy from above, and how full the voxels are."""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from lanewise.io._request import Array, need
 
 PRODUCTS = ("statistics", "coors", "voxel_ids")  # what the picture needs of the grouping
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-_MAX_PIXELS = 520  # a side of the map; fewer than it gets in the picture, so none is dropped
+_MAX_PIXELS = 520  # A side of the map gets more than this in the picture, so none is dropped.
 _MAX_BARS = 100
 _MAX_DOTS = 50_000
 _KEPT, _LOST = "#33638d", "#d95f02"
@@ -28,15 +29,12 @@ def check_picture(path: Path) -> None:
     need("matplotlib", "plot", "--plot")
 
 
-def write_picture(
-    path: Path,
-    points: Array,
-    voxelizer: Voxelizer,
-    title: str,
-    products: dict[str, Any] | None = None,
-) -> None:
+def write_picture(path: Path, points: Array, voxelizer: Voxelizer, title: str) -> None:
     check_picture(path)
-    figure = draw(points, voxelizer, title, products)
+    save_figure(path, draw(points, voxelizer, title))
+
+
+def save_figure(path: Path, figure: Any) -> None:
     with atomic_write(path) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # from the file's name
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=110, bbox_inches="tight")
@@ -46,45 +44,85 @@ def draw(
     points: Array, voxelizer: Voxelizer, title: str, products: dict[str, Any] | None = None
 ) -> Any:
     """Return a matplotlib figure with the map and the histogram as its first two axes."""
-    from matplotlib.figure import Figure
-
     if products is None:
         products = dict(zip(PRODUCTS, voxelizer._products("plot", points, *PRODUCTS), strict=True))
     statistics = VoxelStatistics(*products["statistics"])
+    figure, above, histogram = _frame(title, statistics.kept, statistics.points, statistics.voxels)
+    if statistics.voxels:
+        ids, coors = products["voxel_ids"], products["coors"]
+        counts = np.bincount(ids[ids >= 0])  # This includes the points over the limit.
+        shape, corner = voxelizer.grid_size_for(points)[:2], voxelizer.point_range[:2]
+        _draw_occupancy(above, coors[:, [2, 1]], counts, shape, corner, voxelizer.voxel_size)
+        limit = voxelizer.max_points
+        labels = "keep every point", "lose points", f"max_points = {limit}"
+        _draw_histogram(histogram, counts, limit, 3 * limit, (_KEPT, _LOST), labels)
+    else:
+        _draw_extent(above, points, voxelizer)
+        _say_no_voxels(histogram)
+    return figure
+
+
+def draw_downsampled(
+    xy: Array,
+    counts: Array,
+    voxel_size: Sequence[float],
+    origin: Sequence[float],
+    min_points: int,
+    title: str,
+    points: int,
+) -> Any:
+    """Draw a grid without a range, given a position in each voxel and its number of points."""
+    kept = (counts >= min_points) & np.isfinite(xy).all(axis=1)
+    figure, above, histogram = _frame(title, int(counts[kept].sum()), points, int(kept.sum()))
+    if kept.any():
+        cells = np.floor((xy[kept].astype(np.float64) - origin[:2]) / voxel_size[:2]).astype(
+            np.int64
+        )
+        low, high = cells.min(axis=0), cells.max(axis=0)
+        corner = low * voxel_size[:2] + origin[:2]
+        _draw_occupancy(above, cells - low, counts[kept], high - low + 1, corner, voxel_size)
+    else:
+        above.set_title("No voxel is left")
+    if len(counts):
+        most = max(3 * min_points, int(np.percentile(counts, 99)))
+        labels = "are dropped", "give a point", f"min_points = {min_points}"
+        _draw_histogram(histogram, counts, min_points - 1, most, (_LOST, _KEPT), labels)
+    else:
+        _say_no_voxels(histogram)
+    return figure
+
+
+def _frame(title: str, kept: int, points: int, voxels: int) -> tuple[Any, Any, Any]:
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(12, 6.4), layout="constrained")
     above, histogram = figure.subplots(1, 2, width_ratios=(3, 2))
     # XML forbids control characters, and a file's name need not even be valid text.
     title = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in title)
     figure.suptitle(
-        f"{title}: {statistics.kept:,} of {statistics.points:,} points kept "
-        f"in {statistics.voxels:,} voxels",
-        parse_math=False,
+        f"{title}: {kept:,} of {points:,} points kept in {voxels:,} voxels", parse_math=False
     )
     above.set(xlabel="x (m)", ylabel="y (m)")
     histogram.set(title="Points per voxel, before the limit", xlabel="points", ylabel="voxels")
-    if statistics.voxels:
-        ids = products["voxel_ids"]
-        counts = np.bincount(ids[ids >= 0])  # with the points over the limit
-        _draw_occupancy(above, points, products["coors"], counts, voxelizer)
-        _draw_histogram(histogram, counts, voxelizer.max_points)
-    else:
-        _draw_extent(above, points, voxelizer)
-        histogram.text(0.5, 0.5, "no voxels", ha="center", transform=histogram.transAxes)
-        histogram.set(xticks=[], yticks=[])
-    return figure
+    return figure, above, histogram
+
+
+def _say_no_voxels(axes: Any) -> None:
+    axes.text(0.5, 0.5, "no voxels", ha="center", transform=axes.transAxes)
+    axes.set(xticks=[], yticks=[])
 
 
 def _draw_occupancy(
-    axes: Any, points: Array, coors: Array, counts: Array, voxelizer: Voxelizer
+    axes: Any, cells: Array, counts: Array, shape: Any, corner: Any, voxel_size: Sequence[float]
 ) -> None:
+    """Draw `cells`, which are x and y in a grid of this shape whose least corner is `corner`."""
     from matplotlib.colors import LogNorm
 
-    nx, ny, _ = voxelizer.grid_size_for(points)
+    (nx, ny), (x0, y0) = shape, corner
     merge = -(-max(nx, ny) // _MAX_PIXELS)
     image = np.zeros((-(-ny // merge), -(-nx // merge)))
-    np.add.at(image, (coors[:, 1] // merge, coors[:, 2] // merge), counts)
-    x0, y0 = voxelizer.point_range[:2]
-    dx, dy = (merge * edge for edge in voxelizer.voxel_size[:2])
+    np.add.at(image, (cells[:, 1] // merge, cells[:, 0] // merge), counts)
+    dx, dy = (merge * edge for edge in voxel_size[:2])
     shown = axes.imshow(
         np.ma.masked_equal(image, 0),
         origin="lower",
@@ -98,22 +136,26 @@ def _draw_occupancy(
     axes.figure.colorbar(shown, ax=axes, label=label, shrink=0.8, format="%g")
 
 
-def _draw_histogram(axes: Any, counts: Array, limit: int) -> None:
+def _draw_histogram(
+    axes: Any, counts: Array, limit: int, most: int, colours: Sequence[str], labels: Sequence[str]
+) -> None:
+    """Draw bars up to about `most` points, with an edge just above `limit`.
+
+    The last bar takes the rest. The labels are for the voxels on each side, and for that edge.
+    """
     from matplotlib.ticker import MaxNLocator
 
-    # Up to three times the limit, with an edge at the limit; the last bar takes the rest.
-    width = -(-3 * limit // _MAX_BARS)
-    edges = limit + 0.5 + width * np.arange(-((limit + width - 1) // width), 2 * limit // width + 1)
+    width = -(-most // _MAX_BARS)
+    steps = np.arange(-((limit + width - 1) // width), (most - limit) // width + 1)
+    edges = limit + 0.5 + width * steps
     heights, _ = np.histogram(np.minimum(counts.astype(np.int64), int(edges[-1])), edges)
-    over = edges[:-1] > limit
-    for chosen, colour, label in (
-        (~over, _KEPT, f"{(counts <= limit).sum():,} voxels keep every point"),
-        (over, _LOST, f"{(counts > limit).sum():,} voxels lose points"),
-    ):
-        axes.bar(
-            edges[:-1][chosen], heights[chosen], width, align="edge", color=colour, label=label
-        )
-    axes.axvline(limit + 0.5, color="black", linestyle="--", label=f"max_points = {limit}")
+    for over, colour, label in zip((False, True), colours, labels, strict=False):
+        if (chosen := (edges[:-1] > limit) == over).any():
+            label = f"{((counts > limit) == over).sum():,} voxels {label}"
+            left = edges[:-1][chosen]
+            axes.bar(left, heights[chosen], width, align="edge", color=colour, label=label)
+    if limit:
+        axes.axvline(limit + 0.5, color="black", linestyle="--", label=labels[2])
     if counts.max() > edges[-1]:
         axes.set_xlabel(f"points (the last bar holds all up to {counts.max():,})")
     axes.set(yscale="log", ylim=(0.7, 2 * heights.max() ** 1.15))  # with room for the legend

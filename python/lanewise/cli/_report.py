@@ -1,8 +1,9 @@
-"""What `lanewise voxelize` prints."""
+"""What `lanewise voxelize` and `lanewise downsample` print."""
 
 from __future__ import annotations
 
 import json
+import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -33,6 +34,7 @@ def as_json(outcomes: Sequence[Outcome], settings: dict[str, Any]) -> str:
             "statistics": outcome.statistics,
             "warnings": outcome.warnings,
             "error": outcome.error,
+            **({"reductions": outcome.reductions} if outcome.reductions else {}),
         }
         for outcome in sorted(outcomes, key=lambda outcome: outcome.source)
     ]
@@ -48,22 +50,21 @@ def files_line(outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def table(outcomes: Sequence[Outcome], settings: dict[str, Any]) -> str:
-    """Where the points went."""
+def table(outcomes: Sequence[Outcome], losses: dict[str, str]) -> str:
+    """Show where the points went, and how the fields of a single file were reduced."""
     totals = _totals(outcomes)
     if not totals:
         return "  no file was read"
-    rows = {
-        "kept": "kept",
-        "not_finite": "NaN or infinite",
-        "out_of_range": "out of range",
-        "lost_to_max_points": f"over max_points ({settings['max_points']})",
-        "lost_to_max_voxels": f"over max_voxels ({settings['max_voxels'] or 'none'})",
-    }
+    rows = {"kept": "kept", "not_finite": "NaN or infinite", **losses}
     lines = [f"  {'points':<28}{totals['points']:>12}"]
     for key, label in rows.items():
         lines.append(
             f"    {label:<26}{totals[key]:>12}{totals[key] / max(1, totals['points']):8.1%}"
         )
     lines.append(f"  {'voxels':<28}{totals['voxels']:>12}")
+    reductions = (outcomes[0].reductions if len(outcomes) == 1 else None) or {}
+    for how in dict.fromkeys(reductions.values()):
+        names = (n if n.isprintable() else ascii(n) for n in reductions if reductions[n] == how)
+        wrapper = textwrap.TextWrapper(80, f"  {how} of".ljust(12), subsequent_indent=" " * 12)
+        lines.append(wrapper.fill(", ".join(names)))
     return "\n".join(lines)

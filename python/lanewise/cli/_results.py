@@ -9,27 +9,16 @@ from __future__ import annotations
 import json
 import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from lanewise.cli._job import ForeignFileError, Record
 from lanewise.io._atomic import atomic_write
 from lanewise.io._numpy import ZIP_ERRORS
 from lanewise.io._request import Array
 
 FORMAT_VERSION = 1
-
-
-class Record(NamedTuple):
-    """What a result says about itself. Each part is stored as a JSON string."""
-
-    settings: dict[str, Any]
-    source: dict[str, Any]
-    statistics: dict[str, int]
-
-
-class ForeignFileError(ValueError):
-    """A file is not a result of the version that this code writes."""
 
 
 def write_result(path: Path, arrays: dict[str, Array], record: Record, compress: bool) -> None:
@@ -51,7 +40,7 @@ def is_result(path: Path) -> bool:
 
 
 def read_record(path: Path) -> Record | None:
-    """The record of the result at `path`; None if there is no file, or only a broken archive."""
+    """Return a result's record, or None if there is no file or only a broken archive."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as result:
             version = int(result["format_version"])

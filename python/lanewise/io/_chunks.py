@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from lanewise.io._formats import is_text, read_batches
 from lanewise.io._request import Array, ReadError, Request, quote
 
 
-def read_chunks(path: Path, request: Request) -> Iterator[Fields]:
+def read_chunks(path: Path, request: Request) -> Generator[Fields]:
     """Yield one or more chunks, which all have the same names and native dtypes.
 
     The first three fields are named x, y and z. Small batches are joined until they reach

@@ -114,7 +114,7 @@ def _write_npy(file: BinaryIO, cloud: Cloud, _: Path) -> None:
     if cloud.header.get("bare") and len(set(dtypes)) == 1:
         np.save(file, np.stack(list(fields.values()), axis=1))
     else:
-        np.save(file, np.rec.fromarrays(list(fields.values()), _record(fields, dtypes), len(cloud)))
+        np.save(file, np.rec.fromarrays(list(fields.values()), _record(fields, dtypes), (len(cloud),)))
 
 
 def _write_raw(file: BinaryIO, cloud: Cloud, path: Path) -> None:
@@ -123,7 +123,9 @@ def _write_raw(file: BinaryIO, cloud: Cloud, path: Path) -> None:
     dtype = float_type(dtypes) if len(dtypes) > 1 else dtypes.pop()
     _write_records(file, fields, [_first_that_holds(*field, dtype) for field in fields.items()])
     columns = len(fields)
-    if (columns, dtype) != (columns_by_name(path), np.float32) and not cloud.header.get("raw"):
+    if (columns, dtype) != (columns_by_name(path), np.float32) and not cloud.header.get(
+        "same_layout"
+    ):
         cloud.doubts.append(
             f"the name suggests {columns_by_name(path)} columns of float32; read this file with "
             f"columns={columns}, dtype='{dtype.name}' (--columns {columns} --dtype {dtype.name})"

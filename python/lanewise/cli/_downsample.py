@@ -1,0 +1,116 @@
+"""`lanewise downsample`."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+from itertools import takewhile
+from pathlib import Path
+
+from lanewise import _core
+from lanewise.cli import _run
+from lanewise.cli._attributes import REDUCTIONS
+from lanewise.cli._console import UsageError, positive
+from lanewise.cli._downsample_job import DownsampleJob
+from lanewise.io._write import WRITERS
+
+SUMMARY = "Thin point cloud files or whole folders to one point for each voxel."
+_CHUNK_POINTS = 2_000_000
+
+
+def _rule(text: str) -> tuple[str, str]:
+    """Parse a --reduce option. An empty name stands for all fields."""
+    name, _, how = text.rpartition("=")
+    if how not in REDUCTIONS or not (name or text == "first"):
+        raise argparse.ArgumentTypeError(
+            f"wanted FIELD=HOW with one of {', '.join(REDUCTIONS)}, or just first; got {text!r}"
+        )
+    return name, how
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    # Inputs that follow --voxel-size are given to that option, and `_grid` takes them back.
+    _run.add_inputs(parser).required = False
+
+    add = parser.add_argument_group("grid").add_argument
+    add(
+        "--voxel-size", nargs="+", required=True, metavar="S", help="one edge, or three for x, y, z"
+    )
+    add(
+        "--origin",
+        nargs=3,
+        type=float,
+        default=[0.0] * 3,
+        metavar=("X", "Y", "Z"),
+        help="a corner of any one voxel (default: 0 0 0)",
+    )
+    add("--min-points", type=positive, default=1, metavar="N", help="drop voxels with fewer points")
+    add(
+        "--reduce",
+        type=_rule,
+        action="append",
+        default=[],
+        metavar="FIELD=HOW",
+        help=f"{', '.join(REDUCTIONS)}; may be repeated. By default floats, intensity and colours "
+        "take the mean, and other integers the mode. `--reduce first` keeps first points",
+    )
+
+    add = parser.add_argument_group("input").add_argument
+    _run.add_reading_options(add)
+    add(
+        "--chunk-points",
+        type=positive,
+        default=_CHUNK_POINTS,
+        metavar="N",
+        help=f"points read at once; the result does not depend on it (default: {_CHUNK_POINTS})",
+    )
+
+    add = parser.add_argument_group("output").add_argument
+    suffixes = " ".join(WRITERS)
+    add("-o", "--output", metavar="PATH", help=f"a folder, or {suffixes} (default: only report)")
+    add(
+        "--format",
+        choices=[suffix[1:] for suffix in WRITERS],
+        help="of the results in a folder (default: that of each input)",
+    )
+    _run.add_report_options(add)
+    _run.add_folder_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    voxel_size = _grid(args)
+    output = Path(args.output or ".")
+    suffix = args.format and f".{args.format}"
+    if suffix and output.suffix.lower() in {*WRITERS} - {suffix} and not output.is_dir():
+        raise UsageError(f"--format {args.format} contradicts the name {output}")
+    request = _run.checked_request(args)
+    request.chunk_points = args.chunk_points
+    job = DownsampleJob(
+        voxel_size,
+        args.origin,
+        args.min_points,
+        dict(args.reduce),
+        suffix,
+        request=request,
+        force=args.force,
+    )
+    return _run.run(job, args)
+
+
+def _grid(args: argparse.Namespace) -> list[float]:
+    """Check the grid and return the voxel size. Any words after its numbers join the inputs."""
+    words = args.voxel_size
+    numbers = list(takewhile(lambda n: n is not None, map(_core.to_number, words[:3])))
+    if len(numbers) == 2 and os.path.exists(words[1]):  # A folder may well be named 00.
+        numbers.pop()
+    sizes = [n for n in numbers if n is not None and 0 < n < math.inf]
+    if len(numbers) not in (1, 3) or sizes != numbers:
+        given = " ".join(words[: len(numbers) or 1])
+        raise UsageError(f"--voxel-size takes one or three positive numbers, got {given}")
+    if not all(map(math.isfinite, args.origin)):
+        raise UsageError("--origin takes three finite numbers")
+    args.inputs = [*(args.inputs or ()), *map(Path, words[len(sizes) :])]
+    if not args.inputs:
+        raise UsageError("name a file or a folder to downsample")
+    return sizes * (3 // len(sizes))

@@ -1,0 +1,99 @@
+"""The records that `lanewise downsample` keeps beside the results in an output folder.
+
+A point cloud file has no room for its own history, so the record of `FOLDER/NAME` is
+`FOLDER/.lanewise/NAME.json`. Each result has a record of its own, so workers share no file.
+docs/command-line.md describes version 1: keys may be added, but none may be removed or changed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from lanewise.cli._identity import digest
+from lanewise.cli._job import ForeignFileError, Record
+from lanewise.io._atomic import atomic_write
+
+FORMAT_VERSION = 1
+
+
+def record_path(result: Path) -> Path:
+    return result.parent / ".lanewise" / f"{result.name}.json"
+
+
+def write_record(result: Path, new_file: BinaryIO, record: Record) -> None:
+    """Record a finished file that is about to take the place of `result`.
+
+    The record comes first, so that no result is ever without one. It also describes the result that
+    is being replaced, since a run may be killed between the two steps.
+    """
+    replaced = None
+    with contextlib.suppress(FileNotFoundError, ForeignFileError):
+        replaced = _description_of(result, _load(result))
+    new_file.seek(0)
+    entries = {
+        "format_version": FORMAT_VERSION,
+        **record._asdict(),
+        "relative_source": os.path.relpath(record.source["path"], result.parent),
+        "result": {**_status(os.fstat(new_file.fileno())), "sha256": digest(new_file)},
+        "replaced": replaced,
+    }
+    with atomic_write(record_path(result)) as file:
+        file.write(json.dumps(entries, indent=2).encode())
+
+
+def read_record(result: Path) -> Record | None:
+    """Return a result's record, or None if the result is absent or was about to be replaced."""
+    if not result.exists():
+        return None
+    entries = _load(result)
+    if _description_of(result, entries) is not entries["result"]:
+        return None
+    return Record(*(entries[key] for key in Record._fields))
+
+
+def recorded_sources(result: Path) -> list[Path]:
+    """Return where a result's input lay, and where it lies if the two have moved together."""
+    try:
+        entries = _load(result)
+    except (ForeignFileError, OSError):
+        return []
+    return [Path(str(entries["source"].get("path"))), result.parent / entries["relative_source"]]
+
+
+def _load(result: Path) -> dict[str, Any]:
+    try:
+        entries: dict[str, Any] = json.loads(record_path(result).read_bytes())
+        if (version := entries["format_version"]) == FORMAT_VERSION:
+            parts = {key: dict(entries[key]) for key in (*Record._fields, "result")}
+            replaced = entries["replaced"] and dict(entries["replaced"])
+            return parts | {
+                "relative_source": str(entries["relative_source"]),
+                "replaced": replaced,
+            }
+    except FileNotFoundError:
+        raise ForeignFileError("is not a result of this command") from None
+    except (KeyError, TypeError, ValueError):
+        raise ForeignFileError(f"its record, {record_path(result)}, is damaged") from None
+    raise ForeignFileError(f"has a record of version {version}, not {FORMAT_VERSION}")
+
+
+def _description_of(result: Path, entries: dict[str, Any]) -> dict[str, Any]:
+    """Return the one of a record's two descriptions that fits the file as it is now."""
+    now = _status(result.stat())
+    described: list[dict[str, Any]] = [d for d in (entries["result"], entries["replaced"]) if d]
+    if now.items() <= entries["result"].items():  # An untouched file need not be read.
+        return described[0]
+    with result.open("rb") as file:
+        content = digest(file)
+    for description in described:
+        if description.get("sha256") == content:
+            return description
+    raise ForeignFileError("has changed since this command wrote it")
+
+
+def _status(status: os.stat_result) -> dict[str, Any]:
+    return {"size": status.st_size, "mtime_ns": status.st_mtime_ns, "inode": status.st_ino}

@@ -1,0 +1,128 @@
+"""Voxelizing one file."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lanewise import Voxelizer, VoxelStatistics
+from lanewise.cli._identity import identity
+from lanewise.cli._job import Drawing, Job, Outcome, Record
+from lanewise.cli._plot import PRODUCTS, draw
+from lanewise.cli._results import is_result, read_record, write_result
+from lanewise.io._atomic import refuse_overwrite
+from lanewise.io._formats import read
+from lanewise.io._request import Array
+
+_RAW_COLUMNS = {"kitti": 4, "nuscenes": 5}  # by the first word of a preset's name
+_PRODUCTS = {"hard": "voxels", "mean": "means", "pillars": "pillars"}
+
+
+def grid_settings(voxelizer: Voxelizer) -> dict[str, Any]:
+    return {
+        "voxel_size": list(voxelizer.voxel_size),
+        "point_range": list(voxelizer.point_range),
+        "max_points": voxelizer.max_points,
+        "max_voxels": voxelizer.max_voxels,
+        "order": voxelizer.order,
+    }
+
+
+@dataclass(frozen=True)
+class VoxelizeJob(Job):
+    SUFFIXES = (".npz",)
+
+    voxelizer: Voxelizer
+    preset: str | None
+    mode: str
+    legacy: bool
+    with_distance: bool
+    compress: bool = False
+    with_z_offset: bool = True
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "preset": self.preset,
+            **grid_settings(self.voxelizer),
+            "mode": self.mode,
+            "legacy": self.legacy,
+            "with_distance": self.with_distance,
+            # Results from before this option lack the key, and must still count as done.
+            **({} if self.with_z_offset else {"with_z_offset": False}),
+            **self.reading_settings(),
+        }
+
+    def losses(self) -> dict[str, str]:
+        return {
+            "out_of_range": "out of range",
+            "lost_to_max_points": f"over max_points ({self.voxelizer.max_points})",
+            "lost_to_max_voxels": f"over max_voxels ({self.voxelizer.max_voxels or 'none'})",
+        }
+
+    def result_name(self, source: Path) -> str:
+        return f"{source.name}.npz"
+
+    def is_result(self, path: Path, named: bool, inputs: set[Path], output: Path | None) -> bool:
+        return not named and path.suffix == ".npz" and path.is_file() and is_result(path)
+
+    def record(self, target: Path) -> Record | None:
+        return read_record(target)
+
+    def process(self, source: Path, target: Path | None) -> Outcome:
+        return self._voxelize(source, target)[0]
+
+    def process_alone(
+        self, source: Path, target: Path | None, drawn: bool
+    ) -> tuple[Outcome, Drawing]:
+        outcome, points, products = self._voxelize(source, target, *(PRODUCTS if drawn else ()))
+        return outcome, partial(draw, points, self.voxelizer, source.name, products)
+
+    def _voxelize(
+        self, source: Path, target: Path | None, *wanted: str
+    ) -> tuple[Outcome, Array, dict[str, Any]]:
+        """Read, voxelize and write one file. Also returns its points and the `wanted` products."""
+        if target:
+            refuse_overwrite(source, target)
+            origin = identity(source)  # This comes first, so that a change meanwhile is noticed.
+        request = self.request_for(source)
+        request.likely_columns = _RAW_COLUMNS.get((self.preset or "").partition("-")[0])
+        points = read(source, request)
+        doubts = self.doubts_after(source, request)
+        stored = (_PRODUCTS[self.mode], "coors", "num_points") if target else ()
+        names = list(dict.fromkeys(("statistics", *stored, *wanted)))
+        layout = self.legacy, self.with_distance, self.with_z_offset
+        grouped = self.voxelizer._products("voxelize", points, *names, layout=layout)
+        products = dict(zip(names, grouped, strict=True))
+        statistics = dict(zip(VoxelStatistics._fields, map(int, grouped[0]), strict=True))
+        if not statistics["voxels"]:
+            doubts.append(self._why_empty(points))
+        if target:
+            record = Record(self.settings(), origin, statistics)
+            keys = "voxels" if self.mode == "hard" else "features", *stored[1:]
+            arrays = {key: products[name] for key, name in zip(keys, stored, strict=True)}
+            write_result(target, arrays, record, self.compress)
+        warnings = [f"{source}: {doubt}" for doubt in doubts]
+        return Outcome(source, target, "done", statistics, warnings), points, products
+
+    def _why_empty(self, points: Array) -> str:
+        if not len(points):
+            return "the file holds no points"
+        finite = points[np.isfinite(points[:, :3]).all(axis=1), :3]
+        if not len(finite):
+            return "no point has finite coordinates"
+        bounds = self.voxelizer.point_range
+        return (
+            f"every point is out of range: the cloud spans {_box(finite.min(0), finite.max(0))}, "
+            f"and the range is {_box(bounds[:3], bounds[3:])}; set it with --range"
+        )
+
+
+def _box(low: Any, high: Any) -> str:
+    return ", ".join(
+        f"{axis} {round(float(a), 2):.10g} to {round(float(b), 2):.10g}"
+        for axis, a, b in zip("xyz", low, high, strict=True)
+    )
