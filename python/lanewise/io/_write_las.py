@@ -56,7 +56,8 @@ def _write_points(laspy: Any, file: BinaryIO, header: Any, dimensions: Fields, p
             for axis, scale, offset in zip(XYZ, header.scales, header.offsets, strict=True):
                 points[axis.upper()] = _steps(block.pop(axis), scale, offset).astype(np.int32)
             for name, values in block.items():
-                points[name] = values
+                # Only bit fields go through laspy, which would scale the other values again.
+                (points.array if name in points.array.dtype.names else points)[name] = values
             writer.write_points(points)
         if header.evlrs:
             writer.write_evlrs(header.evlrs)
