@@ -62,6 +62,9 @@ HWY_NOINLINE void close_block(Reduction::Partials& partials, std::int64_t group,
   partials.top[group] = fresh;
 }
 
+template <class T>
+alignas(kCacheLine) constexpr std::array<T, 8> kZeros{};
+
 // Only the first has a limit. The others count the members themselves, which saves a pass.
 enum class Fold : std::uint8_t { limited_sum, sum, extreme, extreme_and_holder };
 
@@ -76,7 +79,7 @@ class Kernel {
     const T start = kSums ? 0 : state.reduce == Reduce::min ? kInfinity : -kInfinity;
     std::int64_t ready = tile.first;
     const auto take = [&](const MemberBlock& block) HWY_ATTR {
-      std::fill(kernel.result(ready), kernel.result(block.groups_seen), start);
+      if (!kStartsFromZeros) std::fill(kernel.result(ready), kernel.result(block.groups_seen), start);
       if (kFold != Fold::limited_sum) std::fill(counts + ready, counts + block.groups_seen, 0);
       ready = block.groups_seen;
       kernel.fold(block);
@@ -88,13 +91,17 @@ class Kernel {
       std::fill(counts + ready, counts + tile.end, 0);
     }
     // A stretch of results stays in L1 between being finished and being rounded.
-    const std::int64_t stretch = ceil_div(1024, std::max<std::int64_t>(kernel.columns(), 1));
+    const std::int64_t stretch = ceil_div(256, std::max<std::int64_t>(kernel.columns(), 1));
     for (std::int64_t first = tile.first; first < tile.end; first += stretch) {
       const std::int64_t end = std::min(tile.end, first + stretch);
+      const std::int64_t row_bytes = kernel.columns() * size_of(state.dtype);
+      std::byte* const to = static_cast<std::byte*>(out) + first * row_bytes;
+      for (std::int64_t at = 0; state.wide != nullptr && at < (end - first) * row_bytes; at += kCacheLine) {
+        prefetch(to, at);
+      }
       kernel.finish(first, end);
       if (state.wide == nullptr) continue;
-      convert(kernel.result(first), state.precision, (end - first) * kernel.columns(),
-              static_cast<std::byte*>(out) + first * kernel.columns() * size_of(state.dtype),
+      convert(kernel.result(first), state.precision, (end - first) * kernel.columns(), to,
               state.dtype, isa);
     }
   }
@@ -105,6 +112,8 @@ class Kernel {
   // Three float64 sums are kept as four where that makes them one vector.
   static constexpr bool kPadded =
       kFold == Fold::sum && sizeof(T) == 8 && kColumns == 3 && kLanes<hn::ScalableTag<T>> >= 4;
+  // A group's first member is added to a row of zeros, which saves clearing the sums beforehand.
+  static constexpr bool kStartsFromZeros = kSums && kColumns > 1;
   static constexpr std::int64_t kWidth = kPadded ? 4 : kColumns;
 
   Kernel(Reduction::State& state, void* out, std::int32_t* counts)
@@ -177,9 +186,15 @@ class Kernel {
       }
       const std::byte* const from = k.rows_[row];
       if (kColumns > 0) prefetch(from, later);
+      const T* so_far = to;
+      if constexpr (kStartsFromZeros) {
+        const T* zeros = kZeros<T>.data();
+        asm("" : "+r"(zeros));  // If the compiler saw the zeros, it would branch around the load.
+        so_far = slot == 0 ? zeros : to;
+      }
       for_each_vector<kWidth>(hn::ScalableTag<T>(), 0, k.width(), [&](auto d, auto c) HWY_ATTR {
         if constexpr (kSums) {
-          hn::StoreU(hn::Add(hn::LoadU(d, to + c), load(d, from, c)), d, to + c);
+          hn::StoreU(hn::Add(hn::LoadU(d, so_far + c), load(d, from, c)), d, to + c);
         } else {
           k.compete(d, load(d, from, c), group * k.width() + c, row, slot);
         }
@@ -195,6 +210,7 @@ class Kernel {
     T* to = k.result(first);
     for (std::int64_t group = first; group < end; ++group, to += k.columns()) {
       T* const sum = k.result(group);
+      if (kColumns > 1) prefetch(sum, 2048);
       const std::uint32_t count = k.counts_[group];
       if (HWY_UNLIKELY(count == 0)) {
         std::fill_n(to, k.columns(), T{0});
