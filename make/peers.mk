@@ -1,4 +1,4 @@
-# Compares Lanewise with the real spconv (from PyPI) and mmcv (from conda-forge), which are
+# Compares Lanewise with the real spconv and Open3D (from PyPI) and mmcv (from conda-forge), which are
 # installed in an environment of their own.
 
 CONDA ?= micromamba
@@ -13,10 +13,10 @@ peers: extension
 	  { echo "mmcv comes from conda-forge: install micromamba, or set CONDA=conda" >&2; exit 1; }
 	@test -e $(PEERS_ENV)/conda-meta || $(CONDA) create -y -q -p $(abspath $(PEERS_ENV)) \
 	  -c conda-forge python=$(python_version) 'mmcv=2.2.0=cpu*' pip pytest
-	@$(PEERS_ENV)/bin/python -m pip install -q spconv==2.3.8 opencv-python-headless matplotlib ml_dtypes
+	@$(PEERS_ENV)/bin/python -m pip install -q spconv==2.3.8 open3d opencv-python-headless matplotlib ml_dtypes
 	@scripts/requirements dependencies | xargs -d '\n' $(PEERS_ENV)/bin/python -m pip install -q
 
-test-peers: ## Test the drop-ins against the real spconv and mmcv (needs LANEWISE_DATA)
+test-peers: ## Test against the real spconv, mmcv and Open3D (needs LANEWISE_DATA)
 	@test -d "$(LANEWISE_DATA)" || { echo "Set LANEWISE_DATA to the folder of real scans" >&2; exit 1; }
 	@$(MAKE) --no-print-directory peers
 	PYTHONPATH=python $(PEERS_ENV)/bin/python -m pytest -q tests/peers

@@ -89,5 +89,8 @@ def cases(contest: Callable[[NDArray[Any]], Contest]) -> dict[str, Callable[[], 
 def groups() -> Iterator[Group]:
     yield Group(f"downsample, {SOURCE} and maps", cases(downsample), against_peer=Target(5, 3.5))
     yield Group(
-        f"quantize, {SOURCE} and maps", cases(quantize), against_peer=Target(8), one_thread_only=True
+        f"quantize, {SOURCE} and maps",
+        cases(quantize),
+        against_peer=Target(8),
+        one_thread_only=True,
     )

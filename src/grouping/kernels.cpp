@@ -310,7 +310,8 @@ void take_members(const std::uint32_t* rows, const std::uint32_t* groups,
     return std::min(size, count);
   };
   if (slots == nullptr && counts == nullptr) {
-    return extend(block, block.count + copy_own(&block.row[block.count], &block.group[block.count]));
+    return extend(block,
+                  block.count + copy_own(&block.row[block.count], &block.group[block.count]));
   }
   if (slots == nullptr && filter.meets_others) {
     count = copy_own(own_rows.data(), own_groups.data());

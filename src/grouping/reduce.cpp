@@ -79,7 +79,8 @@ class Kernel {
     const T start = kSums ? 0 : state.reduce == Reduce::min ? kInfinity : -kInfinity;
     std::int64_t ready = tile.first;
     const auto take = [&](const MemberBlock& block) HWY_ATTR {
-      if (!kStartsFromZeros) std::fill(kernel.result(ready), kernel.result(block.groups_seen), start);
+      if (!kStartsFromZeros)
+        std::fill(kernel.result(ready), kernel.result(block.groups_seen), start);
       if (kFold != Fold::limited_sum) std::fill(counts + ready, counts + block.groups_seen, 0);
       ready = block.groups_seen;
       kernel.fold(block);
@@ -96,7 +97,8 @@ class Kernel {
       const std::int64_t end = std::min(tile.end, first + stretch);
       const std::int64_t row_bytes = kernel.columns() * size_of(state.dtype);
       std::byte* const to = static_cast<std::byte*>(out) + first * row_bytes;
-      for (std::int64_t at = 0; state.wide != nullptr && at < (end - first) * row_bytes; at += kCacheLine) {
+      for (std::int64_t at = 0; state.wide != nullptr && at < (end - first) * row_bytes;
+           at += kCacheLine) {
         prefetch(to, at);
       }
       kernel.finish(first, end);
@@ -168,7 +170,8 @@ class Kernel {
     const Kernel k = *this;  // A copy stays in registers while the results are stored.
     const std::int64_t row_bytes = k.width() * std::int64_t{sizeof(T)};
     constexpr std::int64_t kLead = kColumns > 0 ? MemberBlock::kAhead : 8;
-    const std::int64_t later = prefetch_rows(rows_, block.row.data(), kColumns > 0 ? block.count : 0);
+    const std::int64_t later =
+        prefetch_rows(rows_, block.row.data(), kColumns > 0 ? block.count : 0);
     const auto take = [&](std::int64_t j, std::int64_t group) HWY_ATTR {
       const std::int64_t next = block.group[j + kLead];
       for (std::int64_t at = 0; at < row_bytes; at += kCacheLine) {

@@ -11,6 +11,7 @@
 #include <set>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "core/check.h"
 #include "core/isa.h"
@@ -72,6 +73,11 @@ void for_each_context(const Body& body) {
     });
     if (testing::Test::HasFailure()) return;
   }
+}
+
+template <class T>
+std::vector<T> values_of(const Tensor& tensor) {
+  return {tensor.data_as<T>(), tensor.data_as<T>() + tensor.size()};
 }
 
 // Passes if `call` throws an Error whose message contains `words`.

@@ -113,6 +113,14 @@ class Call {
     voxelizer.into(clouds, {.coors = outputs_[0], .means = outputs_[1], .voxel_ids = outputs_[2]});
   }
 
+  void thin(const TensorView& points, const TensorView& k) {
+    const UnboundedGrid grid({number(), number(), number()}, {number(), number(), number()});
+    downsample(points, grid, choice(Downsample::first), length());
+    const Quantized cells = quantize(points, grid, choice(VoxelOrder::sorted));
+    cells.pick(length());
+    cells.pick(k);
+  }
+
   void addcdiv() {
     const std::array lists{list(), list(), list()};
     outputs_ = list();
@@ -139,7 +147,7 @@ class Call {
   }
 
   void dispatch() {
-    const std::int64_t which = pick(0, 12);
+    const std::int64_t which = pick(0, 15);
     if (which == 0) return voxelize();
     if (which == 1) return addcdiv();
     if (which == 2) return fuse();
@@ -157,6 +165,9 @@ class Call {
     if (which == 9) bev_canvas(a, b, length(), {length(), length()});
     if (which == 10) bev_canvas_backward(a, b);
     if (which == 11) select(a, b, view(), output());
+    if (which == 13) segment_reduce(a, b, length(), choice(Reduce::mode));
+    if (which == 14) segment_reduce_backward(a, b, view(), choice(Reduce::mode));
+    if (which == 15) thin(a, b);
     if (which == 12) points_in_boxes(a, b, number(), output());
   }
 

@@ -16,4 +16,6 @@ def test_downsample_gives_the_points_of_open3d(size):
     thinned = cloud.voxel_down_sample(size)
     theirs = np.hstack([thinned.points, thinned.colors])
     ours = lw.downsample(points, size, origin=points[:, :3].min(axis=0) - size / 2)
-    np.testing.assert_allclose(ours[ours[:, 0].argsort()], theirs[theirs[:, 0].argsort()], atol=1e-12)
+    np.testing.assert_allclose(
+        ours[ours[:, 0].argsort()], theirs[theirs[:, 0].argsort()], atol=1e-12
+    )

@@ -25,6 +25,9 @@ def calls(side):
         lambda: voxelizer(points),
         lambda: voxelizer.mean([points, points]),
         lambda: lw.scatter_reduce(points, coors),
+        lambda: lw.quantize(points, 0.5, order="sorted"),
+        lambda: [lw.downsample(points, 0.5)],
+        lambda: [lw.segment_reduce(points, coors[:, 1], 1600, "mode")],
         lambda: [lw.points_in_boxes(points, boxes)],
         lambda: [kernel(x, x[::-1])],
     ]

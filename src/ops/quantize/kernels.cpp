@@ -115,7 +115,7 @@ void find_cells(const UnboundedGrid& grid, const Bounds& bounds, std::array<std:
       return hn::And(hn::Ge(value, low[axis]), hn::Le(value, high[axis]));
     };
     const auto inside = hn::And(hn::And(store(0, x), store(1, y)), store(2, z));
-    constexpr std::uint64_t kAll = (1U << kLanes<decltype(given)>) - 1;
+    constexpr std::uint64_t kAll = (1U << kLanes<decltype(given)>)-1;
     for (auto bits = mask_bits(given, inside) ^ kAll; HWY_UNLIKELY(bits != 0); bits &= bits - 1) {
       const std::int64_t lane = i + std::countr_zero(bits);
       outside[outsiders++] = static_cast<std::uint16_t>(lane);

@@ -26,6 +26,23 @@ Tensor checked_voxel_ids(const char* op, const TensorView& voxel_ids, std::int64
   return copy;
 }
 
+// kBytes is the length of a row, or 0 for any.
+template <std::int64_t kBytes>
+void copy_rows(const RowView rows, const std::int32_t* ids, std::int64_t count,
+               const std::byte* filler, std::byte* to) {
+  const std::int64_t bytes = kBytes > 0 ? kBytes : rows.row_bytes();
+  for (std::int64_t i = 0; i < count; ++i) {
+    std::memcpy(to + i * bytes, ids[i] < 0 ? filler : rows[ids[i]], bytes);
+  }
+}
+
+template <std::int64_t... kBytes>
+auto choose_copy(std::int64_t bytes) {
+  auto kernel = copy_rows<0>;
+  ((kernel = bytes == kBytes ? copy_rows<kBytes> : kernel), ...);
+  return kernel;
+}
+
 }  // namespace
 
 void cpu::gather_to_points(const char* op, const TensorView& features, const TensorView& voxel_ids,
@@ -39,10 +56,9 @@ void cpu::gather_to_points(const char* op, const TensorView& features, const Ten
     std::memcpy(filler.data() + at, &fill, size_of(rows.dtype));
   }
   for_each_row_run(op, context, voxel_ids.size(), row_bytes, [&](auto begin, auto end) {
-    for (std::int64_t i = begin; i < end; ++i) {
-      std::memcpy(static_cast<std::byte*>(out.data()) + i * row_bytes,
-                  ids[i] < 0 ? filler.data() : rows[ids[i]], row_bytes);
-    }
+    choose_copy<1, 2, 4, 8, 12, 16, 20>(row_bytes)(
+        rows, ids + begin, end - begin, filler.data(),
+        static_cast<std::byte*>(out.data()) + begin * row_bytes);
   });
 }
 

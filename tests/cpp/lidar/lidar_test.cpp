@@ -23,11 +23,6 @@ using Members = std::vector<std::pair<Cell, std::vector<std::int64_t>>>;
 
 constexpr VoxelSettings kSettings{{.3, .7, 1}, {-3, -7, -1, 3, 7, 2}, 3, 400};
 
-template <class T>
-std::vector<T> values_of(const Tensor& tensor) {
-  return {tensor.data_as<T>(), tensor.data_as<T>() + tensor.size()};
-}
-
 class Cloud {
  public:
   Cloud(std::int64_t count, std::int64_t columns, Edge edge)

@@ -93,10 +93,9 @@ std::pair<T, std::ptrdiff_t> reduce_plainly(const std::vector<T>& column, Reduce
   std::map<T, int> tally;
   for (const T value : column) ++tally[value];
   const auto rarer = [](const auto& a, const auto& b) { return a.second < b.second; };
-  const std::array results{static_cast<T>(sum),
-                           static_cast<T>(std::is_integral_v<T> ? std::floor(mean) : mean),
-                           tally.rbegin()->first, tally.begin()->first,
-                           std::ranges::max_element(tally, rarer)->first};
+  const std::array results{
+      static_cast<T>(sum), static_cast<T>(std::is_integral_v<T> ? std::floor(mean) : mean),
+      tally.rbegin()->first, tally.begin()->first, std::ranges::max_element(tally, rarer)->first};
   const T result = results[static_cast<int>(reduce)];
   return {result, std::ranges::find(column, result) - column.begin()};
 }
