@@ -30,7 +30,7 @@ def car_map(cars: np.ndarray) -> np.ndarray:
 
 
 def load_batch(seeds: list[int]) -> tuple[torch.Tensor, ...]:
-    """Runs in a worker, where Lanewise keeps to one thread."""
+    """Return one batch. This runs in a worker, where Lanewise uses one thread."""
     scans, cars = zip(*(simulate_scene(20_000, seed) for seed in seeds), strict=True)
     features, coors, num_points = VOXELIZER.pillars([torch.from_numpy(scan) for scan in scans])
     return features, coors, num_points, torch.from_numpy(np.stack(list(map(car_map, cars)))).float()

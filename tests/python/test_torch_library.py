@@ -103,13 +103,20 @@ def test_no_gradient_is_lost_in_silence():
 @needs_the_compiler
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_one_compiled_graph_holds_every_operator(backend):
+    from lanewise.compat import torch_scatter
+
+    static = lwt.Voxelizer(**SMALL, max_voxels=3, static_shapes=True)
+
     def network(points, weights):
         voxels, coors, _ = lwt.voxelize(points, **SMALL)
         (scale,) = lwt.foreach_addcdiv([weights], [weights], [weights], 0.5)
         pillars = lwt.scatter_reduce(voxels[:, 0], coors, "mean")
         features = lwt.scatter_reduce(scale, INVALID, "max")
         canvas = lwt.bev_canvas(features.features, features.coors, batch_size=2, grid_size=(4, 3))
-        return lwt.swap_last2_axes(canvas), lwt.compare(canvas, 1.5, mode="bit"), pillars.features
+        means = static.mean(weights - 1).features
+        largest, _ = torch_scatter.scatter_max(means, torch.tensor([1, 0, 1]), dim=0)
+        mask = lwt.compare(canvas, 1.5, mode="bit")
+        return lwt.swap_last2_axes(canvas) + largest.sum(), mask, pillars.features
 
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         compiled = torch.compile(network, backend=backend, fullgraph=True)

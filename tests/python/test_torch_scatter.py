@@ -226,18 +226,18 @@ def test_it_stays_in_compiled_and_exported_graphs():
 
 
 @pytest.mark.filterwarnings(
-    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning"
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit._trace.TracerWarning"
 )
 def test_torchscript_fixes_no_size():
     points = distinct(6, 2).detach()
-    traced = torch.jit.trace(Encoder(), (points, INDEX))
+    traced = torch.jit._trace.trace(Encoder(), (points, INDEX))
     torch.testing.assert_close(
         traced(points[:4], INDEX[:4] * 2), Encoder()(points[:4], INDEX[:4] * 2)
     )
-    scripted = torch.jit.script(stand_in.scatter)
+    scripted = torch.jit._script.script(stand_in.scatter)
     assert torch.equal(scripted(points, INDEX, 0, reduce="max"), reference(points, 0, 4, "max")[0])
     with pytest.raises(RuntimeError, match="dim_size depends on the inputs"):
-        torch.jit.trace(
+        torch.jit._trace.trace(
             lambda x, i: stand_in.scatter(x, i, 0, dim_size=i.max() + 1), (points, INDEX)
         )
 

@@ -45,6 +45,7 @@ def point_to_voxel(
     voxels, *rest = voxel_products(points.detach(), names, *settings, voxelizer.max_voxels)
     if empty_mean:
         stored = torch.arange(voxels.shape[1], device=voxels.device) < rest[1][:, None]
-        voxels = torch.where(stored[:, :, None], voxels, rest.pop()[:, None])
+        voxels = torch.where(stored[:, :, None], voxels, rest[-1][:, None])
+        rest = rest[:-1]
     # spconv's buffer holds float32, whatever the points do.
     return voxels.float() if voxels.dtype == torch.float64 else voxels, *rest

@@ -85,7 +85,7 @@ register(
     lambda rows, ids, size, reduce: lw.segment_reduce(rows, ids, _count(ids, size), reduce),
     _reduced_fake,
     backward=lambda ctx, grad: (by_values(ctx, grad), None, None, None),
-    setup_context=lambda ctx, inputs, output: save_segments(ctx, *inputs[:2], inputs[3]),
+    setup_context=lambda ctx, inputs, output: save_segments(ctx, inputs[0], inputs[1], inputs[3]),
 )
 register(
     f"_torch_scatter_extremes{_ARGUMENTS} -> (Tensor, Tensor)",
@@ -131,9 +131,6 @@ def _as_rows(
     src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None
 ) -> tuple[Tensor, Tensor, int | None]:
     """Check a call, and return [N] or [N, C] values, their ids and any given number of results."""
-    if not torch.jit.is_scripting():
-        refuse_tangents("torch_scatter", src)
-        refuse_traced_counts("torch_scatter", dim_size=dim_size)
     if dim < -src.dim() or dim >= src.dim():
         raise IndexError(f"torch_scatter: dim is {dim}, but src has shape {list(src.shape)}")
     ids, rows = _ids(src, index, dim % src.dim()), src.movedim(dim, 0)
@@ -146,6 +143,9 @@ def _as_rows(
                 f" they may differ only in dim {dim}"
             )
         dim_size = out.size(dim)
+    if not torch.jit.is_scripting():
+        refuse_tangents("torch_scatter", src)
+        refuse_traced_counts("torch_scatter", dim_size=dim_size)
     return rows.flatten(1) if rows.dim() > 2 else rows, ids, dim_size
 
 
@@ -226,7 +226,7 @@ def scatter_max(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Return the maxima, and the first position along ``dim`` that holds each and gets its gradient.
+    """Return the maxima, and the first position along ``dim`` of each, which gets its gradient.
 
     The position is ``src.size(dim)`` for an index that does not occur, whose maximum is 0, and
     where ``out`` already holds as large a value.

@@ -1,6 +1,6 @@
-"""Lanewise as PyTorch operators, which autograd and ``torch.compile`` can see through.
+"""Lanewise's operators for PyTorch's autograd, ``torch.compile`` and ``torch.export``.
 
-Importing this registers them under ``torch.ops.lanewise``.
+Importing this module registers them under ``torch.ops.lanewise``.
 """
 
 from lanewise.torch._operators import compare, foreach_addcdiv, foreach_addcdiv_

@@ -38,7 +38,7 @@ register(
     lambda *arguments: lw.segment_reduce(*arguments),
     lambda values, ids, count, _: values.new_empty((count, *values.shape[1:])),
     backward=lambda ctx, grad: (by_values(ctx, grad), None, None, None),
-    setup_context=lambda ctx, inputs, output: save_segments(ctx, *inputs[:2], inputs[3]),
+    setup_context=lambda ctx, inputs, output: save_segments(ctx, inputs[0], inputs[1], inputs[3]),
 )
 
 

@@ -38,9 +38,10 @@ def by_points_of_pillars(
     *,
     offsets: int,
 ) -> Tensor:
-    """``pillars`` is given if the features end in a distance. ``offsets`` is 2 or 3.
+    """Add up what reaches a point through its raw columns, both offsets and any distance.
 
-    The legacy layout only subtracts constants from the raw columns, so it has the same gradient.
+    ``pillars`` is given if the features end in a distance, and ``offsets`` counts those from the
+    cell's centre. The legacy layout only subtracts constants, so it has the same gradient.
     """
     columns = grad.shape[2] - 3 - offsets - (pillars is not None)
     own = by_points_of_voxels(grad, slots)

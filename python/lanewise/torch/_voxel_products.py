@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
+from lanewise._voxelize import Order, Strategy
 from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
 from lanewise.torch._voxel_gradients import (
     by_points_of_means,
@@ -30,8 +31,8 @@ class Request(NamedTuple):
     point_range: Sequence[float]
     max_points: int
     max_voxels: int | None
-    order: str = "first_seen"
-    strategy: str = "auto"
+    order: Order = "first_seen"
+    strategy: Strategy = "auto"
     batched: bool = False
     static_shapes: bool = False
     legacy: bool = False
@@ -93,14 +94,27 @@ def fake_products(clouds: list[Tensor], *arguments: Any) -> list[Tensor]:
 def products(clouds: list[Tensor], *arguments: Any) -> list[Tensor]:
     """The operator's kernel."""
     request = Request(*arguments)
-    settings = dict(zip(Request._fields[1:7], request[1:7], strict=True))
-    layout = dict(zip(Request._fields[-3:], request[-3:], strict=True))
-    voxelizer, names = lw.Voxelizer(**settings), request.names.split()  # type: ignore[arg-type]
+    voxelizer = lw.Voxelizer(
+        voxel_size=request.voxel_size,
+        point_range=request.point_range,
+        max_points=request.max_points,
+        max_voxels=request.max_voxels,
+        order=request.order,
+        strategy=request.strategy,
+    )
+    names = request.names.split()
     points = clouds if request.batched else clouds[0]
     if not (request.static_shapes and "coors" in names):
-        return list(voxelizer._products("voxelize", points, *names, layout=request[-3:]))
+        layout = request.legacy, request.with_distance, request.with_z_offset
+        return list(voxelizer._products("voxelize", points, *names, layout=layout))
     buffers = _empty_products(clouds, request)
-    voxelizer.into(points, **dict(zip(names, buffers, strict=True)), **layout)
+    voxelizer.into(
+        points,
+        **dict(zip(names, buffers, strict=True)),
+        legacy=request.legacy,
+        with_distance=request.with_distance,
+        with_z_offset=request.with_z_offset,
+    )
     return buffers
 
 
