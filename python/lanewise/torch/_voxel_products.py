@@ -74,7 +74,7 @@ def _empty_products(clouds: list[Tensor], request: Request) -> list[Tensor]:
         rows = torch.library.get_ctx().new_dynamic_size()
     points, columns = sum(cloud.shape[0] for cloud in clouds), like.shape[1]
     axes = 4 if request.batched else 3
-    decorated = columns + 5 + request.with_z_offset + request.with_distance
+    decorated = columns + 5 + int(request.with_z_offset) + int(request.with_distance)
     layouts = {
         "voxels": ((rows, request.max_points, columns), like.dtype),
         "means": ((rows, columns), like.dtype),
