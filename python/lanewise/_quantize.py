@@ -21,7 +21,7 @@ class Quantized(NamedTuple):
     """
 
     cells: Any
-    index: Any  # type: ignore[assignment]  # NumPy's name for it hides a method of tuple.
+    index: Any
     inverse: Any
     counts: Any
 

@@ -24,7 +24,7 @@ class _Batch(NamedTuple):
     cells: Array  # The number, in the whole cloud, of each of the batch's cells.
     ids: Array  # The same for each point, or -1.
     fresh: Array  # The first points of the cells that are new.
-    count: int  # The cells so far.
+    total: int  # The cells so far.
 
 
 def _extended(array: Array, count: int) -> Array:
@@ -67,7 +67,7 @@ class _Mode(_First):
         if column.dtype.kind == "f":  # The mode knows one NaN and one zero.
             column = np.where(np.isnan(column), np.nan, column + 0).astype(column.dtype)
         super().add(column, batch)
-        if not batch.count:
+        if not batch.total:
             return
         bits = column.view(self._bits)
         others = np.flatnonzero(
@@ -105,7 +105,7 @@ class _Sum(_First):
         self._sums = _core.RunningSums()
 
     def add(self, column: Array, batch: _Batch) -> None:
-        self._sums.add(np.ascontiguousarray(column, np.float64), batch.ids, batch.count)
+        self._sums.add(np.ascontiguousarray(column, np.float64), batch.ids, batch.total)
 
     def finish(self, counts: Array) -> Array:
         dtype, sums = self.values.dtype, self._sums.finish()
