@@ -6,6 +6,8 @@ JOBS ?= $(shell nproc)
 VENV_PYTHON = $(abspath $(VENV))/bin/python
 # $(call pip,LIST[,ENVIRONMENT]) installs the requirements that pyproject.toml names LIST.
 pip = scripts/requirements $(1) | xargs -d '\n' scripts/need-venv $(or $(2),$(VENV))
+# Open3D is a peer of the benchmark, and its wheel links these.
+open3d_libraries = libegl1 libgl1 libusb-1.0-0
 
 .NOTPARALLEL:
 .PHONY: demo help test toolchain configure extension test-cpp test-python bench bench-smoke \
@@ -55,6 +57,7 @@ test-slow: extension ## Run the slow, exhaustive tests (needs 10 GB of memory)
 	$(VENV_PYTHON) -m pytest -v tests/slow
 
 bench: extension ## Run the benchmark, and write its results to build/bench
+	@scripts/need-packages $(open3d_libraries)
 	@scripts/need-venv .venv-bench -r bench/requirements.txt
 	@$(call pip,dependencies,.venv-bench)
 	.venv-bench/bin/python -m bench --output build/bench $(BENCH_ARGS)

@@ -3,7 +3,7 @@ if(LANEWISE_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   nanobind_add_module(_loops NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN lanewise_bench loops.cpp
-                      plain_boxes.cpp)
+                      plain_boxes.cpp read_and_fill.cpp)
   lanewise_compile_options(_loops)
   lanewise_use_internals(_loops)
   target_include_directories(_loops PRIVATE ${PROJECT_SOURCE_DIR})

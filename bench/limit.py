@@ -38,3 +38,12 @@ def limit_loops(
     if is_copy and reads[0] is not writes[0]:
         loops["memcpy"] = loop.copy
     return loops
+
+
+def read_and_fill(
+    inputs: Sequence[NDArray[Any]], results: Sequence[NDArray[Any]]
+) -> dict[str, Callable[[], None]]:
+    """Return plain loops that read the inputs, and then overwrite the results, of any sizes."""
+    loop = _loops.ReadAndFill(_as_bytes(list(inputs)), _as_bytes(list(results)))
+    methods = "plain stores", "streaming stores", "memset"
+    return {name: partial(loop.run, method) for method, name in enumerate(methods)}

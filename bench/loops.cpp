@@ -155,6 +155,7 @@ class MemoryLoop {
 }  // namespace lanewise::detail
 
 void bind_plain_boxes(nanobind::module_& module);
+void bind_read_and_fill(nanobind::module_& module);
 
 NB_MODULE(_loops, module) {
   using namespace lanewise::detail;
@@ -164,5 +165,6 @@ NB_MODULE(_loops, module) {
       .def("copy", &MemoryLoop::copy);
   module.def("set_num_threads", &lanewise::set_num_threads);
   bind_plain_boxes(module);
+  bind_read_and_fill(module);
 }
 #endif

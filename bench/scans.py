@@ -94,12 +94,6 @@ def peer_voxelizers(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> dict[str, 
     return calls
 
 
-def read_and_fill(source: NDArray[Any], result: NDArray[Any]) -> dict[str, Call]:
-    """The one-thread limit for a result that is mostly zeros: read the input, clear the output."""
-    words, target = source.reshape(-1).view(np.uint32), result.reshape(-1).view(np.uint8)
-    return {"read and memset": lambda: (words.max(), target.fill(0))}
-
-
 def numpy_voxelize(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> tuple[NDArray[Any], ...]:
     """The right result, to check ours against when no peer is installed."""
     low, size = np.array([voxelizer.point_range[:3], voxelizer.voxel_size], points.dtype)

@@ -9,6 +9,7 @@ python_version = $(shell $(VENV_PYTHON) -c 'import sysconfig; print(sysconfig.ge
 .PHONY: peers test-peers bench-peers
 
 peers: extension
+	@scripts/need-packages $(open3d_libraries)
 	@test -e $(PEERS_ENV)/conda-meta || command -v $(CONDA) >/dev/null || \
 	  { echo "mmcv comes from conda-forge: install micromamba, or set CONDA=conda" >&2; exit 1; }
 	@test -e $(PEERS_ENV)/conda-meta || $(CONDA) create -y -q -p $(abspath $(PEERS_ENV)) \

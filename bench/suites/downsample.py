@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 import lanewise as lw
 from bench.harness import Call, Contest, Group, Target, optional
+from bench.limit import read_and_fill
 from bench.scans import SCANS, SOURCE, load_scan, street_map
 
 small_gicp = optional("small_gicp")
@@ -46,6 +47,7 @@ def downsample(xyz: NDArray[Any]) -> Contest:
         ours,
         lambda: np.allclose(ours(), expected, rtol=1e-7, atol=1e-9),
         {"small_gicp": peer},
+        read_and_fill([xyz], [ours()]),
         others={"Open3D": other},
     )
 
@@ -64,6 +66,7 @@ def quantize(xyz: NDArray[Any]) -> Contest:
         partial(lw.quantize, xyz, SIZE),
         check,
         {"numpy": partial(numpy_quantize, xyz)},
+        read_and_fill([xyz], lw.quantize(xyz, SIZE)),
         others={"ours, sorted": in_numpy_order},
         settles=False,
     )

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 import lanewise as lw
 from bench.data import as_torch, random_array, torch
 from bench.harness import Call, Contest, Group, Target
+from bench.limit import read_and_fill
 from bench.scans import (
     SOURCE,
     load_scan,
     numpy_voxelize,
     peer_voxelizers,
-    read_and_fill,
     scan_cases,
 )
 
@@ -44,7 +44,8 @@ def mean(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
         return np.allclose(voxelizer.mean(points).features, expected, atol=1e-4)
 
     peers = after_spconv(voxelizer, points, torch_mean)
-    return Contest(partial(voxelizer.mean, points), check, peers)
+    limit = read_and_fill([points], voxelizer.mean(points))
+    return Contest(partial(voxelizer.mean, points), check, peers, limit)
 
 
 def pillars(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
@@ -64,7 +65,7 @@ def pillars(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
         return np.allclose(voxelizer.pillars(points).features, expected, atol=1e-4)
 
     peers = after_spconv(voxelizer, points, partial(decorate, torch))
-    limit = read_and_fill(points, voxelizer.pillars(points).features)
+    limit = read_and_fill([points], voxelizer.pillars(points))
     return Contest(partial(voxelizer.pillars, points), check, peers, limit)
 
 
@@ -98,7 +99,7 @@ def scatter(preset: str, scan: str, columns: int, reduce: str) -> Contest:
 
     peers = {"torch": torch and partial(with_torch, as_torch(features), as_torch(coors))}
     ours = partial(lw.scatter_reduce, features, coors, reduce)
-    return Contest(ours, check, peers, read_and_fill(features, ours().features))
+    return Contest(ours, check, peers, read_and_fill([features, coors], ours()))
 
 
 def canvas(preset: str, scan: str) -> Contest:
@@ -117,7 +118,7 @@ def canvas(preset: str, scan: str) -> Contest:
         ours,
         lambda: np.array_equal(ours(), paint(np, features, coors)),
         {"torch": torch and partial(paint, torch, as_torch(features), as_torch(coors))},
-        read_and_fill(features, ours()),
+        read_and_fill([features, coors], [ours()]),
     )
 
 

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 import lanewise as lw
 from bench.harness import Contest, Group, Target
+from bench.limit import read_and_fill
 from bench.scans import (
     PAIRS,
     SOURCE,
     load_scan,
     numpy_voxelize,
     peer_voxelizers,
-    read_and_fill,
     scan_cases,
 )
 
@@ -35,7 +35,7 @@ def against_peers(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
         voxelizer,
         points,
         peers=peer_voxelizers(voxelizer, points),
-        limit=read_and_fill(points, result.voxels),
+        limit=read_and_fill([points], result),
         notes={"scratch bytes a point": round(scratch / len(points))},
     )
 
