@@ -17,6 +17,8 @@ Array: TypeAlias = NDArray[Any]
 
 # Each batch is matched against all known cells, so chunks are joined until that is worth while.
 _LEAST_BATCH = 1 << 20
+# A layer of a mode takes a few bytes for every cell, and a pair takes 24 for one value of one cell.
+_MODE_LAYERS = 3
 
 
 class _Batch(NamedTuple):
@@ -54,11 +56,32 @@ class _Extreme(_First):
         self.values[batch.cells] = segment_reduce(pairs, ids, len(own), how)
 
 
+class _Layer:
+    """One further value of a column in each cell, as bits, and how often it has come."""
+
+    def __init__(self, bits: np.dtype[Any]) -> None:
+        self.bits, self.counts = np.empty(0, bits), np.empty(0, np.uint8)
+
+    def add(self, bits: Array, ids: Array, count: int) -> Array:
+        """Count the rows that have their cell's value, and return the positions of the others."""
+        self.bits, self.counts = _extended(self.bits, count), _extended(self.counts, count)
+        free = self.counts[ids] == 0
+        self.bits[ids[free]] = bits[free]
+        matches = self.bits[ids] == bits
+        counts = np.bincount(ids[matches], minlength=count) + self.counts.astype(np.int64)
+        self.counts = counts.astype(np.min_scalar_type(counts.max()))
+        return np.flatnonzero(~matches)
+
+
 class _Mode(_First):
-    """Counts only the values that differ from a cell's first, as most cells have a single one."""
+    """Counts only the values that differ from a cell's first, as most cells have a single one.
+
+    A cell's next few values go to the layers, and any further ones to a table of pairs.
+    """
 
     def __init__(self, name: str, how: str, dtype: np.dtype[Any]) -> None:
         super().__init__(name, how, dtype)
+        self._layers: list[_Layer] = []
         self._pairs = Numbering()  # A row is a cell, and the two halves of a value's bits.
         self._counts = np.empty(0, np.int64)
         self._bits = np.dtype(f"u{dtype.itemsize}")
@@ -73,6 +96,12 @@ class _Mode(_First):
         others = np.flatnonzero(
             (bits != self.values.view(self._bits)[batch.ids]) & (batch.ids >= 0)
         )
+        for depth in range(_MODE_LAYERS):
+            if not len(others):
+                break
+            if depth == len(self._layers):
+                self._layers.append(_Layer(self._bits))
+            others = others[self._layers[depth].add(bits[others], batch.ids[others], batch.count)]
         if not len(others):
             return
         halves = bits[others].astype(np.uint64).view(np.int32).reshape(-1, 2)
@@ -82,17 +111,27 @@ class _Mode(_First):
         self._counts[numbers] += pairs.counts
 
     def finish(self, counts: Array) -> Array:
-        if not self._pairs.count:
+        if not self._layers:
             return self.values
         pairs, self._pairs = self._pairs.rows(), Numbering()
-        cells = pairs[:, 0]
+        cells, own = pairs[:, 0], np.arange(len(counts), dtype=np.int32)
         others = pairs[:, 1:].copy().view(np.uint64)[:, 0].astype(self._bits)
         firsts = counts - segment_reduce(self._counts, cells, len(counts))
-        most = np.maximum(firsts, segment_reduce(self._counts, cells, len(counts), "max"))
+        most = segment_reduce(self._counts, cells, len(counts), "max")
+        for layer in self._layers:
+            layer.bits, layer.counts = (_extended(a, len(own)) for a in (layer.bits, layer.counts))
+            firsts -= layer.counts.astype(np.int64)
+            np.maximum(most, layer.counts.astype(np.int64), out=most)
+        np.maximum(most, firsts, out=most)
         # The most frequent values of a cell now appear once each, so the lowest is their mode.
-        first_ids = np.where(firsts == most, np.arange(len(counts), dtype=np.int32), -1)
-        ids = np.concatenate([first_ids, np.where(self._counts == most[cells], cells, -1)])
-        values = np.concatenate([self.values, others.view(self.values.dtype)])
+        leading = [
+            (own, self.values.view(self._bits), firsts == most),
+            (cells, others, self._counts == most[cells]),
+            *((own, layer.bits, layer.counts == most) for layer in self._layers),
+        ]
+        ids = np.concatenate([where[chosen] for where, _, chosen in leading])
+        values = np.concatenate([bits[chosen] for _, bits, chosen in leading])
+        values = values.view(self.values.dtype)
         modes: Array = segment_reduce(values, ids, len(counts), "mode")
         return modes
 

@@ -35,6 +35,7 @@ def test_no_result_depends_on_the_chunks(chunk):
     floats = rng.choice(np.float32([np.nan, -np.nan, -0.0, 0, -1.5, 7]), 5000)
     columns = {
         "floats": floats,
+        "many": rng.integers(-5, 5, 5000, np.int16),  # These overflow the layers of a mode.
         "bytes": rng.integers(-2, 2, (5000, 2), np.int8),
         "longs": rng.choice(np.uint64([3, 2**63 + 3, 2**32 + 3, 2**64 - 1]), 5000),
     }
