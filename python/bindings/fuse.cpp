@@ -15,7 +15,7 @@ namespace {
 
 using Value = Formula::Value;
 
-// Python knows a value by its place in `values`.
+// Python refers to a value by its index in `values`, which it calls the value's place.
 struct Builder {
   Formula formula;
   std::vector<Value> values;
@@ -122,7 +122,7 @@ class Operands {
     output_objects_.push_back(object);
   }
 
-  // Returns the dtype, or nothing for an empty list.
+  // Returns the name of the dtype, which is empty for an empty list.
   const char* add_input(const char* name, nb::handle object) {
     const auto same = std::find_if(output_objects_.begin(), output_objects_.end(),
                                    [&](nb::handle out) { return out.is(object); });
@@ -211,7 +211,7 @@ class Operands {
 
   const char* op_;
   bool foreach_;
-  std::vector<TensorListArg> lists_;  // Never reallocated: the others point into it.
+  std::vector<TensorListArg> lists_;  // It must not grow past its reserve: others point into it.
   Lists inputs_;
   Lists outputs_;
   std::vector<nb::handle> output_objects_;
@@ -244,7 +244,7 @@ nb::list run_fused(const char* op, const nb::list& names, const nb::list& tensor
   return {};
 }
 
-// The dtype and shape of a tensor that a fused kernel could take.
+// Checks that a fused kernel could take the tensor, and returns its dtype and shape.
 nb::tuple describe_tensor(const char* op, const char* name, nb::handle object, bool written) {
   const TensorArg tensor = tensor_arg(op, name, object, {.written = written});
   const TensorView& view = tensor.view;

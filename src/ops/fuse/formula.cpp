@@ -21,7 +21,7 @@ struct Rule {
   Opcode opcode;
 };
 
-// In the order of the enumerators.
+// These tables are indexed by UnaryOp and BinaryOp.
 constexpr std::array<Rule, 10> kUnary{{
     {"negative", Needs::number, Opcode::negative},
     {"abs", Needs::number, Opcode::abs},
@@ -48,8 +48,7 @@ constexpr std::array<Rule, 9> kBinary{{
 
 const char* type_name(Value x) { return x.packed() ? "a packed mask" : name_of(x.dtype()); }
 bool is_mask(Value x) { return x.packed() || x.dtype() == DType::boolean; }
-bool is_real(DType dtype) { return is_float(dtype) && dtype != DType::float64; }
-bool is_number(DType dtype) { return is_real(dtype) || dtype == DType::int32; }
+bool is_number(DType dtype) { return is_float(dtype) || dtype == DType::int32; }
 bool is_castable(DType dtype) { return is_number(dtype) || size_of(dtype) <= 2; }
 
 void check_needs(const char* name, Needs needs, Value x) {
@@ -57,9 +56,11 @@ void check_needs(const char* name, Needs needs, Value x) {
     fail_type(kOp, name, " got ", type_name(x), ", expected ", wanted);
   };
   if (needs == Needs::mask && !is_mask(x)) refuse("bool or a packed mask");
-  if (needs == Needs::real && !is_real(x.dtype())) refuse("float16, bfloat16 or float32");
+  if (needs == Needs::real && !is_float(x.dtype())) {
+    refuse("float16, bfloat16, float32 or float64");
+  }
   if (needs == Needs::number && !is_number(x.dtype())) {
-    refuse("float16, bfloat16, float32 or int32");
+    refuse("float16, bfloat16, float32, float64 or int32");
   }
 }
 
@@ -125,7 +126,7 @@ Value Formula::apply(UnaryOp op, Value x) {
   if (op == UnaryOp::logical_not) return graph_->value_of(graph_->logical_not(node), x.packed());
   if (op == UnaryOp::reciprocal) return apply(BinaryOp::divide, constant(1, x.dtype()), x);
   if (op >= UnaryOp::floor && x.dtype() == DType::int32) return x;
-  return graph_->value_of(graph_->add({rule.opcode, x.dtype(), {node, kNoNode, kNoNode}}));
+  return graph_->value_of(graph_->add({rule.opcode, x.dtype(), node_operands(node)}));
 }
 
 Value Formula::apply(BinaryOp op, Value a, Value b) {
@@ -141,7 +142,7 @@ Value Formula::apply(BinaryOp op, Value a, Value b) {
                       : op == BinaryOp::logical_or ? graph_->select(first, first, second)
                       : op == BinaryOp::logical_xor
                           ? graph_->compare(first, second, CompareOp::ne)
-                          : graph_->add({rule.opcode, a.dtype(), {first, second, kNoNode}});
+                          : graph_->add({rule.opcode, a.dtype(), node_operands(first, second)});
   return graph_->value_of(node, a.packed());
 }
 
@@ -167,13 +168,13 @@ Value Formula::cast(Value x, DType dtype) {
   if (dtype == DType::boolean) return graph_->value_of(nonzero(*graph_, node));
   if (!is_castable(x.dtype()) || !is_castable(dtype)) {
     fail_type(kOp, "cannot cast ", x.dtype(), " to ", dtype, "; casts take float16, bfloat16, ",
-              "float32, int8, uint8, int16, uint16, int32 and bool");
+              "float32, float64, int8, uint8, int16, uint16, int32 and bool");
   }
   if (x.dtype() == DType::boolean) {
     const Value one = constant(1, dtype);
     return select(x, one, constant(0, dtype));
   }
-  return graph_->value_of(graph_->add({Opcode::cast, dtype, {node, kNoNode, kNoNode}}));
+  return graph_->value_of(graph_->add({Opcode::cast, dtype, node_operands(node)}));
 }
 
 Value Formula::pack_bits(Value mask) {

@@ -22,7 +22,7 @@ std::vector<List> lists_of_one(const std::vector<TensorView>& tensors) {
   return lists;
 }
 
-// The length that the formula's calls of unpack_bits state, if any does.
+// Returns the row length that was given to the formula's calls of unpack_bits, if there is one.
 std::optional<std::int64_t> stated_row_length(const Program& program,
                                               std::span<const std::uint64_t> scalars) {
   std::optional<std::int64_t> length;
@@ -41,7 +41,7 @@ std::optional<std::int64_t> stated_row_length(const Program& program,
   return length;
 }
 
-// The shape of the mask that a packed input holds, given the shape of the other inputs.
+// Returns the shape of the mask that a packed input holds, given the shape of the other inputs.
 Dims unpacked_shape(const char* op, Name mask, Dims shape, const Dims& others) {
   if (shape.empty()) fail_value(op, mask, " is a packed mask (uint8), but has no axes");
   if (!others.empty() && shape.back() != ceil_div(others.back(), 8)) {

@@ -15,7 +15,7 @@ std::atomic<std::uint64_t> graphs_made{0};
 
 std::uint64_t scalar_bits(const char* op, const char* name, Scalar value, DType dtype) {
   if (dtype != DType::boolean) return element_bits(op, name, value, dtype);
-  const DefaultFloatEnvironment environment;  // A subnormal number is true.
+  const DefaultFloatEnvironment environment;  // A subnormal number must count as true.
   return value.to_double() != 0 ? ~std::uint64_t{0} : 0;
 }
 
@@ -45,7 +45,7 @@ NodeId Graph::constant(Scalar value, DType dtype) {
 }
 
 NodeId Graph::select(NodeId mask, NodeId a, NodeId b) {
-  return add({Opcode::select, nodes[a].dtype, {mask, a, b}});
+  return add({Opcode::select, nodes[a].dtype, node_operands(mask, a, b)});
 }
 
 NodeId Graph::logical_not(NodeId mask) {
@@ -55,7 +55,8 @@ NodeId Graph::logical_not(NodeId mask) {
 
 NodeId Graph::compare(NodeId a, NodeId b, CompareOp op) {
   if (nodes[a].dtype != DType::boolean) {
-    return add({Opcode::compare, DType::boolean, {a, b, kNoNode}, static_cast<std::uint64_t>(op)});
+    return add(
+        {Opcode::compare, DType::boolean, node_operands(a, b), static_cast<std::uint64_t>(op)});
   }
   const NodeId no = constant(0, DType::boolean);
   const NodeId yes = constant(1, DType::boolean);

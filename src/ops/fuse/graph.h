@@ -1,6 +1,7 @@
 #pragma once
 
-// A formula, reduced to the operations that have kernels.
+// The graph of a formula. It holds only the operations that have kernels, so that, for example, all
+// logic on masks appears as selects.
 
 #include <array>
 #include <cstdint>
@@ -34,23 +35,34 @@ enum class Opcode : std::uint8_t {
   cast,
   compare,
   select,
-  chain,  // Only in programs: several steps that pass their values on in registers.
+  // The compiler makes the rest. The first three have a pair of factors or the two sides of a
+  // comparison as their last two operands.
+  add_product,
+  subtract_product,
+  compare_select,
+  chain,  // This is a step of a program, and never a node.
 };
 
 using NodeId = std::int32_t;
 inline constexpr NodeId kNoNode = -1;
 
-// Masks are always bits: DType::boolean means that here, and a bool tensor's bytes are uint8.
+using NodeOperands = std::array<NodeId, 4>;
+constexpr NodeOperands node_operands(NodeId a = kNoNode, NodeId b = kNoNode, NodeId c = kNoNode) {
+  return {a, b, c, kNoNode};
+}
+
+// In a node, DType::boolean means a mask of one bit an element. A bool tensor enters as uint8.
 struct Node {
   Opcode op;
   DType dtype;
-  std::array<NodeId, 3> operands{kNoNode, kNoNode, kNoNode};
-  // The position of an input or scalar, the bits of a constant, or a CompareOp.
+  NodeOperands operands = node_operands();
+  // This is the position of an input or scalar, the bits of a constant, or a CompareOp.
   std::uint64_t detail = 0;
 
   bool computed() const { return op > Opcode::constant; }
+  // A uniform has the same value for every element.
   bool uniform() const { return op == Opcode::scalar || op == Opcode::constant; }
-  // The value of a uniform, given the bits of a call's scalars.
+  // Returns the bits of a uniform, given the bits of a call's scalars.
   std::uint64_t bits(std::span<const std::uint64_t> scalars) const {
     return op == Opcode::scalar ? scalars[detail] : detail;
   }
@@ -61,7 +73,7 @@ constexpr int bits_in(DType node_dtype) {
   return node_dtype == DType::boolean ? 1 : 8 * size_of(node_dtype);
 }
 
-// The bits of `value` as a node of this dtype; a true mask is all ones.
+// Returns the bits of `value` in a node of this dtype. A true mask has all bits set.
 std::uint64_t scalar_bits(const char* op, const char* name, Scalar value, DType dtype);
 
 // Operands come before their users, so no pass over a graph needs recursion.
@@ -69,7 +81,7 @@ struct Graph {
   Graph();
   static const Graph& of(const Formula& formula) { return *formula.graph_; }
 
-  // Returns the equal node if there is one, which shares subexpressions.
+  // Returns the existing node if an equal one was added before, so subexpressions are shared.
   NodeId add(const Node& node);
   NodeId constant(Scalar value, DType dtype);
   NodeId select(NodeId mask, NodeId a, NodeId b);
@@ -77,7 +89,7 @@ struct Graph {
   NodeId logical_not(NodeId mask);
 
   Formula::Value value_of(NodeId node, bool packed = false) const;
-  // Refuses a value of another formula.
+  // Throws if the value belongs to another formula.
   NodeId node_of(Formula::Value value) const;
 
   std::vector<Node> nodes;

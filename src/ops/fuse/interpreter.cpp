@@ -20,18 +20,20 @@
 namespace lanewise::detail {
 namespace {
 
-// Bytes in a strip of the widest dtype. Longer strips spend less on calls; shorter ones spread
-// their loads and stores more evenly over time.
+// A strip of the widest dtype has at most this many bytes. Longer strips spend less time on calls,
+// while shorter ones spread their loads and stores more evenly over time.
 constexpr std::int64_t kStripBytes = 2048;
-// How far ahead operands are prefetched, in bytes of the widest dtype.
+// Between steps, operands are prefetched this far ahead, in bytes of the widest dtype.
 constexpr std::int64_t kPrefetchBytes = 2048;
+static_assert(Chain::kPrefetchBytes <= kPrefetchBytes);
 
-// A step with its kernel. A chain has neither.
+// A step with its kernel. Exactly one of the three kernels is set.
 struct Instruction {
   StepKernel kernel;
   CompareKernel compare;
+  ChainKernel chain;
   const Step* step;
-  std::size_t prefetch_end;  // The prefetches up to here come before it.
+  std::size_t prefetch_end;  // The prefetches before this index are issued ahead of the step.
 };
 
 struct Prefetch {
@@ -39,21 +41,22 @@ struct Prefetch {
   std::int32_t offset;
 };
 
-// How an output gets to memory.
+// The way in which an output gets to memory.
 enum class Route : std::uint8_t {
-  direct,
-  copied,  // It replaces an input that a later step still reads.
-  streamed,
+  direct,    // Its step writes it where it belongs.
+  copied,    // It is copied from a strip at the end, as it replaces an input that is still needed.
+  streamed,  // It is copied from a strip at the end, with streaming stores.
 };
 
-// One thread's state.
+// Each thread has one of these.
 struct Workspace {
   std::byte** slots;
   Route* routes;
-  std::byte* strips;  // One for each operand that cannot be used where it lies, then the buffers.
+  std::byte* strips;  // Each operand has one for when it needs a copy. The buffers follow.
 };
 
-// All strips together fill at most half of L1, unless there are very many.
+// All strips together fill at most half of L1, unless there are so many that one block each exceeds
+// it.
 std::int64_t strip_size(const Program& program, std::int64_t elements) {
   const auto slots = std::ssize(program.operands) + std::ssize(program.uniforms) + program.buffers;
   const std::int64_t bytes = std::min(kStripBytes, cache_sizes().l1 / 2 / slots);
@@ -96,7 +99,7 @@ class Interpreter {
 
  private:
   void plan_prefetches(const ElementwisePlan& plan) {
-    // Otherwise the outputs are inputs too, or are streamed.
+    // Outputs need no prefetch if they are also inputs, or if they are streamed.
     const bool with_outputs = !in_place_ && !exceeds_cache(plan.bytes());
     const std::int64_t distance = kPrefetchBytes / program_.widest;
     for (std::int64_t line = 0; line < strip_bytes_; line += kCacheLine) {
@@ -112,9 +115,11 @@ class Interpreter {
     code_.reserve(program_.steps.size());
     for (const Step& step : program_.steps) {
       const bool compares = step.op == Opcode::compare;
-      const bool plain = !compares && step.op != Opcode::chain;
+      const bool chain = step.op == Opcode::chain;
+      const bool plain = !compares && !chain;
       code_.push_back({plain ? kernels_.step(step.op, step.dtype, step.source_dtype) : nullptr,
-                       compares ? compare_kernel(isa, step.comparison) : nullptr, &step,
+                       compares ? compare_kernel(isa, step.comparison) : nullptr,
+                       chain ? chain_kernel(isa, step.dtype) : nullptr, &step,
                        prefetches_.size() * (code_.size() + 1) / program_.steps.size()});
     }
   }
@@ -152,7 +157,7 @@ class Interpreter {
   }
 
   Route choose_route(const Tile& tile, std::int64_t output) const {
-    if (tile.stream && !operands_[output].kind.packed() &&
+    if (tile.stream && !operands_[output].kind.packed() && !operands_[output].streamed_by_chain &&
         bytes_to_line_start(tile.data[output]) == 0) {
       return Route::streamed;
     }
@@ -172,7 +177,7 @@ class Interpreter {
         const bool direct = i >= outputs_ || space.routes[i] == Route::direct;
         space.slots[i] = direct ? tile.data[i] + operands_[i].bytes(begin) : own_strip(space, i);
       }
-      run_steps(space.slots, size);
+      run_steps(space.slots, size, tile.stream);
       for (std::int64_t i = 0; i < outputs_; ++i) {
         if (space.routes[i] == Route::direct) continue;
         std::byte* const to = tile.data[i] + operands_[i].bytes(begin);
@@ -196,7 +201,7 @@ class Interpreter {
       std::memset(space.slots[i], 0, input.bytes(kFuseBlock));
       std::memcpy(space.slots[i], tile.data[i] + input.bytes(begin), input.bytes(size));
     }
-    run_steps(space.slots, kFuseBlock);
+    run_steps(space.slots, kFuseBlock, false);
     for (std::int64_t i = 0; i < outputs_; ++i) {
       const Operand& output = operands_[i];
       if (output.kind.packed()) {
@@ -206,7 +211,7 @@ class Interpreter {
     }
   }
 
-  void run_steps(std::byte* const* slots, std::int64_t size) const {
+  void run_steps(std::byte* const* slots, std::int64_t size, bool stream) const {
     const Prefetch* const prefetches = prefetches_.data();
     std::size_t next = 0;
     for (const Instruction& instruction : code_) {
@@ -217,8 +222,8 @@ class Interpreter {
       const auto& [a, b, c] = step.operands;
       if (instruction.kernel != nullptr) {
         instruction.kernel(slots[step.result], slots[a], slots[b], slots[c], size);
-      } else if (instruction.compare == nullptr) {
-        kernels_.chain(step.links, slots, size, kPrefetchBytes);
+      } else if (instruction.chain != nullptr) {
+        instruction.chain(step.chain, slots, size, stream);
       } else {
         instruction.compare(step.comparison,
                             {slots[a], slots[b], slots[step.result], size, MaskMode::bit, false});
@@ -230,7 +235,7 @@ class Interpreter {
   std::span<const Operand> operands_;
   std::int64_t outputs_;
   bool in_place_;
-  std::int64_t strip_;  // In elements.
+  std::int64_t strip_;  // This is the length of a strip in elements.
   std::int64_t strip_bytes_;
   FuseKernels kernels_;
   std::vector<Workspace> workspaces_;
@@ -239,11 +244,11 @@ class Interpreter {
   std::shared_ptr<void> scratch_;
 };
 
-// The bytes that memory could move in the time of the pass. A step runs in L1, where an element
-// takes about as long as a byte of memory does.
+// Estimates the time of the pass as the number of bytes that memory could move meanwhile. A step
+// runs in L1, where an element takes about as long as one byte of memory traffic.
 std::int64_t work_in_bytes(const Program& program, const ElementwisePlan& plan) {
   std::int64_t steps = 0;
-  for (const Step& step : program.steps) steps += 1 + std::ssize(step.links) / 4;
+  for (const Step& step : program.steps) steps += 1 + std::ssize(step.chain.links) / 2;
   return std::max(plan.bytes(), std::min(plan.size(), kMaxBytes / steps) * steps);
 }
 

@@ -8,7 +8,7 @@
 
 namespace lanewise::detail {
 
-// Runs the program on a plan of its operands. `scalars` holds the bits of each scalar argument.
+// Runs the program over the operands in `plan`. `scalars` holds the bits of each scalar argument.
 void interpret(const Program& program, const ElementwisePlan& plan,
                std::span<const std::uint64_t> scalars, const Context& context);
 

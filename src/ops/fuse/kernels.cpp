@@ -1,7 +1,5 @@
 #include "ops/fuse/kernels.h"
 
-#include <utility>
-
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -51,126 +49,59 @@ HWY_INLINE void arithmetic_vector(std::byte* out, In a, In b, std::int64_t i) {
   store_narrow(x, d, reinterpret_cast<T*>(out) + i);
 }
 
-// float32 has more than twice the digits of the 16-bit floats, so for + - * / and sqrt, rounding
-// first to it and then to T gives the correctly rounded result.
+// The 16-bit floats are computed in float32, which has more than twice their digits. For + - * /
+// and sqrt, rounding first to float32 and then to T therefore gives the correctly rounded result.
 template <Opcode kOp, class T>
 void arithmetic(std::byte* out, In a, In b, In /*c*/, std::int64_t size) {
-  constexpr std::int64_t kStep = kLanes<math::DF>;
-  // Unrolling pays only where a vector takes a few instructions.
-  constexpr bool kShort =
-      !kIsHalf<T> && !LANEWISE_PORTABLE && kOp != Opcode::exp && kOp != Opcode::log;
-  constexpr std::int64_t kRound = kShort ? 4 * kStep : kStep;
+  constexpr std::int64_t kStep = kLanes<hn::ScalableTag<Wide<T>>>;
+  // Unrolling pays only where a vector takes a few instructions, as it does for integers.
+  constexpr std::int64_t kRound = std::is_integral_v<T> && !LANEWISE_PORTABLE ? 4 * kStep : kStep;
   for (std::int64_t i = 0; i < size; i += kRound) {
 #pragma GCC unroll 4
     for (std::int64_t j = 0; j < kRound; j += kStep) arithmetic_vector<kOp, T>(out, a, b, i + j);
   }
 }
 
-// Runs a chain on a few vectors, from element `begin` on.
-template <std::size_t... kVector>
-HWY_INLINE void chain_vectors(std::span<const Link> links, std::byte* const* slots,
-                              std::int64_t begin, std::int64_t ahead,
-                              std::index_sequence<kVector...> /*vectors*/) {
-  const math::DF d;
-  constexpr std::int64_t kStep = kLanes<math::DF>;
-  constexpr std::int64_t kPart = sizeof...(kVector) * kStep * sizeof(float) / Link::kParts;
-  math::Floats x[] = {(static_cast<void>(kVector), hn::Zero(d))...};
-  for (const Link& link : links) {
-    float* const at = reinterpret_cast<float*>(slots[link.slot]) + begin;
-    if (link.prefetched != kNoSlot) {
-      const std::int64_t first = begin * std::int64_t{sizeof(float)} + ahead + link.part * kPart;
-#pragma GCC unroll 4
-      for (std::int64_t i = 0; i < kPart; i += kCacheLine) {
-        prefetch(slots[link.prefetched], first + i);
-      }
-    }
-    switch (link.op) {
-      case Link::Op::nothing:
-        break;
-      case Link::Op::load:
-        ((x[kVector] = hn::LoadU(d, at + kVector * kStep)), ...);
-        break;
-      case Link::Op::store:
-        (hn::StoreU(x[kVector], d, at + kVector * kStep), ...);
-        break;
-      case Link::Op::add:
-        ((x[kVector] = hn::Add(x[kVector], hn::LoadU(d, at + kVector * kStep))), ...);
-        break;
-      case Link::Op::subtract:
-        ((x[kVector] = hn::Sub(x[kVector], hn::LoadU(d, at + kVector * kStep))), ...);
-        break;
-      case Link::Op::subtract_from:
-        ((x[kVector] = hn::Sub(hn::LoadU(d, at + kVector * kStep), x[kVector])), ...);
-        break;
-      case Link::Op::multiply:
-        ((x[kVector] = hn::Mul(x[kVector], hn::LoadU(d, at + kVector * kStep))), ...);
-        break;
-      case Link::Op::divide:
-        ((x[kVector] = hn::Div(x[kVector], hn::LoadU(d, at + kVector * kStep))), ...);
-        break;
-      case Link::Op::divide_into:
-        ((x[kVector] = hn::Div(hn::LoadU(d, at + kVector * kStep), x[kVector])), ...);
-        break;
-      case Link::Op::add_uniform:
-        ((x[kVector] = hn::Add(x[kVector], hn::Set(d, at[-begin]))), ...);
-        break;
-      case Link::Op::multiply_uniform:
-        ((x[kVector] = hn::Mul(x[kVector], hn::Set(d, at[-begin]))), ...);
-        break;
-      case Link::Op::sqrt:
-        ((x[kVector] = hn::Sqrt(x[kVector])), ...);
-        break;
-    }
-  }
-}
-
-void chain(std::span<const Link> links, std::byte* const* slots, std::int64_t size,
-           std::int64_t ahead) {
-  // The accumulator takes half of the vector registers.
-  constexpr std::int64_t kVectors = HWY_TARGET == HWY_AVX2 || LANEWISE_PORTABLE ? 8 : 16;
-  constexpr std::int64_t kRound = kVectors * kLanes<math::DF>;
-  std::int64_t i = 0;
-  for (; i + kRound <= size; i += kRound) {
-    chain_vectors(links, slots, i, ahead, std::make_index_sequence<kVectors>());
-  }
-  if constexpr (kRound > kFuseBlock) {
-    for (; i < size; i += kFuseBlock) {
-      chain_vectors(links, slots, i, ahead,
-                    std::make_index_sequence<kFuseBlock / kLanes<math::DF>>());
-    }
-  }
-}
-
 template <class T>
 constexpr bool kIsShortInt = std::is_integral_v<T> && sizeof(T) < sizeof(std::int32_t);
 
-// Loads floats as float32, and integers as int32.
-template <class T>
-HWY_INLINE auto load_32_bits(const T* from) {
+// Loads a T for each lane of `d`. Types of fewer than 32 bits are widened to float32 or int32.
+template <class D, class T>
+HWY_INLINE auto load_for_cast(D /*d*/, const T* from) {
   if constexpr (kIsShortInt<T>) {
-    return hn::PromoteTo(math::DI(), hn::LoadU(hn::Rebind<T, math::DI>(), from));
+    return hn::PromoteTo(hn::Rebind<std::int32_t, D>(), hn::LoadU(hn::Rebind<T, D>(), from));
   } else {
-    return load_wide(hn::ScalableTag<Wide<T>>(), from);
+    return load_wide(hn::Rebind<Wide<T>, D>(), from);
+  }
+}
+
+// Converts lanes from load_for_cast() to T and stores them.
+template <class D, class V, class T>
+HWY_INLINE void store_cast(V x, D /*d*/, T* to) {
+  [[maybe_unused]] const hn::Rebind<std::int32_t, D> integers;
+  [[maybe_unused]] const hn::Rebind<Wide<T>, D> d;
+  if constexpr (kIsShortInt<T>) {
+    // The lanes are brought into range first, since Highway's versions differ in how they saturate.
+    hn::StoreU(hn::DemoteTo(d, math::to_integer<T>(integers, x)), d, to);
+  } else if constexpr (std::is_integral_v<T>) {
+    hn::StoreU(math::to_integer<T>(integers, x), d, to);
+  } else if constexpr (std::is_same_v<T, double>) {
+    hn::StoreU(hn::PromoteTo(d, x), d, to);
+  } else if constexpr (hn::IntegerVector<V>) {
+    store_narrow(hn::ConvertTo(d, x), d, to);
+  } else if constexpr (math::kIsFloat64<V>) {
+    store_narrow(round_to_float32(d, kIsHalf<T> ? math::round_to_odd(x) : x), d, to);
+  } else {
+    store_narrow(x, d, to);
   }
 }
 
 template <class To, class From>
 void cast(std::byte* out, In a, In /*b*/, In /*c*/, std::int64_t size) {
-  constexpr bool kFromInt = std::is_integral_v<From>;
-  for (std::int64_t i = 0; i < size; i += kLanes<math::DF>) {
-    const auto x = load_32_bits(reinterpret_cast<const From*>(a) + i);
-    To* const to = reinterpret_cast<To*>(out) + i;
-    if constexpr (kIsShortInt<To>) {
-      // The lanes are in range first, since Highway's versions differ in how they saturate.
-      const hn::Rebind<To, math::DI> d;
-      hn::StoreU(hn::DemoteTo(d, math::to_short_int<To>(x)), d, to);
-    } else if constexpr (std::is_integral_v<To> == kFromInt) {
-      store_narrow(x, hn::ScalableTag<Wide<To>>(), to);
-    } else if constexpr (kFromInt) {
-      store_narrow(hn::ConvertTo(math::DF(), x), math::DF(), to);
-    } else {
-      store_narrow(math::to_int(x), math::DI(), to);
-    }
+  const hn::ScalableTag<std::conditional_t<sizeof(To) == 8 || sizeof(From) == 8, double, float>> d;
+  for (std::int64_t i = 0; i < size; i += kLanes<decltype(d)>) {
+    store_cast(load_for_cast(d, reinterpret_cast<const From*>(a) + i), d,
+               reinterpret_cast<To*>(out) + i);
   }
 }
 
@@ -198,7 +129,7 @@ void select_lanes(std::byte* out, In mask, In a, In b, std::int64_t size) {
   }
 }
 
-// All logic on masks reduces to this.
+// The graph expresses every logical operation on masks as this select.
 void select_bits(std::byte* out, In mask, In a, In b, std::int64_t size) {
   for (std::int64_t block = 0; block * kFuseBlock < size; ++block) {
     const std::uint64_t word = mask_word(mask, block);
@@ -221,6 +152,7 @@ StepKernel with_type(DType dtype, const Choose& choose) {
   return dtype == DType::float16    ? choose(Float16{})
          : dtype == DType::bfloat16 ? choose(BFloat16{})
          : dtype == DType::float32  ? choose(float{})
+         : dtype == DType::float64  ? choose(double{})
          : dtype == DType::int8     ? choose(std::int8_t{})
          : dtype == DType::uint8    ? choose(std::uint8_t{})
          : dtype == DType::int16    ? choose(std::int16_t{})
@@ -228,7 +160,7 @@ StepKernel with_type(DType dtype, const Choose& choose) {
                                     : choose(std::int32_t{});
 }
 
-// The arithmetic kernel of `op` if that is one of kOps, else `otherwise`.
+// Returns the kernel of `op` if it is one of kOps, and `otherwise` if it is not.
 template <class T, Opcode... kOps>
 StepKernel find_arithmetic(Opcode op, StepKernel otherwise) {
   ((otherwise = op == kOps ? arithmetic<kOps, T> : otherwise), ...);
@@ -238,13 +170,14 @@ StepKernel find_arithmetic(Opcode op, StepKernel otherwise) {
 template <class T>
 StepKernel arithmetic_kernel(Opcode op) {
   using enum Opcode;
-  StepKernel kernel = find_arithmetic<T, negative, abs, minimum, maximum>(op, nullptr);
+  StepKernel kernel = nullptr;
   if constexpr (!std::is_integral_v<T>) {
     kernel = find_arithmetic<T, exp, log, floor, ceil, round>(op, kernel);
   }
-  // For float32 the rest are links of a chain.
-  if constexpr (!std::is_same_v<T, float>) {
-    kernel = find_arithmetic<T, add, subtract, multiply>(op, kernel);
+  // For float32 and float64, the remaining operations are links of a chain.
+  if constexpr (!std::is_floating_point_v<T>) {
+    kernel =
+        find_arithmetic<T, negative, abs, minimum, maximum, add, subtract, multiply>(op, kernel);
   }
   if constexpr (kIsHalf<T>) kernel = find_arithmetic<T, divide, sqrt>(op, kernel);
   return kernel;
@@ -256,7 +189,13 @@ StepKernel step_kernel(Opcode op, DType dtype, DType source_dtype) {
     if constexpr (!kIsShortInt<T>) {
       if (op != Opcode::cast) return arithmetic_kernel<T>(op);
     }
-    return with_type(source_dtype, []<class From>(From /*x*/) { return &cast<T, From>; });
+    return with_type(source_dtype, []<class From>(From /*x*/) -> StepKernel {
+      if constexpr (std::is_same_v<T, From>) {
+        return nullptr;  // A formula leaves out a cast to the same dtype.
+      } else {
+        return cast<T, From>;
+      }
+    });
   });
 }
 
@@ -268,7 +207,7 @@ void finish_lines() { finish_streaming(); }
 
 }  // namespace
 
-FuseKernels choose_fuse_kernels() { return {step_kernel, chain, stream_lines, finish_lines}; }
+FuseKernels choose_fuse_kernels() { return {step_kernel, stream_lines, finish_lines}; }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

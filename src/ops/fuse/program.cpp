@@ -8,23 +8,89 @@
 namespace lanewise::detail {
 namespace {
 
+bool has_chains(DType dtype) { return dtype == DType::float32 || dtype == DType::float64; }
+
 bool fits_chain(const Node& node) {
-  return node.dtype == DType::float32 &&
-         (node.op == Opcode::sqrt || (node.op >= Opcode::add && node.op <= Opcode::divide));
+  using enum Opcode;
+  return has_chains(node.dtype) &&
+         ((node.op >= negative && node.op <= sqrt) || (node.op >= add && node.op <= maximum) ||
+          node.op >= add_product);
 }
 
-Link::Op link_op(Opcode op, bool reversed, bool uniform) {
-  switch (op) {
+// With `reversed`, the accumulator holds the node's second operand rather than its first.
+// `uniform` says whether the other operand, or the second factor of a product, is a uniform.
+Link::Op link_op(const Node& node, bool reversed, bool uniform) {
+  using Op = Link::Op;
+  switch (node.op) {
     case Opcode::add:
-      return uniform ? Link::Op::add_uniform : Link::Op::add;
+      return uniform ? Op::add_uniform : Op::add;
     case Opcode::subtract:
-      return reversed ? Link::Op::subtract_from : Link::Op::subtract;
+      return reversed ? Op::subtract_from : Op::subtract;
     case Opcode::multiply:
-      return uniform ? Link::Op::multiply_uniform : Link::Op::multiply;
+      return uniform ? Op::multiply_uniform : Op::multiply;
     case Opcode::divide:
-      return reversed ? Link::Op::divide_into : Link::Op::divide;
+      return reversed ? Op::divide_into : Op::divide;
+    case Opcode::add_product:
+      return uniform ? Op::add_scaled : Op::add_product;
+    case Opcode::subtract_product:
+      return uniform ? Op::subtract_scaled : Op::subtract_product;
+    case Opcode::sqrt:
+      return Op::sqrt;
+    case Opcode::negative:
+      return Op::negative;
+    case Opcode::abs:
+      return Op::abs;
+    case Opcode::minimum:
+      return Op::minimum;
+    case Opcode::maximum:
+      return Op::maximum;
     default:
-      return Link::Op::sqrt;
+      break;
+  }
+  const auto test = static_cast<CompareOp>(node.detail);
+  if (test == CompareOp::lt) return reversed ? Op::replace_if_less : Op::keep_if_less;
+  if (test == CompareOp::le) return reversed ? Op::replace_if_less_equal : Op::keep_if_less_equal;
+  return reversed ? Op::replace_if_equal : Op::keep_if_equal;
+}
+
+// Lets each select whose condition compares values of its own dtype make that comparison itself,
+// with <, <= or ==. The select then fits in a chain, and its mask never leaves the registers.
+void merge_comparisons_into_selects(std::vector<Node>& nodes) {
+  for (Node& node : nodes) {
+    if (node.op != Opcode::select || !has_chains(node.dtype)) continue;
+    const Node& mask = nodes[node.operands[0]];
+    if (mask.op != Opcode::compare || nodes[mask.operands[0]].dtype != node.dtype) continue;
+    NodeOperands operands{node.operands[1], node.operands[2], mask.operands[0], mask.operands[1]};
+    auto test = static_cast<CompareOp>(mask.detail);
+    if (test == CompareOp::ne) {
+      std::swap(operands[0], operands[1]);
+      test = CompareOp::eq;
+    } else if (test == CompareOp::gt || test == CompareOp::ge) {
+      std::swap(operands[2], operands[3]);
+      test = test == CompareOp::gt ? CompareOp::lt : CompareOp::le;
+    }
+    node = {Opcode::compare_select, node.dtype, operands, static_cast<std::uint64_t>(test)};
+  }
+}
+
+// Lets each sum or difference compute a product of inputs and uniforms itself. In `a * b + c * d`,
+// the first product can then stay in the accumulator. Both operations are still rounded.
+void merge_products_into_sums(std::vector<Node>& nodes) {
+  const auto is_simple_product = [&](NodeId id) {
+    const Node& node = nodes[id];
+    return node.op == Opcode::multiply && !nodes[node.operands[0]].computed() &&
+           !nodes[node.operands[1]].computed();
+  };
+  for (Node& node : nodes) {
+    const bool adds = node.op == Opcode::add;
+    if (!has_chains(node.dtype) || (!adds && node.op != Opcode::subtract)) continue;
+    NodeId term = node.operands[0];
+    NodeId product = node.operands[1];
+    if (adds && !is_simple_product(product)) std::swap(term, product);
+    if (!is_simple_product(product) || nodes[term].uniform()) continue;
+    NodeOperands operands{term, kNoNode, nodes[product].operands[0], nodes[product].operands[1]};
+    if (nodes[operands[2]].uniform()) std::swap(operands[2], operands[3]);
+    node = {adds ? Opcode::add_product : Opcode::subtract_product, node.dtype, operands};
   }
 }
 
@@ -34,16 +100,20 @@ class Compiler {
 
   void run(const std::vector<Formula::Value>& outputs) {
     for (const Formula::Value value : outputs) add_output(value, outputs.size());
+    merge_comparisons_into_selects(graph_.nodes);
+    merge_products_into_sums(graph_.nodes);
     find_last_uses();
     place_leaves();
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       if (graph_.nodes[id].computed() && live(id)) add_step(id);
     }
-    for (Step& step : program_.steps) add_prefetches(step.links);
+    drop_unread_stores();
+    for (Step& step : program_.steps) add_prefetches(step.chain);
   }
 
  private:
-  // Gives the output a computed node of its own.
+  // Every output needs a computed node of its own, so an input, a uniform or a repeated output is
+  // copied by a select that always holds.
   void add_output(Formula::Value value, std::size_t count) {
     NodeId node = graph_.node_of(value);
     if (value.dtype() == DType::boolean) {
@@ -53,7 +123,8 @@ class Compiler {
     slots_.resize(graph_.nodes.size(), kNoSlot);
     if (!graph_.nodes[node].computed() || slots_[node] != kNoSlot) {
       const NodeId always = graph_.constant(1, DType::boolean);
-      graph_.nodes.push_back({Opcode::select, graph_.nodes[node].dtype, {always, node, node}});
+      graph_.nodes.push_back(
+          {Opcode::select, graph_.nodes[node].dtype, node_operands(always, node, node)});
       node = static_cast<NodeId>(graph_.nodes.size() - 1);
       slots_.resize(graph_.nodes.size(), kNoSlot);
     }
@@ -70,6 +141,7 @@ class Compiler {
 
   void find_last_uses() {
     last_use_.assign(graph_.nodes.size(), kNoNode);
+    loaded_.assign(graph_.nodes.size(), false);
     for (auto id = static_cast<NodeId>(graph_.nodes.size()); id-- > 0;) {
       if (!live(id)) continue;
       program_.widest = std::max(program_.widest, size_of(graph_.nodes[id].dtype));
@@ -97,7 +169,8 @@ class Compiler {
     }
   }
 
-  // Frees the buffers that `user` is the last to read: those of its own width, or the others.
+  // Frees the buffers that `user` is the last to read. `same_width` chooses between those whose
+  // elements are as wide as its result's and all the others.
   void release_operands(NodeId user, bool same_width) {
     const Node& node = graph_.nodes[user];
     for (const NodeId operand : node.operands) {
@@ -127,8 +200,8 @@ class Compiler {
     if (fits_chain(node)) return add_to_chain(id);
 
     Step step{node.op, node.dtype, graph_.nodes[node.operands[0]].dtype, slots_[id], {}, {}, {}};
-    for (std::size_t i = 0; i < node.operands.size() && node.operands[i] != kNoNode; ++i) {
-      step.operands[i] = slots_[node.operands[i]];
+    for (std::size_t i = 0; i < step.operands.size() && node.operands[i] != kNoNode; ++i) {
+      step.operands[i] = read(node.operands[i]);
     }
     if (node.op == Opcode::compare) {
       step.comparison = plan_comparison(step.source_dtype, static_cast<CompareOp>(node.detail));
@@ -138,55 +211,76 @@ class Compiler {
     accumulator_ = kNoNode;
   }
 
+  // Returns the slot of a value that is about to be read from memory.
+  Slot read(NodeId id) {
+    if (id == kNoNode) return 0;
+    loaded_[id] = true;
+    return slots_[id];
+  }
+
   void add_to_chain(NodeId id) {
     const Node& node = graph_.nodes[id];
-    if (accumulator_ == kNoNode) {
+    if (accumulator_ == kNoNode || program_.steps.back().dtype != node.dtype) {
       program_.steps.push_back({Opcode::chain, node.dtype, node.dtype, 0, {}, {}, {}});
     }
     NodeId held = node.operands[0];
     NodeId other = node.operands[1];
     const bool reversed = other != kNoNode && (other == accumulator_ || is_uniform(held));
     if (reversed) std::swap(held, other);
-    if (held != accumulator_) {
-      link(Link::Op::load, held);
-    } else if (other != held && last_use_[held] == kNoNode && slots_[held] >= first_buffer_) {
-      program_.steps.back().links.pop_back();  // Nothing would read that store.
-    }
-    link(link_op(node.op, reversed, is_uniform(other)), other);
-    link(Link::Op::store, id);
+    const bool uniform = is_uniform(other == kNoNode ? node.operands[3] : other);
+    program_.steps.back().chain.links.push_back(
+        {.op = link_op(node, reversed, uniform),
+         .load = held == accumulator_ ? kNoSlot : read(held),
+         .operand = read(other),
+         .lhs = read(node.operands[2]),
+         .rhs = read(node.operands[3]),
+         .store = slots_[id]});
+    linked_.push_back(id);
     accumulator_ = id;
   }
 
-  void link(Link::Op op, NodeId operand) {
-    program_.steps.back().links.push_back({op, operand == kNoNode ? 0 : slots_[operand]});
-  }
-
-  // Spreads evenly over a chain the prefetches of the inputs that no earlier chain has taken.
-  void add_prefetches(std::vector<Link>& links) {
-    std::vector<Slot> inputs;
-    for (const Link& link : links) {
-      if (link.slot >= std::ssize(program_.operands)) continue;
-      Operand& operand = program_.operands[link.slot];
-      if (!operand.kind.output && !std::exchange(operand.prefetched_by_chain, true)) {
-        inputs.push_back(link.slot);
+  // A result that is only ever read from the accumulator needs no store, unless it is an output.
+  // Such an output may be streamed.
+  void drop_unread_stores() {
+    auto id = linked_.begin();
+    for (Step& step : program_.steps) {
+      for (Link& link : step.chain.links) {
+        if (loaded_[*id++]) continue;
+        if (link.store >= first_buffer_) {
+          link.store = kNoSlot;
+        } else {
+          link.may_stream = program_.operands[link.store].streamed_by_chain = true;
+        }
       }
     }
-    const std::size_t count = inputs.size() * Link::kParts;
-    if (links.size() < count) links.resize(count, {Link::Op::nothing, 0});
-    for (std::size_t i = 0; i < count; ++i) {
-      Link& link = links[i * links.size() / count];
-      link.prefetched = inputs[i % inputs.size()];
-      link.part = static_cast<std::int32_t>(i / inputs.size());
+  }
+
+  // Makes a chain prefetch the inputs that it reads, unless an earlier chain already does.
+  void add_prefetches(Chain& chain) {
+    for (const Link& link : chain.links) {
+      for (const Slot slot : {link.load, link.operand, link.lhs, link.rhs}) {
+        const bool input =
+            slot >= std::ssize(program_.outputs) && slot < std::ssize(program_.operands);
+        if (input && !std::exchange(program_.operands[slot].prefetched_by_chain, true)) {
+          chain.prefetched.push_back(slot);
+        }
+      }
+    }
+    const std::int64_t count = std::ssize(chain.prefetched) * Chain::kParts;
+    for (std::int64_t i = 0, links = std::ssize(chain.links); i < links; ++i) {
+      chain.links[i].prefetch_end = static_cast<std::uint32_t>(count * (i + 1) / links);
     }
   }
 
   Graph& graph_;
   Program& program_;
   std::vector<Slot> slots_;
-  std::vector<NodeId> last_use_;  // kNoNode for dead nodes, and once a buffer has been released.
+  std::vector<NodeId> last_use_;  // It is kNoNode for a dead node or a released buffer.
+  std::vector<bool> loaded_;      // This says which nodes are read from their slots.
+  std::vector<NodeId> linked_;    // These are the nodes of all links, in order.
   std::vector<Slot> free_;
   Slot first_buffer_ = 0;
-  NodeId accumulator_ = kNoNode;  // What it holds, if the last step is a chain.
+  NodeId accumulator_ = kNoNode;  // It is kNoNode unless the last step is a chain.
 };
 
 }  // namespace

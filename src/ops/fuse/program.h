@@ -1,6 +1,6 @@
 #pragma once
 
-// The compiler: it turns a graph into steps that each run one kernel over a tile.
+// The compiler turns a graph into a program, whose steps each run one kernel over a strip.
 
 #include <array>
 #include <cstdint>
@@ -9,56 +9,26 @@
 
 #include "elementwise/plan.h"
 #include "ops/compare/plan.h"
+#include "ops/fuse/chain.h"
 #include "ops/fuse/graph.h"
 
 namespace lanewise::detail {
 
-// Steps name their tiles by slot. The outputs come first, then the inputs that are read (together
-// the planner's operands), then the uniforms, then the buffers.
-using Slot = std::int32_t;
-inline constexpr Slot kNoSlot = -1;
-
-// One instruction of a chain, which is a machine with a float32 accumulator. A chain saves most of
-// the stores and calls that would otherwise make long formulas slower than memory.
-struct Link {
-  enum class Op : std::uint8_t {
-    nothing,
-    load,
-    store,
-    add,
-    subtract,
-    subtract_from,  // The accumulator is the right-hand operand.
-    multiply,
-    divide,
-    divide_into,  // Likewise.
-    sqrt,
-    add_uniform,  // These two read one element of their operand.
-    multiply_uniform,
-  };
-
-  // Each input is prefetched in this many parts, by different links. Bursts would stall the core.
-  static constexpr int kParts = 4;
-
-  Op op;
-  Slot slot;
-  Slot prefetched = kNoSlot;
-  std::int32_t part = 0;
-};
-
 struct Step {
   Opcode op;
   DType dtype;
-  DType source_dtype;  // Of the first operand.
+  DType source_dtype;  // This is the dtype of the first operand.
   Slot result;
-  std::array<Slot, 3> operands;  // Those that the kernel lacks are 0.
+  std::array<Slot, 3> operands;  // An operand that the kernel does not take is 0.
   Comparison comparison;
-  std::vector<Link> links;
+  Chain chain;
 };
 
 struct Operand {
   OperandKind kind;
-  NodeId node = kNoNode;  // The one that writes an output, or the last that reads an input.
+  NodeId node = kNoNode;  // This node writes the output, or is the last to read the input.
   bool prefetched_by_chain = false;
+  bool streamed_by_chain = false;
 
   std::int64_t bytes(std::int64_t elements) const {
     return kind.packed() ? (elements + 7) >> 3 : elements * kind.width;
@@ -73,9 +43,9 @@ struct Program {
   std::vector<Node> row_lengths;
 
   std::vector<Operand> operands;
-  std::vector<Node> uniforms;  // Constants and scalars, each of which fills a tile.
+  std::vector<Node> uniforms;  // Each constant and scalar is repeated to fill a strip.
   int buffers = 0;
-  int widest = 1;  // The most bytes in an element of any slot.
+  int widest = 1;  // This is the largest element size of any slot, in bytes.
   std::vector<Step> steps;
 };
 

@@ -18,8 +18,9 @@
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"
-// This needs the header above.
+// These need the header above.
 #include "simd/compress-inl.h"
+#include "simd/float64-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
@@ -133,6 +134,7 @@ void check_wide_lanes() {
   EXPECT_BITS(hn::Shl(a, hn::And(b, hn::Set(d, 63))), a << (b & 63));
   EXPECT_BITS(hn::Shr(a, hn::And(b, hn::Set(d, 63))), a >> (b & 63));
   EXPECT_BITS(hn::ShiftLeftSame(a, 63), a << 63);
+  EXPECT_BITS(hn::ShiftLeft<52>(a), a << 52);
   const hn::ScalableTag<double> dd;
   const hn::Rebind<std::uint32_t, decltype(d)> du;
   const hn::Rebind<std::int32_t, decltype(d)> di;
@@ -143,6 +145,16 @@ void check_wide_lanes() {
   for (const float x : edge_values<float>()) {
     const double wide = hn::GetLane(hn::PromoteTo(dd, hn::Set(df, x)));
     expect("PromoteTo", bits_of(x), 0, bits_or_any_nan(wide), bits_or_any_nan<double>(x));
+  }
+  for (const std::int32_t x : edge_values<std::int32_t>()) {
+    expect("PromoteTo", x, 0, bits_of(hn::GetLane(hn::PromoteTo(dd, hn::Set(di, x)))),
+           bits_of<double>(x));
+  }
+  // These are ties, and values beside the thresholds of overflow and underflow.
+  for (const double x : {-0.0, 0x1.000001p0, 0x1.000003p0, 0x1.fffffefp127, 0x1.ffffffp127, -1e300,
+                         0x1p-150, 0x1.0001p-150}) {
+    expect("round_to_float32", bits_of(x), 0,
+           bits_of(hn::GetLane(round_to_float32(df, hn::Set(dd, x)))), bits_of(to_float32(x)));
   }
   for (const double x : {-0.0, 0.9999999999999999, -2.5, 2147483646.5, -2147483647.0}) {
     expect("DemoteTo int32", bits_of(x), 0, hn::GetLane(hn::DemoteTo(di, hn::Set(dd, x))),

@@ -21,8 +21,8 @@ using enum DType;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-bool same(float a, float b) {
-  return std::bit_cast<std::uint32_t>(a) == std::bit_cast<std::uint32_t>(b) ||
+bool same(double a, double b) {
+  return std::bit_cast<std::uint64_t>(a) == std::bit_cast<std::uint64_t>(b) ||
          (std::isnan(a) && std::isnan(b));
 }
 
@@ -153,6 +153,79 @@ TEST(Fuse, ExpAndLogAreWithinAnUlpAndTheSameEverywhere) {
   });
 }
 
+TEST(Fuse, Float64IsAccurateAndTheSameEverywhere) {
+  std::vector<double> a{0.0, -0.0, 1, -1, 0x1p-1074, 709.78, -745.1, 0x1p52 - 0.5, kInfinity};
+  for (std::uint64_t i = 0; i < 5000; ++i) {
+    a.push_back(std::bit_cast<double>(i * 0x9E3779B97F4A7C15));
+    a.push_back(static_cast<double>(i) * 0.2913 - 746);
+  }
+  Formula f;
+  const Value x = f.input(float64);
+  const FusedKernel kernel(
+      f, {f.apply(UnaryOp::exp, x), f.apply(UnaryOp::log, x), f.apply(UnaryOp::floor, x),
+          f.cast(f.cast(x, float32), float64), f.cast(f.cast(x, bfloat16), float64),
+          f.cast(f.cast(x, int32), float64)});
+  const std::vector<TensorView> in{{a.data(), {std::ssize(a)}}};
+  const std::vector<Tensor> portable = kernel(in, {}, Context{.isa = Isa::portable});
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    const auto result = [&](int k) { return portable[k].data_as<double>()[i]; };
+    const long double v = a[i];
+    for (const int k : {0, 1}) {
+      const long double exact = k == 0 ? std::exp(v) : std::log(v);
+      const bool adjacent = std::nextafter(result(k), -HUGE_VAL) < exact &&
+                            exact < std::nextafter(result(k), HUGE_VAL);
+      ASSERT_TRUE(adjacent || same(result(k), static_cast<double>(exact))) << a[i];
+    }
+    ASSERT_TRUE(same(result(2), std::floor(a[i]))) << a[i];
+    ASSERT_TRUE(same(result(3), detail::to_float32(a[i]))) << a[i];
+    ASSERT_TRUE(same(result(4), widen(detail::to_bfloat16(a[i])))) << a[i];
+    ASSERT_EQ(result(5), std::isnan(a[i]) ? 0 : std::trunc(std::clamp(a[i], -0x1p31, 0x1p31 - 1)));
+  }
+  for_each_context([&](const Context& context) {
+    const std::vector<Tensor> out = kernel(in, {}, context);
+    for (std::size_t k = 0; k < out.size(); ++k) {
+      for (std::size_t i = 0; i < a.size(); ++i) {
+        ASSERT_TRUE(same(out[k].data_as<double>()[i], portable[k].data_as<double>()[i])) << a[i];
+      }
+    }
+  });
+}
+
+// The first output is read back by the chain, while the other two may be streamed. At Edge::start,
+// only the last is not aligned to a cache line.
+template <class T>
+void check_streamed_chain() {
+  Formula f;
+  const Value x = f.input(dtype_of<T>());
+  const Value square = f.apply(BinaryOp::multiply, x, x);
+  const Value sum = f.apply(BinaryOp::add, square, x);
+  const Value small = f.compare(square, f.constant(100, dtype_of<T>()), CompareOp::lt);
+  const FusedKernel kernel(f, {square, sum, f.select(small, x, sum)});
+  const TinyCaches caches;
+  for_each_context([&](const Context& context) {
+    for (const Edge edge : {Edge::start, Edge::end}) {
+      constexpr std::int64_t kSize = 30011;
+      constexpr std::int64_t kBytes = kSize * sizeof(T);
+      const GuardedBuffer b[] = {
+          {kBytes, edge}, {kBytes, edge}, {kBytes, edge}, {kBytes, Edge::end}};
+      for (std::int64_t i = 0; i < kSize; ++i) b[0].data<T>()[i] = static_cast<T>(i % 37 - 18);
+      const auto view = [&](int k) { return TensorView(b[k].data<T>(), {kSize}); };
+      kernel({view(0)}, {}, {view(1), view(2), view(3)}, context);
+      for (std::int64_t i = 0; i < kSize; ++i) {
+        const T v = b[0].data<T>()[i];
+        ASSERT_EQ(b[1].data<T>()[i], v * v) << i;
+        ASSERT_EQ(b[2].data<T>()[i], v * v + v) << i;
+        ASSERT_EQ(b[3].data<T>()[i], v * v < 100 ? v : v * v + v) << i;
+      }
+    }
+  });
+}
+
+TEST(Fuse, AChainStreamsItsOutputsAtAnyAlignment) {
+  check_streamed_chain<float>();
+  check_streamed_chain<double>();
+}
+
 template <class T>
 void check_casts_to() {
   const EveryThreadRuns watch;
@@ -236,13 +309,29 @@ TEST(Fuse, KeepsFloat32InRegistersUntilItIsNeededAgain) {
   const Value y = f.apply(BinaryOp::divide, root, f.apply(BinaryOp::subtract, root, x));
   const detail::Program program = detail::compile(detail::Graph::of(f), {y}, "");
   ASSERT_EQ(program.steps.size(), 1);
-  using enum detail::Link::Op;
-  std::vector<detail::Link::Op> ops;
-  for (const detail::Link& link : program.steps[0].links) ops.push_back(link.op);
-  EXPECT_EQ(ops, (std::vector{load, multiply, sqrt, store, subtract, divide_into, store}));
+  const std::vector<detail::Link>& links = program.steps[0].chain.links;
+  ASSERT_EQ(links.size(), 4);
+  for (std::size_t i = 0; i < links.size(); ++i) {
+    EXPECT_EQ(links[i].load != detail::kNoSlot, i == 0);
+    EXPECT_EQ(links[i].store != detail::kNoSlot, i == 1 || i == 3);  // These are root and y.
+  }
 }
 
-// So long that a quadratic pass would take minutes, and a recursive one would overflow the stack.
+TEST(Fuse, ASelectOnAComparisonStaysInTheChain) {
+  Formula f;
+  const Value x = f.input(float64);
+  const Value positive = f.compare(x, f.constant(0, float64), CompareOp::gt);
+  const Value y = f.select(positive, x, f.apply(BinaryOp::multiply, x, f.scalar(float64)));
+  const detail::Program program = detail::compile(detail::Graph::of(f), {y}, "");
+  ASSERT_EQ(program.steps.size(), 1);
+  const std::vector<detail::Link>& links = program.steps[0].chain.links;
+  ASSERT_EQ(links.size(), 2);
+  EXPECT_EQ(links[0].store, detail::kNoSlot);
+  EXPECT_TRUE(links[1].may_stream);
+}
+
+// The chain is so long that a quadratic pass would take minutes, and a recursive one would overflow
+// the stack.
 TEST(Fuse, ALongChainNeedsOneBuffer) {
   constexpr int kLength = 300000;
   Formula f;
