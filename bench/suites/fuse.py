@@ -16,12 +16,12 @@ from bench.limit import limit_loops
 
 numexpr = optional("numexpr")
 
-SIZE = 32 << 20
+BYTES = 128 << 20
 SHIFT, SCALE = 0.5, 0.25
 
 
 def formula(select, a, b, c, shift, scale):
-    """Eight operations."""
+    """Apply eight operations, with the `select` of any library."""
     return select(a > b, (a - b) * c + shift, a * b - c * scale)
 
 
@@ -31,8 +31,9 @@ def first_call_ms(call: Call) -> float:
     return round(1e3 * (time.perf_counter() - start), 1)
 
 
-def formula_contest(peer: str, allocating: bool = True) -> Contest:
-    a, b, c = arrays = [random_array(SIZE, "float32", seed) for seed in range(3)]
+def formula_contest(peer: str, allocating: bool = True, dtype: str = "float32") -> Contest:
+    size = BYTES // np.dtype(dtype).itemsize
+    a, b, c = arrays = [random_array(size, dtype, seed) for seed in range(3)]
     tensors = [as_torch(x) for x in arrays]
     written = np.ones_like(a)
     out = None if allocating else written
@@ -44,7 +45,7 @@ def formula_contest(peer: str, allocating: bool = True) -> Contest:
     contest = Contest(ours, check, limit=limit_loops([[x] for x in arrays], [[written]]))
     if peer == "numexpr":
         # Python floats would make it compute in float64.
-        names = {"a": a, "b": b, "c": c, "shift": np.float32(SHIFT), "scale": np.float32(SCALE)}
+        names = {"a": a, "b": b, "c": c, "shift": a.dtype.type(SHIFT), "scale": a.dtype.type(SCALE)}
         text = "where(a > b, (a - b) * c + shift, a * b - c * scale)"
         contest.peers = {peer: numexpr and partial(numexpr.evaluate, text, names, out=out)}
     elif peer == "torch" or torch is None:
@@ -71,6 +72,10 @@ def groups() -> Iterator[Group]:
         "into out": partial(formula_contest, "numexpr", allocating=False),
     }
     yield Group(f"{title}, against numexpr", forms, limit, Target(worst=1.5))
+    doubles = {name: partial(case, dtype="float64") for name, case in forms.items()}
+    yield Group(
+        "fuse, eight operations on 16M float64, against numexpr", doubles, limit, in_smoke_run=False
+    )
     for peer, target in (("torch", Target(worst=4)), ("torch.compile", Target())):
         cases = {"allocating": partial(formula_contest, peer)}
         yield Group(f"{title}, against {peer}", cases, limit, target)

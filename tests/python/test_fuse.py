@@ -6,10 +6,11 @@ import random
 import ml_dtypes
 import numpy as np
 import pytest
+from ulps import worst_float64_error
 
 import lanewise as lw
 
-FLOATS = ["float16", "bfloat16", "float32"]
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
 NUMBERS = [*FLOATS, "int32"]
 DTYPES = [*NUMBERS, "bool"]
 COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.gt, operator.le, operator.ge]
@@ -29,6 +30,7 @@ def sample(dtype, shape, seed):
         info = ml_dtypes.finfo(dtype)
         special = [0.0, -0.0, 1, 0.5, -0.5, 2.5, -3.5, np.inf, -np.inf, np.nan, 2**31, -(2**31)]
         special += [float(info.max), float(info.smallest_subnormal), 2**23 - 0.5, 0.49999997]
+        special += [2**52 - 0.5, 2**52 + 1, 0.5 - 2**-54, 2**31 - 0.5]
         ordinary = rng.standard_normal(shape) * 4
     return np.where(rng.random(shape) < 0.25, rng.choice(special, shape), ordinary).astype(dtype)
 
@@ -65,7 +67,10 @@ def numpy_cast(x, dtype):
     if "int" in dtype:
         limits = np.iinfo(dtype)
         return np.clip(np.nan_to_num(x.astype("float64")), limits.min, limits.max).astype(dtype)
-    return x.astype("float32").astype(dtype)
+    if x.dtype == "float64" and dtype == "bfloat16":  # ml_dtypes would round to float32 first.
+        step = np.maximum(np.frexp(x)[1], -125) - 8
+        return np.ldexp(np.rint(np.ldexp(x, -step)), step).astype(dtype)
+    return x.astype("float64").astype(dtype)
 
 
 # Our function, NumPy's, the number of operands, and their dtypes.
@@ -89,9 +94,20 @@ OPERATIONS = [
 
 # Runs of these pass their values on in registers.
 CHAINED = [
-    (f, f, 2, ["float32"]) for f in (operator.add, operator.sub, operator.mul, operator.truediv)
+    (ours, theirs, count, ["float32", "float64"])
+    for ours, theirs, count, _ in OPERATIONS
+    if ours in (operator.add, operator.sub, operator.mul, operator.truediv, operator.neg)
+    or ours in (abs, lw.sqrt, lw.minimum, lw.maximum)
 ]
-CHAINED += [(lw.sqrt, np.sqrt, 1, ["float32"])]
+CHAINED += [
+    (
+        lambda a, b, c, d, f=f: lw.select(f(a, b), c, d),
+        lambda a, b, c, d, f=f: np.where(f(a, b), c, d),
+        4,
+        ["float32", "float64"],
+    )
+    for f in COMPARISONS
+]
 
 
 def test_each_operation_equals_numpy(isa):
@@ -109,8 +125,9 @@ def test_casts_of_short_integers_equal_numpy(isa, short):
     patterns = np.arange(-1, 1 << 16).astype("uint16")
     edges = np.add.outer([0, 127, -128, 255, 32767, -32768, 65535], [-1, -0.5, 0, 0.5, 1]).ravel()
     for other in [*DTYPES, "int8", "uint8", "int16", "uint16"]:
-        if np.dtype(other).itemsize == 4:
-            spread = np.arange(0, 1 << 32, 65537 * 3).astype("uint32").view(other)
+        if (size := np.dtype(other).itemsize) >= 4:
+            spread = np.arange(0, 1 << 32, 65537 * 3, "uint64") << (8 * size - 32)
+            spread = spread.astype(f"u{size}").view(other)
             x = np.concatenate([edges.astype(other), sample(other, 999, 0), spread])
         else:
             x = sample(other, 99, 0) if other == "bool" else patterns.view(other)
@@ -118,6 +135,45 @@ def test_casts_of_short_integers_equal_numpy(isa, short):
         assert_same_bits(
             lw.cast(patterns.view(short), other), numpy_cast(patterns.view(short), other)
         )
+
+
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+def test_a_cast_from_float64_rounds_once(isa, half):
+    """Rounding to float32 first would move the values beside a tie onto the tie."""
+    top = np.array(np.inf, half).view("uint16")
+    values = np.arange(top + 1, dtype="uint16").view(half)
+    lower, upper = values[:-1], values[1:]
+    steps = np.diff(lower.astype("float64"))
+    ties = lower.astype("float64") + np.append(steps, steps[-1]) / 2
+    even = np.where(lower.view("uint16") % 2 == 0, lower, upper)
+    for x, nearest in ((np.nextafter(ties, 0), lower), (ties, even), (ties * (1 + 2**-52), upper)):
+        assert_same_bits(lw.cast(x, half), nearest)
+        assert_same_bits(lw.cast(-x, half), -nearest)
+    assert np.isnan(lw.cast(np.uint64([0x7FF0000000000001]).view("float64"), half))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("compare", COMPARISONS)
+def test_a_select_on_a_comparison_with_either_branch_in_registers(isa, dtype, compare):
+    def formula(select, a, b):
+        return select(compare(a, b), a + b, b), select(compare(a, b), a, a * b), compare(a, b)
+
+    a, b = (sample(dtype, 5000, seed) for seed in (1, 2))
+    results = lw.fuse(lambda a, b: formula(lw.select, a, b))(a, b)
+    for actual, expected in zip(results, formula(np.where, a, b), strict=True):
+        assert_same_bits(actual, expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_product_in_a_sum_is_rounded_first(isa, dtype):
+    def formula(a, b, c, n):
+        return a * b + c, c - a * b, b * c - a, n * a + b * n, a / b - n * c, c * c + (a - b) * c
+
+    a, b, c = (sample(dtype, 5000, seed) for seed in range(3))
+    expected = formula(a, b, c, 0.3)
+    out = (a, b, c, *np.empty((3, 5000), dtype))
+    for actual, wanted in zip(lw.fuse(formula)(a, b, c, 0.3, out=out), expected, strict=True):
+        assert_same_bits(actual, wanted)
 
 
 def test_uint8_is_a_number_under_a_cast_and_a_mask_elsewhere(isa):
@@ -222,7 +278,7 @@ def test_a_chain_of_ten_thousand_nodes():
     assert_same_bits(lw.fuse(chain)(x, 0.999), chain(x, 0.999))
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 @pytest.mark.parametrize(("ours", "theirs"), [(lw.exp, np.exp), (lw.log, np.log)])
 def test_exp_and_log_keep_their_bounds(isa, dtype, ours, theirs):
     if dtype == "float32":
@@ -241,10 +297,15 @@ def test_exp_and_log_keep_their_bounds(isa, dtype, ours, theirs):
     assert ulps.max() < (1 if dtype == "float32" else 0.501)
 
 
+@pytest.mark.parametrize("name", ["exp", "log"])
+def test_exp_and_log_of_float64_are_within_one_ulp(isa, name):
+    assert worst_float64_error(name, 20_000, seed=0) < 1
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_special_values_of_exp_and_log(isa, dtype):
     inf, nan = np.inf, np.nan
-    x = np.array([0.0, -0.0, inf, -inf, nan, 100, -200], dtype)
+    x = np.array([0.0, -0.0, inf, -inf, nan, 710, -750], dtype)
     assert_same_bits(lw.exp(x), np.array([1, 1, inf, 0, nan, inf, 0], dtype))
     x = np.array([1, 0.0, -0.0, inf, -inf, nan, -1], dtype)
     assert_same_bits(lw.log(x), np.array([0, -inf, -inf, inf, nan, nan, nan], dtype))
@@ -288,7 +349,7 @@ def test_masks_alone_have_eight_elements_a_byte():
     assert lw.unpack_bits(np.uint8([0b101])).tolist() == [1, 0, 1, 0, 0, 0, 0, 0]
 
 
-@pytest.mark.parametrize("dtype", [*DTYPES, "uint8", "int8", "int16", "int64", "uint64", "float64"])
+@pytest.mark.parametrize("dtype", [*DTYPES, "uint8", "int8", "int16", "int64", "uint64"])
 def test_select_takes_every_real_dtype(isa, dtype):
     rng = np.random.default_rng(0)
     a, b = rng.integers(0, 100, (2, 5, 131)).astype(dtype)
@@ -311,11 +372,41 @@ def test_select_between_numbers():
 
 @pytest.mark.parametrize(
     ("a", "b"),
-    [("float16", "float32"), ("bfloat16", "float32"), ("bool", "float16"), ("int32", "bool")],
+    [("float16", "float32"), ("bfloat16", "float32"), ("bool", "float16"), ("int32", "bool")]
+    + [("float64", other) for other in DTYPES],
 )
 def test_mixed_dtypes_promote_as_in_numpy(a, b):
     x, y = sample(a, 100, 1), sample(b, 100, 2)
     assert_same_bits(lw.fuse(lambda x, y: x * y)(x, y), x * y)
+
+
+def test_terms_of_masks_and_numbers_follow_a_float64_tensor():
+    def formula(select, x, rate):
+        term = select(x > 0, 0.1, rate) * 3 + (x < 1) * 0.7
+        return x * term, term
+
+    x = sample("float64", 100, 0)
+    product, alone = lw.fuse(lambda x, rate: formula(lw.select, x, rate))(x, 0.3)
+    assert_same_bits(product, formula(np.where, x, 0.3)[0])
+    narrow = formula(lambda m, a, b: np.where(m, a, b).astype("float32"), x, 0.3)
+    assert alone.dtype == "float32"
+    np.testing.assert_allclose(alone, narrow[1], rtol=2e-7)
+    rounded = lw.fuse(lambda x: x * lw.cast(lw.select(x > 0, 0.1, 0.3), "float32"))
+    assert_same_bits(rounded(x), x * np.where(x > 0, 0.1, 0.3).astype("float32"))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_list_shares_a_tensor_with_one_element(isa, dtype):
+    def formula(x, shared, rate):
+        return x * shared + rate, shared
+
+    kernel = lw.fuse(formula)
+    xs = [sample("int32" if dtype == "int32" else "float16", s, 0) for s in ((), 700, (3, 5))]
+    for value, shape in ((2.7, ()), (0, (1,)), (-3.1, (1, 1, 1))):
+        shared = np.full(shape, value).astype(dtype)
+        for x, y, copy in zip(xs, *kernel.foreach(xs, shared, 2), strict=True):
+            assert_same_bits(y, kernel(x, shared.reshape(()), 2)[0])
+            assert_same_bits(copy, np.full(x.shape, shared.reshape(())))
 
 
 def test_numbers_are_combined_in_python_and_then_rounded():
@@ -324,7 +415,7 @@ def test_numbers_are_combined_in_python_and_then_rounded():
         return (3 - x) ** 2 * rate + lw.maximum(step, 2) / x
 
     kernel = lw.fuse(function)
-    for dtype in ("float16", "float32"):
+    for dtype in ("float16", "float32", "float64"):
         x = sample(dtype, 100, 0)
         for numbers in [(0.999, 1, True), (0.999, 2, True), (0.9, 7, False)]:
             assert_same_bits(kernel(x, *numbers), function(x, *numbers))

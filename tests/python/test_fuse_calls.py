@@ -1,6 +1,7 @@
 """How fused functions are traced and called, and what they refuse."""
 
 import math
+import operator
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -61,6 +62,39 @@ def test_foreach_forms():
     assert lw.fuse(lambda mask: ~mask).foreach([]) == []
 
 
+def test_a_shared_tensor_is_read_at_each_call_before_anything_is_written():
+    traces = []
+    kernel = lw.fuse(lambda x, scale: traces.append(scale.dtype) or x / scale)
+    xs = [X * 2, X * 8]
+    kernel.foreach(xs, xs[0][:1], out=xs)
+    kernel.foreach(xs, xs[1][:1], out=xs)
+    assert [x.tolist() for x in xs] == [(X / 4).tolist(), X.tolist()]
+    assert traces == ["float32"]
+    assert kernel.foreach([], X[:1]) == []
+
+
+def test_a_list_shares_a_pytorch_tensor(torch):
+    grads = [torch.arange(n, dtype=torch.bfloat16) for n in (3, 100)]
+    scale = torch.tensor(0.3, dtype=torch.bfloat16)
+    assert torch.equal(axpy.foreach(grads, 1, scale)[1], scale * grads[1] + 1)
+    unless = lw.fuse(lambda x, skip: lw.select(skip, x, 0))
+    assert torch.equal(unless.foreach(grads, torch.tensor([True]))[0], grads[0])
+    with pytest.raises(RuntimeError, match="a requires grad"):
+        axpy.foreach(grads, 1, scale.requires_grad_())
+
+
+@pytest.mark.parametrize("left", [np.float32(3), np.float64(3), np.int64(3), np.uint8(3)], ids=repr)
+def test_a_numpy_scalar_may_stand_left_of_any_operator(left):
+    for name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"):
+        f = getattr(operator, name)
+        result = lw.fuse(lambda x, f=f: f(left, x))(X)
+        assert (result.dtype, result.tolist()) == (f(3, X).dtype, f(3, X).tolist())
+    kernel = lw.fuse(lambda x, n: x + left**n + left // n + left % n)
+    assert np.array_equal(kernel(X, 2), X + 11)
+    kernel = lw.fuse(lambda x: np.True_ ^ (np.False_ | (np.True_ & (x > 2))))
+    assert np.array_equal(kernel(X), X <= 2)
+
+
 def test_threads_trace_and_run_at_once():
     kernel = lw.fuse(lambda x, n: sum(x * n for _ in range(200)))
     x = np.ones(5000, "float32")
@@ -76,7 +110,21 @@ def test_threads_trace_and_run_at_once():
         (lambda x, n: x if n else -x, "lw.select"),
         (lambda x, n: max(x, 0), "lw.maximum"),
         (lambda x, n: x * math.sqrt(n), "lw.sqrt"),
-        (lambda x, n: np.where(x > 0, x, n), "cannot become a number or an array"),
+        (lambda x, n: np.where(x > 0, x, n), "NumPy's where cannot .*; use lw.select$"),
+        (lambda x, n: np.sqrt(x), "NumPy's sqrt cannot .*; use lw.sqrt$"),
+        (lambda x, n: x * np.exp(n), "NumPy's exp cannot .*; use lw.exp$"),
+        (lambda x, n: np.maximum(np.float32(0), x), "use lw.maximum$"),
+        (lambda x, n: np.abs(x), "use lw.abs$"),
+        (lambda x, n: np.round(x), "use lw.round$"),
+        (lambda x, n: np.clip(x, 0, n), r"use lw.minimum\(lw.maximum"),
+        (lambda x, n: np.multiply(x, n), r"use the operator \*$"),
+        (lambda x, n: np.tanh(x), "NumPy's tanh .* no such function.* lw.exp"),
+        (lambda x, n: np.sum(x), "NumPy's sum .* element-wise"),
+        (lambda x, n: np.add.reduce(x), "NumPy's add.reduce .* element-wise"),
+        (lambda x, n: np.asarray(x), "cannot become a number or an array"),
+        (lambda x, n: x > X, "pass it as an argument"),
+        (lambda x, n: np.array(2.0) * x, "pass it as an argument"),
+        (lambda x, n: operator.iadd(X.copy(), x), "pass it as an argument"),
         (lambda x, n: X + x, "pass it as an argument"),
         (lambda x, n: x + "1", "got str"),
         (lambda x, n: None, "result got NoneType"),
@@ -113,7 +161,8 @@ def test_refuses_a_value_that_outlived_its_trace():
         (lambda o: axpy(X, X[:4], out=o), ValueError, r"axpy: y has shape \[4\]"),
         (lambda o: axpy(X, [1], out=o), TypeError, "axpy: y is of type list"),
         (lambda o: axpy(1, 2, out=o), TypeError, "at least one argument must be a tensor"),
-        (lambda o: axpy(X.astype("float64"), 1, out=o), TypeError, "got float64"),
+        (lambda o: axpy(X.astype("int64"), 1, out=o), TypeError, "got int64"),
+        (lambda o: pair(X.astype("int64"), X.astype("float64")), TypeError, "float64 and int64"),
         (lambda o: axpy(X.astype("float16"), 1, out=o), TypeError, "out has dtype float32"),
         (lambda o: axpy(X[:3], 1, out=o), ValueError, "out has shape"),
         (lambda o: axpy(o[1:], 1, out=o[:-1]), ValueError, "overlaps x"),
@@ -123,7 +172,15 @@ def test_refuses_a_value_that_outlived_its_trace():
         (lambda o: pair(X, X, out=(o, np.broadcast_to(X, 6))), ValueError, "read-only"),
         (lambda o: axpy.foreach([X, X], [X], out=[o]), ValueError, "y has 1 tensors but x has 2"),
         (lambda o: axpy.foreach([X], []), ValueError, "y is empty but x is not"),
-        (lambda o: axpy.foreach([X], X), TypeError, "expected a list of tensors"),
+        (
+            lambda o: axpy.foreach([X], X),
+            TypeError,
+            r"y is a tensor of shape \[6\], expected a list",
+        ),
+        (lambda o: axpy.foreach([X], X[:0], out=[o]), TypeError, "a tensor with one element"),
+        (lambda o: axpy.foreach(X[:1], 1), TypeError, "must be a list of tensors"),
+        (lambda o: axpy.foreach([X], np.array(1j), out=[o]), TypeError, "y has dtype complex128"),
+        (lambda o: axpy.foreach([X], np.array(1.0), out=[o]), TypeError, "expected float64"),
         (lambda o: axpy.foreach([X, X > 0], 1), TypeError, r"x\[1\] has dtype bool"),
         (lambda o: axpy.foreach([X, o], 1, out=[o, X + 0]), ValueError, r"overlaps x\[1\]"),
         (lambda o: lw.select(np.ones(6, "uint8"), X, 0, out=o), ValueError, "last axis of 1"),

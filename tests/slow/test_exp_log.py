@@ -1,9 +1,10 @@
-"""exp and log on every float32."""
+"""exp and log on every float32, and on many float64."""
 
 import numpy as np
 import pytest
 
 import lanewise as lw
+from tests.python.ulps import worst_float64_error
 
 CHUNK = 1 << 16
 
@@ -26,3 +27,10 @@ def test_every_float32_is_within_one_ulp(ours, theirs):
             assert error < 1, f"in the chunk at {start:#x}"
             worst = max(worst, error)
     print(f"{theirs.__name__}: at most {worst:.3f} ulp")
+
+
+@pytest.mark.parametrize("name", ["exp", "log"])
+def test_a_hundred_million_float64_are_within_one_ulp(name):
+    worst = max(worst_float64_error(name, 100_000, seed) for seed in range(200))
+    print(f"{name}: at most {worst:.3f} ulp")
+    assert worst < 1

@@ -1,4 +1,4 @@
-"""The functions of formulas. Outside a fused function they run at once."""
+"""The functions of formulas. Outside a fused function they run immediately."""
 
 import functools
 from collections.abc import Callable
@@ -6,24 +6,12 @@ from typing import Any
 
 from lanewise._fuse.kernel import FusedKernel
 from lanewise._fuse.numbers import COMPARISONS, OPERATIONS, as_number
-from lanewise._fuse.trace import Traced, active, dtype_name
-
-_CAST_DTYPES = (
-    "float16",
-    "bfloat16",
-    "float32",
-    "int8",
-    "uint8",
-    "int16",
-    "uint16",
-    "int32",
-    "bool",
-)
+from lanewise._fuse.trace import CAST_DTYPES, Traced, active, dtype_name
 
 
 class _SelectKernel(FusedKernel):
     def _type_of(self, name: str, dtype: str) -> str:
-        # Only the condition can be a mask, so uint8 branches are images or the like.
+        # Only the condition can be a packed mask, so a uint8 branch holds numbers.
         return super()._type_of(name, dtype) if name == "condition" else dtype
 
 
@@ -52,7 +40,7 @@ def _apply(op: str, *operands: Any, out: Any = None) -> Any:
 
 
 def traced_compare(lhs: Traced, rhs: object, op: str, mode: str, out: object) -> Any:
-    """``lw.compare`` within a fused function."""
+    """Record ``lw.compare`` within a fused function."""
     for name, value, choices in (("op", op, COMPARISONS), ("mode", mode, ("bool", "bit"))):
         if value not in choices:
             wanted = ", ".join(map(repr, choices))
@@ -73,12 +61,12 @@ def select(condition: Any, a: Any, b: Any, *, out: Any = None) -> Any:
 
 
 def minimum(a: Any, b: Any) -> Any:
-    """Return the smaller of each pair. A NaN wins, and -0 is below +0."""
+    """Return the smaller of each pair. A NaN in either gives NaN, and -0 is below +0."""
     return _apply("minimum", a, b)
 
 
 def maximum(a: Any, b: Any) -> Any:
-    """Return the larger of each pair. A NaN wins, and +0 is above -0."""
+    """Return the larger of each pair. A NaN in either gives NaN, and +0 is above -0."""
     return _apply("maximum", a, b)
 
 
@@ -123,17 +111,17 @@ def round(x: Any) -> Any:
 
 
 def cast(x: Any, dtype: Any) -> Any:
-    """Convert between float16, bfloat16, float32, int32, the 8- and 16-bit integers and bool.
+    """Convert between the float dtypes, int32, the 8- and 16-bit integers and bool.
 
-    Float to integer truncates and saturates, and NaN gives 0. Integer to integer wraps. To bool is
-    ``x != 0``. A uint8 tensor holds numbers here, not a packed mask.
+    A cast from float to integer truncates and saturates, and NaN gives 0. A cast between integers
+    wraps, and one to bool is ``x != 0``. A uint8 tensor holds numbers here, not a packed mask.
 
     Args:
         dtype: A name such as ``"float16"``, or a dtype of NumPy or PyTorch.
     """
     name = dtype_name(dtype)
-    if name not in _CAST_DTYPES:
-        raise TypeError(f"cast: dtype is {name}, expected one of {', '.join(_CAST_DTYPES)}")
+    if name not in CAST_DTYPES:
+        raise TypeError(f"cast: dtype is {name}, expected one of {', '.join(CAST_DTYPES)}")
     trace = active.get()
     return _kernel("cast", name)(x) if trace is None else trace.cast(x, name)
 

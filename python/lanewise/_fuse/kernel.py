@@ -2,12 +2,19 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from lanewise import _core
 from lanewise._fuse.numbers import NumberProgram, as_number
 from lanewise._fuse.trace import PACKED, Trace, active
+
+# An argument's kind is the type of a number, the dtype of a tensor that a whole list shares, or
+# None for any other tensor or list.
+_Kind = type | str | None
 
 
 class _Compiled(NamedTuple):
@@ -50,7 +57,7 @@ class FusedKernel:
                 results. Each may be exactly an input, which updates it in place.
         """
         if active.get() is not None and out is None:
-            return self._function(*args, **kwargs)  # Becomes part of the caller's formula.
+            return self._function(*args, **kwargs)  # It joins the caller's formula.
         if out is None:
             return self._run(args, kwargs, None, False)
         self._run(args, kwargs, out if isinstance(out, tuple | list) else (out,), False)
@@ -59,8 +66,9 @@ class FusedKernel:
     def foreach(self, /, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         """Run on each position of lists of tensors, in one parallel pass.
 
-        Each tensor argument becomes a list with one dtype, and numbers stay numbers. The result
-        is a list, or a tuple of lists for several results.
+        Each tensor argument becomes a list with one dtype. A number, or a tensor with one element
+        in place of a list, is shared by all positions. The result is a list, or a tuple of lists
+        for several results.
 
         Args:
             out: Receives the results in the same form. A list may be one of the arguments.
@@ -79,11 +87,16 @@ class FusedKernel:
         names = self._names[: len(args)]
         names += [f"argument {i}" for i in range(len(names), len(args))]
         names += kwargs
-        kinds: list[type | None] = []  # None for a tensor.
+        kinds: list[_Kind] = []
         numbers, tensors, tensor_names = [], [], []
         for name, value in zip(names, (*args, *kwargs.values()), strict=True):
-            number = None if hasattr(value, "__dlpack__") else as_number(value)
-            if number is None:
+            is_tensor = hasattr(value, "__dlpack__")
+            number = None if is_tensor else as_number(value)
+            if is_tensor and foreach:
+                dtype, element = self._read_shared(name, value)
+                kinds.append(dtype)
+                numbers.append(element)
+            elif number is None:
                 kinds.append(None)
                 tensors.append(value)
                 tensor_names.append(name)
@@ -91,7 +104,8 @@ class FusedKernel:
                 kinds.append(type(number))
                 numbers.append(number)
         if not tensors:
-            raise TypeError(f"{self._name}: at least one argument must be a tensor")
+            wanted = "a list of tensors" if foreach else "a tensor"
+            raise TypeError(f"{self._name}: at least one argument must be {wanted}")
         compiled = None
 
         def prepare(dtypes: list[str]) -> tuple[object, list[float], list[int] | None]:
@@ -109,22 +123,34 @@ class FusedKernel:
         assert compiled is not None
         return tuple(results) if compiled.returns_tuple or not results else results[0]
 
+    def _read_shared(self, name: str, tensor: Any) -> tuple[str, Any]:
+        """Return the dtype and the value of a tensor that was passed in place of a list."""
+        dtype, shape = _core.describe_tensor(self._name, name, tensor, False)
+        if math.prod(shape) != 1:
+            raise TypeError(
+                f"{self._name}: {name} is a tensor of shape {list(shape)}, expected a list of "
+                "tensors, or a tensor with one element for all positions to share"
+            )
+        return dtype, (tensor if hasattr(tensor, "item") else np.from_dlpack(tensor)).item()
+
     def _type_of(self, name: str, dtype: str) -> str:
         return PACKED if dtype == "uint8" else dtype
 
     def _trace(
-        self, names: list[str], positional: int, kinds: list[type | None], dtypes: list[str]
+        self, names: list[str], positional: int, kinds: list[_Kind], dtypes: list[str]
     ) -> _Compiled:
         if "" in dtypes:
             return self._trace_empty(names, positional, kinds, dtypes)
         trace = Trace()
         unused = iter(dtypes)
-        values = [
-            trace.number_argument(name, kind.__name__)
-            if kind
-            else trace.tensor_argument(name, self._type_of(name, next(unused)))
-            for name, kind in zip(names, kinds, strict=True)
-        ]
+        values = []
+        for name, kind in zip(names, kinds, strict=True):
+            if kind is None:
+                values.append(trace.tensor_argument(name, self._type_of(name, next(unused))))
+            elif isinstance(kind, str):
+                values.append(trace.shared_argument(name, kind))
+            else:
+                values.append(trace.number_argument(name, kind.__name__))
         keywords = dict(zip(names[positional:], values[positional:], strict=True))
         token = active.set(trace)
         try:
@@ -137,9 +163,9 @@ class FusedKernel:
         return _Compiled(kernel, trace.numbers, order, several)
 
     def _trace_empty(
-        self, names: list[str], positional: int, kinds: list[type | None], dtypes: list[str]
+        self, names: list[str], positional: int, kinds: list[_Kind], dtypes: list[str]
     ) -> _Compiled:
-        """Empty lists have no dtype, yet the number of results is wanted: try float32."""
+        """Trace with float32 to learn the number of results, since empty lists have no dtype."""
         if any(dtypes):
             lists = [name for name, kind in zip(names, kinds, strict=True) if kind is None]
             full = next(name for name, dtype in zip(lists, dtypes, strict=True) if dtype)

@@ -1,4 +1,4 @@
-"""Operations on scalar arguments alone. Python does them at each call, as it would untraced."""
+"""Operations on number arguments alone, which Python computes at each call of a kernel."""
 
 import operator
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-# The kinds of number, narrowest first, and the dtype of each where no tensor decides.
+# These are the kinds of number, narrowest first, with the dtype that each gets without a tensor.
 DEFAULT_DTYPES = {"bool": "bool", "int": "int32", "float": "float32"}
 COMPARISONS = ("eq", "ne", "lt", "gt", "le", "ge")
 
@@ -35,7 +35,8 @@ def _in_float64(function: np.ufunc, keeps_integers: bool = False) -> Callable[..
     return call
 
 
-# Each operation's function, and the kind of its result. None is the widest operand's, at least int.
+# Each operation has a function and the kind of its result. None stands for the kind of the widest
+# operand, but at least int.
 OPERATIONS: dict[str, tuple[Callable[..., Any], str | None]] = {
     "negative": (operator.neg, None),
     "abs": (abs, None),

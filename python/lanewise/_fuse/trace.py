@@ -4,11 +4,28 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
+import numpy as np
+
 from lanewise import _core
 from lanewise._fuse import numbers
+from lanewise._fuse.advice import foreign_function_error
 
-PACKED = "packed"  # The type of a bit mask, whose dtype is uint8.
-_FLOATS = ("float16", "bfloat16", "float32")
+PACKED = "packed"  # This is the type of a bit mask, whose dtype is uint8.
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
+CAST_DTYPES = (*_FLOATS, "int8", "uint8", "int16", "uint16", "int32", "bool")
+
+# NumPy calls these ufuncs when one of its values stands to the left of an operator.
+_OPERATOR_UFUNCS = {
+    **{name: name for name in ("add", "subtract", "multiply", "divide", "power")},
+    **{name: name for name in ("floor_divide", "remainder")},
+    **{f"bitwise_{name}": f"logical_{name}" for name in ("and", "or", "xor")},
+    "equal": "eq",
+    "not_equal": "ne",
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+}
 
 active: ContextVar["Trace | None"] = ContextVar("lanewise_trace", default=None)
 
@@ -21,12 +38,12 @@ def _operator(op: str, reflected: bool = False) -> Callable[..., "Traced"]:
 
 
 def dtype_name(dtype: object) -> str:
-    """The name of a dtype of NumPy or PyTorch, or of a name."""
+    """Return the name of a NumPy or PyTorch dtype. A name is returned as it is."""
     return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
 
 
 class _DTypeName(str):
-    """Equals the dtypes that it names, so that `x.dtype == np.float16` takes the right branch."""
+    """A name that also equals its NumPy and PyTorch dtypes, as in `x.dtype == np.float16`."""
 
     __slots__ = ()
     __hash__ = str.__hash__
@@ -41,19 +58,22 @@ class _DTypeName(str):
 class Traced:
     """Stands for a tensor or a scalar argument while ``lw.fuse`` traces a function."""
 
-    __slots__ = ("_is_number", "_name", "_place", "_trace", "_type")
-    __array_ufunc__ = None  # NumPy's operators defer to ours.
+    __slots__ = ("_in_float64", "_is_number", "_name", "_place", "_trace", "_type")
 
     def __init__(
         self, trace: "Trace", place: int, type: str, is_number: bool = False, name: str = ""
     ) -> None:
         self._trace = trace
-        # In the formula, or for a number in the trace's NumberProgram. A uint8 argument has none
-        # until it is used, and holds the complement of its position among the tensors instead.
+        # The place is an index into the formula's values or, for a number, into the trace's
+        # NumberProgram. A uint8 argument gets its place at its first use, so it holds the
+        # complement of its position among the tensors instead.
         self._place = place
         self._type = type
         self._is_number = is_number
         self._name = name
+        # A tensor that is float32 only by default, as `lw.select(mask, 0.1, 0.2)` is, also has the
+        # place of the same term in float64. That one is used if the term meets a float64 tensor.
+        self._in_float64: int | None = None
 
     @property
     def dtype(self) -> str:
@@ -82,10 +102,23 @@ class Traced:
 
     @classmethod
     def __torch_function__(cls, function: object, *args: object, **kwargs: object) -> NoReturn:
-        raise TypeError(
-            f"fuse: PyTorch's {getattr(function, '__name__', 'function')} cannot take a traced "
-            "value. Use Python's operators and lw functions such as lw.sqrt and lw.select"
-        )
+        raise foreign_function_error("PyTorch", function)
+
+    def __array_function__(self, function: object, *args: object, **kwargs: object) -> NoReturn:
+        raise foreign_function_error("NumPy", function)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any
+    ) -> "Traced":
+        op, left = _OPERATOR_UFUNCS.get(ufunc.__name__), inputs[0]
+        if op is None or method != "__call__" or not isinstance(left, np.generic | np.ndarray):
+            raise foreign_function_error("NumPy", ufunc, method)
+        if op in numbers.COMPARISONS and left.ndim == 0:
+            left = left.item()  # NumPy turns a scalar into an array before it compares it.
+        result = self._trace.apply(op, left, inputs[1])
+        if kwargs:
+            raise foreign_function_error("NumPy", ufunc)
+        return result
 
     def __pos__(self) -> "Traced":
         return self
@@ -129,7 +162,7 @@ def _type_of(x: Operand) -> str:
 
 
 def _common_type(op: str, operands: list[Operand]) -> str:
-    """Promotes as NumPy 2 does, and refuses what would need float64 there."""
+    """Promote as NumPy 2 does, but refuse to make float64 out of narrower tensors."""
     types = sorted({_type_of(x) for x in operands if _is_tensor(x)} - {"bool"})
     kind = numbers.widest(["bool", *(_type_of(x) for x in operands if not _is_tensor(x))])
     if not types:
@@ -139,6 +172,8 @@ def _common_type(op: str, operands: list[Operand]) -> str:
             f"fuse: {op} got a packed mask (uint8); use lw.unpack_bits first, or lw.cast if it "
             "holds numbers"
         )
+    if "float64" in types and all(name in CAST_DTYPES for name in types):
+        return "float64"
     if len(types) > 1 and not all(name in _FLOATS for name in types):
         raise TypeError(f"fuse: {op} got {' and '.join(types)}; cast one of them")
     if kind == "float" and "float" not in types[0]:
@@ -148,6 +183,15 @@ def _common_type(op: str, operands: list[Operand]) -> str:
     return types[0] if len(types) == 1 else "float32"
 
 
+def _is_float32_by_default(operands: list[Operand]) -> bool:
+    """Whether no float tensor that the user passed or cast took part in these operands."""
+    return all(
+        x._in_float64 is not None
+        for x in operands
+        if isinstance(x, Traced) and _is_tensor(x) and x._type != "bool"
+    )
+
+
 class Trace:
     """Builds the formula of one function for one set of argument types."""
 
@@ -155,8 +199,10 @@ class Trace:
         self._formula = _core.new_formula()
         self._scalars: dict[tuple[int, str], int] = {}
         self._tensors: list[Traced] = []
-        self._bytes: dict[int, tuple[str, int]] = {}  # The type and place of used uint8 arguments.
-        self.order: list[int] = []  # The position among the tensors of each of the kernel's inputs.
+        # This holds the type and the place of each uint8 argument that has been used.
+        self._bytes: dict[int, tuple[str, int]] = {}
+        # For each input of the kernel, this holds its position among the tensor arguments.
+        self.order: list[int] = []
         self.numbers = numbers.NumberProgram()
 
     def tensor_argument(self, name: str, type: str) -> Traced:
@@ -167,6 +213,10 @@ class Trace:
 
     def number_argument(self, name: str, kind: str) -> Traced:
         return Traced(self, self.numbers.argument(), kind, True, name)
+
+    def shared_argument(self, name: str, dtype: str) -> Traced:
+        """Add a one-element tensor, whose value is passed to the kernel as a scalar."""
+        return Traced(self, self._place_as(self.number_argument(name, dtype), dtype), dtype)
 
     def apply(self, op: str, *arguments: object) -> Traced:
         operands = [self._operand(op, argument) for argument in arguments]
@@ -186,16 +236,22 @@ class Trace:
         if op in ("floor_divide", "remainder"):
             raise TypeError("fuse: // and % take no tensors; use lw.floor(a / b)")
 
-        places = []
+        conditions = []
         if op == "select":
             condition = operands.pop(0)
-            places.append(self._place_as(condition, _type_of(condition)))
+            conditions.append(self._place_as(condition, _type_of(condition)))
+
+        def add_node(type: str) -> int:
+            places = conditions + [self._place_as(x, type) for x in operands]
+            return _core.add_node(self._formula, op, places, "")
+
         type = _common_type(op, operands)
-        places += [self._place_as(x, type) for x in operands]
         if op in numbers.COMPARISONS or op == "unpack_bits":
-            type = "bool"
-        place = _core.add_node(self._formula, op, places, "")
-        return Traced(self, place, PACKED if op == "pack_bits" else type)
+            return Traced(self, add_node(type), "bool")
+        result = Traced(self, add_node(type), PACKED if op == "pack_bits" else type)
+        if type == "float32" and _is_float32_by_default(operands):
+            result._in_float64 = add_node("float64")  # The compiler drops it if it is not used.
+        return result
 
     def unpack_bits(self, mask: object, length: object) -> Traced:
         bits, count = self._operand("unpack_bits", mask), self._operand("unpack_bits", length)
@@ -211,7 +267,7 @@ class Trace:
         if isinstance(x, Traced) and x._place < 0:
             x = Traced(self, self._place_of_bytes(x, "uint8"), "uint8")
         if _type_of(x) == "float" and "int" in dtype:
-            # Truncates as a tensor's cast does. float32 would lose digits on the way.
+            # Python truncates the number, since a cast through float32 would lose digits.
             x = self.apply("select", x < 0, self.apply("ceil", x), self.apply("floor", x))
         return Traced(self, self._place_as(x, dtype), dtype)
 
@@ -265,4 +321,6 @@ class Trace:
             return self._scalars[x._place, type]
         if x._type == type:
             return self._place_of_bytes(x, PACKED) if x._place < 0 else x._place
+        if type == "float64" and x._in_float64 is not None:
+            return x._in_float64
         return _core.add_node(self._formula, "cast", [x._place], type)
