@@ -45,15 +45,15 @@ enum class BinaryOp : std::uint8_t {
   logical_xor,
 };
 
-/// An element-wise formula under construction. Arithmetic takes float16, bfloat16, float32 and
-/// int32 (which wraps), and rounds each result to its dtype. Logic takes masks, and compare() and
-/// select() take every real dtype. Operands must have one dtype: nothing is cast implicitly.
+/// An element-wise formula under construction. Arithmetic takes float16, bfloat16, float32, float64
+/// and int32 (which wraps), and rounds each result to its dtype. Logic takes masks, and compare()
+/// and select() take every real dtype. Operands must have one dtype: nothing is cast implicitly.
 class LANEWISE_API Formula {
  public:
   /// Stands for a tensor. It can be used only with the formula that made it.
   class Value {
    public:
-    /// uint8 for a packed mask.
+    /// A packed mask has the dtype uint8.
     DType dtype() const noexcept { return packed_ ? DType::uint8 : dtype_; }
     bool packed() const noexcept { return packed_; }
 
@@ -73,11 +73,11 @@ class LANEWISE_API Formula {
   Formula(const Formula&) = delete;
   Formula& operator=(const Formula&) = delete;
 
-  /// The kernel's next tensor argument. Error messages call it `name`.
+  /// Declares the kernel's next tensor argument. Error messages call it `name`.
   Value input(DType dtype, const std::string& name = "");
-  /// The same for a mask in MaskMode::bit.
+  /// Declares the next tensor argument as a packed mask, in the format of MaskMode::bit.
   Value packed_input(const std::string& name = "");
-  /// The kernel's next scalar argument, which each call converts as constant() does.
+  /// Declares the kernel's next scalar argument, which each call converts as constant() does.
   Value scalar(DType dtype, const std::string& name = "");
   /// Rounds `value` to a floating dtype. An integer dtype must hold it exactly.
   Value constant(Scalar value, DType dtype);
@@ -85,11 +85,11 @@ class LANEWISE_API Formula {
   Value apply(UnaryOp op, Value x);
   Value apply(BinaryOp op, Value a, Value b);
   Value compare(Value a, Value b, CompareOp op);
-  /// `a` where the condition, a bool or packed mask, holds; else `b`.
+  /// Gives `a` where the condition holds and `b` elsewhere. The condition is bool or packed.
   Value select(Value condition, Value a, Value b);
-  /// Converts between the dtypes of arithmetic, the 8- and 16-bit integers and bool. Float to
-  /// integer truncates and saturates, and NaN gives 0. Integer to integer wraps. To bool is
-  /// `x != 0`.
+  /// Converts between the dtypes of arithmetic, the 8- and 16-bit integers and bool. A cast from
+  /// float to integer truncates and saturates, and NaN gives 0. A cast between integers wraps, and
+  /// one to bool is `x != 0`.
   Value cast(Value x, DType dtype);
   Value pack_bits(Value mask);
   Value unpack_bits(Value mask);

@@ -8,7 +8,7 @@
 
 namespace lanewise::detail::gpu {
 
-// Turns a flat index into several offsets, each a sum of steps along axes. Most offsets are the
+// Converts a flat index into several offsets, each a sum of steps along axes. Most offsets are the
 // byte offsets of operands; one that steps along a single axis gives the position on that axis.
 template <int kOffsets>
 class Axes {
@@ -20,7 +20,7 @@ class Axes {
   };
 
   Axes() = default;
-  // The axes of a problem, innermost first, and at least one. Offsets beyond its operands stay 0.
+  // Takes a problem's axes, innermost first, or one if it is dense. Unused offsets stay 0.
   Axes(const ElementwisePlan& plan, const Problem& problem) {
     for (int i = 0; i < std::max(problem.rank, 1); ++i) {
       Axis axis{problem.rank == 0 ? problem.size : plan.lengths(problem)[i], {}};

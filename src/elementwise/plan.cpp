@@ -8,7 +8,7 @@
 namespace lanewise::detail {
 namespace {
 
-// The operand's byte stride along an axis of the broadcast shape.
+// Returns the operand's byte stride along an axis of the broadcast shape.
 std::int64_t broadcast_stride(const TensorView& operand, std::size_t rank, std::size_t axis) {
   if (axis + operand.rank() < rank) return 0;
   const std::size_t own = axis + operand.rank() - rank;
@@ -71,7 +71,7 @@ int ElementwisePlan::add_layout(const Dims& shape, std::span<const TensorView* c
     return broadcast_stride(*operands[operand], shape.size(), axis);
   };
 
-  Dims order;  // Innermost first.
+  Dims order;  // The innermost axis comes first.
   for (std::size_t axis = shape.size(); axis-- > 0;) {
     const bool pinned = has_packed_ && axis + 1 == shape.size();
     if (shape[axis] > 1 || pinned) order.push_back(static_cast<std::int64_t>(axis));
@@ -86,7 +86,7 @@ int ElementwisePlan::add_layout(const Dims& shape, std::span<const TensorView* c
   }
 
   Dims lengths;
-  Dims axes;  // The innermost of the original axes in each merged one.
+  Dims axes;  // For each merged axis, this holds the innermost of its original axes.
   for (const std::int64_t axis : order) {
     bool merges = !axes.empty();
     for (std::size_t i = 0; merges && i < operands.size(); ++i) {
@@ -102,7 +102,7 @@ int ElementwisePlan::add_layout(const Dims& shape, std::span<const TensorView* c
     }
   }
 
-  if (axes.empty()) {  // One misaligned element.
+  if (axes.empty()) {  // The problem is a single misaligned element.
     layouts_.push_back(1);
     layouts_.insert(layouts_.end(), operands.size(), 0);
     return 1;

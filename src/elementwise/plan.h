@@ -12,28 +12,28 @@
 
 namespace lanewise::detail {
 
-// What the tensors in one argument position have in common.
+// Describes what all the tensors of one argument have in common.
 struct OperandKind {
-  int width;  // Bytes in an element, or kPacked.
+  int width;  // This is the size of an element in bytes, or kPacked.
   bool output = false;
 
-  // A bit mask: eight elements of the last axis in each byte, with rows padded by zero bits.
+  // A packed mask has eight elements of the last axis in each byte, and pads rows with zero bits.
   static constexpr int kPacked = 0;
   bool packed() const { return width == kPacked; }
 };
 
-// Whether a kernel can take the operands, of `size` elements in all, just as they lie.
+// Returns whether a kernel can use the operands, of `size` elements each, without any copy.
 bool operands_are_dense(std::span<const OperandKind> kinds, const Dims& shape, std::int64_t size,
                         std::span<const TensorView* const> operands);
 
-// One position of the lists, in canonical form: no axes of length 1, no axes that could be merged,
-// and the smallest stride of the first output innermost. A packed operand pins the last axis.
+// A problem is one position of the lists. Its axes are merged, and those of length 1 are dropped.
+// They are sorted by the first output's strides, unless a packed operand keeps the last axis fixed.
 struct Problem {
-  std::int64_t begin;  // Its first element in the range of the whole plan.
+  std::int64_t begin;  // This is the index of its first element in the range of the whole plan.
   std::int64_t size;
-  int rank;            // 0 if every operand is dense and aligned: there is nothing to walk.
-  std::size_t layout;  // Where its lengths and strides start.
-  // Its index in the lists. Empty tensors make no problem, but they are counted.
+  int rank;            // The rank is 0 if every operand is dense and aligned.
+  std::size_t layout;  // Its lengths and strides start at this index of the plan's table.
+  // This is its index in the lists, counting the empty tensors, for which no problem is made.
   std::size_t position;
 };
 
@@ -49,7 +49,7 @@ class ElementwisePlan {
   const std::vector<OperandKind>& kinds() const { return kinds_; }
   const std::vector<Problem>& problems() const { return problems_; }
   std::int64_t size() const { return size_; }
-  // The memory that a pass touches, roughly.
+  // Estimates the bytes that a pass reads and writes.
   std::int64_t bytes() const;
   bool in_place() const { return in_place_; }
   bool all_dense() const { return layouts_.empty(); }
@@ -58,7 +58,7 @@ class ElementwisePlan {
   std::byte* const* bases(const Problem& problem) const {
     return &bases_[(&problem - problems_.data()) * kinds_.size()];
   }
-  // Lengths and byte strides, innermost axis first.
+  // These return the lengths and the byte strides, with the innermost axis first.
   std::span<const std::int64_t> lengths(const Problem& problem) const {
     return strides(problem, -1);
   }

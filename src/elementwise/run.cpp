@@ -16,9 +16,9 @@ namespace {
 constexpr std::int64_t kLongRow = 256;
 // Tiles start on multiples of this, which is a whole number of vectors and of mask words.
 constexpr std::int64_t kGrain = 64;
-// Several tasks for each thread, so that a delayed thread holds the others up little.
+// Each thread gets several tasks, so that the others can take over the work of a delayed one.
 constexpr std::int64_t kTasksPerThread = 16;
-// Below this a tile is too short to repay the fence that ends streaming.
+// A tile with fewer bytes of output gains less from streaming stores than their fence costs.
 constexpr std::int64_t kShortestStream = 4096;
 
 // The buffers of all operands fill half of L1.
@@ -49,7 +49,7 @@ Access choose_access(const StridedOperand& operand) {
   return operand.lengths[0] >= kLongRow ? Access::dense_rows : Access::staged;
 }
 
-// One thread's state.
+// Each thread has one of these.
 struct Workspace {
   std::byte** data;
   std::byte** buffers;
@@ -72,14 +72,15 @@ class Pass {
   Pass(const ElementwisePlan& plan, FunctionRef<void(const Tile&)> kernel)
       : plan_(plan), kernel_(kernel), tile_size_(plan.all_dense() ? 0 : staged_tile_size(plan)) {
     while (!plan.kinds()[first_output_].output) ++first_output_;
-    // In place, the lines are in the cache already.
+    // An update in place has just read the output's cache lines, so streaming would save nothing.
     stream_ =
         !plan.in_place() && !plan.kinds()[first_output_].packed() && exceeds_cache(plan.bytes());
   }
 
   std::int64_t tile_size() const { return tile_size_; }
 
-  // Runs the elements from about `begin` to about `end`; neighbouring calls meet exactly.
+  // Runs the elements from `begin` to `end`. Both are rounded down to where a tile may start, so
+  // adjacent ranges leave no gap and do not overlap.
   void run(std::int64_t begin, std::int64_t end, int worker, const Workspace& space) const {
     const std::vector<Problem>& problems = plan_.problems();
     auto problem = std::partition_point(problems.begin(), problems.end(), [&](const Problem& p) {
@@ -97,7 +98,7 @@ class Pass {
   }
 
  private:
-  // The nearest element at or below `element` where a tile may start.
+  // Returns the nearest element at or below `element` where a tile may start.
   std::int64_t snap(const Problem& problem, std::int64_t element) const {
     if (element <= 0) return 0;
     if (element >= problem.size) return problem.size;
@@ -193,7 +194,7 @@ void run_elementwise(const ElementwisePlan& plan, int threads,
 
   ScratchLayout measure;
   lay_out(plan, pass.tile_size(), measure);
-  alignas(kCacheLine) std::array<std::byte, 2048> local;  // Spares small calls an allocation.
+  alignas(kCacheLine) std::array<std::byte, 2048> local;  // Small calls then need no allocation.
   std::shared_ptr<void> heap;
   if (threads * measure.bytes() > std::ssize(local)) heap = allocate(threads * measure.bytes());
   std::byte* const scratch = heap ? static_cast<std::byte*>(heap.get()) : local.data();

@@ -13,7 +13,7 @@ namespace lanewise::detail {
 struct StridedOperand {
   std::byte* base;
   OperandKind kind;
-  std::span<const std::int64_t> lengths;  // Innermost axis first.
+  std::span<const std::int64_t> lengths;  // The innermost axis comes first.
   std::span<const std::int64_t> strides;
 
   std::byte* address(std::int64_t element) const;

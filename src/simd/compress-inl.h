@@ -12,7 +12,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 
-// Row m lists the bits that are set in m.
+// Row m of the table lists the positions of the bits that are set in m.
 template <int kCount>
 struct CompressTable {
   alignas(kCacheLine) std::uint32_t lanes[1 << kCount][kCount]{};
@@ -26,8 +26,8 @@ struct CompressTable {
   }
 };
 
-// highway::Compress for uint32 lanes, with a bit of `keep` for each lane. Without AVX-512, Highway
-// 1.0.3 keeps its table in a local variable, which GCC copies to the stack at every use.
+// Moves the uint32 lanes whose bit is set in `keep` to the front. Without AVX-512, the Compress of
+// Highway 1.0.3 keeps its table in a local variable, which GCC copies to the stack at every use.
 template <class D>
 HWY_INLINE hn::Vec<D> compress([[maybe_unused]] D d, hn::Vec<D> v,
                                [[maybe_unused]] std::uint64_t keep) {

@@ -1,17 +1,17 @@
 // The Highway operations that kernels may use, as the namespace `hn`.
 //
 // Highway leaves many edge cases to the target, and changes some between releases. An operation is
-// listed here once tests/cpp/core/simd_test.cpp pins the cases that we rely on, so a kernel that
-// names any other does not compile. These are left out on purpose:
+// listed here only once tests/cpp/core/simd_test.cpp checks the cases that we rely on. A kernel
+// that names any other operation does not compile. These are left out on purpose:
 //
 //   Ne                    Ne(NaN, NaN) is false on x86 and true elsewhere. Use Not(Eq()).
 //   MulAdd, Approximate*  They round differently on each target.
 //   Round, Floor, Ceil    The portable ones are not exact. See ops/fuse/math-inl.h.
-//   SumOfLanes            Its order depends on the number of lanes.
+//   SumOfLanes            Its order of summation depends on the number of lanes.
 //   StoreMaskBits         It may write 8 bytes. Use mask_bits().
 //   Stream                It needs alignment and a fence. Use store<true>().
-//   Compress              It is slow in 1.0.3. Use compress().
-//   MaskedLoad, LoadN     The first may fault at a tail, and 1.0.3 lacks the second.
+//   Compress              It is slow in Highway 1.0.3. Use compress().
+//   MaskedLoad, LoadN     The first may fault at the end of a buffer, and 1.0.3 lacks the second.
 
 #if defined(LANEWISE_SIMD_OPERATIONS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LANEWISE_SIMD_OPERATIONS_INL_H_
@@ -28,23 +28,23 @@
 
 static_assert(HWY_TARGET != HWY_EMU128, "Include simd/targets.h before any Highway header.");
 
-// True on the portable target, which has a single lane and lacks the shuffles.
+// This is true on the portable target, which has a single lane and lacks the shuffles.
 #define LANEWISE_PORTABLE (HWY_TARGET == HWY_SCALAR)
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 
-// All of Highway. It is for the helpers in this folder, which make up for its differences.
+// Only the helpers in this folder use Highway directly. They make up for its differences by target.
 namespace highway = hwy::HWY_NAMESPACE;
 
 namespace hn {
 
-// Types.
+// These name types.
 using highway::CappedTag, highway::Half, highway::ScalableTag;
 using highway::Mask, highway::MaxLanes, highway::TFromD, highway::Vec;
 using highway::Rebind, highway::RebindToSigned, highway::RebindToUnsigned, highway::Repartition;
 
-// These move bits unchanged, those of a signalling NaN and of -0.0 too.
+// These move bits unchanged, including those of a signalling NaN and of -0.0.
 using highway::BitCast, highway::GetLane, highway::LoadU, highway::StoreU;
 using highway::IfThenElse, highway::IfThenElseZero;
 using highway::Iota, highway::Set, highway::Zero;
@@ -55,7 +55,7 @@ using highway::StoreInterleaved2, highway::StoreInterleaved3, highway::StoreInte
 using highway::Combine, highway::Full128, highway::InterleaveLower, highway::InterleaveUpper;
 #endif
 
-// Logic on vectors and on masks. A shift's count is less than the width of a lane.
+// The logic works on vectors and on masks. A shift's count must be less than the width of a lane.
 using highway::And, highway::AndNot, highway::Not, highway::Or, highway::Xor;
 using highway::BroadcastSignBit, highway::ShiftLeft, highway::ShiftLeftSame, highway::ShiftRight;
 using highway::Shl, highway::Shr;
@@ -63,14 +63,14 @@ using highway::Shl, highway::Shr;
 // Floats follow IEEE 754, with subnormals, infinities and signed zeros. Unsigned integers wrap.
 using highway::Add, highway::Mul, highway::Sqrt, highway::Sub;
 
-// Each is false where an operand is NaN. In 1.0.3, Le and Ge take floats only.
+// A comparison is false where an operand is NaN. In 1.0.3, Le and Ge take floats only.
 using highway::Eq, highway::Ge, highway::Le, highway::Lt;
 
 // FirstN takes at most the number of lanes. LoadMaskBits may read 8 bytes, and ignores spare bits.
 using highway::CountTrue, highway::FirstN, highway::LoadMaskBits, highway::RebindMask;
 
-// From an integer it rounds to nearest even, and from a float it truncates. A lane that is NaN or
-// beyond 2^31 - 1 in magnitude gets a value that differs by target, so the caller must discard it.
+// ConvertTo rounds an integer to nearest even, and truncates a float. A lane that is NaN or beyond
+// 2^31 - 1 in magnitude gets a value that differs by target, so the caller must discard it.
 using highway::ConvertTo;
 
 template <class V>
@@ -80,8 +80,8 @@ concept IntegerVector = std::is_integral_v<highway::TFromV<V>>;
 template <class V>
 concept OrdinaryVector = FloatVector<V> || IntegerVector<V>;
 
-// These two mishandle 16-bit floats, for which there are narrow() and load_wide(). DemoteTo only
-// makes integers, from lanes that are in range: from double to float it overflows differently.
+// These two mishandle 16-bit floats, so use load_wide() and narrow(). DemoteTo makes only integers,
+// from lanes in range. Its overflow to float32 differs by target, so use round_to_float32().
 template <class D, OrdinaryVector V>
 HWY_INLINE Vec<D> PromoteTo(D d, V v) {
   return highway::PromoteTo(d, v);
@@ -92,14 +92,14 @@ HWY_INLINE Vec<D> DemoteTo(D d, V v) {
   return highway::DemoteTo(d, v);
 }
 
-// An integer's quotient by zero differs by target.
+// Div takes only floats, because integer division by zero differs by target.
 template <FloatVector V>
 HWY_INLINE V Div(V a, V b) {
   return highway::Div(a, b);
 }
 
 // Like std::min and std::max, these give `a` if either is NaN or both are zeros. Highway's own
-// differ by target there.
+// Min and Max differ by target in those cases.
 template <class V>
 HWY_INLINE V Min(V a, V b) {
   if constexpr (IntegerVector<V>) {

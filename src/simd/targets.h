@@ -47,7 +47,7 @@ Function* for_isa(Isa isa, Function* portable, std::type_identity_t<Function>* n
   ::lanewise::detail::for_isa(isa, HWY_CHOOSE_FALLBACK(function), LANEWISE_CHOOSE_NEON(function), \
                               HWY_CHOOSE_AVX2(function), HWY_CHOOSE_AVX3(function))
 
-// The address of `function`, from lanewise::detail::HWY_NAMESPACE, as compiled for `isa`, which
+// Gives the address of lanewise::detail::HWY_NAMESPACE::`function` as compiled for `isa`, which
 // must come from resolve_isa(). Use it inside namespace lanewise::detail, under `#if HWY_ONCE`.
 #define LANEWISE_DISPATCH(isa, function) \
   (last_kernel_isa() = LANEWISE_FOR_ISA(isa, compiled_isa)(), LANEWISE_FOR_ISA(isa, function))

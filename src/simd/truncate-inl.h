@@ -10,8 +10,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 
-// Takes float32 or float64 lanes. On AVX2, Highway's conversions spend four more instructions on
-// lanes that overflow, and its form without them is missing before 1.2.
+// Truncates float32 or float64 lanes to int32. On AVX2, Highway's conversions spend four more
+// instructions on lanes that overflow, and the form without that check is missing before 1.2.
 template <class D, class V>
 HWY_INLINE hn::Vec<D> truncate([[maybe_unused]] D d, V v) {
   if constexpr (sizeof(highway::TFromV<V>) == 4) {

@@ -38,12 +38,12 @@ inline constexpr std::int64_t kLanes = static_cast<std::int64_t>(hn::MaxLanes(D(
 template <class T>
 inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
-// The type that arithmetic on T is done in.
+// Arithmetic on T is done in this type.
 template <class T>
 using Wide = std::conditional_t<kIsHalf<T>, float, T>;
 
-// Stores a whole vector. With kStream it bypasses the caches: `to` must be aligned to the vector,
-// and the thread must call finish_streaming() before another reads the memory.
+// Stores a whole vector. With kStream the store bypasses the caches. Then `to` must be aligned to
+// the vector, and the thread must call finish_streaming() before another thread reads the memory.
 template <bool kStream, class D>
 HWY_INLINE void store(hn::Vec<D> v, D d, hn::TFromD<D>* to) {
   if constexpr (kStream) {
@@ -55,8 +55,8 @@ HWY_INLINE void store(hn::Vec<D> v, D d, hn::TFromD<D>* to) {
 
 HWY_INLINE void finish_streaming() { hwy::FlushStream(); }
 
-// Rounds to nearest even and leaves the bfloat16 in the upper half of each lane; Highway truncates.
-// A NaN whose lower half is not zero may turn into a number.
+// Rounds to nearest even, where Highway would truncate, and leaves the bfloat16 in the upper half
+// of each lane. A NaN whose lower half is not zero may become a number.
 template <class D>
 HWY_INLINE auto add_bfloat16_rounding(D /*d*/, hn::Vec<D> v) {
   const hn::RebindToUnsigned<D> du;
@@ -65,7 +65,7 @@ HWY_INLINE auto add_bfloat16_rounding(D /*d*/, hn::Vec<D> v) {
   return hn::Add(bits, hn::Add(odd, hn::Set(du, 0x7FFF)));
 }
 
-// The same for any input.
+// Rounds like add_bfloat16_rounding(), but keeps every NaN a NaN.
 template <class D>
 HWY_INLINE auto bfloat16_in_upper_half(D d, hn::Vec<D> v) {
   const hn::RebindToUnsigned<D> du;
@@ -73,7 +73,7 @@ HWY_INLINE auto bfloat16_in_upper_half(D d, hn::Vec<D> v) {
                         hn::Set(du, 0x7FC00000));
 }
 
-// The bits of a 16-bit float T for each float32 lane of `d`.
+// Rounds each float32 lane to the 16-bit float T, and returns its bits.
 template <class T, class D>
 HWY_INLINE auto narrow(D d, hn::Vec<D> v) {
   const hn::Rebind<std::uint16_t, D> d16;
@@ -91,7 +91,7 @@ HWY_INLINE auto narrow(D d, hn::Vec<D> v) {
   }
 }
 
-// The float32 values of the bits of a 16-bit float T.
+// Converts the bits of 16-bit floats of type T to float32 lanes.
 template <class T, class D, class Bits>
 HWY_INLINE hn::Vec<D> widen_bits(D d, Bits bits) {
   if constexpr (std::is_same_v<T, BFloat16>) {
@@ -127,7 +127,7 @@ HWY_INLINE void store_narrow(hn::Vec<D> v, D d, T* to) {
   }
 }
 
-// Rounds each lane to T and keeps it wide.
+// Rounds each lane to T, and returns it as Wide<T> again.
 template <class T, class D>
 HWY_INLINE hn::Vec<D> round_to(D d, hn::Vec<D> v) {
   if constexpr (std::is_same_v<T, BFloat16>) {
@@ -147,7 +147,7 @@ HWY_INLINE std::uint64_t mask_bits(D d, hn::Mask<D> mask) {
   highway::StoreMaskBits(d, mask, reinterpret_cast<std::uint8_t*>(&bits));
 #if HWY_TARGET <= HWY_AVX3 && HWY_ARCH_X86
   // GCC 12 can spill a mask register at its own width and reload it as 64 bits, with whatever lay
-  // next to it. A stop in a general register keeps the widening.
+  // next to it. Passing the value through a general register makes it clear the upper bits.
   auto narrow = static_cast<hwy::UnsignedFromSize<(kLanes<D> + 7) / 8>>(bits);
   asm("" : "+r"(narrow));
   bits = narrow;
@@ -180,10 +180,10 @@ HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
 #endif
 }
 
-// Streams one cache line to an aligned `to`.
+// Copies one cache line with streaming stores. `to` must be aligned to a cache line.
 HWY_INLINE void stream_line(std::byte* to, const std::byte* from) { copy_line<true>(to, from); }
 
-// memcpy that streams the whole cache lines of the destination. Follow it with finish_streaming().
+// Copies like memcpy, but streams whole cache lines of `to`. Call finish_streaming() afterwards.
 HWY_INLINE void stream_copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
   std::int64_t done = std::min(bytes, bytes_to_line_start(to));
   if (done > 0) std::memcpy(to, from, done);

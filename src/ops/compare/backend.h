@@ -1,6 +1,6 @@
 #pragma once
 
-// What each back end does with a comparison whose arguments have passed the checks.
+// The back ends of compare. They get only calls whose arguments have passed the checks.
 
 #include <array>
 #include <span>
@@ -27,7 +27,7 @@ struct CompareCall {
   const Comparison& comparison;
   MaskMode mode;
   const Dims& shape;
-  // The mask, then one or two inputs, to which `swap_operands` has been applied.
+  // The mask comes first, then one or two inputs, to which `swap_operands` has been applied.
   std::span<const TensorView* const> operands;
 };
 

@@ -17,7 +17,7 @@ constexpr const char* kOp = "compare";
 // A call whose inputs have passed the checks.
 struct Call {
   const TensorView& lhs;
-  const TensorView* rhs;  // Null for a scalar.
+  const TensorView* rhs;  // It is null when the right-hand side is a scalar.
   Comparison comparison;
   MaskMode mode;
   Dims shape;

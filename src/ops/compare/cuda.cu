@@ -78,7 +78,7 @@ LANEWISE_DEVICE void test_range(const Comparison& plan, const Pack<Word, kGroup>
 }
 
 LANEWISE_DEVICE Pack<std::uint8_t, kGroup> to_bools(std::uint32_t mask) {
-  // The product has bit n of four at bit 8n.
+  // The multiplication moves bit n of each group of four bits to bit 8n.
   return {{(mask & 15) * 0x00204081 & 0x01010101, (mask >> 4) * 0x00204081 & 0x01010101}};
 }
 
@@ -98,8 +98,8 @@ struct Compare {
   const std::byte* rhs;
   std::int64_t dense_blocks;  // They come first, and need no checks of bounds or alignment.
   std::int64_t groups;
-  Axes<4>::Axis row;  // The innermost axis, in elements.
-  Axes<4> axes;       // In groups.
+  Axes<4>::Axis row;  // This is the innermost axis, counted in elements.
+  Axes<4> axes;       // These axes are counted in groups.
 
   LANEWISE_DEVICE void operator()(Thread thread) const {
     if (thread.block < dense_blocks) {

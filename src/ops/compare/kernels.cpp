@@ -14,7 +14,7 @@ namespace {
 
 using Test = Comparison::Test;
 
-constexpr std::int64_t kBlock = 64;  // Elements in one word of mask.
+constexpr std::int64_t kBlock = 64;  // The results of a block fill one 64-bit word.
 
 // Floats of 16 bits are compared as integers, so T is float, double or a signed integer.
 template <Test kTest, class T>
@@ -30,7 +30,7 @@ class Tester {
     for (std::int64_t i = 0; i < kBlock; i += kLanes<D>) {
       bits |= mask_bits(D(), test(lhs + i, rhs + i)) << i;
     }
-    // test() finds the keys that are out of range.
+    // For Test::in_range, test() finds the keys that are out of range, so the sense is reversed.
     return plan_.invert == kReadsRhs ? ~bits : bits;
   }
 
@@ -53,7 +53,7 @@ class Tester {
     }
   }
 
-  // Turns sign and magnitude into two's complement, where both zeros are 0.
+  // Converts sign and magnitude into two's complement, where both zeros are 0.
   static HWY_INLINE V signed_magnitude(V value, V magnitude) {
     const V negative = hn::BroadcastSignBit(value);
     return hn::Sub(hn::Xor(magnitude, negative), negative);
@@ -84,7 +84,7 @@ class Tester {
     }
   }
 
-  Comparison plan_;  // A copy, which stores to the output cannot alias.
+  Comparison plan_;  // It is a copy, so that stores to the output cannot alias it.
 };
 
 template <bool kStream>
@@ -97,7 +97,7 @@ HWY_INLINE void store_bools(std::uint64_t bits, std::uint8_t* out) {
   }
 }
 
-// Writes the first `count` results of a block, fewer than all.
+// Writes the first `count` results of a block. `count` must be less than kBlock.
 HWY_NOINLINE void store_tail(std::uint64_t bits, std::int64_t count, MaskMode mode,
                              std::uint8_t* out) {
   if (mode == MaskMode::bit) {

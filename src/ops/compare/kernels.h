@@ -7,10 +7,10 @@
 
 namespace lanewise::detail {
 
-// Dense operands, as in a Tile. The caller has applied `swap_operands`.
+// The operands are dense, as in a Tile. The caller has applied `swap_operands`.
 struct CompareArgs {
   const std::byte* lhs;
-  const std::byte* rhs;  // Not read by Test::in_range.
+  const std::byte* rhs;  // Test::in_range does not read it.
   std::byte* out;
   std::int64_t size;
   MaskMode mode;

@@ -11,9 +11,9 @@ namespace lanewise::detail {
 namespace {
 
 using Test = Comparison::Test;
-__extension__ using Key = __int128;  // Holds int64 and uint64, and one beyond each.
+__extension__ using Key = __int128;  // It holds every int64 and uint64, and one past each end.
 
-// Both ends are included. It is empty if first > last.
+// The range includes both ends, and is empty if first > last.
 struct KeyRange {
   Key first;
   Key last;
@@ -21,7 +21,8 @@ struct KeyRange {
 
 std::uint64_t sign_bit(DType dtype) { return std::uint64_t{1} << (8 * size_of(dtype) - 1); }
 
-// The keys of all values but NaN. A negative float with magnitude bits m has the key -1 - m.
+// Returns the keys of all values but NaN. A negative float with magnitude bits m has the key -1 -
+// m.
 KeyRange all_keys(DType dtype) {
   const Key top = sign_bit(dtype);
   if (is_signed_int(dtype)) return {-top, top - 1};
@@ -30,7 +31,8 @@ KeyRange all_keys(DType dtype) {
   return {-1 - infinity, infinity};
 }
 
-// The first integer in the range for which a condition holds that then holds for all later ones.
+// Finds by bisection the first integer in the range for which `condition` holds. It must also hold
+// for all later ones.
 template <class Condition>
 Key first_where(KeyRange range, const Condition& condition) {
   while (range.first <= range.last) {
@@ -44,7 +46,7 @@ Key first_where(KeyRange range, const Condition& condition) {
   return range.first;
 }
 
-// From the first key that is not below `rhs` to the last that is not above it.
+// Returns the range from the first key that is not below `rhs` to the last that is not above it.
 KeyRange equal_keys(DType dtype, Scalar rhs) {
   if (is_float(dtype)) {
     const std::uint64_t bits = float_bits(dtype, rhs.to_double());
@@ -54,7 +56,7 @@ KeyRange equal_keys(DType dtype, Scalar rhs) {
     return {key, key};
   }
   if (const auto* value = std::get_if<double>(&rhs.value())) {
-    // As in NumPy, integers meet a float as float64, so several may equal it.
+    // As in NumPy, an integer is compared with a float as float64, so several may equal it.
     return {first_where(all_keys(dtype), [&](double key) { return key >= *value; }),
             first_where(all_keys(dtype), [&](double key) { return key > *value; }) - 1};
   }
@@ -96,7 +98,7 @@ Comparison plan_comparison(DType dtype, CompareOp op) {
 Comparison plan_comparison(DType dtype, CompareOp op, Scalar rhs) {
   const DefaultFloatEnvironment environment;
   const KeyRange range = passing_keys(dtype, op, rhs);
-  const bool empty = range.first > range.last;  // That is the inverse of the full range.
+  const bool empty = range.first > range.last;  // The plan then inverts the full range.
   Comparison plan{Test::in_range, size_of(dtype)};
   plan.invert = (op == CompareOp::ne) != empty;
   plan.flip = is_float(dtype) ? sign_bit(dtype) - 1 : 0;

@@ -11,12 +11,12 @@ namespace lanewise::detail {
 struct Comparison {
   enum class Test : std::uint8_t {
     equal_bits,
-    less_int,  // Signed `<` of the operands, each xored with `flip`.
+    less_int,  // Each operand is xored with `flip`, and they are compared as signed integers.
     equal_float,
     less_float,
     less_equal_float,
-    // For a scalar: `key - first <= span` in unsigned arithmetic of the element's width. The key is
-    // the element, xored with `flip` if its top bit is set, which puts floats in numeric order.
+    // A scalar is tested as `key - first <= span`, in unsigned arithmetic of the element's width.
+    // The key is the element, xored with `flip` if its top bit is set, which puts floats in order.
     in_range,
   };
 
@@ -25,7 +25,7 @@ struct Comparison {
   bool swap_operands = false;
   bool invert = false;
   std::uint64_t flip = 0;
-  std::uint64_t infinity = 0;  // The bits of +inf, which tell float16 from bfloat16.
+  std::uint64_t infinity = 0;  // These are the bits of +inf, which tell float16 from bfloat16.
   std::uint64_t first = 0;
   std::uint64_t span = 0;
 };
