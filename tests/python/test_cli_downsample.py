@@ -207,6 +207,19 @@ def test_las_keeps_its_header_and_every_dimension(run, point_format, suffix):
     assert "cannot store its coordinate system" in run(f"a.{suffix} -o out.ply --voxel-size 1").err
 
 
+def test_las_1_0_becomes_1_2(run):
+    laspy = pytest.importorskip("laspy")
+    las = laspy.create(point_format=1, file_version="1.1")
+    las.x = las.y = las.z = np.array([0.25, 0.75])
+    las.write("a.las")
+    with open("a.las", "r+b") as file:
+        file.seek(25)
+        file.write(b"\0")
+    run("a.las -o out.las --voxel-size 1")
+    out = laspy.read("out.las")
+    assert (str(out.header.version), out.xyz.tolist()) == ("1.2", [[0.5] * 3])
+
+
 def test_json_and_the_warnings_about_an_empty_result(run):
     text, errors = run("small.ply -o out.npy --voxel-size 1 --min-points 4 --reduce t=max --json")
     report = json.loads(text)

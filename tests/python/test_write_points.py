@@ -209,6 +209,7 @@ ONE = {"x": [1.0], "y": [2.0], "z": [3.0]}
         ("a.bin", {**ONE, "t": [2**63 - 1]}, None, ValueError, "'t' has integers beyond"),
         ("a.las", {**ONE, "y": [np.nan]}, None, ValueError, "y of point 0 is not finite"),
         ("a.las", {**ONE, "n" * 33: [1]}, None, ValueError, "at most 32 bytes"),
+        ("a.las", np.ones((1, 400)), None, ValueError, "396 extra fields are more than the 341"),
         ("a.las", [[0, 0, 0], [1e10, 0, 0]], None, ValueError, "too far for LAS"),
     ],
 )

@@ -114,7 +114,9 @@ def _write_npy(file: BinaryIO, cloud: Cloud, _: Path) -> None:
     if cloud.header.get("bare") and len(set(dtypes)) == 1:
         np.save(file, np.stack(list(fields.values()), axis=1))
     else:
-        np.save(file, np.rec.fromarrays(list(fields.values()), _record(fields, dtypes), (len(cloud),)))
+        np.save(
+            file, np.rec.fromarrays(list(fields.values()), _record(fields, dtypes), (len(cloud),))
+        )
 
 
 def _write_raw(file: BinaryIO, cloud: Cloud, path: Path) -> None:

@@ -15,6 +15,7 @@ from lanewise.io._las import EXACT_DESCRIPTION, EXACT_PREFIX, describes_the_poin
 from lanewise.io._request import Array, need, quote
 
 MAX_NAME_BYTES = 32
+_MOST_EXTRAS = 65535 // 192  # One header record describes them, in 192 bytes each.
 _PROBE_BYTES = 1 << 20
 _LARGEST_STEPS = 2**31 - 1
 _USUAL_DIGITS, _MOST_DIGITS = 3, 7  # A step of 1e-7 degrees is about a centimetre.
@@ -33,7 +34,9 @@ def write_las(file: BinaryIO, cloud: Cloud, path: Path) -> None:
     for axis in XYZ:
         if (bad := np.flatnonzero(~np.isfinite(cloud.fields[axis]))).size:
             raise WriteError(f"{axis} of point {bad[0]} is not finite, which LAS cannot store")
-    header = _carried_header(cloud) if "las" in cloud.header else _new_header(laspy, cloud.fields)
+    header = (
+        _carried_header(laspy, cloud) if "las" in cloud.header else _new_header(laspy, cloud.fields)
+    )
     header.generating_software = f"Lanewise {_core.version}"
     dimensions = _place_fields(laspy, header, cloud.fields)
     dimensions |= {axis: cloud.fields[axis] for axis in XYZ}
@@ -68,10 +71,17 @@ def _steps(values: Array, scale: Any, offset: Any) -> Array:
     return steps
 
 
-def _carried_header(cloud: Cloud) -> Any:
+def _carried_header(laspy: Any, cloud: Cloud) -> Any:
     """Copy the header of the file that the points came from, with its coordinate system."""
     header = copy.deepcopy(cloud.header["las"])
     header.vlrs[:] = [v for v in header.vlrs if not describes_the_points(v.user_id, v.record_id)]
+    # laspy reads more than it writes: LAS 1.0, and point formats that are too new for a version.
+    least = laspy.point.dims.preferred_file_version_for_point_format(header.point_format.id)
+    version = str(header.version)
+    if version not in laspy.supported_versions() or (
+        version < least and header.point_format.id > 1
+    ):
+        header.version = laspy.header.Version.from_str(least)
     encoding = header.global_encoding
     if encoding.waveform_data_packets_internal or encoding.waveform_data_packets_external:
         cloud.doubts.append("the input's waveform data was not copied")
@@ -150,6 +160,8 @@ def _place_fields(laspy: Any, header: Any, fields: Fields) -> Fields:
             raise WriteError(f"two fields would be stored as {quote(name)}")
         placed[name] = values.astype(np.float32) if values.dtype == np.float16 else values
         extras.append(laspy.ExtraBytesParams(name, placed[name].dtype, description))
+    if len(extras) > _MOST_EXTRAS:
+        raise WriteError(f"{len(extras)} extra fields are more than the {_MOST_EXTRAS} of LAS")
     if extras:
         header.add_extra_dims(extras)
     return placed
