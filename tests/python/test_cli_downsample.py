@@ -135,6 +135,12 @@ def test_a_table_as_a_spreadsheet_saves_it(run):
     assert values("out.ply") == {"x": [0.5], "y": [0], "z": [0], "Klasse_Nr": [2], **colour}
 
 
+def test_a_missing_label_does_not_turn_the_others_into_means(run):
+    Path("a.csv").write_text("x,y,z,label\n0,0,0,2\n0,0,0,9\n0,0,0,9\n5,0,0,\n")
+    assert "missing values" in run("a.csv -o out.npy --voxel-size 1").err
+    assert_array_equal(np.load("out.npy")["label"], [9, np.nan])
+
+
 class TestColour:
     PACKED = np.uint32([0xFF80_00FF, 0xFFFF_0A01, 0xFF80_00FF])  # As floats, these are all NaN.
     XYZ = dict.fromkeys("xyz", np.float32([0, 0, 0]))

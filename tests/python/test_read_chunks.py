@@ -107,6 +107,7 @@ def test_feather_with_a_late_gap_and_a_column_of_text():
     fields, _, request = in_chunks("a.feather", 2)
     assert_fields(fields, labelled(4) | {"ring": np.array([1, 2, 3, np.nan])})
     assert "'name' is 'string'" in request.doubts[0] and "NaN: 1" in request.doubts[1]
+    assert request.gapped_integers == {"ring"}
 
 
 def test_e57_keeps_integers():

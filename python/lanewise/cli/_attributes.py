@@ -21,10 +21,16 @@ _PCD_NORMALS = {"nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
 _PLY_NORMALS = {pcd: ply for ply, pcd in _PCD_NORMALS.items()}
 
 
-def choose_reductions(fields: Fields, rules: Mapping[str, str]) -> dict[str, str]:
-    """Return each field's reduction. `rules` are the user's, where "" stands for all fields."""
+def choose_reductions(
+    fields: Fields, rules: Mapping[str, str], gapped: frozenset[str]
+) -> dict[str, str]:
+    """Return each field's reduction.
+
+    `rules` are the user's, where "" stands for all fields. The fields in `gapped` hold integers,
+    but have a float dtype because some of their values are missing.
+    """
     names = list(fields)
-    chosen = {name: rules.get("") or _usual_reduction(name, fields) for name in names}
+    chosen = {name: rules.get("") or _usual_reduction(name, fields, gapped) for name in names}
     for wanted, how in rules.items():
         found = [names[i] for i in matches(names, wanted)] if wanted else []
         if wanted and not found:
@@ -37,12 +43,12 @@ def choose_reductions(fields: Fields, rules: Mapping[str, str]) -> dict[str, str
     return chosen
 
 
-def _usual_reduction(name: str, fields: Fields) -> str:
+def _usual_reduction(name: str, fields: Fields, gapped: frozenset[str]) -> str:
     if "wavepacket_index" in fields and _WAVEFORM.fullmatch(name):
         return "first"
     colour = _colours.channel_of(name) or plain_name(name) in _OTHER_COLOURS
     measured = name in XYZ or colour or matches([name], "intensity")
-    return "mean" if measured or fields[name].dtype.kind == "f" else "mode"
+    return "mean" if measured or (fields[name].dtype.kind == "f" and name not in gapped) else "mode"
 
 
 def to_reduce(name: str, values: Array, how: str) -> Array:

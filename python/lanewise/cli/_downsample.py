@@ -16,7 +16,7 @@ from lanewise.cli._downsample_job import DownsampleJob
 from lanewise.io._write import WRITERS
 
 SUMMARY = "Thin point cloud files or whole folders to one point for each voxel."
-_CHUNK_POINTS = 2_000_000
+_CHUNK_POINTS = 250_000
 
 
 def _rule(text: str) -> tuple[str, str]:

@@ -144,16 +144,15 @@ class DownsampleJob(Job):
         with contextlib.ExitStack() as stack:
             for chunk in stack.enter_context(contextlib.closing(read_chunks(source, request))):
                 if grid is None:
-                    how = choose_reductions(chunk, self.rules)
+                    how = choose_reductions(chunk, self.rules, request.gapped_integers)
                     stored = {name: values[:0].copy() for name, values in chunk.items()}
                     grid = RunningGrid(self.voxel_size, self.origin, how)
-                    if shown and (request.count or 0) > len(chunk["x"]):
-                        advance = stack.enter_context(progress(request.count or 0, "point"))
+                    if shown and request.count and request.count > (request.chunk_points or 0):
+                        advance = stack.enter_context(progress(request.count, "point"))
                 xyz = gather([chunk[axis] for axis in XYZ])
                 grid.add(xyz, {n: to_reduce(n, values, how[n]) for n, values in chunk.items()})
                 if advance:
                     advance(len(xyz))
-                del chunk, xyz  # The next chunk is read without this one in memory.
         assert grid is not None
         fields = {n: from_reduced(n, values, stored[n]) for n, values in grid.finish().items()}
         return _Reduced(fields, grid.counts, how, grid.points, grid.skipped)

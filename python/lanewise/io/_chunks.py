@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Generator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,17 @@ import numpy as np
 from lanewise.io._colours import channel_of
 from lanewise.io._fields import XYZ, Fields
 from lanewise.io._formats import is_text, read_batches
-from lanewise.io._request import Array, ReadError, Request, quote
+from lanewise.io._request import ReadError, Request, quote
 
 
 def read_chunks(path: Path, request: Request) -> Generator[Fields]:
     """Yield one or more chunks, which all have the same names and native dtypes.
 
-    The first three fields are named x, y and z. Small batches are joined until they reach
-    `request.chunk_points` rows or the request's limit in bytes.
+    The first three fields are named x, y and z. A format with batches of its own, such as text or
+    Feather, gives those, whatever `request.chunk_points` is.
     """
     request.every_field = True
     dtypes = _text_dtypes(path, request) if is_text(path, request) else None
-    waiting: list[list[Array]] = []
-    rows, started = 0, False
     for batch in read_batches(path, request):
         names, columns = _distinct([*XYZ, *batch.names[3:]]), batch.columns()
         if len(columns) < 3 or any(column.ndim > 1 for column in columns[:3]):
@@ -33,22 +32,7 @@ def read_chunks(path: Path, request: Request) -> Generator[Fields]:
                 "number each for x, y and z; choose those with fields (--fields)"
             )
         wanted = dtypes or [_native(column.dtype) for column in columns]
-        waiting.append([c.astype(d, copy=False) for c, d in zip(columns, wanted, strict=True)])
-        rows += len(columns[0])
-        row_bytes = sum(column[:1].nbytes for column in waiting[-1])
-        if 2 * rows > request.chunk_rows(rows * 2, row_bytes):
-            yield _joined(names, waiting)
-            rows, started = 0, True
-    if rows or not started:
-        yield _joined(names, waiting)
-
-
-def _joined(names: Sequence[str], batches: list[list[Array]]) -> Fields:
-    """Join the batches, and empty their list."""
-    parts = zip(*batches, strict=True)
-    columns = [np.concatenate(part) if part[1:] else part[0] for part in parts]
-    batches.clear()
-    return dict(zip(names, columns, strict=True))
+        yield {n: c.astype(d, copy=False) for n, c, d in zip(names, columns, wanted, strict=True)}
 
 
 def _native(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -71,15 +55,19 @@ def _text_dtypes(path: Path, request: Request) -> list[np.dtype[Any]]:
     low: Any = 0.0
     high: Any = 0.0
     whole: Any = True
+    gaps: Any = False
     request.count = 0
     for batch in read_batches(path, replace(request, doubts=[])):
         values = batch.floats()
         low = np.minimum(low, values.min(axis=0, initial=0))
         high = np.maximum(high, values.max(axis=0, initial=0))
-        whole &= (values == np.rint(values)).all(axis=0)
+        missing = np.isnan(values)
+        whole &= (missing | (values == np.rint(values))).all(axis=0)
+        gaps |= missing.any(axis=0)
         request.count += len(values)
+    request.gapped_integers = frozenset(compress(batch.names, whole & gaps))
     dtypes = [np.dtype(np.float64)] * len(batch.names)
-    for i in np.flatnonzero(whole & (np.maximum(-low, high) <= 2**53)):
+    for i in np.flatnonzero(whole & ~gaps & (np.maximum(-low, high) <= 2**53)).tolist():
         # Viewers expect colours to be bytes, unless they need 16 bits.
         codes = ["u1", "u2"] * bool(channel_of(batch.names[i])) + ["i4", "u4", "i8"]
         fits = (c for c in codes if np.iinfo(c).min <= low[i] and high[i] <= np.iinfo(c).max)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +71,10 @@ def _read(pyarrow: Any, content: bytes | mmap.mmap, request: Request) -> Iterato
     gaps = np.zeros(len(wanted), bool)
     for table in tables() if request.chunk_points else ():
         gaps |= [column.null_count > 0 for column in table.columns]
+    gapped = (schema.field(i) for i in compress(wanted, gaps))
+    request.gapped_integers = frozenset(
+        f.name for f in gapped if not pyarrow.types.is_floating(f.type)
+    )
     missing = 0
     for table in tables():
         missing += sum(column.null_count for column in table.columns)

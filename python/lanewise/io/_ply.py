@@ -152,7 +152,8 @@ def _find_vertices(
         sample = next(_binary(data, span, vertex, chosen, Request(chunk_points=_SAMPLE_POINTS)))
         return not implausible(sample.floats()[:, :3])
 
-    blank = next((len(end) for end in (b"\n", b"\r\n") if data.read(start, len(end)) == end), 0)
+    first = bytes(data.read(start, 2))
+    blank = next((len(end) for end in (b"\n", b"\r\n") if first.startswith(end)), 0)
     if not blank:
         return measure_from(start)[0]
     # A line end here is either the first data or a blank line. Mostly only one of them fits.

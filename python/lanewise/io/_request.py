@@ -40,6 +40,7 @@ class Request:
     doubts: list[str] = field(default_factory=list)
     took_by_position: bool = False  # set if nothing in the file said which columns to take
     count: int | None = None  # the number of points, if it is known before they are read
+    gapped_integers: frozenset[str] = frozenset()  # integer fields that gaps turned into floats
     header: dict[str, Any] = field(default_factory=dict)  # what a writer can carry over
 
     @classmethod

@@ -125,7 +125,7 @@ def _write_raw(file: BinaryIO, cloud: Cloud, path: Path) -> None:
     dtype = float_type(dtypes) if len(dtypes) > 1 else dtypes.pop()
     _write_records(file, fields, [_first_that_holds(*field, dtype) for field in fields.items()])
     columns = len(fields)
-    if (columns, dtype) != (columns_by_name(path), np.float32) and not cloud.header.get(
+    if (columns != columns_by_name(path) or dtype != np.float32) and not cloud.header.get(
         "same_layout"
     ):
         cloud.doubts.append(
