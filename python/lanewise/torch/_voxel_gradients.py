@@ -12,17 +12,16 @@ from lanewise.torch._scatter import gather_to_points
 
 
 def kept_slots(voxel_ids: Tensor, max_points: int) -> tuple[Tensor, Tensor]:
-    """Return each point's voxel, and its row in the flattened voxels. A dropped point has -1."""
+    """Return each point's voxel and its slot there, or -1 and 0 for a point that was dropped."""
     ascending, order = voxel_ids.sort(stable=True)
     rows = torch.arange(voxel_ids.shape[0], device=voxel_ids.device)
-    ranks = rows.scatter(0, order, rows - torch.searchsorted(ascending, ascending))
-    dropped = (voxel_ids < 0) | (ranks >= max_points)
-    slots = voxel_ids * max_points + ranks
-    return voxel_ids.masked_fill(dropped, -1), slots.masked_fill(dropped, -1)
+    slots = rows.scatter(0, order, rows - torch.searchsorted(ascending, ascending))
+    dropped = (voxel_ids < 0) | (slots >= max_points)
+    return voxel_ids.masked_fill(dropped, -1), slots.masked_fill(dropped, 0)
 
 
-def by_points_of_voxels(grad: Tensor, slots: Tensor) -> Tensor:
-    return gather_to_points(grad.flatten(0, 1), slots)
+def by_points_of_voxels(grad: Tensor, ids: Tensor, slots: Tensor) -> Tensor:
+    return torch.cat([grad.new_zeros((1, *grad.shape[1:])), grad])[ids + 1, slots]
 
 
 def by_points_of_means(grad: Tensor, num_points: Tensor, ids: Tensor) -> Tensor:
@@ -43,8 +42,8 @@ def by_points_of_pillars(
     ``pillars`` is given if the features end in a distance, and ``offsets`` counts those from the
     cell's centre. The legacy layout only subtracts constants, so it has the same gradient.
     """
-    columns = grad.shape[2] - 3 - offsets - (pillars is not None)
-    own = by_points_of_voxels(grad, slots)
+    columns = grad.shape[2] - 3 - offsets - int(pillars is not None)
+    own = by_points_of_voxels(grad, ids, slots)
     stored = torch.arange(grad.shape[1], device=grad.device) < num_points[:, None]
     through_mean = grad[:, :, columns : columns + 3].masked_fill(~stored[:, :, None], 0).sum(1)
     xyz = (
@@ -56,7 +55,7 @@ def by_points_of_pillars(
         own[:, columns + 3 : columns + 3 + offsets], (0, 3 - offsets)
     )
     if pillars is not None:
-        rows = gather_to_points(pillars.flatten(0, 1), slots)
+        rows = by_points_of_voxels(pillars, ids, slots)
         distance = rows[:, -1:]
         xyz = xyz + own[:, -1:] * (rows[:, :3] / distance.masked_fill(distance == 0, 1))
     return torch.cat([xyz, own[:, 3:columns]], 1)

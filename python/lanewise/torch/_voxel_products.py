@@ -131,7 +131,7 @@ def by_clouds(
     ids, slots = kept_slots(ids, request.max_points)
     parts = []
     if "voxels" in grads:
-        parts.append(by_points_of_voxels(grads["voxels"], slots))
+        parts.append(by_points_of_voxels(grads["voxels"], ids, slots))
     if "means" in grads:
         parts.append(by_points_of_means(grads["means"], saved["num_points"], ids))
     if "pillars" in grads:
