@@ -101,7 +101,7 @@ class _Mode(_First):
                 break
             if depth == len(self._layers):
                 self._layers.append(_Layer(self._bits))
-            others = others[self._layers[depth].add(bits[others], batch.ids[others], batch.count)]
+            others = others[self._layers[depth].add(bits[others], batch.ids[others], batch.total)]
         if not len(others):
             return
         halves = bits[others].astype(np.uint64).view(np.int32).reshape(-1, 2)
