@@ -46,7 +46,8 @@ nb::object tensor_numbers(const char* op, Name name, nb::handle object, bool sev
   }
   if (view.device().type != DeviceType::cpu) {
     detail::fail_value(op, name, " is on ", view.device(),
-                       ", and reading it would wait for the GPU; move it to the CPU first");
+                       ", and reading it would wait for the GPU; pass ", name,
+                       view.size() == 1 ? ".item()" : ".tolist()");
   }
   const nb::object array = is_numpy_array(object) || is_torch_tensor(object)
                                ? nb::borrow(object)

@@ -27,7 +27,6 @@ CALLS = {
     "value as a tensor": ((), {"value": torch.tensor(0.25)}),
     "list": ((SCALARS,), {}),
     "scalars": ((), {"scalars": tuple(SCALARS)}),
-    "list of tensors": ((list(torch.tensor(SCALARS)),), {}),
     "tensor": ((torch.tensor(SCALARS),), {}),
     "scalars as a tensor": ((), {"scalars": torch.tensor([1, -2, 3])}),
 }
@@ -42,6 +41,11 @@ def test_pytorchs_arguments(call):
     lwt.foreach_addcdiv_(x1, x2, x3, *arguments, **keywords)
     torch.testing.assert_close(x1, expected)
     assert all(x._version > 0 for x in x1)
+
+
+def test_a_list_may_mix_tensors_and_numbers():
+    mixed = lwt.foreach_addcdiv(*lists(), [torch.tensor(0.5), -2, torch.tensor([3.25])])
+    torch.testing.assert_close(mixed, lwt.foreach_addcdiv(*lists(), SCALARS), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("lr", [0.01, torch.tensor(0.01)], ids=["number", "tensor"])
