@@ -58,4 +58,4 @@ def groups() -> Iterator[Group]:
         f"{dtype} 1000 x 1024": partial(contest, [(1024,)] * 1000, dtype, "in place")
         for dtype in DTYPES
     }
-    yield Group("foreach_addcdiv, small tensors in place", small, against_peer=Target(worst=2))
+    yield Group("foreach_addcdiv, small tensors in place", small, against_peer=Target(worst=1.1))

@@ -8,6 +8,8 @@
 #include "bindings/arguments.h"
 #include "bindings/interop.h"
 #include "core/check.h"
+#include "core/machine.h"
+#include "core/prefetch.h"
 
 namespace lanewise::python {
 namespace {
@@ -34,131 +36,154 @@ class StepCount {
       detail::fail_type(kOp, name, " has dtype ", tensor.dtype(), " and shape ", tensor.shape(),
                         ", expected one float32 or float64");
     }
-    const double count = wide_ ? load<double>() : load<float>();
+    __builtin_prefetch(data_);
+  }
+
+  std::int64_t load(Name name) const {
+    const double count = wide_ ? load_as<double>() : load_as<float>();
     if (!(count >= 0 && count < 0x1p53) || count != std::floor(count)) {
       detail::fail_value(kOp, name, " is ", count, ", expected a whole number of at least 0");
     }
-    value_ = static_cast<std::int64_t>(count);
+    return static_cast<std::int64_t>(count);
   }
 
-  std::int64_t value() const { return value_; }
-  void store(std::int64_t count) const { wide_ ? save<double>(count) : save<float>(count); }
+  void store(std::int64_t count) const { wide_ ? store_as<double>(count) : store_as<float>(count); }
 
  private:
   template <class T>
-  T load() const {
+  T load_as() const {
     T count;
     std::memcpy(&count, data_, sizeof(T));
     return count;
   }
   template <class T>
-  void save(std::int64_t count) const {
+  void store_as(std::int64_t count) const {
     const auto rounded = static_cast<T>(count);
     std::memcpy(data_, &rounded, sizeof(T));
   }
 
   void* data_;
   bool wide_;
-  std::int64_t value_;
 };
 
-// A key of a parameter's state.
-struct Key {
-  explicit Key(const char* name)
-      : name(name), object(nb::steal(PyUnicode_InternFromString(name))) {}
-  const char* name;
-  nb::object object;
-};
-
+// Converting small tensors waits mostly for cache misses. So a step first collects all the objects,
+// and then converts them in order while it prefetches those that follow.
 class Step {
  public:
-  Step(std::size_t count, bool master_weights) : master_weights_(master_weights) {
-    parameters_.reserve(count);
-    counts_.reserve(count);
-    owners_.reserve(7 * count);
-  }
+  explicit Step(bool master_weights) : master_weights_(master_weights) {}
 
-  void add(nb::handle param, nb::handle grad, nb::handle state, const AdamSettings& settings,
-           bool amsgrad) {
-    AdamParameter& parameter =
-        parameters_.emplace_back(AdamParameter{.param = view("param", param, true),
-                                               .grad = view("grad", grad, false),
-                                               .exp_avg = entry(state, exp_avg_),
-                                               .exp_avg_sq = entry(state, exp_avg_sq_),
-                                               .settings = settings});
-    if (amsgrad) parameter.max_exp_avg_sq = entry(state, max_exp_avg_sq_);
-    if (master_weights_ && size_of(parameter.param.dtype()) == 2) {
-      parameter.master = entry(state, master_);
-    }
-    parameter.step = counts_.emplace_back(entry(state, step_), Name(step_.name, index_)).value();
-    elements_ = std::min(elements_ + parameter.param.size(), detail::kMaxBytes);
-    ++index_;
-  }
-
-  AdamResult run(const AdamOptions& options) {
-    const Context context = context_for({});
-    const AdamResult result =
-        without_gil(elements_, [&] { return adam_step(parameters_, options, context); });
-    for (std::size_t i = 0; i < counts_.size(); ++i) counts_[i].store(parameters_[i].step);
-    return result;
-  }
-
- private:
-  TensorView view(const char* name, nb::handle object, bool written) {
-    const Usage usage{.written = written, .ignores_grad = true, .untraced = !owners_.empty()};
-    TensorArg tensor = tensor_arg(kOp, {name, index_}, object, usage);
-    owners_.push_back(std::move(tensor.owner));
-    if (detail::is_complex(tensor.view.dtype())) return parts_of(tensor.view);
-    return std::move(tensor.view);
-  }
-
-  TensorView entry(nb::handle state, const Key& key) {
-    const nb::object tensor = nb::steal(PyObject_GetItem(state.ptr(), key.object.ptr()));
-    if (!tensor.is_valid()) throw nb::python_error();
-    return view(key.name, tensor, true);
-  }
-
-  const Key step_{"step"};
-  const Key exp_avg_{"exp_avg"};
-  const Key exp_avg_sq_{"exp_avg_sq"};
-  const Key max_exp_avg_sq_{"max_exp_avg_sq"};
-  const Key master_{"master"};
-  bool master_weights_;
-  std::vector<AdamParameter> parameters_;
-  std::vector<StepCount> counts_;
-  std::vector<nb::object> owners_;
-  std::int64_t index_ = 0;
-  std::int64_t elements_ = 0;
-};
-
-// Each group is a tuple of its parameters, their gradients, their states and its hyperparameters.
-// The result says whether the step was skipped, and gives the norm or None.
-nb::tuple adam_binding(const nb::list& groups, bool master_weights, nb::handle max_grad_norm,
-                       double grad_scale) {
-  const auto part = [](nb::handle group, int i) { return nb::tuple(nb::object(group[i])); };
-  std::size_t count = 0;
-  for (const nb::handle group : groups) count += nb::len(nb::object(group[0]));
-  Step step(count, master_weights);
-  nb::list written;
-  for (const nb::handle group : groups) {
-    const nb::tuple params = part(group, 0);
-    const nb::tuple grads = part(group, 1);
-    const nb::tuple states = part(group, 2);
-    const nb::tuple values = part(group, 3);
+  // A group is a tuple of its parameters, their gradients, their states and its hyperparameters.
+  void collect(nb::handle group) {
+    const auto part = [&](int i) { return nb::tuple(nb::object(group[i])); };
+    const nb::tuple params = part(0);
+    const nb::tuple grads = part(1);
+    const nb::tuple states = part(2);
+    const nb::tuple values = part(3);
     const auto number = [&](int i) { return nb::cast<double>(values[i]); };
     const auto flag = [&](int i) { return nb::cast<bool>(values[i]); };
     const AdamSettings settings{number(0), number(1), number(2), number(3),
                                 number(4), flag(5),   flag(6)};
     const bool amsgrad = flag(7);
-    for (std::size_t i = 0; i < params.size(); ++i) {
-      step.add(params[i], grads[i], states[i], settings, amsgrad);
+    groups_.push_back({settings, amsgrad, params.size()});
+    count_ += params.size();
+
+    std::vector<nb::str> keys;
+    for (const char* key : {"exp_avg", "exp_avg_sq", "step", "max_exp_avg_sq", "master"}) {
+      keys.push_back(nb::steal<nb::str>(PyUnicode_InternFromString(key)));
     }
-    written.extend(params);
+    for (std::size_t i = 0; i < params.size(); ++i) {
+      const auto state = nb::cast<nb::dict>(states[i]);
+      const auto entry = [&](int key) {
+        return nb::handle(PyDict_GetItem(state.ptr(), keys[key].ptr()));
+      };
+      objects_.push_back(params[i]);
+      objects_.push_back(grads[i]);
+      for (int key = 0; key < (amsgrad ? 4 : 3); ++key) add(entry(key));
+      if (master_weights_) add(entry(4));
+    }
   }
+
+  AdamResult run(const AdamOptions& options) {
+    parameters_.reserve(count_);
+    counts_.reserve(count_);
+    for (const Group& group : groups_) {
+      for (std::size_t i = 0; i < group.size; ++i) convert_parameter(group);
+    }
+    std::int64_t elements = 0;
+    for (std::int64_t i = 0; i < index_; ++i) {
+      parameters_[i].step = counts_[i].load({"step", i});
+      elements = std::min(elements + parameters_[i].param.size(), detail::kMaxBytes);
+    }
+    const Context context = context_for({});
+    const AdamResult result =
+        without_gil(elements, [&] { return adam_step(parameters_, options, context); });
+    if (result.skipped) return result;
+    for (std::int64_t i = 0; i < index_; ++i) counts_[i].store(parameters_[i].step);
+    raise_torch_versions(versioned_);
+    return result;
+  }
+
+ private:
+  struct Group {
+    AdamSettings settings;
+    bool amsgrad;
+    std::size_t size;
+  };
+
+  // A missing entry of the state becomes None, which the conversion refuses by name.
+  void add(nb::handle object) { objects_.push_back(object ? nb::borrow(object) : nb::none()); }
+
+  void convert_parameter(const Group& group) {
+    // The next parameter's entry is about to be written, and is rarely still in the cache.
+    for (std::size_t at = 0; at < sizeof(AdamParameter); at += detail::kCacheLine) {
+      detail::prefetch(parameters_.data(), (index_ + 1) * sizeof(AdamParameter) + at);
+    }
+    if (is_torch_tensor(objects_[next_])) versioned_.append(objects_[next_]);
+    AdamParameter& parameter =
+        parameters_.emplace_back(AdamParameter{.param = convert("param"),
+                                               .grad = convert("grad", false),
+                                               .exp_avg = convert("exp_avg"),
+                                               .exp_avg_sq = convert("exp_avg_sq"),
+                                               .settings = group.settings});
+    counts_.emplace_back(convert("step"), Name("step", index_));
+    if (group.amsgrad) parameter.max_exp_avg_sq = convert("max_exp_avg_sq");
+    if (master_weights_ && size_of(parameter.param.dtype()) == 2) {
+      parameter.master = convert("master");
+    } else if (master_weights_) {
+      ++next_;
+    }
+    ++index_;
+  }
+
+  TensorView convert(const char* name, bool written = true) {
+    if (next_ + 10 < objects_.size()) __builtin_prefetch(objects_[next_ + 10].ptr());
+    if (next_ + 5 < objects_.size()) prefetch_torch_tensor(objects_[next_ + 5]);
+    const Usage usage{.written = written, .ignores_grad = true, .untraced = next_ > 0};
+    TensorArg tensor = tensor_arg(kOp, {name, index_}, objects_[next_], usage);
+    objects_[next_++] = std::move(tensor.owner);
+    if (detail::is_complex(tensor.view.dtype())) return parts_of(tensor.view);
+    return std::move(tensor.view);
+  }
+
+  bool master_weights_;
+  std::vector<Group> groups_;
+  std::size_t count_ = 0;
+  std::vector<nb::object> objects_;  // Once an object is converted, this keeps its memory alive.
+  std::size_t next_ = 0;             // This is the next object to convert.
+  std::int64_t index_ = 0;           // This is the parameter that the object belongs to.
+  std::vector<AdamParameter> parameters_;
+  std::vector<StepCount> counts_;
+  nb::list versioned_;  // Autograd saves parameters, but never the state of an optimizer.
+};
+
+// The result says whether the step was skipped, and gives the norm or None.
+nb::tuple adam_binding(const nb::list& groups, bool master_weights, nb::handle max_grad_norm,
+                       double grad_scale) {
+  Step step(master_weights);
+  for (const nb::handle group : groups) step.collect(group);
   AdamOptions options{.skip_non_finite = master_weights, .grad_scale = grad_scale};
   if (!max_grad_norm.is_none()) options.max_grad_norm = nb::cast<double>(max_grad_norm);
   const AdamResult result = step.run(options);
-  if (!result.skipped) raise_torch_versions(written);
   return nb::make_tuple(result.skipped,
                         result.grad_norm ? nb::object(nb::float_(*result.grad_norm)) : nb::none());
 }

@@ -1,6 +1,7 @@
 #include "bindings/tensors.h"
 
 #include "bindings/interop.h"
+#include "bindings/torch_stable.h"
 
 namespace lanewise::python {
 
@@ -11,6 +12,8 @@ bool is_tensor(nb::handle object) {
 
 TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage) {
   const Argument argument{op, name, usage};
+  // This spares the later tensors of a PyTorch list a search through their base classes.
+  if (usage.untraced && is_torch_tensor(object)) return from_torch(argument, object);
   if (is_numpy_array(object)) return from_numpy(argument, object);
   if (is_torch_tensor(object)) return from_torch(argument, object);
   if (nb::hasattr(object, "__dlpack__")) return from_dlpack(argument, object);
@@ -33,7 +36,9 @@ TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list,
   result.views.reserve(count);
   result.owners.reserve(count);
   result.frameworks.reserve(count);
-  if (count > 1 && is_torch_tensor(items[0]) && !torch_grad_enabled()) usage.ignores_grad = true;
+  // Gradients are checked last, when the conversion has brought the tensors into the cache.
+  const bool checks_grad_last = count > 1 && !usage.ignores_grad && is_torch_tensor(items[0]);
+  usage.ignores_grad |= checks_grad_last;
   for (std::int64_t i = 0; i < count; ++i) {
     if (i + 8 < count) __builtin_prefetch(PyTuple_GET_ITEM(items.ptr(), i + 8));
     if (i + 4 < count) prefetch_torch_tensor(PyTuple_GET_ITEM(items.ptr(), i + 4));
@@ -43,6 +48,7 @@ TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list,
     result.owners.push_back(std::move(item.owner));
     result.frameworks.push_back(item.framework);
   }
+  if (checks_grad_last) refuse_torch_gradients(op, name, items);
   return result;
 }
 

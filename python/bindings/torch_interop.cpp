@@ -11,6 +11,7 @@ struct Torch {
   nb::object tensor_type;
   nb::object parameter_type;
   nb::object is_grad_enabled;
+  nb::object any_requires_grad;  // Older versions lack it, and it is None.
   nb::object is_neg;
   nb::object is_conj;
   nb::object increment_version;
@@ -51,6 +52,7 @@ const Torch* found = nullptr;  // The GIL guards it, and it is never destroyed.
   found = new Torch{type,
                     module.attr("nn").attr("Parameter"),
                     module.attr("is_grad_enabled"),
+                    nb::getattr(module.attr("_C"), "_any_requires_grad", nb::none()),
                     type.attr("is_neg"),
                     type.attr("is_conj"),
                     increment,
@@ -74,6 +76,15 @@ bool is_true(PyObject* result) {
 
 bool ask(nb::handle method, nb::handle tensor) {
   return is_true(PyObject_CallOneArg(method.ptr(), tensor.ptr()));
+}
+
+void refuse_gradient(const char* op, Name name, nb::handle tensor) {
+  if (is_true(PyObject_GetAttr(tensor.ptr(), torch()->requires_grad_name.ptr())) &&
+      torch_grad_enabled()) {
+    detail::fail_runtime(op, name,
+                         " requires grad, which this call would not record; use lanewise.torch, "
+                         "torch.no_grad() or detach()");
+  }
 }
 
 // `owner` may be replaced by a capsule, which the description then points into.
@@ -140,17 +151,30 @@ TensorView view_torch(const Argument& argument, nb::object& owner) {
 
 bool is_torch_tensor(nb::handle object) {
   const Torch* api = torch();
-  return api != nullptr &&
+  if (api == nullptr) return false;
+  return has_plain_type(object) ||
          PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(api->tensor_type.ptr()));
 }
 
 bool torch_grad_enabled() { return is_true(PyObject_CallNoArgs(torch()->is_grad_enabled.ptr())); }
 
+void refuse_torch_gradients(const char* op, const char* name, const nb::tuple& items) {
+  if (!torch_grad_enabled()) return;
+  // The items are separate arguments, because PyTorch stops reading a list at a NumPy array.
+  const nb::handle any = torch()->any_requires_grad;
+  if (!any.is_none() && !is_true(PyObject_Call(any.ptr(), items.ptr(), nullptr))) return;
+  std::int64_t index = 0;
+  for (const nb::handle item : items) {
+    if (is_torch_tensor(item)) refuse_gradient(op, {name, index}, item);
+    ++index;
+  }
+}
+
 // Converting a long list waits mostly for cache misses. A tensor's first field points to its C++
 // object, which is allocated next to its storage's. If that layout changes, the hint is wasted and
 // nothing more: a prefetch cannot fault.
 void prefetch_torch_tensor(nb::handle object) {
-  if (found == nullptr || !is_torch_tensor(object)) return;
+  if (found == nullptr || !has_plain_type(object)) return;
   const auto address = *reinterpret_cast<const std::uintptr_t*>(object.ptr() + 1);
   for (std::uintptr_t line = 0; line < 6; ++line) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -161,17 +185,11 @@ void prefetch_torch_tensor(nb::handle object) {
 TensorArg from_torch(const Argument& argument, nb::handle tensor) {
   const Torch& api = *torch();
   if (!argument.usage.untraced) refuse_torch_tracers(argument);
-  if (!argument.usage.ignores_grad &&
-      is_true(PyObject_GetAttr(tensor.ptr(), api.requires_grad_name.ptr())) &&
-      torch_grad_enabled()) {
-    detail::fail_runtime(argument.op, argument.name,
-                         " requires grad, which this call would not record; use lanewise.torch, "
-                         "torch.no_grad() or detach()");
-  }
+  if (!argument.usage.ignores_grad) refuse_gradient(argument.op, argument.name, tensor);
   nb::object owner = nb::borrow(tensor);
   if (has_plain_type(tensor)) {
-    if (std::optional<TensorView> view = view_plain_torch_tensor(tensor)) {
-      return {std::move(*view), std::move(owner), Framework::torch};
+    if (const std::optional<PlainTensor> plain = describe_plain_tensor(tensor)) {
+      return {plain->view(), std::move(owner), Framework::torch};
     }
   }
   TensorArg result{view_torch(argument, owner), std::move(owner), Framework::torch};

@@ -57,7 +57,7 @@ class StableApi {
 
 }  // namespace
 
-std::optional<TensorView> view_plain_torch_tensor(nb::handle tensor) {
+std::optional<PlainTensor> describe_plain_tensor(nb::handle tensor) {
   static const StableApi api;
   void* handle = nullptr;
   if (!api.complete || api.from_python(tensor.ptr(), &handle) != 0) return std::nullopt;
@@ -79,9 +79,8 @@ std::optional<TensorView> view_plain_torch_tensor(nb::handle tensor) {
       api.data(handle, &data) == 0 && is_surely_memory(reinterpret_cast<std::uintptr_t>(data));
   const auto dtype = std::find(api.dtypes.rbegin(), api.dtypes.rend(), code);
   if (!plain || dtype == api.dtypes.rend()) return std::nullopt;
-  return std::optional<TensorView>(
-      std::in_place, data, static_cast<DType>(api.dtypes.rend() - dtype - 1),
-      std::span<const std::int64_t>(sizes, rank), std::span<const std::int64_t>(strides, rank));
+  return PlainTensor{data, static_cast<DType>(api.dtypes.rend() - dtype - 1),
+                     std::span(sizes, rank), std::span(strides, rank)};
 }
 
 }  // namespace lanewise::python

@@ -98,6 +98,9 @@ def test_a_gradient_is_never_dropped_silently(torch):
         lw.swap_last2_axes(weights[0])
     with pytest.raises(RuntimeError, match=r"x2\[1\] requires grad"):
         lw.foreach_addcdiv(ones, [ones[0], weights[1]], ones, 1)
+    mixed = [ones[0], np.ones((2, 2), np.float32), weights[0]]
+    with pytest.raises(RuntimeError, match=r"x1\[2\] requires grad"):
+        lw.foreach_addcdiv(mixed, mixed, mixed, 1)
     assert lw.compare(weights[0], 2).all()
     with torch.no_grad():
         lw.foreach_addcdiv(weights, ones, ones, 1, out=weights)

@@ -117,8 +117,9 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
         started: dict[Tensor, _State] = {}  # New state is kept only if the step is taken.
         with torch.no_grad():
             for group in self.param_groups:
-                lists = params, grads, _ = self._gather(group, started)
-                if not {*map(type, params), *map(type, grads)} <= _PLAIN_TYPES:
+                lists = self._gather(group, started)
+                params = lists[0]
+                if not _PLAIN_TYPES.issuperset(map(type, params)):
                     wrappers += [param for param in params if hasattr(param, "to_local")]
                     rows = [_local_shards(*row, needs_norm) for row in zip(*lists, strict=True)]
                     lists = tuple(zip(*rows, strict=True))
