@@ -124,7 +124,27 @@ class Call {
   void addcdiv() {
     const std::array lists{list(), list(), list()};
     outputs_ = list();
-    foreach_addcdiv(lists[0], lists[1], lists[2], number(), choice(Rounding::stepwise), outputs_);
+    const auto rounding = choice(Rounding::stepwise);
+    if (pick(0, 1) == 0) {
+      return foreach_addcdiv(lists[0], lists[1], lists[2], number(), rounding, outputs_);
+    }
+    const std::vector<double> scalars(pick(0, 2), number());
+    foreach_addcdiv(lists[0], lists[1], lists[2], scalars, rounding, outputs_);
+  }
+
+  void adam() {
+    std::vector<AdamParameter> parameters;
+    for (std::int64_t count = pick(0, 2); count > 0; --count) {
+      AdamParameter parameter{output(), view(), output(), output()};
+      if (pick(0, 1) == 1) parameter.max_exp_avg_sq = output();
+      if (pick(0, 1) == 1) parameter.master = output();
+      parameter.step = length();
+      if (pick(0, 1) == 1) parameter.settings = {number(), number(), number(), number(), number()};
+      parameters.push_back(parameter);
+    }
+    AdamOptions options;
+    if (pick(0, 1) == 1) options = {.max_grad_norm = number(), .grad_scale = number()};
+    if (adam_step(parameters, options).skipped) outputs_.clear();
   }
 
   void fuse() {
@@ -149,7 +169,7 @@ class Call {
   void dispatch() {
     const std::int64_t which = pick(0, 15);
     if (which == 0) return voxelize();
-    if (which == 1) return addcdiv();
+    if (which == 1) return pick(0, 1) == 0 ? addcdiv() : adam();
     if (which == 2) return fuse();
     const TensorView a = view();
     const auto op = choice(CompareOp::ge);

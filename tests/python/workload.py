@@ -5,6 +5,16 @@ import hashlib
 import numpy as np
 
 import lanewise as lw
+from lanewise import _core
+
+
+def adam_step(grad):
+    """The native step of lanewise.torch.optim, on NumPy arrays so that it needs no PyTorch."""
+    param, mean, square = np.zeros((3, *grad.shape), np.float32)
+    state = {"step": np.zeros(()), "exp_avg": mean, "exp_avg_sq": square}
+    settings = (0.1, 0.9, 0.999, 1e-8, 0.01, True, False, False)
+    _core.adam_step([([param], [grad], [state], settings)], False, 1.0, 1.0)
+    return [param, mean, square]
 
 
 def calls(side):
@@ -22,6 +32,7 @@ def calls(side):
         lambda: [lw.permute(x.reshape(4, -1, side), (2, 1, 0))],
         lambda: [lw.compare(x, x[::-1], mode="bit")],
         lambda: lw.foreach_addcdiv([x], [x], [x], 0.5),
+        lambda: adam_step(x),
         lambda: voxelizer(points),
         lambda: voxelizer.mean([points, points]),
         lambda: lw.scatter_reduce(points, coors),
