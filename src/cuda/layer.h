@@ -28,6 +28,27 @@ LANEWISE_DEVICE void store(std::byte* address, const T& value) {
   *reinterpret_cast<T*>(address) = value;
 }
 
+// Atomic operations on a std::uint32_t or std::uint64_t in device memory. They order no other
+// access. Those that write return the previous value.
+template <class T>
+LANEWISE_DEVICE T atomic_load(const T* address) {
+  return *static_cast<const volatile T*>(address);
+}
+
+LANEWISE_DEVICE std::uint32_t atomic_add(std::uint32_t* address, std::uint32_t value) {
+  return atomicAdd(address, value);
+}
+LANEWISE_DEVICE std::uint32_t atomic_min(std::uint32_t* address, std::uint32_t value) {
+  return atomicMin(address, value);
+}
+LANEWISE_DEVICE std::uint64_t atomic_min(std::uint64_t* address, std::uint64_t value) {
+  return atomicMin(reinterpret_cast<unsigned long long*>(address), value);
+}
+LANEWISE_DEVICE std::uint32_t compare_and_swap(std::uint32_t* address, std::uint32_t expected,
+                                               std::uint32_t value) {
+  return atomicCAS(address, expected, value);
+}
+
 LANEWISE_DEVICE float to_float(Float16 x) { return __half2float(__ushort_as_half(x.bits)); }
 LANEWISE_DEVICE float to_float(BFloat16 x) { return __uint_as_float(unsigned{x.bits} << 16); }
 LANEWISE_DEVICE Float16 nearest_float16(float x) { return {__half_as_ushort(__float2half_rn(x))}; }

@@ -105,18 +105,27 @@ LANEWISE_DEVICE bool aligned_for(const std::byte* address) {
 template <class Word>
 LANEWISE_DEVICE Word load_anywhere(const std::byte* address) {
   if (aligned_for<Word>(address)) return load<Word>(address);
-  Word word = 0;
-  LANEWISE_NO_UNROLL
-  for (int i = sizeof(Word); i-- > 0;) word = word << 8 | load<std::uint8_t>(address + i);
-  return word;
+  if constexpr (std::is_same_v<Word, Bits128>) {
+    return {load_anywhere<std::uint64_t>(address), load_anywhere<std::uint64_t>(address + 8)};
+  } else {
+    Word word = 0;
+    LANEWISE_NO_UNROLL
+    for (int i = sizeof(Word); i-- > 0;) word = word << 8 | load<std::uint8_t>(address + i);
+    return word;
+  }
 }
 
 template <class Word>
 LANEWISE_DEVICE void store_anywhere(std::byte* address, Word word) {
   if (aligned_for<Word>(address)) return store(address, word);
-  LANEWISE_NO_UNROLL
-  for (std::size_t i = 0; i < sizeof(Word); ++i) {
-    store(address + i, static_cast<std::uint8_t>(word >> 8 * i));
+  if constexpr (std::is_same_v<Word, Bits128>) {
+    store_anywhere(address, word.low);
+    store_anywhere(address + 8, word.high);
+  } else {
+    LANEWISE_NO_UNROLL
+    for (std::size_t i = 0; i < sizeof(Word); ++i) {
+      store(address + i, static_cast<std::uint8_t>(word >> 8 * i));
+    }
   }
 }
 

@@ -1,8 +1,6 @@
-#include <algorithm>
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
 
-#include "core/fail.h"
 #include "cuda/primitives.h"
 #include "cuda/runtime.h"
 
@@ -32,13 +30,18 @@ void sum(const Queue& queue, void* workspace, std::size_t& bytes, std::uint32_t*
 
 }  // namespace
 
-std::int64_t workspace_bytes(const Queue& queue, int count, int key_bits) {
+std::int64_t sort_workspace_bytes(const Queue& queue, int count, int key_bits) {
   const DeviceScope scope(queue);
-  std::size_t for_sort = 0;
-  std::size_t for_sum = 0;
-  sort(queue, nullptr, for_sort, {}, {}, count, key_bits);
-  sum(queue, nullptr, for_sum, nullptr, count);
-  return static_cast<std::int64_t>(std::max(for_sort, for_sum));
+  std::size_t bytes = 0;
+  sort(queue, nullptr, bytes, {}, {}, count, key_bits);
+  return static_cast<std::int64_t>(bytes);
+}
+
+std::int64_t sum_workspace_bytes(const Queue& queue, std::int64_t count) {
+  const DeviceScope scope(queue);
+  std::size_t bytes = 0;
+  sum(queue, nullptr, bytes, nullptr, count);
+  return static_cast<std::int64_t>(bytes);
 }
 
 Pairs sort_pairs(const Queue& queue, std::span<std::byte> workspace, Pairs pairs, Pairs spare,
@@ -49,28 +52,28 @@ Pairs sort_pairs(const Queue& queue, std::span<std::byte> workspace, Pairs pairs
 }
 
 void running_sum(const Queue& queue, std::span<std::byte> workspace, std::uint32_t* values,
-                 int count) {
+                 std::int64_t count) {
   const DeviceScope scope(queue);
   std::size_t bytes = workspace.size();
   sum(queue, workspace.data(), bytes, values, count);
 }
 
 void fill_bytes(const Queue& queue, void* to, int value, std::int64_t bytes) {
+  if (bytes == 0) return;
   const DeviceScope scope(queue);
   check(queue, cudaMemsetAsync(to, value, bytes, stream_of(queue)));
 }
 
-void read_back(const Queue& queue, const std::uint32_t* values, std::span<std::uint32_t> host) {
+bool is_capturing(const Queue& queue) {
   const DeviceScope scope(queue);
   cudaStreamCaptureStatus capture{};
   check(queue, cudaStreamIsCapturing(stream_of(queue), &capture));
-  if (capture != cudaStreamCaptureStatusNone) {
-    fail_runtime(queue.op,
-                 "the shape of the result depends on the data, so the call cannot be "
-                 "captured in a CUDA graph");
-  }
-  check(queue, cudaMemcpyAsync(host.data(), values, host.size_bytes(), cudaMemcpyDeviceToHost,
-                               stream_of(queue)));
+  return capture != cudaStreamCaptureStatusNone;
+}
+
+void copy_to_host(const Queue& queue, void* to, const void* from, std::int64_t bytes) {
+  const DeviceScope scope(queue);
+  check(queue, cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_of(queue)));
   check(queue, cudaStreamSynchronize(stream_of(queue)));
 }
 

@@ -3,6 +3,7 @@
 #include "core/fail.h"
 #include "ops/compare/backend.h"
 #include "ops/foreach/backend.h"
+#include "ops/scatter/backend.h"
 #include "ops/swap/backend.h"
 #include "ops/voxelize/backend.h"
 
@@ -30,5 +31,20 @@ void addcdiv(const Queue& queue, const ElementwisePlan&, DType, std::span<const 
 std::int64_t scratch_bytes(const VoxelRequest& request) { refuse(queue_of(request)); }
 
 void voxelize(const VoxelRequest& request, Reserve) { refuse(queue_of(request)); }
+
+void gather_to_points(const Queue& queue, const TensorView&, const TensorView&, std::uint64_t,
+                      const TensorView&) {
+  refuse(queue);
+}
+
+void bev_canvas(const Queue& queue, const TensorView&, const TensorView&, UnusedRows,
+                const TensorView&) {
+  refuse(queue);
+}
+
+void bev_canvas_backward(const Queue& queue, const TensorView&, const TensorView&, UnusedRows,
+                         const TensorView&) {
+  refuse(queue);
+}
 
 }  // namespace lanewise::detail::gpu

@@ -1,11 +1,13 @@
 #pragma once
 
-// What a back end does with arguments whose dtypes, shapes and devices have passed the checks. It
-// checks the values of indices itself, before it writes anything.
+// What a back end does with arguments whose dtypes, shapes and devices have passed the checks. The
+// CPU checks the values of indices before it writes anything. A GPU would have to wait for such a
+// check, so it treats an integer index that is out of range like -1.
 
 #include <cstdint>
 
 #include "core/function_ref.h"
+#include "cuda/queue.h"
 #include "lanewise/scatter.h"
 
 namespace lanewise::detail::cpu {
@@ -26,3 +28,16 @@ void bev_canvas_backward(const char* op, const TensorView& grad, const TensorVie
                          UnusedRows unused, const TensorView& out, const Context& context);
 
 }  // namespace lanewise::detail::cpu
+
+namespace lanewise::detail::gpu {
+
+void gather_to_points(const Queue& queue, const TensorView& features, const TensorView& voxel_ids,
+                      std::uint64_t fill, const TensorView& out);
+
+void bev_canvas(const Queue& queue, const TensorView& features, const TensorView& coors,
+                UnusedRows unused, const TensorView& out);
+
+void bev_canvas_backward(const Queue& queue, const TensorView& grad, const TensorView& coors,
+                         UnusedRows unused, const TensorView& out);
+
+}  // namespace lanewise::detail::gpu

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <vector>
 
 #include "core/ranges.h"
 #include "grouping/sort.h"
 #include "ops/scatter/backend.h"
-#include "ops/scatter/kernels.h"
+#include "ops/scatter/canvas.h"
 
 namespace lanewise::detail {
 namespace {
@@ -21,16 +20,6 @@ struct Placement {
 // A task takes this many cells through all channels. One channel's share stays in L1 between being
 // cleared and being written, and the task's pillars stay in L2.
 std::int64_t cells_per_task(DType dtype) { return cache_sizes().l1 / 2 / size_of(dtype); }
-
-std::int64_t whole_coordinate(const char* op, const RowView& coors, std::int64_t row,
-                              std::int64_t column) {
-  const double value = coors.dtype == DType::float32 ? load_unaligned<float>(coors[row], column)
-                                                     : load_unaligned<double>(coors[row], column);
-  if (value != std::trunc(value) || std::abs(value) >= 0x1p63) {
-    fail_value(op, Name("coors", row), " holds ", value, ", expected a whole number of cells");
-  }
-  return static_cast<std::int64_t>(value);
-}
 
 // The pillars that show on a canvas of this shape, by cell.
 std::vector<Placement> place(const char* op, const TensorView& coors, UnusedRows unused,
@@ -45,23 +34,9 @@ std::vector<Placement> place(const char* op, const TensorView& coors, UnusedRows
     sort = KeySort(layout, rows.count, bits);
   });
   for (std::int64_t row = 0; row < rows.count; ++row) {
-    const auto coordinate = [&](std::int64_t column) {
-      return is_float(rows.dtype) ? whole_coordinate(op, rows, row, column)
-                                  : load_index(rows[row], rows.dtype, column);
-    };
-    const std::int64_t b = rows.columns == 4 ? coordinate(0) : 0;
-    const std::int64_t y = coordinate(rows.columns - 2);
-    const std::int64_t x = coordinate(rows.columns - 1);
-    const bool is_unused = y == -1 && x == -1;
-    if (is_unused && unused == UnusedRows::skip) {
-      cells.set(row, beyond);
-    } else if (b < 0 || b >= shape[0] || y < 0 || y >= shape[2] || x < 0 || x >= shape[3]) {
-      fail_value(op, Name("coors", row), " has b = ", b, ", y = ", y, ", x = ", x,
-                 ", outside a canvas with batch size ", shape[0], ", ny = ", shape[2],
-                 ", nx = ", shape[3], is_unused ? "; ask to skip unused rows (skip_unused)" : "");
-    } else {
-      cells.set(row, (b * shape[2] + y) * shape[3] + x);
-    }
+    const std::int64_t cell =
+        checked_cell(op, rows[row], rows.dtype, rows.columns, row, unused, shape);
+    cells.set(row, cell >= 0 ? cell : beyond);
   }
   const KeySort::Result sorted = sort(cells, rows.count, 1);
   std::vector<Placement> shown;

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "core/element_bits.h"
 #include "core/overlap.h"
+#include "cuda/result.h"
 #include "grouping/keys.h"
 #include "ops/scatter/backend.h"
 #include "ops/segment/internal.h"
@@ -97,10 +98,19 @@ Dims canvas_shape(const TensorView& features, const TensorView& coors, std::int6
     fail_value(kCanvas, "grid_size is (", nx, ", ", ny,
                "), expected at least one cell along x and y");
   }
-  choose_back_end(kCanvas, {{"features", features}, {"coors", coors}});
+  check_same_device(kCanvas, "coors", coors, "features", features);
   Dims shape{batch_size, features.shape()[1], ny, nx};
   checked_bytes(kCanvas, features.dtype(), shape);
   return shape;
+}
+
+void paint(const TensorView& features, const TensorView& coors, UnusedRows unused,
+           const TensorView& out, const Context& context) {
+  if (out.device().type == DeviceType::cuda) {
+    gpu::bev_canvas({kCanvas, out.device(), context}, features, coors, unused, out);
+  } else {
+    cpu::bev_canvas(kCanvas, features, coors, unused, out, context);
+  }
 }
 
 }  // namespace
@@ -144,9 +154,14 @@ Tensor gather_to_points(const TensorView& features, const TensorView& voxel_ids,
   check_matrix(kOp, "features", matrix);
   const std::uint64_t bits = element_bits(kOp, "fill", fill, dtype);
   check_ids(kOp, voxel_ids);
-  choose_back_end(kOp, {{"features", features}, {"voxel_ids", voxel_ids}});
-  Tensor out(dtype, vector ? Dims{voxel_ids.size()} : Dims{voxel_ids.size(), matrix.shape()[1]});
-  cpu::gather_to_points(kOp, matrix, voxel_ids, bits, out, context);
+  check_same_device(kOp, "voxel_ids", voxel_ids, "features", features);
+  const Dims shape = vector ? Dims{voxel_ids.size()} : Dims{voxel_ids.size(), matrix.shape()[1]};
+  Tensor out = allocate_on(kOp, features.device(), dtype, shape, context);
+  if (out.device().type == DeviceType::cuda) {
+    gpu::gather_to_points({kOp, out.device(), context}, matrix, voxel_ids, bits, out);
+  } else {
+    cpu::gather_to_points(kOp, matrix, voxel_ids, bits, out, context);
+  }
   return out;
 }
 
@@ -158,8 +173,9 @@ Tensor bev_canvas(const TensorView& features, const TensorView& coors, std::int6
 Tensor bev_canvas(const TensorView& features, const TensorView& coors, std::int64_t batch_size,
                   std::array<std::int64_t, 2> grid_size, UnusedRows unused,
                   const Context& context) {
-  Tensor out(features.dtype(), canvas_shape(features, coors, batch_size, grid_size));
-  cpu::bev_canvas(kCanvas, features, coors, unused, out, context);
+  Tensor out = allocate_on(kCanvas, features.device(), features.dtype(),
+                           canvas_shape(features, coors, batch_size, grid_size), context);
+  paint(features, coors, unused, out, context);
   return out;
 }
 
@@ -175,7 +191,7 @@ void bev_canvas(const TensorView& features, const TensorView& coors, std::int64_
   }
   check_disjoint(kCanvas, "out", out, "features", features);
   check_disjoint(kCanvas, "out", out, "coors", coors);
-  cpu::bev_canvas(kCanvas, features, coors, unused, out, context);
+  paint(features, coors, unused, out, context);
 }
 
 Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors,
@@ -190,9 +206,14 @@ Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors, Unus
     fail_value(kOp, "grad has shape ", grad.shape(), ", expected [B, C, ny, nx]");
   }
   check_canvas_coors(kOp, coors);
-  choose_back_end(kOp, {{"grad", grad}, {"coors", coors}});
-  Tensor out(grad.dtype(), {coors.shape()[0], grad.shape()[1]});
-  cpu::bev_canvas_backward(kOp, grad, coors, unused, out, context);
+  check_same_device(kOp, "coors", coors, "grad", grad);
+  Tensor out =
+      allocate_on(kOp, grad.device(), grad.dtype(), {coors.shape()[0], grad.shape()[1]}, context);
+  if (out.device().type == DeviceType::cuda) {
+    gpu::bev_canvas_backward({kOp, out.device(), context}, grad, coors, unused, out);
+  } else {
+    cpu::bev_canvas_backward(kOp, grad, coors, unused, out, context);
+  }
   return out;
 }
 

@@ -9,6 +9,7 @@
 namespace lanewise::detail {
 
 // A back end calls this once with the number of voxels. Only then do the targets have memory.
+// A GPU passes 0 if no target's size depends on that number, so as not to wait for it.
 using Reserve = FunctionRef<void(std::int64_t voxels)>;
 
 // Whether the request needs the points to be grouped. Dynamic coordinates alone do not.

@@ -1,9 +1,11 @@
-// Groups every cloud, waits once for the numbers of cells, and then writes the results.
+// The voxelizer on a GPU. One grouping serves the whole batch, and its number of voxels stays on
+// the device unless results must be allocated from it.
 
-#include <vector>
+#include <optional>
 
 #include "core/float_environment.h"
 #include "cuda/result.h"
+#include "grouping/cuda_reduce.h"
 #include "grouping/rows.h"
 #include "ops/voxelize/backend.h"
 #include "ops/voxelize/cuda_kernels.h"
@@ -13,120 +15,169 @@ namespace {
 
 using enum Product;
 
-template <class Body>
-void with_float(DType dtype, const Body& body) {
-  const DefaultFloatEnvironment environment;  // The settings are rounded to the type.
-  if (dtype == DType::float16) return body(Float16{});
-  if (dtype == DType::bfloat16) return body(BFloat16{});
-  if (dtype == DType::float32) return body(float{});
-  body(double{});
+GroupingPlan plan_for(const VoxelRequest& request) {
+  const VoxelSettings& settings = request.settings;
+  return {
+      .rows = request.points,
+      .largest = {request.clouds.size() - 1, request.grid.key.largest},
+      .numbering = settings.order == VoxelOrder::sorted ? Numbering::sorted : Numbering::first_seen,
+      .parts = static_cast<int>(request.clouds.size()),
+      .groups_per_part = std::min(request.room(0), kMostRows),
+      .most_groups = std::min(request.capacity, kMostRows),
+      .rows_per_group = settings.max_points,
+      .prefers_table =
+          settings.strategy == VoxelStrategy::hash || settings.strategy == VoxelStrategy::grid};
 }
-
-// Calls `body` with the type of the points and that of a product's features, if it is wanted.
-template <class Body>
-void with_types(const VoxelRequest& request, Product product, const Body& body) {
-  if (!request.out[product]) return;
-  const DefaultFloatEnvironment environment;
-  if (request.out[product].dtype != request.dtype()) return body(float{}, Float16{});
-  with_float(request.dtype(), [&](auto type) { body(type, type); });
-}
-
-Coordinates coordinates(const VoxelRequest& request, Product product, std::int64_t first,
-                        std::size_t cloud) {
-  return {request.out[product].from<std::int32_t>(first), request.batched ? 4 : 3,
-          static_cast<std::int32_t>(cloud)};
-}
-
-struct Cloud {
-  Groups groups;
-  std::byte* partial_sums;
-  std::byte* xyz_means;
-};
 
 struct Scratch {
   Scratch(const VoxelRequest& request, ScratchLayout layout) {
-    const Queue queue = queue_of(request);
-    const std::int64_t wide = size_of(wide_dtype(request.dtype()));
-    const bool sums = request.out[means] || request.out[pillars];
-    std::int64_t most_bytes = 0;
-    for (const TensorView& cloud : request.clouds) {
-      const std::int64_t size = cloud.shape()[0];
-      const std::int64_t most = std::min(size, request.room(0));
-      const Groups groups(queue, request.grid.key, size, most,
-                          request.settings.order == VoxelOrder::sorted, layout);
-      most_bytes = std::max(most_bytes, groups.workspace_bytes(queue));
-      clouds.push_back(
-          {groups, layout.take<std::byte>(sums ? size / kSumBlock * request.columns() * wide : 0),
-           layout.take<std::byte>(request.out[pillars] ? most * 3 * wide : 0)});
+    const auto& out = request.out;
+    if (request.points > kMostRows) {
+      fail_value(request.op, "the batch has ", request.points, " points, but a GPU takes at most ",
+                 kMostRows, " in one call");
     }
-    totals = layout.take<std::uint32_t>(std::ssize(clouds));
-    workspace_bytes = most_bytes;
-    workspace = layout.take<std::byte>(most_bytes);
+    if (request.clouds.size() > 1) clouds = layout.take<Matrix>(std::ssize(request.clouds));
+    if (needs_groups(request)) groups.emplace(queue_of(request), plan_for(request), layout);
+    if (out[means] || out[pillars]) {
+      partials = GroupedRows::take_partials(groups->list(), request.columns(), layout);
+    }
+    if (out[pillars]) {
+      xyz_means =
+          layout.take<std::byte>(groups->list().most * 3 * size_of(wide_dtype(request.dtype())));
+    }
+    if (request.statistics != nullptr) {
+      ids = layout.take<std::int64_t>(out[voxel_ids] ? 0 : request.points);
+      tallies = layout.take<Tallies>(1);
+    }
     bytes = layout.bytes();
   }
 
-  std::vector<Cloud> clouds;
-  std::uint32_t* totals;  // The occupied cells of each cloud.
-  std::byte* workspace;
-  std::int64_t workspace_bytes;
-  std::int64_t bytes;
+  Matrix* clouds = nullptr;
+  std::optional<Groups> groups;
+  std::byte* partials = nullptr;
+  std::byte* xyz_means = nullptr;
+  std::int64_t* ids = nullptr;  // For the statistics, if the caller wants no ids.
+  Tallies* tallies = nullptr;
+  std::int64_t bytes = 0;
 };
 
-void write_voxels(const VoxelRequest& request, std::size_t index, const Cloud& cloud,
-                  const GroupList& list, std::int64_t first) {
-  const Queue queue = queue_of(request);
-  const auto& out = request.out;
-  const TensorView& points = request.clouds[index];
-  const std::int64_t columns = request.columns();
-  const std::uint64_t max_points = request.settings.max_points;
-  const Coordinates zyx = coordinates(request, coors, first, index);
-  launch_threads(queue, list.count,
-                 WriteCoordinatesAndCounts{list, request.grid.key, zyx,
-                                           out[num_points].from<std::int32_t>(first)});
-  const auto write_padded = [&]<class Feature>(Product product, const Feature& feature,
-                                               std::uint64_t width) {
-    launch_threads(queue, list.count * max_points * width,
-                   WritePadded<Feature>{feature, list, max_points, width,
-                                        out[product].template from<typename Feature::Word>(first)});
-  };
-  with_types(request, voxels, [&]<class T, class Out>(T, Out) {
-    write_padded(voxels, RawColumn<T, Out>{Matrix<T>(points)}, columns);
-  });
-  with_types(request, means, [&]<class T, class Out>(T, Out) {
-    write_means<T, Out>(queue, points, columns, list, cloud.partial_sums, out[means].from(first));
-  });
-  with_types(request, pillars, [&]<class T, class Out>(T, Out) {
-    using Real = Wide<T>;
-    write_means<T, Real>(queue, points, 3, list, cloud.partial_sums, cloud.xyz_means);
-    const int axes = request.layout.with_z_offset ? 3 : 2;
-    PillarColumn<T, Out> feature{Matrix<T>(points),
-                                 columns,
-                                 axes,
-                                 request.layout.legacy ? axes : 0,
-                                 {},
-                                 {},
-                                 reinterpret_cast<WordOf<Real>*>(cloud.xyz_means),
-                                 zyx};
-    for (int axis = 0; axis < 3; ++axis) {
-      feature.size[axis] = static_cast<Real>(request.settings.voxel_size[axis]);
-      feature.first_centre[axis] = static_cast<Real>(first_centre_of(request.settings, axis));
+Stack stack_clouds(const VoxelRequest& request, Matrix* table) {
+  Stack stack{Matrix(request.clouds[0])};
+  stack.table = table;
+  stack.parts = static_cast<int>(request.clouds.size());
+  std::int64_t first_point = 0;
+  for (int first = 0; stack.parts > 1 && first < stack.parts; first += WriteClouds::kMost) {
+    const int size = std::min(stack.parts - first, WriteClouds::kMost);
+    WriteClouds kernel{{}, table + first};
+    for (int i = 0; i < size; ++i) {
+      kernel.clouds[i] = Matrix(request.clouds[first + i], first_point);
+      first_point += request.clouds[first + i].shape()[0];
     }
-    write_padded(pillars, feature, pillar_columns(columns, request.layout));
-  });
+    for_each_thread(queue_of(request), size, kernel);
+  }
+  return stack;
 }
 
-void write_cells(const VoxelRequest& request) {
-  std::int64_t first = 0;
-  for (std::size_t i = 0; i < request.clouds.size(); ++i) {
-    const TensorView& cloud = request.clouds[i];
-    with_float(cloud.dtype(), [&]<class T>(T) {
-      launch_threads(
-          queue_of(request), cloud.shape()[0],
-          WriteDynamic<T>{Cells<T>(cloud, request.grid), coordinates(request, cells, first, i)});
-    });
-    first += cloud.shape()[0];
+template <class Real>
+class Call {
+ public:
+  Call(const VoxelRequest& request, Scratch& scratch)
+      : request_(request),
+        out_(request.out),
+        queue_(queue_of(request)),
+        scratch_(scratch),
+        cells_(stack_clouds(request, scratch.clouds), request.grid) {}
+
+  void run(Reserve reserve) {
+    if (!needs_groups(request_)) {
+      reserve(0);
+      return for_each_thread(queue_, request_.points,
+                             WriteDynamic<Real>{cells_, coordinates(cells)});
+    }
+    Groups& groups = *scratch_.groups;
+    groups.find(VoxelKey<Real>{cells_, request_.grid.key}, cells_.clouds);
+    const bool sizes_results = out_[coors] && !request_.fills_buffers();
+    reserve(sizes_results || request_.statistics != nullptr ? groups.wait_for_count() : 0);
+    if (out_[coors]) write_voxels();
+    if (const Target& ids = out_[voxel_ids]) {
+      groups.write_ids(ids.from<std::int64_t>(0));
+      fill_bytes(queue_, ids.from(request_.points), 0xFF,
+                 (ids.rows - request_.points) * ids.row_bytes);
+    }
+    if (request_.statistics != nullptr) count_points(*request_.statistics);
   }
-}
+
+ private:
+  const GroupList& list() const { return scratch_.groups->list(); }
+  Output output(Product product) const { return {out_[product].data, out_[product].dtype}; }
+  Coordinates coordinates(Product product) const {
+    return {out_[product].template from<std::int32_t>(0), request_.batched ? 4 : 3};
+  }
+
+  void write_means(std::int64_t columns, std::int64_t rows, Output to) const {
+    sum_floats(queue_, {cells_.clouds, columns, list(), scratch_.partials}, dtype_of<Real>(), true,
+               rows, to);
+  }
+
+  template <class WritePoint>
+  void write_padded(Product product, const WritePoint& write_point) const {
+    fill_bytes(queue_, out_[product].data, 0, out_[product].rows * out_[product].row_bytes);
+    for_each_thread(queue_, list().most * list().longest,
+                    WriteKeptPoints<WritePoint>{write_point, cells_.clouds, list(),
+                                                request_.settings.max_points});
+  }
+
+  void write_voxels() const {
+    const std::int64_t rows = out_[coors].rows;
+    const std::int64_t columns = request_.columns();
+    for_each_thread(queue_, std::max<std::int64_t>(rows, 1),
+                    DescribeVoxels<Real>{cells_, list(), rows, coordinates(coors),
+                                         out_[num_points].template from<std::int32_t>(0),
+                                         out_[count].template from<std::int32_t>(0)});
+    if (out_[voxels]) write_padded(voxels, RawPoint{columns, output(voxels)});
+    if (out_[means]) write_means(columns, rows, output(means));
+    if (!out_[pillars]) return;
+    write_means(3, list().most, {scratch_.xyz_means, dtype_of<Real>()});
+    PillarPoint<Real> point{columns,
+                            pillar_columns(columns, request_.layout),
+                            request_.layout,
+                            {},
+                            {},
+                            reinterpret_cast<const Real*>(scratch_.xyz_means),
+                            coordinates(coors),
+                            output(pillars)};
+    for (int axis = 0; axis < 3; ++axis) {
+      point.size[axis] = static_cast<Real>(request_.settings.voxel_size[axis]);
+      point.first_centre[axis] = static_cast<Real>(first_centre_of(request_.settings, axis));
+    }
+    write_padded(pillars, point);
+  }
+
+  void count_points(VoxelStatistics& total) const {
+    const std::int64_t points = request_.points;
+    const std::int64_t threads = threads_for_totals(points);
+    if (!out_[voxel_ids]) scratch_.groups->write_ids(scratch_.ids);
+    const std::int64_t* const ids =
+        out_[voxel_ids] ? out_[voxel_ids].template from<std::int64_t>(0) : scratch_.ids;
+    fill_bytes(queue_, scratch_.tallies, 0, sizeof(Tallies));
+    for_each_thread(queue_, threads,
+                    CountPoints<Real>{cells_, list(), ids, points, threads, scratch_.tallies});
+    total = {.points = points, .not_finite = points, .voxels = list().most};
+    for (const Tally& tally : read_back(queue_, scratch_.tallies)) {
+      total.not_finite -= tally.finite;
+      total.out_of_range += std::int64_t{tally.finite} - tally.inside;
+      total.lost_to_max_voxels += std::int64_t{tally.inside} - tally.in_voxels;
+      total.lost_to_max_points += std::int64_t{tally.in_voxels} - tally.kept;
+      total.kept += tally.kept;
+    }
+  }
+
+  const VoxelRequest& request_;
+  const ByProduct<Target>& out_;
+  Queue queue_;
+  Scratch& scratch_;
+  Cells<Real> cells_;
+};
 
 }  // namespace
 
@@ -135,55 +186,14 @@ std::int64_t scratch_bytes(const VoxelRequest& request) {
 }
 
 void voxelize(const VoxelRequest& request, Reserve reserve) {
-  if (!needs_groups(request)) {
-    reserve(0);
-    return write_cells(request);
-  }
-  const Queue queue = queue_of(request);
   std::optional<Tensor> memory;
-  if (request.workspace == nullptr) {
-    memory =
-        allocate_on(queue.op, queue.device, DType::uint8, {scratch_bytes(request)}, queue.context);
+  if (const std::int64_t bytes = request.workspace == nullptr ? scratch_bytes(request) : 0) {
+    memory = allocate_on(request.op, request.device(), DType::uint8, {bytes}, request.context);
   }
   Scratch scratch(request, ScratchLayout(memory ? memory->data() : request.workspace));
-  const std::span<std::byte> workspace(scratch.workspace, scratch.workspace_bytes);
-  std::vector<std::uint32_t> totals(scratch.clouds.size());
-  for (std::size_t i = 0; i < totals.size(); ++i) {
-    Groups& groups = scratch.clouds[i].groups;
-    with_float(request.dtype(), [&]<class T>(T) {
-      launch_threads(
-          queue, groups.runs().count,
-          MakeKeys<T>{Cells<T>(request.clouds[i], request.grid), request.grid.key, groups.runs()});
-    });
-    groups.find(queue, workspace, scratch.totals + i);
-  }
-  read_back(queue, scratch.totals, totals);
-  std::int64_t voxel_total = 0;
-  for (std::uint32_t& total : totals) {
-    voxel_total += total = std::min<std::int64_t>(total, request.room(voxel_total));
-  }
-  reserve(voxel_total);
-
-  std::int64_t first_voxel = 0;
-  std::int64_t first_point = 0;
-  for (std::size_t i = 0; i < totals.size(); ++i) {
-    Cloud& cloud = scratch.clouds[i];
-    const GroupList list =
-        cloud.groups.number(queue, workspace, totals[i], request.settings.max_points);
-    if (request.out[coors]) write_voxels(request, i, cloud, list, first_voxel);
-    if (const Target& ids = request.out[voxel_ids]) {
-      cloud.groups.write_ids(queue, first_voxel, ids.from<std::int64_t>(first_point));
-    }
-    first_voxel += list.count;
-    first_point += cloud.groups.runs().count;
-  }
-  request.for_each_unused(voxel_total, [&](std::byte* to, std::int64_t bytes, int value) {
-    fill_bytes(queue, to, value, bytes);
-  });
-  if (const Target& target = request.out[count]) {
-    launch_threads(
-        queue, 1, WriteCount{static_cast<std::int32_t>(voxel_total), target.from<std::int32_t>(0)});
-  }
+  const DefaultFloatEnvironment environment;  // The settings are rounded to the arithmetic's type.
+  with_wide_type(request.dtype(),
+                 [&]<class Real>(Real) { Call<Real>(request, scratch).run(reserve); });
 }
 
 }  // namespace lanewise::detail::gpu

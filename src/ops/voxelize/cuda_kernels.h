@@ -1,21 +1,30 @@
 #pragma once
 
-// The GPU kernels that find one cloud's cells and write its features. Those for features take a
-// thread to an element, so writes are sequential and the padding needs no pass of its own.
+// The GPU kernels that find the points' cells and write a voxelizer's products. A batch is one
+// Stack of clouds, so each kernel takes all of it. Real is the type of the arithmetic.
 
 #include <array>
 #include <cmath>
 
-#include "grouping/cuda_reduce.h"
+#include "grouping/cuda_groups.h"
 #include "ops/voxelize/request.h"
 
 namespace lanewise::detail::gpu {
 
-template <class T>
-struct Cells {
-  using Real = Wide<T>;
+// Copies clouds' descriptions from a kernel's arguments to device memory. Unlike a copy from the
+// host, this needs no pinned buffer that would have to outlive a CUDA graph.
+struct WriteClouds {
+  static constexpr int kMost = 120;
 
-  Cells(const TensorView& cloud, const VoxelGrid& grid) : points(cloud) {
+  std::array<Matrix, kMost> clouds;
+  Matrix* table;
+
+  LANEWISE_DEVICE void operator()(std::int64_t i) const { table[i] = clouds[i]; }
+};
+
+template <class Real>
+struct Cells {
+  Cells(const Stack& clouds, const VoxelGrid& grid) : clouds(clouds) {
     for (int axis = 0; axis < 3; ++axis) {
       min[axis] = static_cast<Real>(grid.min[axis]);
       size[axis] = static_cast<Real>(grid.size[axis]);
@@ -24,40 +33,39 @@ struct Cells {
   }
 
   // Whether the point lies in the grid. Only then does `zyx` mean anything.
-  LANEWISE_DEVICE bool find(std::int64_t row, std::int32_t (&zyx)[3]) const {
+  LANEWISE_DEVICE bool find(int cloud, std::int64_t row, std::int32_t (&zyx)[3]) const {
+    const Matrix points = clouds.part(cloud);
     bool inside = true;
     LANEWISE_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
-      const Real cell = (points.value(row, axis) - min[axis]) / size[axis];
+      const Real cell = (points.value<Real>(row, axis) - min[axis]) / size[axis];
       inside = inside && cell >= 0 && cell < count[axis];
       zyx[2 - axis] = static_cast<std::int32_t>(inside ? cell : 0);
     }
     return inside;
   }
 
-  Matrix<T> points;
+  Stack clouds;
   Real min[3]{};
   Real size[3]{};
   Real count[3]{};
 };
 
-template <class T>
-struct MakeKeys {
-  Cells<T> cells;
+template <class Real>
+struct VoxelKey {
+  Cells<Real> cells;
   KeyLayout layout;
-  Runs runs;
 
-  LANEWISE_DEVICE void operator()(Thread thread) const {
-    const std::int64_t row = thread.in_grid();
-    if (row >= runs.count) return;
+  LANEWISE_DEVICE bool operator()(std::int64_t row, Key& key) const {
+    const int cloud = cells.clouds.part_of(row);
     std::int32_t zyx[3];
-    const bool inside = cells.find(row, zyx);
-    std::uint64_t key = 0;
+    const bool inside = cells.find(cloud, row, zyx);
+    key.major = cloud;
     LANEWISE_UNROLL
     for (int axis = 0; axis < 3; ++axis) {
-      key |= static_cast<std::uint64_t>(zyx[axis]) << layout.shift[axis];
+      key.minor |= static_cast<std::uint64_t>(zyx[axis]) << layout.shift[axis];
     }
-    runs.enter(row, inside ? key : runs.no_key);
+    return inside;
   }
 };
 
@@ -65,133 +73,171 @@ struct MakeKeys {
 struct Coordinates {
   std::int32_t* data;
   int width;
-  std::int32_t cloud;
 
   LANEWISE_DEVICE std::int32_t* zyx(std::int64_t row) const { return data + (row + 1) * width - 3; }
 
-  LANEWISE_DEVICE void write(std::int64_t row, const std::int32_t (&cell)[3]) const {
+  LANEWISE_DEVICE void write(std::int64_t row, int cloud, const std::int32_t (&cell)[3]) const {
     if (width == 4) data[row * width] = cloud;
     LANEWISE_UNROLL
     for (int axis = 0; axis < 3; ++axis) zyx(row)[axis] = cell[axis];
   }
 };
 
-template <class T>
+template <class Real>
 struct WriteDynamic {
-  Cells<T> cells;
+  Cells<Real> cells;
   Coordinates coors;
 
-  LANEWISE_DEVICE void operator()(Thread thread) const {
-    const std::int64_t row = thread.in_grid();
-    if (row >= cells.points.count) return;
+  LANEWISE_DEVICE void operator()(std::int64_t row) const {
+    const int cloud = cells.clouds.part_of(row);
     std::int32_t zyx[3];
-    if (!cells.find(row, zyx)) zyx[0] = zyx[1] = zyx[2] = -1;
-    coors.write(row, zyx);
+    if (!cells.find(cloud, row, zyx)) zyx[0] = zyx[1] = zyx[2] = -1;
+    coors.write(row, cloud, zyx);
   }
 };
 
-struct WriteCoordinatesAndCounts {
+// Writes every row of `coors` and `num_points`, the unused ones too, and the number of voxels.
+template <class Real>
+struct DescribeVoxels {
+  Cells<Real> cells;
   GroupList voxels;
-  KeyLayout layout;
+  std::int64_t rows;
   Coordinates coors;
-  std::int32_t* num_points;  // May be null.
+  std::int32_t* num_points;  // This and `count` may be null.
+  std::int32_t* count;
 
-  LANEWISE_DEVICE void operator()(Thread thread) const {
-    const std::int64_t voxel = thread.in_grid();
-    if (voxel >= voxels.count) return;
-    const Members members = voxels.members[voxel];
-    const std::uint64_t key = voxels.pairs.keys[members.start];
-    std::int32_t zyx[3];
-    LANEWISE_UNROLL
-    for (int axis = 0; axis < 3; ++axis) zyx[axis] = layout.unpack(key, axis);
-    coors.write(voxel, zyx);
-    if (num_points != nullptr) num_points[voxel] = static_cast<std::int32_t>(members.count);
+  LANEWISE_DEVICE void operator()(std::int64_t voxel) const {
+    if (voxel == 0 && count != nullptr) *count = static_cast<std::int32_t>(voxels.size());
+    if (voxel >= rows) return;
+    int cloud = -1;
+    std::int32_t zyx[3]{-1, -1, -1};
+    std::uint32_t points = 0;
+    if (voxel < voxels.size()) {
+      const std::uint32_t leader = voxels.leader(voxel);
+      cloud = cells.clouds.part_of(leader);
+      cells.find(cloud, leader, zyx);
+      points = voxels.members[voxel].count;
+    }
+    coors.write(voxel, cloud, zyx);
+    if (num_points != nullptr) num_points[voxel] = static_cast<std::int32_t>(points);
   }
 };
 
-struct WriteCount {
-  std::int32_t value;
-  std::int32_t* out;
-
-  LANEWISE_DEVICE void operator()(Thread thread) const {
-    if (thread.in_grid() == 0) *out = value;
-  }
-};
-
-// Writes [voxels, max_points, columns]. `Feature` gives the bits of a column of a kept point.
-template <class Feature>
-struct WritePadded {
-  using Word = typename Feature::Word;
-
-  Feature feature;
+// Fills a zeroed [voxels, max_points, columns], with a thread for each point that a voxel may keep.
+// `write_point(points, row, voxel, line)` writes one line of `columns` elements.
+template <class WritePoint>
+struct WriteKeptPoints {
+  WritePoint write_point;
+  Stack clouds;
   GroupList voxels;
-  std::uint64_t max_points;
-  std::uint64_t columns;
-  Word* out;
+  std::int64_t max_points;
 
-  LANEWISE_DEVICE void operator()(Thread thread) const {
-    const std::uint64_t element = thread.in_grid();
-    const std::uint64_t line = element / columns;
-    const auto voxel = static_cast<std::int64_t>(line / max_points);
-    if (voxel >= voxels.count) return;
-    const std::uint64_t slot = line - voxel * max_points;
+  LANEWISE_DEVICE void operator()(std::int64_t index) const {
+    const std::int64_t voxel = index / voxels.longest;
+    const std::int64_t slot = index - voxel * voxels.longest;
+    if (voxel >= voxels.size()) return;
     const Members members = voxels.members[voxel];
-    out[element] = slot < members.count ? feature(voxel, voxels.pairs.values[members.start + slot],
-                                                  element - line * columns)
-                                        : Word{0};
+    if (slot >= members.count) return;
+    const std::uint32_t row = voxels.rows[members.start + slot];
+    write_point(clouds.holding(row), row, voxel, voxel * max_points + slot);
   }
 };
 
-template <class T, class Out>
-struct RawColumn {
-  using Word = WordOf<Out>;
+struct RawPoint {
+  std::int64_t columns;
+  Output out;
 
-  Matrix<T> points;
-
-  LANEWISE_DEVICE Word operator()(std::int64_t /*voxel*/, std::int64_t row,
-                                  std::int64_t column) const {
-    if constexpr (std::is_same_v<T, Out>) {
-      return points.bits(row, column);
-    } else {
-      return nearest<Out>(points.value(row, column));
+  LANEWISE_DEVICE void operator()(const Matrix& points, std::int64_t row, std::int64_t /*voxel*/,
+                                  std::int64_t line) const {
+    for (std::int64_t column = 0; column < columns; ++column) {
+      if (out.dtype == points.dtype) {
+        out.set_bits(line * columns + column, points.bits(row, column));
+      } else {
+        out.set(line * columns + column, points.value<float>(row, column));
+      }
     }
   }
 };
 
-template <class T, class Out>
-struct PillarColumn {
-  using Word = WordOf<Out>;
-  using Real = Wide<T>;
-
-  Matrix<T> points;
+template <class Real>
+struct PillarPoint {
   std::int64_t point_columns;
-  int centre_axes;    // The offsets from the cell's centre: 2 or 3.
-  int replaced_axes;  // Those of them that also replace the raw columns.
+  std::int64_t columns;
+  PillarLayout layout;
   std::array<Real, 3> size;
   std::array<Real, 3> first_centre;
-  const WordOf<Real>* means;  // [voxels, 3]
+  const Real* means;  // [voxels, 3]
   Coordinates coors;
+  Output out;
 
-  LANEWISE_DEVICE Real from_centre(std::int64_t voxel, std::int64_t row, std::int64_t axis) const {
-    const auto index = static_cast<Real>(coors.zyx(voxel)[2 - axis]);
-    return points.value(row, axis) - (index * size[axis] + first_centre[axis]);
-  }
-
-  LANEWISE_DEVICE Real leading(std::int64_t voxel, std::int64_t row, std::int64_t column) const {
-    return column < replaced_axes ? from_centre(voxel, row, column) : points.value(row, column);
-  }
-
-  LANEWISE_DEVICE Word operator()(std::int64_t voxel, std::int64_t row, std::int64_t column) const {
-    const std::int64_t added = column - point_columns;
-    if (added < 0) return nearest<Out>(leading(voxel, row, column));
-    if (added < 3) {
-      return nearest<Out>(points.value(row, added) - value_of<Real>(means[voxel * 3 + added]));
+  LANEWISE_DEVICE void operator()(const Matrix& points, std::int64_t row, std::int64_t voxel,
+                                  std::int64_t line) const {
+    const std::int64_t raw = line * columns;
+    const std::int64_t added = raw + point_columns;
+    Real xyz[3];
+    Real from_mean[3];
+    Real from_centre[3];
+    LANEWISE_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      const auto index = static_cast<Real>(coors.zyx(voxel)[2 - axis]);
+      xyz[axis] = points.value<Real>(row, axis);
+      from_mean[axis] = xyz[axis] - means[voxel * 3 + axis];
+      from_centre[axis] = xyz[axis] - (index * size[axis] + first_centre[axis]);
     }
-    if (added < 3 + centre_axes) return nearest<Out>(from_centre(voxel, row, added - 3));
-    const Real x = leading(voxel, row, 0);
-    const Real y = leading(voxel, row, 1);
-    const Real z = leading(voxel, row, 2);
-    return nearest<Out>(std::sqrt(x * x + y * y + z * z));
+    LANEWISE_UNROLL
+    for (int axis = 0; axis < 3; ++axis) {
+      if (axis < 2 || layout.with_z_offset) {
+        out.set(added + 3 + axis, from_centre[axis]);
+        if (layout.legacy) xyz[axis] = from_centre[axis];
+      }
+      out.set(raw + axis, xyz[axis]);
+      out.set(added + axis, from_mean[axis]);
+    }
+    for (std::int64_t column = 3; column < point_columns; ++column) {
+      out.set(raw + column, points.value<Real>(row, column));
+    }
+    if (layout.with_distance) {
+      out.set(raw + columns - 1, std::sqrt(xyz[0] * xyz[0] + xyz[1] * xyz[1] + xyz[2] * xyz[2]));
+    }
+  }
+};
+
+// Threads add to different copies of the counts, which the host then sums.
+struct Tally {
+  std::uint32_t finite;
+  std::uint32_t inside;
+  std::uint32_t in_voxels;  // These points have a voxel, which may have been full.
+  std::uint32_t kept;
+};
+using Tallies = std::array<Tally, 64>;
+
+template <class Real>
+struct CountPoints {
+  Cells<Real> cells;
+  GroupList voxels;
+  const std::int64_t* ids;
+  std::int64_t points;
+  std::int64_t threads;
+  Tallies* tallies;
+
+  LANEWISE_DEVICE void operator()(std::int64_t thread) const {
+    Tally own{};
+    for (std::int64_t row = thread; row < points; row += threads) {
+      const int cloud = cells.clouds.part_of(row);
+      std::int32_t zyx[3];
+      const Matrix matrix = cells.clouds.part(cloud);
+      own.finite += std::isfinite(matrix.value<Real>(row, 0)) &&
+                    std::isfinite(matrix.value<Real>(row, 1)) &&
+                    std::isfinite(matrix.value<Real>(row, 2));
+      own.inside += cells.find(cloud, row, zyx);
+      own.in_voxels += ids[row] >= 0;
+      if (row < voxels.size()) own.kept += voxels.members[row].count;
+    }
+    Tally& total = (*tallies)[thread % tallies->size()];
+    atomic_add(&total.finite, own.finite);
+    atomic_add(&total.inside, own.inside);
+    atomic_add(&total.in_voxels, own.in_voxels);
+    atomic_add(&total.kept, own.kept);
   }
 };
 

@@ -65,7 +65,6 @@ ByProduct<const TensorView*> views_of(const VoxelBuffers& buffers) {
 }
 
 void run(const VoxelRequest& request, Reserve reserve) {
-  if (request.statistics != nullptr) require_cpu(request.op, "points", request.clouds[0]);
   (request.device().type == DeviceType::cuda ? gpu::voxelize : cpu::voxelize)(request, reserve);
 }
 

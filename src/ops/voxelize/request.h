@@ -76,6 +76,8 @@ struct VoxelRequest {
   Device device() const { return clouds[0].device(); }
   DType dtype() const { return clouds[0].dtype(); }
   std::int64_t columns() const { return clouds[0].shape()[1]; }
+  // Whether the targets are the caller's buffers, whose sizes do not depend on the points.
+  bool fills_buffers() const { return capacity <= kMostRows; }
   // The most voxels that a cloud keeps, once earlier clouds have `before`.
   std::int64_t room(std::int64_t before) const {
     return std::min(settings.max_voxels.value_or(kMostRows), capacity - before);

@@ -3,6 +3,7 @@
 // The device that the tests run on: host threads or a GPU, chosen at link time.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "lanewise/context.h"
@@ -18,5 +19,15 @@ std::shared_ptr<void> device_memory(std::int64_t bytes, bool guard_start);
 void copy_bytes(void* to, const void* from, std::int64_t bytes);
 
 Context device_context();
+
+struct Graph {
+  std::int64_t steps;  // Kernel launches and memsets.
+  std::int64_t allocations;
+  std::function<void()> replay;
+};
+
+// Records the work that `calls` queue on device_context(), without running it. Waiting for the
+// device meanwhile throws.
+Graph capture(const std::function<void()>& calls);
 
 }  // namespace lanewise::test

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include <stdexcept>
+#include <vector>
 
 #include "device.h"
 
@@ -37,5 +38,38 @@ void copy_bytes(void* to, const void* from, std::int64_t bytes) {
 }
 
 Context device_context() { return {.stream = stream()}; }
+
+// In the global mode, CUDA fails the capture on any wait and on any allocation outside the stream.
+Graph capture(const std::function<void()>& calls) {
+  cudaGraph_t recorded = nullptr;
+  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeGlobal));
+  try {
+    calls();
+  } catch (...) {
+    if (cudaStreamEndCapture(stream(), &recorded) == cudaSuccess) cudaGraphDestroy(recorded);
+    throw;
+  }
+  check(cudaStreamEndCapture(stream(), &recorded));
+  const std::shared_ptr<CUgraph_st> owner(recorded, cudaGraphDestroy);
+
+  Graph graph{};
+  std::size_t count = 0;
+  check(cudaGraphGetNodes(recorded, nullptr, &count));
+  std::vector<cudaGraphNode_t> nodes(count);
+  if (count > 0) check(cudaGraphGetNodes(recorded, nodes.data(), &count));
+  for (cudaGraphNode_t node : nodes) {
+    cudaGraphNodeType type{};
+    check(cudaGraphNodeGetType(node, &type));
+    graph.steps += type == cudaGraphNodeTypeKernel || type == cudaGraphNodeTypeMemset;
+    graph.allocations += type == cudaGraphNodeTypeMemAlloc;
+  }
+  // A result that was allocated during the capture outlives a replay, so the next one frees it.
+  cudaGraphExec_t made = nullptr;
+  check(cudaGraphInstantiateWithFlags(&made, recorded, cudaGraphInstantiateFlagAutoFreeOnLaunch));
+  graph.replay = [owner, ready = std::shared_ptr<CUgraphExec_st>(made, cudaGraphExecDestroy)] {
+    check(cudaGraphLaunch(ready.get(), stream()));
+  };
+  return graph;
+}
 
 }  // namespace lanewise::test

@@ -1,23 +1,16 @@
-// The kernels against the CPU path, bit for bit.
+// Swap, compare and addcdiv against the CPU path, bit for bit.
 
 #include <cmath>
 #include <deque>
 
+#include "inputs.h"
 #include "lanewise/lanewise.h"
 #include "support.h"
-#include "twin.h"
 
 namespace lanewise::test {
 namespace {
 
 using enum DType;
-
-std::string describe(DType dtype, const Layout& layout) {
-  std::string text = name_of(dtype);
-  detail::append(text, layout.shape);
-  detail::append(text, layout.strides);
-  return text + " + " + std::to_string(layout.offset);
-}
 
 void check_swap(DType dtype, const Layout& in, Layout out = {}) {
   SCOPED_TRACE(describe(dtype, in));
@@ -76,18 +69,6 @@ TEST(Swap, RandomShapes) {
     };
     check_swap(kOneOfEachWidth[round % 5], {{1 + round % 3, length(), length()}});
   }
-}
-
-// Makes most elements one of a few values, so that ties and special values meet each other.
-void make_ties(Twin& twin, DType dtype) {
-  twin.edit([&](std::byte* element) {
-    constexpr std::array<double, 8> kValues{0.0, -0.0, 1, -1, 0.1, INFINITY, -INFINITY, NAN};
-    const std::uint64_t choice = random_bits() % 12;
-    if (choice >= kValues.size()) return;
-    const std::uint64_t bits =
-        detail::is_float(dtype) ? bits_of(dtype, kValues[choice]) : choice - 3;
-    std::memcpy(element, &bits, size_of(dtype));
-  });
 }
 
 void check_compare(DType dtype, const Layout& left, const Layout& right,
@@ -179,140 +160,6 @@ TEST(Addcdiv, MoreTensorsThanOneLaunchTakes) {
   std::vector<Layout> layouts(170);
   for (std::int64_t i = 0; i < std::ssize(layouts); ++i) layouts[i] = {{i % 20 == 0 ? 2500 : i}};
   check_addcdiv(float32, layouts, true);
-}
-
-// Points in and around the grid of kSmallGrid. With `wild`, some are NaN, huge or on a boundary.
-Twin make_cloud(DType dtype, const Layout& layout, bool wild) {
-  Twin cloud(dtype, layout);
-  cloud.edit([&](std::byte* element) {
-    constexpr std::array<double, 8> kWild{NAN, INFINITY, -1e30, -0.0, 0.3, 0.6, -1.2, 1.2};
-    const std::uint64_t choice = random_bits() % 100;
-    const double uniform = static_cast<double>(random_bits() >> 11) * 0x1p-53 * 2.8 - 1.4;
-    const std::uint64_t bits = bits_of(dtype, wild && choice < 8 ? kWild[choice] : uniform);
-    std::memcpy(element, &bits, size_of(dtype));
-  });
-  return cloud;
-}
-
-constexpr VoxelSettings kSmallGrid{{0.3, 0.15, 0.6}, {-1.2, -1.2, -1.2, 1.2, 1.2, 1.2}, 3};
-
-// `cpu` and `gpu` are one cloud or a batch.
-template <class Clouds>
-void check_voxelize(const VoxelSettings& settings, const Clouds& cpu, const Clouds& gpu) {
-  const Voxelizer voxelizer(settings);
-  const Context context = device_context();
-  const auto check = [](const auto& seen, const auto& wanted, bool any_nan) {
-    const auto& [features, coors, num_points] = seen;
-    const auto& [wanted_features, wanted_coors, wanted_num_points] = wanted;
-    EXPECT_TRUE(same(features, wanted_features, any_nan));
-    EXPECT_TRUE(same(coors, wanted_coors));
-    EXPECT_TRUE(same(num_points, wanted_num_points));
-  };
-  check(voxelizer(gpu, context), voxelizer(cpu), false);
-  check(voxelizer.mean(gpu, context), voxelizer.mean(cpu), true);
-  for (const PillarLayout layout :
-       {PillarLayout{}, {false, true}, {true, true}, {true, true, false}}) {
-    check(voxelizer.pillars(gpu, layout, context), voxelizer.pillars(cpu, layout), true);
-  }
-  const VoxelsWithIds both = voxelizer.with_ids(gpu, context);
-  check(Voxels{both.voxels, both.coors, both.num_points}, voxelizer(cpu), false);
-  EXPECT_TRUE(same(both.voxel_ids, voxelizer.voxel_ids(cpu)));
-  EXPECT_TRUE(same(voxelizer.voxel_ids(gpu, context), voxelizer.voxel_ids(cpu)));
-  EXPECT_TRUE(same(voxelizer.dynamic(gpu, context), voxelizer.dynamic(cpu)));
-}
-
-TEST(Voxelize, DtypesOrdersAndLimits) {
-  for (const DType dtype : {float16, bfloat16, float32, float64}) {
-    Twin cloud = make_cloud(dtype, {{dtype == float32 ? 6000 : 2000, 4}}, true);
-    for (const VoxelOrder order : {VoxelOrder::first_seen, VoxelOrder::sorted}) {
-      SCOPED_TRACE(std::string(name_of(dtype)) + ", order " + std::to_string(int(order)));
-      VoxelSettings settings = kSmallGrid;
-      settings.order = order;
-      check_voxelize(settings, cloud.cpu(), cloud.gpu());
-      settings.max_voxels = 100;
-      check_voxelize(settings, cloud.cpu(), cloud.gpu());
-    }
-  }
-}
-
-TEST(Voxelize, Layouts) {
-  for (const Layout& layout : std::vector<Layout>{{{0, 3}},
-                                                  {{1, 3}},
-                                                  {{300, 5}, {}, 1},
-                                                  {{300, 3}, {-7, 2}},
-                                                  {{300, 4}, {1, 300}},
-                                                  {{300, 3}, {0, 1}}}) {
-    SCOPED_TRACE(describe(float32, layout));
-    Twin cloud = make_cloud(float32, layout, false);
-    check_voxelize(kSmallGrid, cloud.cpu(), cloud.gpu());
-  }
-}
-
-TEST(Voxelize, ExtremeGrids) {
-  Twin cloud = make_cloud(float64, {{700, 3}}, true);
-  const auto check = [&](const VoxelSettings& settings) {
-    check_voxelize(settings, cloud.cpu(), cloud.gpu());
-  };
-  check({{4, 4, 4}, {-2, -2, -2, 2, 2, 2}, 1000});           // One cell.
-  check({{1, 1, 1}, {5, 5, 5, 9, 9, 9}, 2});                 // No point inside.
-  check({{1e-6, 2e-6, 2e-6}, {-2, -2, -2, 2, 2, 2}, 1, 1});  // Keys of 64 bits.
-  check({{1e-6, 2e-6, 2e-6}, {-2, -2, -2, 2, 2, 2}, 2, {}, VoxelOrder::sorted});
-  const Voxelizer full({{0x1p-20, 0x1p-19, 0x1p-19}, {-2, -2, -2, 2, 2, 2}, 1});
-  EXPECT_TRUE(refuses("2^64 cells", [&] { full(cloud.gpu()); }));
-}
-
-TEST(Voxelize, Batches) {
-  std::deque<Twin> clouds;
-  std::vector<TensorView> cpu;
-  std::vector<TensorView> gpu;
-  for (const std::int64_t count : {900, 0, 41, 600, 0}) {
-    cpu.push_back(clouds.emplace_back(make_cloud(float16, {{count, 5}}, true)).cpu());
-    gpu.push_back(clouds.back().gpu());
-  }
-  VoxelSettings settings = kSmallGrid;
-  settings.max_voxels = 151;
-  check_voxelize(settings, cpu, gpu);
-  settings.order = VoxelOrder::sorted;
-  check_voxelize(settings, cpu, gpu);
-
-  const Voxelizer voxelizer(settings);
-  EXPECT_TRUE(refuses("no GPU kernel", [&] { voxelizer.statistics(gpu); }));
-  gpu[2] = cpu[2];
-  EXPECT_TRUE(refuses("points[2] is on cpu", [&] { voxelizer(gpu); }));
-}
-
-TEST(Voxelize, SumsOfManyBlocks) {
-  for (const DType dtype : {float32, float64}) {
-    Twin cloud = make_cloud(dtype, {{3000, 4}}, false);
-    check_voxelize({{2, 2, 1.5}, {-1.5, -1.5, -1.5, 2.5, 2.5, 1.5}, 900}, cloud.cpu(), cloud.gpu());
-  }
-}
-
-TEST(Voxelize, IntoBuffers) {
-  Twin first = make_cloud(float32, {{300, 4}}, true);
-  Twin second = make_cloud(float32, {{200, 4}}, true);
-  const std::array cpu{first.cpu(), second.cpu()};
-  const std::array gpu{first.gpu(), second.gpu()};
-  VoxelSettings settings = kSmallGrid;
-  settings.order = VoxelOrder::sorted;
-  const Voxelizer voxelizer(settings);
-  for (const std::int64_t rows : {0, 50, 200, 500}) {
-    const DType dtype = rows == 200 ? float32 : float16;
-    std::array twins{
-        Twin(int32, {{rows, 4}}), Twin(int32, {{rows}}),        Twin(dtype, {{rows, 3, 4}}),
-        Twin(dtype, {{rows, 4}}), Twin(dtype, {{rows, 3, 10}}), Twin(int64, {{503}}),
-        Twin(int32, {{1}})};
-    const auto on = [&](auto side) {
-      const auto view = [&](int i) { return (twins[i].*side)(); };
-      return VoxelBuffers{view(0), view(1), view(2), view(3), view(4), view(5), view(6)};
-    };
-    VoxelBuffers buffers = on(&Twin::gpu);
-    const Twin workspace(uint8, {{voxelizer.workspace_bytes(gpu, buffers, device_context())}});
-    if (rows != 50) buffers.workspace = workspace.gpu();
-    voxelizer.into(gpu, buffers, device_context());
-    voxelizer.into(cpu, on(&Twin::cpu));
-    for (int i = 0; i < 7; ++i) EXPECT_TRUE(twins[i].agrees(i >= 2 && i <= 4)) << i << ", " << rows;
-  }
 }
 
 TEST(Results, AreOnTheDevice) {

@@ -6,6 +6,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <numeric>
+#include <random>
+#include <stdexcept>
 #include <thread>
 #include <vector>
 
@@ -64,6 +66,64 @@ class Team {
 
 thread_local Barrier* block_barrier = nullptr;
 
+// The threads of a grid that one host thread has yet to run.
+class Backlog {
+ public:
+  Backlog(std::span<const std::int64_t> blocks, std::span<const std::int64_t> indices, int first,
+          int step, FunctionRef<void(Thread)> body)
+      : blocks_(blocks), indices_(indices), next_(first), step_(step), body_(body) {}
+
+  bool run_next() {
+    const std::int64_t i = std::exchange(next_, next_ + step_);
+    if (i >= std::ssize(blocks_) * kThreads) return false;
+    body_({blocks_[i / kThreads], static_cast<int>(indices_[i % kThreads])});
+    return true;
+  }
+
+  void give_way() {
+    if (depth_ == kDeepest || random_() % 4 != 0) return;
+    ++depth_;
+    run_next();
+    --depth_;
+  }
+
+ private:
+  static constexpr int kDeepest = 8;
+
+  std::span<const std::int64_t> blocks_;
+  std::span<const std::int64_t> indices_;
+  std::int64_t next_;
+  int step_;
+  FunctionRef<void(Thread)> body_;
+  int depth_ = 0;
+  std::minstd_rand random_{static_cast<unsigned>(indices_[0] + 1)};
+};
+
+thread_local Backlog* backlog = nullptr;
+
+// The numbers below `count`, in another order on each call.
+std::vector<std::int64_t> shuffled(std::int64_t count) {
+  static std::mt19937 engine(19);
+  std::vector<std::int64_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::shuffle(order.begin(), order.end(), engine);
+  return order;
+}
+
+// What a capture has recorded. Like a CUDA graph, it owns the memory that was allocated meanwhile.
+struct Recording {
+  std::vector<std::function<void()>> steps;
+  std::vector<std::shared_ptr<void>> allocations;
+};
+
+Recording* recording = nullptr;
+
+// As CUB does, this refuses a workspace that is too small and leaves nothing intact in it.
+void use_workspace(std::span<std::byte> workspace, std::int64_t needed) {
+  if (std::ssize(workspace) < needed) throw std::logic_error("the workspace is too small");
+  enqueue([=] { std::fill(workspace.begin(), workspace.end(), std::byte{0xA5}); });
+}
+
 }  // namespace
 
 void barrier() { block_barrier->wait(); }
@@ -74,60 +134,85 @@ void require_alignment(const void* address, std::size_t alignment) {
   std::abort();
 }
 
-// Blocks run last to first, so that a kernel that relies on their order fails.
+void give_way() {
+  if (backlog != nullptr) backlog->give_way();
+}
+
+// Each launch shuffles the blocks and their threads, so a kernel that relies on an order fails.
 void run_grid(std::int64_t blocks, bool cooperative, FunctionRef<void(Thread)> body) {
+  const std::vector<std::int64_t> order = shuffled(blocks);
   if (cooperative) {
     static Team team(kThreads);
     Barrier meeting(kThreads);
     team.run([&](int member) {
       block_barrier = &meeting;
-      for (std::int64_t block = blocks; block-- > 0;) body({block, member});
+      for (const std::int64_t block : order) body({block, member});
     });
     return;
   }
-  // An odd count puts threads that are a power of two apart on different host threads.
   constexpr int kMembers = 3;
   static Team team(kMembers);
+  const std::vector<std::int64_t> indices = shuffled(kThreads);
   team.run([&](int member) {
-    for (std::int64_t i = blocks * kThreads - 1 - member; i >= 0; i -= kMembers) {
-      body({i / kThreads, static_cast<int>(i % kThreads)});
+    Backlog own(order, indices, member, kMembers, body);
+    backlog = &own;
+    while (own.run_next()) {
     }
+    backlog = nullptr;
   });
+}
+
+void enqueue(std::function<void()> step) {
+  if (recording == nullptr) return step();
+  recording->steps.push_back(std::move(step));
 }
 
 std::shared_ptr<void> allocate(const Queue& /*queue*/, std::int64_t bytes) {
-  return test::device_memory(round_up(bytes, 16), false);
+  std::shared_ptr<void> memory = test::device_memory(round_up(bytes, 16), false);
+  if (recording != nullptr && bytes > 0) recording->allocations.push_back(memory);
+  return memory;
 }
 
-std::int64_t workspace_bytes(const Queue& /*queue*/, int count, int /*key_bits*/) { return count; }
+std::int64_t sort_workspace_bytes(const Queue& /*queue*/, int count, int /*key_bits*/) {
+  return count;
+}
 
-// Like CUB's, it looks at no other bits of the keys, and leaves only its result intact.
-Pairs sort_pairs(const Queue& /*queue*/, std::span<std::byte> workspace, Pairs pairs, Pairs spare,
+std::int64_t sum_workspace_bytes(const Queue& /*queue*/, std::int64_t count) { return count / 8; }
+
+// Like CUB's, it looks at no other bits of the keys, and leaves only its result intact. That lies
+// in `spare` after an odd number of 8-bit passes, and otherwise in `pairs`.
+Pairs sort_pairs(const Queue& queue, std::span<std::byte> workspace, Pairs pairs, Pairs spare,
                  int count, int key_bits) {
-  std::vector<int> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](int a, int b) {
-    return pairs.keys[a] << (64 - key_bits) < pairs.keys[b] << (64 - key_bits);
+  const Pairs result = ceil_div(key_bits, 8) % 2 == 1 ? spare : pairs;
+  use_workspace(workspace, sort_workspace_bytes(queue, count, key_bits));
+  enqueue([=] {
+    std::vector<std::pair<std::uint64_t, std::uint32_t>> all(count);
+    for (int i = 0; i < count; ++i) {
+      all[i] = {std::exchange(pairs.keys[i], 0), std::exchange(pairs.values[i], 0)};
+      spare.keys[i] = spare.values[i] = 0;
+    }
+    std::stable_sort(all.begin(), all.end(), [&](const auto& a, const auto& b) {
+      return a.first << (64 - key_bits) < b.first << (64 - key_bits);
+    });
+    for (int i = 0; i < count; ++i) std::tie(result.keys[i], result.values[i]) = all[i];
   });
-  for (int i = 0; i < count; ++i) {
-    spare.keys[i] = std::exchange(pairs.keys[order[i]], 0);
-    spare.values[i] = std::exchange(pairs.values[order[i]], 0);
-  }
-  std::fill(workspace.begin(), workspace.end(), std::byte{0xA5});
-  return spare;
+  return result;
 }
 
-void running_sum(const Queue& /*queue*/, std::span<std::byte> /*workspace*/, std::uint32_t* values,
-                 int count) {
-  std::partial_sum(values, values + count, values);
+void running_sum(const Queue& queue, std::span<std::byte> workspace, std::uint32_t* values,
+                 std::int64_t count) {
+  use_workspace(workspace, sum_workspace_bytes(queue, count));
+  enqueue([=] { std::partial_sum(values, values + count, values); });
 }
 
 void fill_bytes(const Queue& /*queue*/, void* to, int value, std::int64_t bytes) {
-  std::memset(to, value, bytes);
+  if (bytes > 0) enqueue([=] { std::memset(to, value, bytes); });
 }
 
-void read_back(const Queue& /*queue*/, const std::uint32_t* values, std::span<std::uint32_t> host) {
-  std::copy_n(values, host.size(), host.begin());
+bool is_capturing(const Queue& /*queue*/) { return recording != nullptr; }
+
+void copy_to_host(const Queue& /*queue*/, void* to, const void* from, std::int64_t bytes) {
+  test::copy_bytes(to, from, bytes);
 }
 
 }  // namespace lanewise::detail::gpu
@@ -141,9 +226,22 @@ std::shared_ptr<void> device_memory(std::int64_t bytes, bool guard_start) {
 }
 
 void copy_bytes(void* to, const void* from, std::int64_t bytes) {
+  if (detail::gpu::recording != nullptr) throw std::logic_error("waited during a capture");
   if (bytes > 0) std::memcpy(to, from, bytes);
 }
 
 Context device_context() { return {}; }
+
+Graph capture(const std::function<void()>& calls) {
+  const auto recorded = std::make_shared<detail::gpu::Recording>();
+  detail::gpu::recording = recorded.get();
+  {
+    const std::shared_ptr<void> end(nullptr, [](void*) { detail::gpu::recording = nullptr; });
+    calls();
+  }
+  return {std::ssize(recorded->steps), std::ssize(recorded->allocations), [recorded] {
+            for (const auto& step : recorded->steps) step();
+          }};
+}
 
 }  // namespace lanewise::test
