@@ -1,6 +1,9 @@
 #pragma once
 
 // Moving features between points, voxels and the bird's-eye canvas.
+//
+// An integer index that is out of range is an error on the CPU. A GPU would have to wait to report
+// it, so there it counts as -1: its row is skipped, filled, or given a gradient of zero.
 
 #include <array>
 #include <cstdint>

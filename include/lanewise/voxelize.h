@@ -17,7 +17,8 @@ enum class VoxelOrder : std::uint8_t {
   sorted,      ///< The same voxels in ascending (z, y, x).
 };
 
-/// How points find their voxel. It never changes a result.
+/// How points find their voxel. It never changes a result. On a GPU, `automatic` sorts, and `grid`
+/// and `hash` are one method with atomic operations.
 enum class VoxelStrategy : std::uint8_t {
   automatic,  ///< Picks the fastest strategy whose memory grows with the points, not the grid.
   grid,       ///< A table with a slot for each cell. Refused for large grids.
@@ -78,7 +79,7 @@ struct VoxelBuffers {
   std::optional<TensorView> count{};       ///< int32 [1]. It is allocated if it is left out.
   PillarLayout layout{};
   /// Scratch memory: uint8 [Voxelizer::workspace_bytes()] or longer, for one call at a time. With
-  /// this and `count`, a call on the CPU makes no heap allocation once its threads exist.
+  /// this and `count`, a call allocates nothing, on the CPU once its threads exist.
   std::optional<TensorView> workspace{};
 };
 
@@ -142,7 +143,8 @@ class LANEWISE_API Voxelizer {
 
   /// Fills the buffers from one grouping, and returns the number of voxels as int32 [1]. Once R
   /// voxels exist in all, points that would open another are dropped, as with `max_voxels`. Nothing
-  /// is written if an argument is refused.
+  /// is written if an argument is refused. On a GPU the call never waits for the stream, and can be
+  /// captured in a CUDA graph.
   Tensor into(const TensorView& points, const VoxelBuffers& buffers,
               const Context& context = {}) const;
   Tensor into(Batch clouds, const VoxelBuffers& buffers, const Context& context = {}) const;

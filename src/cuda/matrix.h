@@ -55,6 +55,7 @@ struct Matrix {
   std::uint32_t first = 0;  // The number of its first row, if it is part of a Stack.
   DType dtype = DType::float32;
   std::uint8_t width = 4;
+  std::uint16_t padding = 0;  // It is set, since kernels read whole structs from device memory.
 };
 
 // Matrices of one dtype and width whose rows are numbered consecutively, as if concatenated.

@@ -180,6 +180,7 @@ class Groups {
 
   Pairs pairs_{};
   Pairs spare_{};
+  Pairs sorted_{};                 // Whichever of those two the sort ended in.
   std::uint32_t* kept_ = nullptr;  // For sorted order, by place: the kept groups up to here.
 
   std::uint32_t* table_ = nullptr;

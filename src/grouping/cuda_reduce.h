@@ -1,14 +1,28 @@
 #pragma once
 
-// Reductions of the groups' rows on a GPU, with the CPU's bits. Each writes `results` rows, of
-// which those without a group, or with an empty one, are zero.
+// Reductions of the groups' rows on a GPU, with the CPU's bits. An empty group gives zeros.
 
 #include "grouping/cuda_fold.h"
+#include "lanewise/segment.h"
 
 namespace lanewise::detail::gpu {
 
-// The sums or means of floats, added in `precision`, which is float32 or float64.
+// Writes `results` rows of the sums or means of floats, which it adds in `precision`: float32 or
+// float64. The rows after the last group are zero.
 void sum_floats(const Queue& queue, const GroupedRows& rows, DType precision, bool mean,
                 std::int64_t results, Output out);
+
+// Where a reduction writes a row for each group. For min and max, either may be null.
+struct Reduced {
+  void* values;  // In the dtype of the input.
+  // For min, max and mode: the first row that holds each result, or the number of rows for an empty
+  // group.
+  std::int64_t* holders = nullptr;
+};
+
+// Reduces the matrix `values` by anything but the mode, with scratch memory of its own. Floats are
+// summed in at least `precision`.
+void reduce_groups(const Queue& queue, const GroupList& groups, const TensorView& values,
+                   Reduce reduce, Reduced out, DType precision = DType::float32);
 
 }  // namespace lanewise::detail::gpu

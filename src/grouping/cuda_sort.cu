@@ -154,17 +154,17 @@ void Groups::lay_out_sort(ScratchLayout& layout) {
 void Groups::find_by_sort() {
   const auto rows = static_cast<int>(plan_.rows);
   const std::span workspace(workspace_, workspace_bytes_);
+  sorted_ = pairs_;
   const auto sort = [&](const std::uint64_t* by_row, int bits) {
-    if (keys_.wide) for_each_thread(queue_, rows, LoadKeys{by_row, pairs_});
-    if (sort_pairs(queue_, workspace, pairs_, spare_, rows, bits).keys != pairs_.keys) {
-      std::swap(pairs_, spare_);
-    }
+    if (keys_.wide) for_each_thread(queue_, rows, LoadKeys{by_row, sorted_});
+    const Pairs other = sorted_.keys == pairs_.keys ? spare_ : pairs_;
+    sorted_ = sort_pairs(queue_, workspace, sorted_, other, rows, bits);
   };
   if (keys_.wide) sort(keys_.low, keys_.minor_bits);
   sort(keys_.high, upper_bits(keys_));
-  list_.rows = pairs_.values;
+  list_.rows = sorted_.values;
 
-  const Runs runs{pairs_, keys_, rows};
+  const Runs runs{sorted_, keys_, rows};
   if (plan_.numbering == Numbering::by_key) {
     fill_bytes(queue_, list_.members, 0, list_.most * std::int64_t{sizeof(Members)});
   } else {
@@ -180,7 +180,7 @@ void Groups::find_by_sort() {
 }
 
 void Groups::write_ids_by_sort(std::int64_t* ids) const {
-  const Runs runs{pairs_, keys_, plan_.rows};
+  const Runs runs{sorted_, keys_, plan_.rows};
   for_each_thread(queue_, plan_.rows,
                   WriteRunIds{{runs, first_seen_, plan_.numbering, kept_}, ids});
 }

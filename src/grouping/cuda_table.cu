@@ -92,8 +92,8 @@ struct FindLeaders {
 // may skip every entry that it has once seen below itself.
 LANEWISE_DEVICE void insert_in_order(std::uint32_t* list, std::uint32_t count, std::uint32_t row) {
   std::uint32_t place = 0;
-  while (row != kNoRow) {
-    for (std::uint32_t end = count; place < end;) {
+  for (bool searches = true; row != kNoRow; ++place) {
+    for (std::uint32_t end = count; searches && place < end;) {
       const std::uint32_t middle = (place + end) / 2;
       if (atomic_load(list + middle) < row) {
         place = middle + 1;
@@ -102,8 +102,9 @@ LANEWISE_DEVICE void insert_in_order(std::uint32_t* list, std::uint32_t count, s
       }
     }
     if (place == count) return;
-    const std::uint32_t held = atomic_min(list + place++, row);
-    if (held > row) row = held;
+    const std::uint32_t held = atomic_min(list + place, row);
+    searches = held < row;  // A row that was displaced most likely belongs in the next entry.
+    if (!searches) row = held;
   }
 }
 

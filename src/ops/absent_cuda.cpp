@@ -3,7 +3,9 @@
 #include "core/fail.h"
 #include "ops/compare/backend.h"
 #include "ops/foreach/backend.h"
+#include "ops/quantize/backend.h"
 #include "ops/scatter/backend.h"
+#include "ops/segment/backend.h"
 #include "ops/swap/backend.h"
 #include "ops/voxelize/backend.h"
 
@@ -31,6 +33,31 @@ void addcdiv(const Queue& queue, const ElementwisePlan&, DType, std::span<const 
 std::int64_t scratch_bytes(const VoxelRequest& request) { refuse(queue_of(request)); }
 
 void voxelize(const VoxelRequest& request, Reserve) { refuse(queue_of(request)); }
+
+void quantize(const Queue& queue, const TensorView&, const UnboundedGrid&, VoxelOrder,
+              FunctionRef<const Quantized&(std::int64_t)>) {
+  refuse(queue);
+}
+
+void pick(const Queue& queue, const TensorView&, const TensorView&, std::int64_t*) {
+  refuse(queue);
+}
+
+void downsample(const Queue& queue, const TensorView&, const UnboundedGrid&, Downsample,
+                std::int64_t, FunctionRef<const Tensor&(std::int64_t)>) {
+  refuse(queue);
+}
+
+void segment_reduce(const Queue& queue, const SegmentCall&, void*, std::int64_t*) { refuse(queue); }
+
+void segment_reduce_backward(const Queue& queue, const SegmentCall&, const TensorView&, void*) {
+  refuse(queue);
+}
+
+void scatter_reduce(const Queue& queue, const TensorView&, const TensorView&, Reduce,
+                    FunctionRef<const Scattered&(std::int64_t)>) {
+  refuse(queue);
+}
 
 void gather_to_points(const Queue& queue, const TensorView&, const TensorView&, std::uint64_t,
                       const TensorView&) {

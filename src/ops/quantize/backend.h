@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "core/function_ref.h"
+#include "cuda/queue.h"
 #include "lanewise/quantize.h"
 
 namespace lanewise::detail {
@@ -29,4 +30,18 @@ void downsample(const char* op, const TensorView& points, const UnboundedGrid& g
                 FunctionRef<const Tensor&(std::int64_t)> reserve, const Context& context);
 
 }  // namespace cpu
+
+namespace gpu {
+
+void quantize(const Queue& queue, const TensorView& points, const UnboundedGrid& grid,
+              VoxelOrder order, FunctionRef<const Quantized&(std::int64_t)> reserve);
+
+// `k` is on the device, or else one int64 on the CPU that a stride of 0 repeats for each cell.
+void pick(const Queue& queue, const TensorView& inverse, const TensorView& k, std::int64_t* out);
+
+void downsample(const Queue& queue, const TensorView& points, const UnboundedGrid& grid,
+                Downsample reduce, std::int64_t min_points,
+                FunctionRef<const Tensor&(std::int64_t)> reserve);
+
+}  // namespace gpu
 }  // namespace lanewise::detail

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "core/check.h"
+#include "cuda/result.h"
 #include "grouping/keys.h"
 #include "ops/quantize/backend.h"
 
@@ -35,7 +36,6 @@ void check_cloud(const char* op, const TensorView& points, const UnboundedGrid& 
     fail_value(op, "points has ", points.shape()[0], " rows, expected at most ", kMostRows);
   }
   checked_bytes(op, DType::complex128, points.shape());  // Sums are wider than the points.
-  require_cpu(op, "points", points);
 }
 
 void check_indices(const char* name, const TensorView& indices) {
@@ -45,7 +45,23 @@ void check_indices(const char* name, const TensorView& indices) {
   if (indices.rank() != 1 || indices.size() > kMostRows) {
     fail_value(kPick, name, " has shape ", indices.shape(), ", expected one axis");
   }
-  require_cpu(kPick, name, indices);
+}
+
+Tensor pick_points(const Quantized& grid, const TensorView& k, const Context& context) {
+  check_indices("inverse", grid.inverse);
+  check_indices("k", k);
+  if (k.size() != grid.counts.size()) {
+    fail_value(kPick, "k has ", k.size(), " entries, expected one for each of the ",
+               grid.counts.size(), " cells");
+  }
+  Tensor out = allocate_on(kPick, grid.inverse.device(), DType::int64, {k.size()}, context);
+  auto* const picked = static_cast<std::int64_t*>(out.data());
+  if (out.device().type == DeviceType::cuda) {
+    gpu::pick({kPick, out.device(), context}, grid.inverse, k, picked);
+  } else {
+    cpu::pick(kPick, grid.inverse, k, picked, context);
+  }
+  return out;
 }
 
 }  // namespace
@@ -65,28 +81,28 @@ Quantized quantize(const TensorView& points, const UnboundedGrid& grid, VoxelOrd
   check_cloud(kOp, points, grid);
   std::optional<Quantized> result;
   const auto reserve = [&](std::int64_t cells) -> const Quantized& {
-    return result.emplace(Quantized{Tensor(DType::int32, {cells, 3}), Tensor(DType::int64, {cells}),
-                                    Tensor(DType::int64, {points.shape()[0]}),
-                                    Tensor(DType::int64, {cells})});
+    const auto make = [&](DType dtype, const Dims& shape) {
+      return allocate_on(kOp, points.device(), dtype, shape, context);
+    };
+    return result.emplace(Quantized{make(DType::int32, {cells, 3}), make(DType::int64, {cells}),
+                                    make(DType::int64, {points.shape()[0]}),
+                                    make(DType::int64, {cells})});
   };
-  cpu::quantize(kOp, points, grid, order, reserve, context);
+  if (points.device().type == DeviceType::cuda) {
+    gpu::quantize({kOp, points.device(), context}, points, grid, order, reserve);
+  } else {
+    cpu::quantize(kOp, points, grid, order, reserve, context);
+  }
   return *std::move(result);
 }
 
 Tensor Quantized::pick(std::int64_t k, const Context& context) const {
-  return pick(TensorView(&k, {counts.size()}, {0}), context);
+  return pick_points(*this, TensorView(&k, {counts.size()}, {0}), context);
 }
 
 Tensor Quantized::pick(const TensorView& k, const Context& context) const {
-  check_indices("inverse", inverse);
-  check_indices("k", k);
-  if (k.size() != counts.size()) {
-    fail_value(kPick, "k has ", k.size(), " entries, expected one for each of the ", counts.size(),
-               " cells");
-  }
-  Tensor out(DType::int64, {k.size()});
-  cpu::pick(kPick, inverse, k, out.data_as<std::int64_t>(), context);
-  return out;
+  check_same_device(kPick, "k", k, "inverse", inverse);
+  return pick_points(*this, k, context);
 }
 
 Tensor downsample(const TensorView& points, const UnboundedGrid& grid, Downsample reduce,
@@ -97,9 +113,14 @@ Tensor downsample(const TensorView& points, const UnboundedGrid& grid, Downsampl
   check_cloud(kOp, points, grid);
   std::optional<Tensor> result;
   const auto reserve = [&](std::int64_t cells) -> const Tensor& {
-    return result.emplace(points.dtype(), Dims{cells, points.shape()[1]});
+    return result.emplace(
+        allocate_on(kOp, points.device(), points.dtype(), {cells, points.shape()[1]}, context));
   };
-  cpu::downsample(kOp, points, grid, reduce, min_points, reserve, context);
+  if (points.device().type == DeviceType::cuda) {
+    gpu::downsample({kOp, points.device(), context}, points, grid, reduce, min_points, reserve);
+  } else {
+    cpu::downsample(kOp, points, grid, reduce, min_points, reserve, context);
+  }
   return *std::move(result);
 }
 

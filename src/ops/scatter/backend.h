@@ -31,6 +31,9 @@ void bev_canvas_backward(const char* op, const TensorView& grad, const TensorVie
 
 namespace lanewise::detail::gpu {
 
+void scatter_reduce(const Queue& queue, const TensorView& features, const TensorView& coors,
+                    Reduce reduce, FunctionRef<const Scattered&(std::int64_t)> reserve);
+
 void gather_to_points(const Queue& queue, const TensorView& features, const TensorView& voxel_ids,
                       std::uint64_t fill, const TensorView& out);
 

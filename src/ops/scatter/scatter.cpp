@@ -15,12 +15,6 @@ namespace {
 
 using namespace detail;
 
-// The CPU is the only back end, so each operator calls this on all of its tensors.
-void choose_back_end(const char* op,
-                     std::initializer_list<std::pair<Name, const TensorView&>> all) {
-  for (const auto& [name, tensor] : all) require_cpu(op, name, tensor);
-}
-
 void check_matrix(const char* op, Name name, const TensorView& matrix) {
   if (matrix.rank() != 2) {
     fail_value(op, name, " has shape ", matrix.shape(), ", expected a matrix: two axes");
@@ -121,15 +115,22 @@ Scattered scatter_reduce(const TensorView& features, const TensorView& coors, Re
   check_reduction(kOp, features, reduce);
   check_coors(kOp, coors);
   check_same_rows(kOp, "coors", coors, features);
-  choose_back_end(kOp, {{"features", features}, {"coors", coors}});
+  check_same_device(kOp, "coors", coors, "features", features);
   std::optional<Scattered> result;
   const auto reserve = [&](std::int64_t voxels) -> const Scattered& {
-    return result.emplace(Scattered{Tensor(features.dtype(), {voxels, features.shape()[1]}),
-                                    Tensor(DType::int32, {voxels, coors.shape()[1]}),
-                                    Tensor(DType::int32, {voxels}),
-                                    Tensor(DType::int64, {coors.shape()[0]})});
+    const auto make = [&](DType dtype, const Dims& shape) {
+      return allocate_on(kOp, features.device(), dtype, shape, context);
+    };
+    return result.emplace(Scattered{make(features.dtype(), {voxels, features.shape()[1]}),
+                                    make(DType::int32, {voxels, coors.shape()[1]}),
+                                    make(DType::int32, {voxels}),
+                                    make(DType::int64, {coors.shape()[0]})});
   };
-  cpu::scatter_reduce(kOp, features, coors, reduce, reserve, context);
+  if (features.device().type == DeviceType::cuda) {
+    gpu::scatter_reduce({kOp, features.device(), context}, features, coors, reduce, reserve);
+  } else {
+    cpu::scatter_reduce(kOp, features, coors, reduce, reserve, context);
+  }
   return *std::move(result);
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+#include "cuda/queue.h"
 #include "lanewise/segment.h"
 
 namespace lanewise::detail {
@@ -29,4 +30,14 @@ void segment_reduce_backward(const SegmentCall& call, const TensorView& grad, vo
                              const Context& context);
 
 }  // namespace cpu
+
+// A GPU would have to wait to refuse an id of `count` or more, so it skips one like a negative id.
+namespace gpu {
+
+void segment_reduce(const Queue& queue, const SegmentCall& call, void* out, std::int64_t* holders);
+
+void segment_reduce_backward(const Queue& queue, const SegmentCall& call, const TensorView& grad,
+                             void* out);
+
+}  // namespace gpu
 }  // namespace lanewise::detail

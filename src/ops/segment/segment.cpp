@@ -1,6 +1,7 @@
 #include "lanewise/segment.h"
 
 #include "core/check.h"
+#include "cuda/result.h"
 #include "grouping/keys.h"
 #include "ops/segment/backend.h"
 #include "ops/segment/internal.h"
@@ -52,9 +53,17 @@ SegmentCall checked_call(const SegmentNames& names, const TensorView& values, co
   }
   // The widest results and scratch arrays have 16 bytes for each element.
   checked_bytes(op, DType::complex128, reduced_shape(values, std::max(rows, count)));
-  require_cpu(op, names.values, values);
   check_same_device(op, names.ids, ids, names.values, values);
   return {op, names.ids, as_matrix(values), ids, count, reduce};
+}
+
+void run(const SegmentCall& call, const Tensor& out, void* holders, const Context& context) {
+  auto* const rows = static_cast<std::int64_t*>(holders);
+  if (out.device().type == DeviceType::cuda) {
+    gpu::segment_reduce({call.op, out.device(), context}, call, out.data(), rows);
+  } else {
+    cpu::segment_reduce(call, out.data(), rows, context);
+  }
 }
 
 }  // namespace
@@ -62,8 +71,9 @@ SegmentCall checked_call(const SegmentNames& names, const TensorView& values, co
 Tensor segment_reduce(const TensorView& values, const TensorView& ids, std::int64_t count,
                       Reduce reduce, const Context& context) {
   const SegmentCall call = checked_call(kForward, values, ids, count, reduce);
-  Tensor out(values.dtype(), reduced_shape(values, count));
-  cpu::segment_reduce(call, out.data(), nullptr, context);
+  Tensor out =
+      allocate_on(call.op, values.device(), values.dtype(), reduced_shape(values, count), context);
+  run(call, out, nullptr, context);
   return out;
 }
 
@@ -74,9 +84,10 @@ std::pair<Tensor, Tensor> detail::segment_extremes(const TensorView& values, con
   if (reduce == Reduce::sum || reduce == Reduce::mean) {
     fail_value(call.op, "no row holds a sum or a mean; expected min, max or mode");
   }
-  const Tensor out(values.dtype(), reduced_shape(values, count));
-  const Tensor holders(DType::int64, out.shape());
-  cpu::segment_reduce(call, out.data(), holders.data_as<std::int64_t>(), context);
+  const Dims shape = reduced_shape(values, count);
+  const Tensor out = allocate_on(call.op, values.device(), values.dtype(), shape, context);
+  const Tensor holders = allocate_on(call.op, values.device(), DType::int64, shape, context);
+  run(call, out, holders.data(), context);
   return {out, holders};
 }
 
@@ -102,8 +113,12 @@ Tensor detail::segment_gradient(const SegmentNames& names, const TensorView& gra
                values.shape()[1]);
   }
   check_same_device(op, "grad", grad, names.values, values);
-  Tensor out(values.dtype(), values.shape());
-  cpu::segment_reduce_backward(call, as_matrix(grad), out.data(), context);
+  Tensor out = allocate_on(op, values.device(), values.dtype(), values.shape(), context);
+  if (out.device().type == DeviceType::cuda) {
+    gpu::segment_reduce_backward({op, out.device(), context}, call, as_matrix(grad), out.data());
+  } else {
+    cpu::segment_reduce_backward(call, as_matrix(grad), out.data(), context);
+  }
   return out;
 }
 
