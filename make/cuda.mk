@@ -9,8 +9,8 @@ cuda_cmake = cmake -S . -G Ninja --log-level=WARNING -DLANEWISE_CUDA=ON -DLANEWI
 
 .PHONY: cuda-build check-cuda-install gpu-check gpu-tools gpu-build gpu-test gpu-sanitize gpu-bench
 
-# Compiles and links the kernels for the default GPUs. A spill or any other warning fails it.
-cuda-build:
+# A spill or any other warning fails this target.
+cuda-build: ## Compile and link the CUDA kernels for the default GPUs
 ifeq ($(shell command -v $(NVCC)),)
 	@echo "cuda-build: skipped, as $(NVCC) was not found"
 else
@@ -19,8 +19,7 @@ else
 	@cmake --build build/cuda -j $(JOBS) --target cuda_gpu_test
 endif
 
-# Runs the manual's commands for installing with CUDA, and uses what they give. It needs no GPU.
-check-cuda-install:
+check-cuda-install: ## Run the manual's commands for installing with CUDA; needs no GPU
 ifeq ($(shell command -v $(NVCC)),)
 	@echo "check-cuda-install: skipped, as $(NVCC) was not found"
 else
@@ -29,7 +28,7 @@ else
 	JOBS=$(JOBS) tests/packaging/check-cuda
 endif
 
-gpu-check:
+gpu-check: ## Test, sanitize and time the CUDA back end on a GPU
 	@if nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then \
 	  $(MAKE) --no-print-directory gpu-tools gpu-build gpu-test gpu-sanitize gpu-bench; \
 	else echo "gpu-check: skipped, as this machine has no NVIDIA GPU"; fi
@@ -51,12 +50,12 @@ gpu-build:
 
 gpu-test:
 	$(gpu_test)
-	LANEWISE_REQUIRE_GPU=1 $(gpu_python) -m pytest -q tests/python/test_cuda.py
+	LANEWISE_REQUIRE_GPU=1 $(gpu_python) -m pytest -q tests/python/test_cuda*.py
 
 gpu-sanitize:
 	for tool in memcheck racecheck synccheck initcheck; do \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 $(gpu_test) || exit; \
 	done
 
-gpu-bench:
+gpu-bench: ## Time the CUDA back end on a GPU, after gpu-build
 	$(gpu_python) -m bench.gpu $(BENCH_ARGS)

@@ -1,33 +1,18 @@
-"""The CUDA back end through PyTorch, against the CPU path. `make gpu-check` runs it on a GPU."""
+"""Swap, compare, addcdiv and the runtime on a GPU. `make gpu-check` runs these tests."""
 
-import hashlib
-import json
-import os
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
+from on_gpu import FLOATS, assert_same, needs_gpu, torch
 
 import lanewise as lw
 
-torch = pytest.importorskip("torch")
-
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("LANEWISE_REQUIRE_GPU"), reason="needs a GPU: make gpu-check"
-)
-
-FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
+pytestmark = needs_gpu
 
 
 def random_bits(shape, dtype):
     shape = (*shape[:-1], shape[-1] * dtype.itemsize)
     return torch.randint(0, 256, shape, dtype=torch.uint8, device="cuda").view(dtype)
-
-
-def assert_same(on_gpu, on_cpu):
-    assert on_gpu.is_cuda
-    assert (on_gpu.dtype, on_gpu.shape) == (on_cpu.dtype, on_cpu.shape)
-    assert torch.equal(on_gpu.cpu().flatten().view(torch.uint8), on_cpu.flatten().view(torch.uint8))
 
 
 def need_memory(gibibytes):
@@ -102,59 +87,6 @@ def test_addcdiv(dtype, rounding):
             assert_same(seen[~seen.isnan()], wanted[~wanted.isnan()])
 
 
-def scan(count, dtype=torch.float32):
-    """Points that crowd near the origin, as a sensor's do."""
-    spread = torch.tensor([20, 20, 1, 1, 1], device="cuda")
-    return (torch.randn(count, 5, device="cuda") ** 3 * spread).to(dtype)
-
-
-@pytest.mark.parametrize("preset", lw.Voxelizer.presets())
-@pytest.mark.parametrize("order", ["first_seen", "sorted"])
-def test_voxelizer(preset, order):
-    voxelizer = lw.Voxelizer.preset(preset, order=order)
-    batch = [scan(50_000, torch.float16), scan(0, torch.float16), scan(999, torch.float16)]
-    for points in (scan(400_000), scan(30_000, torch.float64)[:, :3], batch):
-        on_cpu = [cloud.cpu() for cloud in batch] if points is batch else points.cpu()
-        for method in (voxelizer, voxelizer.with_ids, voxelizer.mean, voxelizer.pillars):
-            for seen, wanted in zip(method(points), method(on_cpu), strict=True):
-                assert_same(seen, wanted)
-        for method in (voxelizer.voxel_ids, voxelizer.dynamic):
-            assert_same(method(points), method(on_cpu))
-
-
-def test_real_scans_give_mmcvs_results(clouds):
-    cases = json.loads((clouds / "expected.json").read_text())
-    assert cases
-    for case in cases:
-        path = clouds / case["file"]
-        stored = np.float16 if "fp16" in path.name else np.float32
-        values = np.load(path) if path.suffix == ".npy" else np.fromfile(path, stored)
-        points = torch.from_numpy(values).cuda().float().reshape(-1, case["columns"])
-        keys = ("voxel_size", "point_range", "max_points", "max_voxels")
-        result = lw.voxelize(points, **{key: case[key] for key in keys})
-        for name, digest in case["sha256"].items():
-            assert hashlib.sha256(getattr(result, name).cpu().numpy()).hexdigest() == digest
-
-
-def test_voxelizer_memory_follows_the_points():
-    points = scan(1_000_000)
-    torch.cuda.reset_peak_memory_stats()
-    result = lw.Voxelizer.preset("argoverse2", order="sorted", max_voxels=None)(points)
-    assert len(result.coors) > 100_000
-    assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < 48 * len(points)
-
-
-def test_voxelizer_refuses_a_graph():
-    voxelizer = lw.Voxelizer.preset("kitti-pillars")
-    points = scan(1000)
-    expected = voxelizer(points)
-    with torch.cuda.graph(torch.cuda.CUDAGraph()):
-        voxelizer.dynamic(points)
-        with pytest.raises(RuntimeError, match="cannot be captured"):
-            voxelizer(points)
-    assert torch.equal(voxelizer(points).voxels, expected.voxels)
-
-
 def test_work_follows_the_current_stream():
     x = torch.zeros(512, 512, device="cuda")
     lw.swap_last2_axes(x)  # Loading a kernel may wait for every stream.
@@ -217,23 +149,7 @@ def test_nothing_moves_between_devices():
     with pytest.raises(ValueError, match=r"scalar is on cuda:0.*scalar\.item\(\)"):
         lw.foreach_addcdiv([x], [x], [x], x[0, 0])
     with pytest.raises(RuntimeError, match="no GPU kernel"):
-        lw.Voxelizer.preset("kitti-pillars").statistics(x)
-
-
-def test_the_stand_ins_stay_on_the_gpu():
-    from lanewise.compat import mmcv, spconv
-
-    points, grid = torch.rand(500, 4, device="cuda"), ([0.25] * 3, [0, 0, 0, 1, 1, 1])
-    generator = spconv.PointToVoxel(*grid, 4, 50, 9, points.device)
-    for call in (
-        lambda p: generator.generate_voxel_with_id(p, empty_mean=True),
-        lambda p: mmcv.voxelization(p, *grid),
-        lambda p: [mmcv.voxelization(p, *grid, -1)],
-    ):
-        for on_gpu, on_cpu in zip(call(points), call(points.cpu()), strict=True):
-            assert_same(on_gpu, on_cpu)
-    with pytest.raises(RuntimeError, match="no GPU kernel"):
-        mmcv.dynamic_scatter(points, mmcv.voxelization(points, *grid, -1))
+        lw.select(x > 0, x, x)
 
 
 def test_other_gpu_arrays_are_refused():
