@@ -1,0 +1,48 @@
+"""The stand-in for spconv's GPU generator, with the upload left out so that it runs on the CPU."""
+
+import pickle
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from voxel_reference import assert_same
+
+from lanewise.compat import spconv
+from lanewise.compat.spconv import _gpu, tensorview
+
+SETTINGS = [0.5, 0.5, 1], [0, 0, 0, 4, 3, 2], 4, 50, 3
+POINTS = np.random.default_rng(0).uniform(-1, 5, (400, 4)).astype(np.float32)
+
+
+@pytest.fixture
+def uploads(torch, monkeypatch):
+    uploaded = []
+    monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: uploaded.append(tensor) or tensor)
+    return uploaded
+
+
+@pytest.mark.parametrize("empty_mean", [False, True])
+def test_it_gives_the_results_of_the_cpu_generator(torch, uploads, empty_mean):
+    on_cpu = spconv.Point2VoxelCPU3d(*SETTINGS)
+    wanted = (on_cpu.point_to_voxel_empty_mean if empty_mean else on_cpu.point_to_voxel)(POINTS)
+    generator = pickle.loads(pickle.dumps(spconv.Point2VoxelGPU3d(*SETTINGS)))
+    assert generator.grid_size == [2, 6, 8]
+    for points in (tensorview.from_numpy(POINTS).cuda(), POINTS, torch.from_numpy(POINTS)):
+        results = generator.point_to_voxel_hash(points, empty_mean=empty_mean)
+        for seen, expected in zip(results, wanted, strict=True):
+            assert (seen.shape, seen.dim(0)) == (list(expected.shape), 50)
+            assert_same(seen.cpu().numpy(), expected.numpy())
+            assert_same(torch.from_dlpack(seen).numpy(), expected.numpy())
+    assert len(uploads) == 2  # A PyTorch tensor stays where it is.
+
+
+def test_it_checks_the_columns(uploads):
+    with pytest.raises(ValueError, match=r"expected \[N, 4\]"):
+        spconv.Point2VoxelGPU3d(*SETTINGS).point_to_voxel_hash(POINTS[:, :3])
+
+
+def test_it_finds_the_memory_of_a_real_cumm_tensor():
+    tv = pytest.importorskip("cumm.tensorview")
+    tensor = tv.from_numpy(POINTS).slice_first_axis(10, 30)
+    memory = SimpleNamespace(__array_interface__=_gpu.array_interface(tensor))
+    assert_same(np.asarray(memory), POINTS[10:30])
