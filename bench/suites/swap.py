@@ -19,6 +19,7 @@ LARGE = [
     (8_000_000, 3),
     (3, 8_000_000),
 ]
+NARROW = [(4096, 4096), (6000, 5000), (8195, 8193)]
 OTHER = [
     (1_000_003, 17),
     (17, 1_000_003),
@@ -65,6 +66,10 @@ def groups() -> Iterator[Group]:
     for form, allocate in (("into out", False), ("allocating", True)):
         large = cases(LARGE, ["complex64"], allocate)
         yield Group(f"swap, large, {form}", large, Target(0.85, 0.70), Target(3.5, 1.3))
+        every_width = cases(NARROW, ["uint8", "float16"], allocate) | cases(
+            LARGE[:4], ["complex64"], allocate
+        )
+        yield Group(f"swap, large matrices of 1, 2 and 8 bytes, {form}", every_width, Target(0.7))
         cached = cases([(256, 256), (1024, 1024)], ["complex64"], allocate)
         yield Group(f"swap, in cache, {form}", cached, against_peer=Target(worst=2))
         widths = ["uint8", "float16", "float32", "complex128"]

@@ -202,7 +202,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lanewise::detail {
 
-StreamKernel bands_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, run_bands); }
+BufferedKernel bands_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, run_bands); }
 
 }  // namespace lanewise::detail
 #endif

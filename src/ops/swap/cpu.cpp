@@ -24,12 +24,13 @@ void copy_view(const TensorView& from, const TensorView& to, ConjugateKernel con
   });
 }
 
-// Returns null for a method that does not stream.
-StreamKernel stream_kernel(SwapMethod method, Isa isa) {
-  return method == SwapMethod::bands    ? bands_kernel(isa)
-         : method == SwapMethod::staged ? staged_kernel()
-         : method == SwapMethod::units  ? units_kernel(isa)
-                                        : nullptr;
+// Returns null for a method that has no buffers.
+BufferedKernel buffered_kernel(SwapMethod method, Isa isa) {
+  return method == SwapMethod::bands      ? bands_kernel(isa)
+         : method == SwapMethod::staged   ? staged_kernel()
+         : method == SwapMethod::units    ? units_kernel(isa)
+         : method == SwapMethod::gathered ? run_gathered
+                                          : nullptr;
 }
 
 }  // namespace
@@ -48,21 +49,21 @@ void cpu::permute(const char* op, const TensorView& from, const TensorView& to, 
                      threads);
   }
 
-  // A task fills and empties the pipeline once, so it should hold many tiles.
+  // A task fills and empties its pipeline once, so it should hold many tiles. Staged tiles are the
+  // largest.
+  const std::int64_t task_bytes = (plan.method == SwapMethod::staged ? 128 : 8) * cache_sizes().l2;
   const std::int64_t wanted_tasks =
-      threads == 1
-          ? 1
-          : threads * std::clamp<std::int64_t>(bytes / threads / (8 * cache_sizes().l2), 1, 16);
+      threads == 1 ? 1 : threads * std::clamp<std::int64_t>(bytes / threads / task_bytes, 1, 16);
   const std::int64_t share = ceil_div(plan.tiles, wanted_tasks);
-  const StreamKernel stream = stream_kernel(plan.method, isa);
+  const BufferedKernel buffered = buffered_kernel(plan.method, isa);
   const std::shared_ptr<void> scratch =
-      stream != nullptr ? allocate(plan.scratch_bytes * threads) : nullptr;
+      buffered != nullptr ? allocate(plan.scratch_bytes * threads) : nullptr;
   parallel_for(threads, ceil_div(plan.tiles, share), [&](std::int64_t task, int worker) {
     const std::int64_t begin = task * share;
     const std::int64_t end = std::min(begin + share, plan.tiles);
-    if (stream != nullptr) {
-      stream(transpose, plan, begin, end,
-             static_cast<std::byte*>(scratch.get()) + plan.scratch_bytes * worker);
+    if (buffered != nullptr) {
+      buffered(transpose, plan, begin, end,
+               static_cast<std::byte*>(scratch.get()) + plan.scratch_bytes * worker);
     } else if (transpose != nullptr) {
       for (std::int64_t index = begin; index < end; ++index) transpose(plan.tile_at(index));
     } else {

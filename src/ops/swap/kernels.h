@@ -22,12 +22,15 @@ using ConjugateKernel = void (*)(std::byte* to, const std::byte* from, std::int6
 
 ConjugateKernel conjugate_kernel(Isa isa, int width);
 
-// Runs tiles [begin, end) with streaming stores. `scratch` is aligned to a cache line.
-using StreamKernel = void (*)(TransposeKernel, const SwapPlan&, std::int64_t begin,
-                              std::int64_t end, std::byte* scratch);
+// Runs the tiles from `begin` to `end` through buffers in `scratch`, which is aligned to a cache
+// line.
+using BufferedKernel = void (*)(TransposeKernel, const SwapPlan&, std::int64_t begin,
+                                std::int64_t end, std::byte* scratch);
 
-StreamKernel bands_kernel(Isa isa);
-StreamKernel units_kernel(Isa isa);
-StreamKernel staged_kernel();  // It exists only for AVX2.
+BufferedKernel bands_kernel(Isa isa);
+BufferedKernel units_kernel(Isa isa);
+BufferedKernel staged_kernel();  // It exists only for AVX2.
+void run_gathered(TransposeKernel transpose, const SwapPlan& plan, std::int64_t begin,
+                  std::int64_t end, std::byte* scratch);
 
 }  // namespace lanewise::detail

@@ -1,6 +1,7 @@
 #include "ops/swap/plan.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "core/check.h"
@@ -12,7 +13,7 @@ namespace {
 constexpr std::int64_t kLongRun = 16 * kCacheLine;
 
 // A side of a matrix that is shorter than this leaves too many cache lines partly used.
-constexpr std::int64_t kShortSide = 2 * kCacheLine;
+constexpr std::int64_t kShortSide = 4 * kCacheLine;
 
 // Whether the rows of the output are short, and the batch continues them.
 bool batch_continues_output(const SwapBlock& block) {
@@ -59,8 +60,7 @@ std::int64_t even_piece(std::int64_t total, std::int64_t wanted, std::int64_t gr
 }
 
 // Tiles are tall and about a cache line wide, so that the output is written in a few long runs.
-Triple direct_tile(const SwapBlock& whole, std::int64_t width, const CacheSizes& caches) {
-  const Triple size = whole.size;
+Triple direct_tile(Triple size, std::int64_t width, const CacheSizes& caches) {
   const std::int64_t elements = caches.l1 * 2 / 3 / width;
   if (size.row * size.column <= elements) {
     return {std::min(size.batch, elements / (size.row * size.column)), size.row, size.column};
@@ -68,6 +68,35 @@ Triple direct_tile(const SwapBlock& whole, std::int64_t width, const CacheSizes&
   const std::int64_t line = ceil_div(kCacheLine, width);
   const std::int64_t rows = even_piece(size.row, elements / std::min(line, size.column), line);
   return {1, rows, even_piece(size.column, std::max(line, elements / rows / line * line), line)};
+}
+
+// Gathering pays if the matrices have one short side and one long side, and do not fit L1 together.
+bool suits_gathering(const SwapPlan& plan, std::int64_t bytes, const CacheSizes& caches) {
+  const SwapBlock& whole = plan.whole;
+  if (whole.from_strides.column != plan.width || bytes <= caches.l1) return false;
+  return (batch_continues_output(whole) && whole.size.column * plan.width >= kCacheLine) ||
+         (batch_continues_input(whole) && whole.size.row * plan.width >= kCacheLine);
+}
+
+// Each buffer takes about an eighth of L2, and the joined matrix of a tile is about square.
+void plan_gathering(SwapPlan& plan, const CacheSizes& caches) {
+  const Triple size = plan.whole.size;
+  const std::int64_t width = plan.width;
+  const bool rows = batch_continues_output(plan.whole) && size.column * width >= kCacheLine;
+  const std::int64_t line = kCacheLine / width;
+  const std::int64_t elements = caches.l2 / 8 / width;
+  const std::int64_t side = rows ? size.row : size.column;
+  const std::int64_t wanted = round_up(std::llround(std::sqrt(elements)), line);
+  const std::int64_t batch = even_piece(size.batch, ceil_div(wanted, side), 1);
+  const std::int64_t joined = batch * side;
+  const std::int64_t other =
+      even_piece(rows ? size.column : size.row, std::max(line, elements / joined), line);
+  plan.method = SwapMethod::gathered;
+  plan.batch_joins_rows = rows;
+  plan.tile = {batch, rows ? size.row : other, rows ? other : size.column};
+  plan.buffer_bytes =
+      std::max(joined * padded_row_bytes(other * width), other * padded_row_bytes(joined * width));
+  plan.scratch_bytes = 2 * plan.buffer_bytes;
 }
 
 // The tile for a streamed swap that reads `band_rows` rows together. A band about fills L1, but
@@ -159,19 +188,19 @@ void plan_staging(SwapPlan& plan, const CacheSizes& caches) {
   plan.carries = strides % kCacheLine != 0 || offset % width != 0;
   plan.shift = plan.carries ? 0 : offset / width;
 
-  // With runs of this length, both buffers of 8-byte elements fill half of L2. Those of narrower
-  // elements spill to L3, which costs less than shorter runs would.
-  const std::int64_t run = std::max(caches.l2 / 128, kCacheLine);
+  // A run is one or two pages long. The buffers then spill to L3, which costs less than shorter
+  // runs would.
+  const std::int64_t run = std::max(caches.l2 / (width < 8 ? 128 : 64), kCacheLine);
   const std::int64_t row_bytes = whole.size.column * width;
   const std::int64_t runs = std::max<std::int64_t>(1, (row_bytes + run / 2) / run);
   // The carries of a strip are about as large as L2.
   const std::int64_t strips = std::min(runs, ceil_div(whole.size.column * kCacheLine, caches.l2));
   plan.strip_tiles = ceil_div(runs, strips);
-  const std::int64_t panels = ceil_div(row_bytes, strips * plan.strip_tiles * kCacheLine);
-  plan.tile = {1, kStagedBandBytes / width, panels * kCacheLine / width};
+  const std::int64_t lines = ceil_div(row_bytes, strips * plan.strip_tiles * kCacheLine);
+  plan.tile = {1, kStagedBandBytes / width, lines * kCacheLine / width};
   plan.tile_counts = {whole.size.batch, ceil_div(whole.size.row + plan.shift, plan.tile.row),
                       strips * plan.strip_tiles};
-  plan.buffer_bytes = panels * staged_panel_bytes(width);
+  plan.buffer_bytes = lines * staged_group(width) * staged_panel_bytes(width);
   plan.scratch_bytes = 2 * plan.buffer_bytes + plan.strip_tiles * plan.tile.column * kCacheLine;
 }
 
@@ -199,18 +228,21 @@ SwapPlan plan_swap(const PermuteLayout& layout, Isa isa, const CacheSizes& cache
   assign_axes(layout, plan);
   const SwapBlock& whole = plan.whole;
 
-  // Scattered stores use a cache worse than sequential ones, so streaming pays from half its size.
-  const bool streamed = layout.has_word_width() && whole.to_strides.row == plan.width &&
-                        2 * layout.bytes() > caches.last_level / 2;
-  if (streamed && suits_staging(plan, isa, caches)) {
+  const bool vectors = layout.has_word_width() && whole.to_strides.row == plan.width;
+  const std::int64_t bytes = layout.bytes();
+  if (vectors && suits_gathering(plan, bytes, caches)) {
+    plan_gathering(plan, caches);
+  } else if (!vectors || 2 * bytes <= caches.last_level / 2) {
+    // Scattered stores use a cache worse than sequential ones, so streaming pays from half its
+    // size.
+    plan.method = SwapMethod::direct;
+    plan.tile = direct_tile(whole.size, plan.width, caches);
+  } else if (suits_staging(plan, isa, caches)) {
     plan_staging(plan, caches);
   } else {
-    if (streamed) {
-      plan_streaming(plan, caches);
-    } else {
-      plan.method = SwapMethod::direct;
-      plan.tile = direct_tile(whole, plan.width, caches);
-    }
+    plan_streaming(plan, caches);
+  }
+  if (plan.method != SwapMethod::staged) {  // Staged tiles overlap, so it has counted its own.
     plan.tile_counts = {ceil_div(whole.size.batch, plan.tile.batch),
                         ceil_div(whole.size.row, plan.tile.row),
                         ceil_div(whole.size.column, plan.tile.column)};

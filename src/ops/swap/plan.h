@@ -57,18 +57,26 @@ inline constexpr std::int64_t kBandBytes = 2 * kCacheLine;
 // Zen 3 needs runs of four lines when the output's rows are a power of two apart.
 inline constexpr std::int64_t kStagedBandBytes = 4 * kCacheLine;
 
-// A panel has one cache line of each row of a staged band. One more line spreads the panels over
-// all cache sets.
+// Staging interleaves the elements of this many rows, which the transpose then moves as one.
+constexpr int staged_group(std::int64_t width) { return width < 4 ? 4 : width == 4 ? 2 : 1; }
+
+// The length of a buffer's rows. An odd number of lines spreads them over all cache sets.
+constexpr std::int64_t padded_row_bytes(std::int64_t bytes) {
+  return ((bytes + kCacheLine - 1) / kCacheLine | 1) * kCacheLine;
+}
+
+// A panel has one cache line for each group of rows in a staged band.
 constexpr std::int64_t staged_panel_bytes(std::int64_t width) {
-  return (kStagedBandBytes / width + 1) * kCacheLine;
+  return padded_row_bytes(kStagedBandBytes / width / staged_group(width) * kCacheLine);
 }
 
 enum class SwapMethod : std::uint8_t {
-  copy,    // Both sides are densest along the same axis, so nothing is transposed.
-  direct,  // Tiles go straight to the output, which is in cache or has gaps.
-  bands,   // Large matrices are streamed out a band of rows at a time.
-  staged,  // As with `bands`, but each band is first copied to a buffer in memory order.
-  units,   // Thin or small matrices are streamed out a few cache lines at a time.
+  copy,      // Both sides are densest along the same axis, so nothing is transposed.
+  direct,    // Tiles go straight to the output, which is in cache or has gaps.
+  gathered,  // A short side is joined with the batch, and tiles go through two buffers.
+  bands,     // Large matrices are streamed out a band of rows at a time.
+  staged,    // As with `bands`, but each band is first copied to a buffer in memory order.
+  units,     // Thin or small matrices are streamed out a few cache lines at a time.
 };
 
 // One tile of the `staged` method. All have the same size, so a band overlaps the one above it
@@ -96,7 +104,8 @@ struct SwapPlan {
   Triple tile_counts;
   std::int64_t tiles;
   std::int64_t scratch_bytes;  // Each thread needs this much.
-  std::int64_t buffer_bytes;   // `units` and `staged` each have two buffers of this size.
+  std::int64_t buffer_bytes;   // `gathered`, `staged` and `units` have two buffers of this size.
+  bool batch_joins_rows;       // Otherwise `gathered` joins the batch with the columns.
 
   // These are for `units` only.
   Triple unit;        // This much is transposed between two bursts of prefetching and streaming.

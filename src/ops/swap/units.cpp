@@ -213,7 +213,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lanewise::detail {
 
-StreamKernel units_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, run_pipeline); }
+BufferedKernel units_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, run_pipeline); }
 
 }  // namespace lanewise::detail
 #endif

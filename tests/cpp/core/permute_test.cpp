@@ -161,9 +161,11 @@ TEST(Permute, MatchesAPlainLoop) {
     Dims axes;
     for (std::int64_t axis = rank; axis-- > 0;) axes.push_back(axis);
     if (rank > 2) std::shuffle(axes.begin(), axes.end(), random);
-    reached.emplace(check(random, dtype, shape, axes, kind >= 5), kind);
+    const SwapMethod method = check(random, dtype, shape, axes, kind >= 5);
+    if (method != SwapMethod::gathered) reached.emplace(method, kind);
   }
-  EXPECT_EQ(reached.size(), 4 * 8) << "each method must be reached with each kind of element";
+  EXPECT_EQ(reached.size(), 4 * 8)
+      << "copy, direct, bands and units each must be reached with each kind of element";
 }
 
 TEST(Permute, StagedBandsMatchAPlainLoop) {
@@ -185,6 +187,21 @@ TEST(Permute, StagedBandsMatchAPlainLoop) {
     }
   }
   EXPECT_EQ(reached.size(), 8);
+}
+
+TEST(Permute, ReversesCubesWithAShortSide) {
+  const TinyCaches caches;
+  std::mt19937_64 random(5);
+  int gathered = 0;
+  for (int round = 0; round < 80 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    const int kind = round % 8;
+    const DType dtype = kOneOfEachWidth[kind < 5 ? kind : kind - 3];
+    Dims shape{pick(random, 2, 7), pick(random, 2, 70), pick(random, 64, 600) / size_of(dtype)};
+    if (round % 16 < 8) std::swap(shape[0], shape[2]);
+    gathered += check(random, dtype, shape, {2, 1, 0}, kind >= 5) == SwapMethod::gathered;
+  }
+  EXPECT_GE(gathered, 16);
 }
 
 TEST(Permute, MovesRunsOfEveryLength) {
