@@ -24,7 +24,7 @@ struct Matrices {
   std::int64_t out_pitch() const { return columns.steps[kOut]; }
 };
 
-// The alignment of the start of every block's work.
+// Returns the alignment of the start of every block's work.
 Alignment alignment_of(const Matrices& matrices, const SwapAxes& blocks) {
   Alignment alignment = Alignment().add(matrices.out).add(matrices.in);
   for (int i = 0; i < blocks.rank(); ++i) {
@@ -33,7 +33,7 @@ Alignment alignment_of(const Matrices& matrices, const SwapAxes& blocks) {
   return alignment;
 }
 
-// The axis in pieces of `piece` steps, with the position of each in the offset `position`.
+// Cuts the axis into pieces of `piece` steps. The offset `position` gives the start of each.
 Axis cut(const Axis& axis, std::int64_t piece, SwapOffset position) {
   Axis pieces{ceil_div(axis.length, piece), {}};
   if (pieces.length > 1) pieces.steps = {axis.steps[kOut] * piece, axis.steps[kIn] * piece};

@@ -15,13 +15,13 @@ constexpr std::int64_t kLongRun = 16 * kCacheLine;
 // A side of a matrix that is shorter than this leaves too many cache lines partly used.
 constexpr std::int64_t kShortSide = 4 * kCacheLine;
 
-// Whether the rows of the output are short, and the batch continues them.
+// Returns whether the rows of the output are short, and the batch continues them.
 bool batch_continues_output(const SwapBlock& block) {
   const std::int64_t bytes = block.size.row * block.to_strides.row;
   return bytes < kShortSide && block.size.batch > 1 && block.to_strides.batch == bytes;
 }
 
-// Whether the rows of the input are short, and the batch continues them.
+// Returns whether the rows of the input are short, and the batch continues them.
 bool batch_continues_input(const SwapBlock& block) {
   const std::int64_t bytes = block.size.column * block.from_strides.column;
   return std::abs(bytes) < kShortSide && block.size.batch > 1 && block.from_strides.batch == bytes;
@@ -52,7 +52,8 @@ void assign_axes(const PermuteLayout& layout, SwapPlan& plan) {
   }
 }
 
-// The length, near `wanted`, of equal pieces of `total`: a multiple of `grain`, or all of it.
+// Returns the length, near `wanted`, of equal pieces of `total`. It is a multiple of `grain`, or
+// all of `total`.
 std::int64_t even_piece(std::int64_t total, std::int64_t wanted, std::int64_t grain) {
   if (total <= wanted + wanted / 2) return total;
   return std::min(total,
@@ -99,8 +100,8 @@ void plan_gathering(SwapPlan& plan, const CacheSizes& caches) {
   plan.scratch_bytes = 2 * plan.buffer_bytes;
 }
 
-// The tile for a streamed swap that reads `band_rows` rows together. A band about fills L1, but
-// reads need runs of a KB, even if the band must then wait in L2.
+// Returns the tile for a streamed transpose that reads `band_rows` rows together. A band about
+// fills L1, but reads need runs of a KB, even if the band must then wait in L2.
 Triple streamed_tile(const SwapPlan& plan, std::int64_t band_rows, const CacheSizes& caches) {
   const Triple size = plan.whole.size;
   const std::int64_t line = kCacheLine / plan.width;
@@ -204,7 +205,7 @@ void plan_staging(SwapPlan& plan, const CacheSizes& caches) {
   plan.scratch_bytes = 2 * plan.buffer_bytes + plan.strip_tiles * plan.tile.column * kCacheLine;
 }
 
-// Moves a block from the first stack of matrices to another, counted over the outer axes.
+// Returns the same block in another stack of matrices. Stacks are counted over the outer axes.
 SwapBlock in_stack(const SwapPlan& plan, SwapBlock block, std::int64_t stack) {
   for (std::size_t axis = 0; axis < plan.outer_lengths.size(); ++axis) {
     block.from += stack % plan.outer_lengths[axis] * plan.outer_from_strides[axis];

@@ -50,8 +50,8 @@ struct SwapBlock {
   }
 };
 
-// Streaming stores reach full speed from runs of two cache lines on, whereas reads need runs of a
-// KB or two. So bands are only this high, in bytes of output, and wide.
+// Streaming stores reach full speed with runs of two cache lines, whereas reads need runs of a KB
+// or two. So a band is wide, and gives each row of the output only this many bytes.
 inline constexpr std::int64_t kBandBytes = 2 * kCacheLine;
 
 // Zen 3 needs runs of four lines when the output's rows are a power of two apart.

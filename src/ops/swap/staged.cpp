@@ -4,6 +4,7 @@
 // buffer into L1, and streamed out from there. One core keeps memory busy only if it never stops
 // reading, so these steps alternate every one to four cache lines.
 
+#include <array>
 #include <utility>
 
 #include "ops/swap/kernels.h"
@@ -75,7 +76,7 @@ class Pipeline {
 
   static constexpr int kGap = kGroup == 4 ? kColumns / 2 : 0;  // See column_of().
 
-  // The position of the staging within a band.
+  // This is how far the staging of a band has come.
   struct Reader {
     const std::byte* row;
     std::byte* slot;  // This is the place of `row` in the first panel.
@@ -88,12 +89,13 @@ class Pipeline {
     std::int64_t next_band;  // The next band starts this far from the run of `last_row`.
   };
 
-  // The columns of one step, on their way from L1 to the output.
+  // This says where the columns of one step go when they leave L1.
   struct Step {
     std::byte* to = nullptr;
-    std::int64_t first_column =
-        kColumns + kGap;    // An overlapping step has written the earlier ones.
-    std::int64_t skip = 0;  // An overlapping band has written this many bytes.
+    // An overlapping step has written the columns before this one, and an overlapping band has
+    // written `skip` bytes of each.
+    std::int64_t first_column = kColumns + kGap;
+    std::int64_t skip = 0;
     bool first = false;
     bool last = false;
   };
@@ -112,7 +114,6 @@ class Pipeline {
   HWY_INLINE void stage(Reader& reader) const {
     const hn::Repartition<Lane<kWidth>, Bytes<kVectorBytes>> d;
     const std::int64_t from_stride = from_stride_;
-    const std::int64_t run_bytes = run_bytes_;
     const std::byte* from = reader.row + std::min(reader.at, last_line_);
 #pragma GCC unroll 4
     for (int i = 0; i < kGroup; ++i) {
@@ -244,8 +245,7 @@ class Pipeline {
 
   HWY_INLINE void move_band(const StagedBand& band, const std::byte* panel, std::byte* carry,
                             Reader reader, bool stages) {
-    // Where the output's rows start on cache lines, the first and the last band have no partial
-    // ones.
+    // A band whose columns start on cache lines has no partial ones, even at an edge.
     const bool partial = plan_.carries || offset_in_line(band.to) != 0;
     for (std::int64_t at = band.start; at < band.start + run_bytes_; at += kCacheLine) {
 #pragma GCC unroll 1
@@ -254,7 +254,7 @@ class Pipeline {
         const std::int64_t column = std::min(at, last_line_) / kWidth + first_column_of(step);
         const Step now{band.to + column * to_stride_,
                        std::max<std::int64_t>(at / kWidth - column, 0), band.skip,
-                       band.first && partial, band.last && partial};
+                       band.first && (partial || band.skip != 0), band.last && partial};
         std::byte* const to = buffer(filling_);
         std::byte* const pending = buffer(filling_ ^= 1);
         if (now.first || now.last) prefetch_partial_lines(now);
@@ -284,8 +284,7 @@ class Pipeline {
   const std::int64_t to_stride_;
   const std::int64_t run_bytes_;
   const std::int64_t lead_;
-  const std::int64_t
-      last_line_;  // The last line of a row starts here, and overlaps the one before it.
+  const std::int64_t last_line_;  // A row's last 64 bytes may overlap the line before them.
   std::byte* const scratch_;
   Step pending_;
   int filling_ = 0;

@@ -1,4 +1,4 @@
-// The smallest step of a transpose, which rearranges a few vectors in registers.
+// This is the smallest step of a transpose, which rearranges a few vectors in registers.
 
 #if defined(LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_

@@ -36,7 +36,8 @@ void copy_elements(std::byte* to, const std::byte* from, std::int64_t count) {
 
 template <class E>
 HWY_NOINLINE void transpose_elements(const SwapBlock& block) {
-  block.for_each_element([](std::byte* to, const std::byte* from) { move_element<E>(to, from); });
+  block.for_each_element([](std::byte* to, const std::byte* from)
+                             HWY_ATTR { move_element<E>(to, from); });
 }
 
 #if !LANEWISE_PORTABLE
