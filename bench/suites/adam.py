@@ -137,8 +137,7 @@ def groups() -> Iterator[Group]:
     cases = {name: partial(mixed_contest, shapes, EAGER_ROUTES) for name, shapes in models.items()}
     yield Group(f"{title}, against eager PyTorch", cases, against_peer=Target(worst=1.7))
     compiled = {"torch.compile": compiled_mixed_step}
-    name = "6-layer transformer"
-    cases = {name: partial(mixed_contest, models[name], compiled)}
+    cases = {name: partial(mixed_contest, shapes, compiled) for name, shapes in models.items()}
     yield Group(
         f"{title}, against torch.compile", cases, against_peer=Target(worst=1), in_smoke_run=False
     )
