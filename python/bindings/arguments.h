@@ -1,6 +1,6 @@
 #pragma once
 
-// Arguments other than tensors, and what surrounds a call.
+// These functions convert arguments other than tensors, and prepare the context of a call.
 
 #include <initializer_list>
 #include <optional>
@@ -11,27 +11,27 @@
 
 namespace lanewise::python {
 
-// A Python or NumPy real number. An integer beyond 64 bits becomes a double, or with
+// Converts a Python or NumPy number. An integer beyond 64 bits becomes a double, or with
 // `saturate_integers` an infinity, which compares with every 64-bit integer as the original would.
 Scalar scalar_arg(const char* op, Name name, nb::handle object, bool saturate_integers = false);
 
 std::size_t choice_index(const char* op, Name name, nb::handle object,
                          std::initializer_list<const char*> choices);
 
-// The enumerator that a string names. `choices` are in the order of the enumerators.
+// Returns the enumerator that a string names. `choices` are in the order of the enumerators.
 template <class Enum>
 Enum choice_arg(const char* op, Name name, nb::handle object,
                 std::initializer_list<const char*> choices) {
   return static_cast<Enum>(choice_index(op, name, object, choices));
 }
 
-// The Context for a call on tensors of this device.
+// Returns the Context for a call on tensors of this device.
 Context context_for(Device device);
 
-// set_num_threads(), except that the default in a worker of PyTorch's DataLoader is one thread.
+// Calls set_num_threads(), but the default in a worker of PyTorch's DataLoader is one thread.
 void choose_threads(int threads);
 
-// The first time in such a worker, replaces the count that it inherited by that default.
+// At its first call in such a worker, this replaces the inherited thread count by that default.
 void notice_loader_worker();
 
 // Releases the GIL while it lives. Unlike nanobind's, it survives the interpreter's exit.
@@ -46,7 +46,7 @@ class ReleasedGil {
   PyThreadState* state_;
 };
 
-// Runs `work` without the GIL, unless it is so short that winning the GIL back would cost more.
+// Runs `work` without the GIL, unless it is so short that acquiring the GIL again would cost more.
 template <class Work>
 auto without_gil(std::int64_t elements, const Work& work) {
   std::optional<ReleasedGil> released;

@@ -10,7 +10,7 @@ namespace {
 constexpr const char* kLegacyName = "dltensor";
 constexpr const char* kVersionedName = "dltensor_versioned";
 
-// In the order of DType.
+// The entries are in the order of DType.
 constexpr std::array<dlpack::DataType, 15> kDataTypes{{
     {dlpack::kBool, 8, 1},
     {dlpack::kInt, 8, 1},
@@ -54,7 +54,7 @@ const dlpack::VersionedTensor* versioned_in(nb::handle capsule) {
   return static_cast<dlpack::VersionedTensor*>(PyCapsule_GetPointer(capsule.ptr(), kVersionedName));
 }
 
-// A result on its way out. Consumers may call the deleter on any thread, without the GIL.
+// This holds an exported result. Consumers may call the deleter on any thread, without the GIL.
 template <class Managed>
 struct Export {
   Managed managed{};

@@ -1,6 +1,6 @@
 #pragma once
 
-// The library-specific halves of tensors.h.
+// These are the parts of tensors.h that are specific to NumPy, PyTorch or DLPack.
 
 #include <optional>
 
@@ -11,7 +11,7 @@ namespace lanewise::python {
 
 void import_numpy();
 bool is_numpy_array(nb::handle object);
-// A NumPy scalar as the Python number of the same value, or an invalid object for anything else.
+// Returns a NumPy scalar as a Python number, and an invalid object for anything else.
 nb::object numpy_scalar_value(nb::handle object);
 TensorArg from_numpy(const Argument& argument, nb::handle array);
 nb::object to_numpy(const Tensor& tensor, nb::handle dtype_from);
@@ -19,7 +19,7 @@ nb::object to_numpy(const Tensor& tensor, nb::handle dtype_from);
 // Never imports PyTorch: if the program has not, it has no such tensors.
 bool is_torch_tensor(nb::handle object);
 bool torch_grad_enabled();
-// A hint that from_torch() will be called on the object, if it is a tensor.
+// Hints that from_torch() will be called on the object, if it is a tensor.
 void prefetch_torch_tensor(nb::handle object);
 // Raises if a tracer of PyTorch's is recording, as it would not see this call.
 void refuse_torch_tracers(const Argument& argument);
@@ -33,18 +33,18 @@ void raise_torch_versions(const nb::list& tensors);
 // about streams and graphs. allocate_with_torch() takes the GIL itself.
 void* torch_stream(Device device);
 Tensor allocate_with_torch(DType dtype, const Dims& shape, Device device, void* stream);
-// The PyTorch tensor behind a result of allocate_with_torch(), or an invalid object.
+// Returns the PyTorch tensor behind a result of allocate_with_torch(), or an invalid object.
 nb::object torch_allocation(const Tensor& tensor);
 
 TensorView view_of(const Argument& argument, const dlpack::Tensor& tensor);
-// The tensor in a capsule, which keeps owning it.
+// Returns the tensor in a capsule, which still owns it.
 const dlpack::Tensor& tensor_in(nb::handle capsule);
 TensorArg from_dlpack(const Argument& argument, nb::handle producer);
 dlpack::DataType dlpack_dtype(DType dtype);
 dlpack::VersionedTensor* to_dlpack(const Tensor& tensor, dlpack::DataType dtype);
 nb::object to_dlpack_capsule(const Tensor& tensor, dlpack::DataType dtype);
 
-// The dtype that stands in for an unknown one of this many bytes under `bits_only`.
+// Returns the dtype that stands in for an unknown one of this many bytes under `bits_only`.
 std::optional<DType> dtype_of_width(std::int64_t bytes);
 
 }  // namespace lanewise::python

@@ -1,6 +1,6 @@
 #pragma once
 
-// Python tensors in and out, without copies.
+// These functions pass tensors between Python and C++ without copying them.
 
 #include <nanobind/nanobind.h>
 
@@ -16,10 +16,10 @@ namespace lanewise::python {
 namespace nb = nanobind;
 using detail::Name;
 
-// The library that results go to. Other DLPack producers get NumPy.
+// This names the library that results go to. Other DLPack producers get NumPy.
 enum class Framework : std::uint8_t { numpy, torch };
 
-// What an operator does with a tensor argument.
+// This says what an operator does with a tensor argument.
 struct Usage {
   bool written = false;
   // The result has no gradient anyway, so a tensor that requires one loses nothing.
@@ -30,7 +30,7 @@ struct Usage {
   bool untraced = false;
 };
 
-// The argument that is being converted.
+// This identifies the argument that is being converted.
 struct Argument {
   const char* op;
   Name name;
@@ -48,9 +48,9 @@ bool is_tensor(nb::handle object);
 // Views a NumPy array, a PyTorch tensor or anything with DLPack.
 TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage = {});
 
-// A list or tuple of tensors.
+// This holds the views of a list or tuple of tensors.
 struct TensorListArg {
-  nb::object items;  // A tuple of the objects that were passed.
+  nb::object items;  // This is a tuple of the objects that were passed.
   std::vector<TensorView> views;
   std::vector<nb::object> owners;
   std::vector<Framework> frameworks;

@@ -1,4 +1,4 @@
-// GPU memory from PyTorch. A result is the very tensor that torch.empty() made: one that merely
+// GPU memory comes from PyTorch. A result is the tensor that torch.empty() made, as one that only
 // wrapped its memory would ignore record_stream().
 
 #include "bindings/interop.h"
@@ -6,7 +6,7 @@
 namespace lanewise::python {
 namespace {
 
-// The deleter of memory that a PyTorch tensor owns.
+// This deleter releases the PyTorch tensor that owns the memory.
 struct Release {
   PyObject* tensor;
 

@@ -21,7 +21,7 @@ struct Torch {
   nb::object bool_dtype;
   nb::object uint8_dtype;
   nb::object requires_grad_name;
-  const dlpack::ExchangeApi* exchange;  // Null in older versions.
+  const dlpack::ExchangeApi* exchange;  // Older versions lack it, and it is null.
 };
 
 const dlpack::ExchangeApi* find_exchange_api(nb::handle type) {
@@ -66,7 +66,7 @@ const Torch* found = nullptr;  // The GIL guards it, and it is never destroyed.
   return found;
 }
 
-// Null until the program has imported PyTorch.
+// The result is null until the program has imported PyTorch.
 const Torch* torch() { return found != nullptr ? found : find_torch(); }
 
 bool is_true(PyObject* result) {
@@ -104,7 +104,7 @@ dlpack::Tensor describe(nb::object& owner) {
   return description;
 }
 
-// The tensor that describe() was given.
+// Returns the tensor that describe() was given.
 nb::object tensor_of(nb::handle owner) {
   return PyTuple_Check(owner.ptr()) ? nb::object(owner[0]) : nb::borrow(owner);
 }

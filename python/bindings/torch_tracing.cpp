@@ -6,7 +6,7 @@
 namespace lanewise::python {
 namespace {
 
-// Questions that are cheap enough to ask at every call. None stands for one that this version of
+// These queries are cheap enough to make at every call. None stands for one that this version of
 // PyTorch lacks.
 struct Probes {
   nb::object is_tracing;
@@ -35,7 +35,7 @@ nb::object loaded(const char* module) {
   return nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), module));
 }
 
-// make_fx, which torch.export and AOTAutograd use too. Other modes do not record, and are harmless.
+// torch.export and AOTAutograd also record through make_fx. Other modes do not, and are harmless.
 [[gnu::noinline]] bool make_fx_is_recording() {
   const nb::object module = loaded("torch.fx.experimental.proxy_tensor");
   if (!module.is_valid()) return false;

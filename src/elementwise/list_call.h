@@ -1,6 +1,6 @@
 #pragma once
 
-// Checks a call on lists of tensors, then plans it. The operator decides dtypes and shapes.
+// ListCall checks a call on lists of tensors and plans it. The operator decides dtypes and shapes.
 
 #include <algorithm>
 #include <array>
@@ -13,7 +13,7 @@
 
 namespace lanewise::detail {
 
-// An argument or a result, as the caller sees it.
+// This describes an argument or a result as the caller sees it.
 struct Parameter {
   std::string name;
   DType dtype;
@@ -28,10 +28,10 @@ struct ListCall {
 
   const char* op;
   std::span<const Parameter> inputs, outputs;
-  std::span<const List> in, out;           // A list for each parameter.
+  std::span<const List> in, out;           // There is a list for each parameter.
   std::span<std::vector<Tensor>> results;  // If there are any, they are filled in place of `out`.
   bool cpu_only = false;
-  bool indexed = true;  // False for single tensors in lists of one, whose names have no index.
+  bool indexed = true;  // It is false for single tensors, whose names have no index.
 
   Name name(const Parameter& parameter, std::size_t i) const {
     return {parameter.name.c_str(), indexed ? static_cast<std::int64_t>(i) : -1};
