@@ -19,6 +19,7 @@ Array: TypeAlias = NDArray[Any]
 _LEAST_BATCH = 1 << 20
 # A layer of a mode takes a few bytes for every cell, and a pair takes 24 for one value of one cell.
 _MODE_LAYERS = 3
+_LOW_HALF = 2**32 - 1
 
 
 class _Batch(NamedTuple):
@@ -152,13 +153,41 @@ class _Sum(_First):
             sums /= counts
         if dtype.kind in "iu":
             np.rint(sums, out=sums)
-            low, high = max(np.iinfo(dtype).min, -(2**53)), min(np.iinfo(dtype).max, 2**53)
-            if len(sums) and not low <= sums.min() <= sums.max() <= high:
-                raise ValueError(
-                    f"downsample: a cell's {self.how} of {self.name!r} is outside of {low} to"
-                    f" {high}, where a result in {dtype} is exact; choose another reduction"
-                )
+            self._check_range(sums)
         result: Array = sums.astype(dtype, copy=False)
+        return result
+
+    def _check_range(self, results: Array, shift: int = 0) -> None:
+        """Refuse results that the dtype cannot hold, given without their lowest ``shift`` bits."""
+        limits = np.iinfo(self.values.dtype)
+        if ((results < limits.min >> shift) | (results > limits.max >> shift)).any():
+            raise ValueError(
+                f"downsample: a cell's {self.how} of {self.name!r} is outside of {limits.min} to"
+                f" {limits.max}, which {limits.dtype} holds; choose another reduction"
+            )
+
+
+class _WideSum(_Sum):
+    """Sums 64-bit integers, such as timestamps, in two halves, because float64 would round them."""
+
+    def __init__(self, name: str, how: str, dtype: np.dtype[Any]) -> None:
+        super().__init__(name, how, dtype)
+        self._halves: list[Array] = [np.empty(0, np.int64)] * 2
+
+    def add(self, column: Array, batch: _Batch) -> None:
+        self._halves = [_extended(sums, batch.total) for sums in self._halves]
+        for sums, half in zip(self._halves, (column >> 32, column & _LOW_HALF), strict=True):
+            own = segment_reduce(half.view(np.int64), batch.grid.inverse, len(batch.cells))
+            sums[batch.cells] += own
+
+    def finish(self, counts: Array) -> Array:
+        high, low = self._halves[0] + (self._halves[1] >> 32), self._halves[1] & _LOW_HALF
+        if self.how == "mean":
+            high, rest = np.divmod(high, counts)
+            low, rest = np.divmod((rest << 32) + low, counts)
+            low += 2 * rest + (low & 1) > counts  # A tie goes to the even number.
+        self._check_range(high, 32)
+        result: Array = ((high << 32) + low).view(self.values.dtype)
         return result
 
 
@@ -170,6 +199,11 @@ _REDUCERS = {
     "mode": _Mode,
     "first": _First,
 }
+
+
+def _reducer(name: str, how: str, dtype: np.dtype[Any]) -> _First:
+    is_wide_sum = _REDUCERS[how] is _Sum and dtype.kind in "iu" and dtype.itemsize == 8
+    return (_WideSum if is_wide_sum else _REDUCERS[how])(name, how, dtype)
 
 
 class RunningGrid:
@@ -223,7 +257,8 @@ class RunningGrid:
             return
 
         def joined(arrays: list[Array]) -> Array:
-            return np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+            array = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+            return array.astype(array.dtype.newbyteorder("="), copy=False)
 
         batch = self._group(joined([xyz for xyz, _ in chunks]))
         for name, how in self._reduce.items():
@@ -231,7 +266,7 @@ class RunningGrid:
             columns = values.T if values.ndim > 1 else [values]
             if name not in self._reducers:
                 self._shapes[name] = values.shape[1:]
-                self._reducers[name] = [_REDUCERS[how](name, how, values.dtype) for _ in columns]
+                self._reducers[name] = [_reducer(name, how, values.dtype) for _ in columns]
             for reducer, column in zip(self._reducers[name], columns, strict=True):
                 reducer.add(column, batch)
         self._done = self.points

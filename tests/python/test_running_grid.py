@@ -1,5 +1,7 @@
 """Downsampling in chunks gives what one call on the whole cloud gives."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import segment_reference as reference
@@ -76,6 +78,43 @@ def test_an_empty_cloud_keeps_its_fields():
 def test_a_sum_that_its_field_cannot_hold_is_refused():
     with pytest.raises(ValueError, match="sum of 'ring' is outside of 0 to 255"):
         run(np.zeros((3, 3)), {"ring": np.full(3, 100, np.uint8)}, {"ring": "sum"}, 2)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_means_of_64_bit_integers_are_exact(dtype):
+    rng = np.random.default_rng(0)
+    limits = np.iinfo(dtype)
+    cells = [
+        [1_700_000_000_000_013] * 60,  # A time in microseconds, whose sum float64 would round.
+        [limits.max] * 3,
+        [limits.min] * 3,
+        [2**32 - 1, 2**32],
+        [2**32, 2**32 + 1],
+        *rng.integers(limits.min, limits.max, (20, 6), dtype).tolist(),
+    ]
+    xyz = np.repeat(np.arange(len(cells)), [len(cell) for cell in cells])[:, None] * np.ones(3)
+    values = np.array([value for cell in cells for value in cell], dtype)
+    _, result = run(xyz, {"time": values}, {"time": "mean"}, 50)
+    assert result["time"].dtype == dtype
+    assert result["time"].tolist() == [round(Fraction(sum(cell), len(cell))) for cell in cells]
+
+
+def test_sums_of_64_bit_integers_are_exact_or_refused():
+    def total(*values):
+        return run(np.zeros((2, 3)), {"n": np.int64(values)}, {"n": "sum"}, 1)[1]["n"].item()
+
+    assert total(2**60 + 1, -(2**60)) == 1
+    assert total(2**63 - 2, 1) == 2**63 - 1
+    for values in ((2**63 - 1, 1), (-(2**63), -1)):
+        with pytest.raises(ValueError, match="sum of 'n' is outside of -9223372036854775808 to"):
+            total(*values)
+
+
+def test_fields_may_be_in_either_byte_order():
+    values = np.array([1, 2, 2], np.dtype("i2").newbyteorder())
+    reduce = {how: how for how in ("mode", "max", "sum")}
+    _, result = run(np.zeros((3, 3)), dict.fromkeys(reduce, values), reduce, 3)
+    assert [result[how].item() for how in reduce] == [2, 2, 5]
 
 
 def test_a_far_point_is_named_by_its_place_in_the_whole_cloud():
