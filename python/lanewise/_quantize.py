@@ -30,7 +30,7 @@ class Quantized(NamedTuple):
 
         ``k`` is one whole number, or an int32 or int64 tensor with one for each cell.
         """
-        if getattr(k, "ndim", 0) == 0:
+        if getattr(k, "ndim", int(isinstance(k, list | tuple))) == 0:
             k = whole_number("pick", "k", k)  # type: ignore[arg-type]
         return _core.pick(self.inverse, self.counts, k)
 

@@ -162,6 +162,7 @@ P = np.zeros((4, 3), np.float32)
         (lambda: lw.downsample(P, -1), ValueError, "downsample: voxel_size holds -1"),
         (lambda: lw.downsample(P, 1, reduce="max"), ValueError, "max"),
         (lambda: lw.downsample(P, 1, min_points=-1), ValueError, "min_points is -1"),
+        (lambda: lw.quantize(P, 1).pick([0]), TypeError, "k is of type list, expected a NumPy"),
         (lambda: lw.quantize(P, 1).pick(0.5), TypeError, "pick: k is 0.5"),
         (lambda: lw.quantize(P, 1).pick(np.int32([0, 1])), ValueError, "k has 2 entries"),
         (lambda: lw.quantize(P, 1).pick(np.ones(1)), TypeError, "k has dtype float64"),
