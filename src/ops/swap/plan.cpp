@@ -173,8 +173,10 @@ void plan_streaming(SwapPlan& plan, const CacheSizes& caches) {
 // MB, and comes close to the memory bandwidth with `bands`, so either feature keeps that method.
 bool suits_staging(const SwapPlan& plan, Isa isa, const CacheSizes& caches) {
   const SwapBlock& whole = plan.whole;
+  // The first and the last band are slow, and wide elements gain too little to repay that soon.
+  const std::int64_t fewest_bands = plan.width < 8 ? 4 : 8;
   return isa == Isa::avx2 && caches.l2 <= (512 << 10) && whole.from_strides.column == plan.width &&
-         whole.size.row * plan.width >= 4 * kStagedBandBytes &&
+         whole.size.row * plan.width >= fewest_bands * kStagedBandBytes &&
          whole.size.column * plan.width >= std::max(caches.l2 / 256, kCacheLine);
 }
 

@@ -178,9 +178,9 @@ TEST(Permute, StagedBandsMatchAPlainLoop) {
     const int kind = round % 8;
     const DType dtype = kOneOfEachWidth[kind < 5 ? kind : kind - 3];
     // Half of the outputs have rows of whole cache lines, and need no carries.
-    const std::int64_t row_bytes =
-        round % 16 < 8 ? 64 * pick(random, 16, 24) : pick(random, 1024, 1500);
-    const std::int64_t column_bytes = pick(random, 64, 300 * size_of(dtype));
+    const std::int64_t lines = (size_of(dtype) < 8 ? 16 : 32) + pick(random, 0, 8);
+    const std::int64_t row_bytes = 64 * lines + (round % 16 < 8 ? 0 : pick(random, 0, 63));
+    const std::int64_t column_bytes = pick(random, 64, 64 + 200 * size_of(dtype));
     const Dims shape{row_bytes / size_of(dtype), pick(random, 1, 2), column_bytes / size_of(dtype)};
     if (check(random, dtype, shape, {2, 1, 0}, kind >= 5, Isa::avx2) == SwapMethod::staged) {
       reached.insert(kind);
