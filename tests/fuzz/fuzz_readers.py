@@ -5,6 +5,7 @@ and the rest is the file. Any file must give a float matrix or one line that nam
 another exception, a stray warning, a hang or a large allocation.
 """
 
+import contextlib
 import io
 import struct
 import sys
@@ -20,7 +21,7 @@ import pyarrow.feather
 import pye57
 
 with atheris.instrument_imports(include=["lanewise"]):
-    from lanewise.io import _formats, _request
+    from lanewise.io import _chunks, _formats, _request
 
 SUFFIXES = [".bin", ".npy", ".npz", ".pcd", ".ply", ".laz", ".csv", ".pts", ".e57", ".feather"]
 POINTS = np.float32([[1.5, -2.25, 0.5, 7], [30, 4.5, -1.75, 0]])
@@ -93,6 +94,9 @@ def check(folder, data):
         assert points.dtype.kind == "f" and points.dtype.isnative
         assert points.ndim == 2 and points.shape[1] >= 3
         assert points.flags.c_contiguous and points.flags.writeable
+        with contextlib.suppress(_request.ReadError):  # A further field may be at fault.
+            chunks = _chunks.read_chunks(path, _request.Request(chunk_points=3))
+            assert sum(len(chunk["x"]) for chunk in chunks) == len(points)
 
 
 def main():

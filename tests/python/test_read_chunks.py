@@ -88,6 +88,15 @@ def test_text_gives_integers_where_every_value_is_whole():
     assert request.count == 9001 and fields["stamp"][-1] == 2**40 + 9000
 
 
+def test_a_date_is_text_and_a_number_with_thousands_is_an_error():
+    for cell in ("24.12.2020", "2020-12-24", "12:30:05"):
+        Path("a.csv").write_text(f"x;y;z;when\n1,5;2;3;{cell}\n")
+        assert list(in_chunks("a.csv", 9)[0]) == [*"xyz"]
+    Path("a.csv").write_text("x;y;z;range\n1,5;2;3;1.234,5\n")
+    with pytest.raises(ValueError, match="no thousands separators"):
+        in_chunks("a.csv", 9)
+
+
 @pytest.mark.parametrize(
     ("name", "names"),
     [

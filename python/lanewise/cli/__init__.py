@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             runtime_info()  # A bad LANEWISE_ISA is one error, not one for every file.
             code: int = args.run(args)
             sys.stdout.flush()
-        except BrokenPipeError:  # as in `lanewise info | head -1`
+        except BrokenPipeError:  # This happens in `lanewise info | head -1`.
             return 128 + signal.SIGPIPE
         except EXPECTED_ERRORS as error:
             say("error", describe(error))

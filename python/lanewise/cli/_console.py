@@ -18,7 +18,7 @@ class UsageError(ValueError):
 
 
 def describe(error: BaseException) -> str:
-    """An exception as one line."""
+    """Describe an exception in one line."""
     if isinstance(error, OSError) and error.filename and error.strerror:
         text = f"{error.filename}: {error.strerror}"
     elif isinstance(error, MemoryError):
@@ -38,7 +38,7 @@ def say(kind: str, message: str) -> None:
 
 
 def positive(text: str) -> int:
-    """An argparse type."""
+    """Parse a count for argparse."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"wanted a whole number from 1, got {text!r}")
     return int(text)

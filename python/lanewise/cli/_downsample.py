@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import math
 import os
-from itertools import takewhile
 from pathlib import Path
 
-from lanewise import _core
 from lanewise.cli import _run
 from lanewise.cli._attributes import REDUCTIONS
 from lanewise.cli._console import UsageError, positive
@@ -100,13 +99,14 @@ def run(args: argparse.Namespace) -> int:
 
 def _grid(args: argparse.Namespace) -> list[float]:
     """Check the grid and return the voxel size. Any words after its numbers join the inputs."""
-    words = args.voxel_size
-    numbers = list(takewhile(lambda n: n is not None, map(_core.to_number, words[:3])))
-    if len(numbers) == 2 and os.path.exists(words[1]):  # A folder may well be named 00.
-        numbers.pop()
-    sizes = [n for n in numbers if n is not None and 0 < n < math.inf]
-    if len(numbers) not in (1, 3) or sizes != numbers:
-        given = " ".join(words[: len(numbers) or 1])
+    words, sizes = args.voxel_size, []
+    with contextlib.suppress(ValueError):
+        for word in words[:3]:
+            sizes.append(float(word))
+    if len(sizes) == 2 and os.path.exists(words[1]):  # A folder may well be named 00.
+        sizes.pop()
+    if len(sizes) not in (1, 3) or not all(0 < size < math.inf for size in sizes):
+        given = " ".join(words[: len(sizes) or 1])
         raise UsageError(f"--voxel-size takes one or three positive numbers, got {given}")
     if not all(map(math.isfinite, args.origin)):
         raise UsageError("--origin takes three finite numbers")

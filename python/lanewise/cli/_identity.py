@@ -12,7 +12,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 def identity(source: Path) -> dict[str, Any]:
-    """What a result records about its input."""
+    """Return what a result records about its input."""
     return {**_status(source), "sha256": _digest(source)}
 
 

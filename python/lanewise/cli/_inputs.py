@@ -63,7 +63,7 @@ def _walk(
     visited: set[tuple[int, int]],
     links: deque[Path],
 ) -> Iterator[Path]:
-    """The point clouds below a folder not yet visited. Links to folders are added to `links`."""
+    """Yield the clouds below a folder not yet visited, and add links to folders to `links`."""
     try:
         status = folder.stat()
         if (status.st_dev, status.st_ino) in visited:

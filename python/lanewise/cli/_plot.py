@@ -36,7 +36,7 @@ def write_picture(path: Path, points: Array, voxelizer: Voxelizer, title: str) -
 
 def save_figure(path: Path, figure: Any) -> None:
     with atomic_write(path) as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # from the file's name
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A file's name may need one.
         figure.savefig(file, format=path.suffix[1:].lower(), dpi=110, bbox_inches="tight")
 
 
@@ -158,7 +158,7 @@ def _draw_histogram(
         axes.axvline(limit + 0.5, color="black", linestyle="--", label=labels[2])
     if counts.max() > edges[-1]:
         axes.set_xlabel(f"points (the last bar holds all up to {counts.max():,})")
-    axes.set(yscale="log", ylim=(0.7, 2 * heights.max() ** 1.15))  # with room for the legend
+    axes.set(yscale="log", ylim=(0.7, 2 * heights.max() ** 1.15))  # The legend needs room.
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.tick_params(axis="y", which="minor", labelleft=False)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -43,7 +43,7 @@ def run_locally(job: Job, tasks: Sequence[Task], jobs: int | None) -> Generator[
 
 
 def _stamp(task: Task) -> int | None:
-    """A number that changes when the task's result is written."""
+    """Return a number that changes when the task's result is written."""
     with contextlib.suppress(OSError):
         return task[1].stat().st_ino if task[1] else None
     return None

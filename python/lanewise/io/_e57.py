@@ -95,7 +95,7 @@ def _field_types(libe57: Any, scan: Any) -> dict[str, np.dtype[Any]]:
 def _scan(
     libe57: Any, image: Any, scan: Any, present: list[str], chosen: list[str]
 ) -> Iterator[dict[str, Array]]:
-    """The valid points of a scan in batches, with x, y and z in the file's common frame."""
+    """Yield the valid points of a scan in batches, with x, y and z in the file's common frame."""
     axes = next((axes for axes in (_CARTESIAN, _SPHERICAL) if set(axes) <= set(present)), None)
     if axes is None:
         raise ReadError(f"a scan has no coordinates among {quote(', '.join(present))}")
@@ -126,7 +126,7 @@ def _scan(
 
 
 def _pose(scan: Any) -> tuple[Array, list[float]]:
-    """A scan's rotation matrix and translation. Either may be left out."""
+    """Return a scan's rotation matrix and translation. Either may be left out."""
 
     def part(name: str, default: dict[str, float]) -> list[float]:
         if not (scan.isDefined("pose") and scan["pose"].isDefined(name)):

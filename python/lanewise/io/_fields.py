@@ -31,12 +31,12 @@ _DECORATION = re.compile(
 
 
 def plain_name(name: str) -> str:
-    """A name without its letter case, unit or prefix: 'X [m]' is 'x'."""
+    """Return a name without its letter case, unit or prefix: 'X [m]' is 'x'."""
     return _DECORATION.sub("", _UNIT.sub("", name.strip("#/%,;\"' \t").lower()).strip())
 
 
 def matches(names: Sequence[str], wanted: str) -> list[int]:
-    """The positions of the names that fit `wanted` best."""
+    """Return the positions of the names that fit `wanted` best."""
     for spell in (str.strip, lambda name: name.strip().lower()):
         if found := [i for i, name in enumerate(names) if spell(name) == spell(wanted)]:
             return found
@@ -48,14 +48,14 @@ def matches(names: Sequence[str], wanted: str) -> list[int]:
 
 
 def choose(names: Sequence[str], fields: Sequence[str | int] | None) -> list[int]:
-    """The positions in `names` of `fields`, or of x, y, z and any intensity."""
+    """Return the positions in `names` of `fields`, or of x, y, z and any intensity."""
     if fields is None:
         fields = XYZI if matches(names, "intensity") else XYZ
     return [_position(names, len(names), wanted) for wanted in fields]
 
 
 def choose_all(names: Sequence[str], fields: Sequence[str | int] | None) -> list[int]:
-    """Like `choose`, but by default the other fields follow x, y, z and intensity."""
+    """Do as `choose` does, but by default the other fields follow x, y, z and intensity."""
     chosen = choose(names, fields)
     return chosen + [i for i in range(len(names)) if fields is None and i not in chosen]
 
@@ -71,7 +71,7 @@ def default_names(width: int) -> list[str]:
 
 
 def choose_unnamed(width: int, fields: Sequence[str | int]) -> list[int]:
-    """Like `choose`, for bare columns, whose first four answer to x, y, z and intensity."""
+    """Do as `choose` does for bare columns, whose first four answer to x, y, z and intensity."""
     return [_position(XYZI[:width], width, wanted) for wanted in fields]
 
 
@@ -94,7 +94,7 @@ def _position(names: Sequence[str], width: int, wanted: str | int) -> int:
 
 
 def float_type(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
-    """The narrowest float type that holds all of `dtypes`; float16 only if all are."""
+    """Return the narrowest float type that holds all of `dtypes`. It is float16 only if all are."""
     widened = {d if d.kind == "f" else np.promote_types(d, np.float32) for d in dtypes}
     return np.dtype(f"f{min(8, max(d.itemsize for d in widened))}")
 

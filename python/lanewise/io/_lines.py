@@ -20,7 +20,7 @@ _ODD_CHARACTER = re.compile(rf"[^\0-\x7f](?<=[\s\d{''.join(_SIGNS)}])")
 
 
 def plain(text: str) -> str:
-    """The text with its spaces, digits and signs in ASCII, as the parser wants them."""
+    """Return the text with its spaces, digits and signs in ASCII, as the parser wants them."""
     if text.isascii():
         return text
     return _ODD_CHARACTER.sub(
@@ -40,7 +40,7 @@ class Line(NamedTuple):
         return ReadError(f"line {self.number}: {problem}: {quote(' '.join(self.words))}")
 
     def count_in(self, word: str) -> int:
-        """One of this line's words as a count."""
+        """Return one of this line's words as a count."""
         if not (word.isascii() and word.isdigit() and len(word) < 20):
             raise self.error(f"{quote(word)} is not a count")
         return int(word)

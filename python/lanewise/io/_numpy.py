@@ -29,7 +29,7 @@ class NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     fortran_order: bool
     dtype: np.dtype[Any]
-    offset: int  # of the data
+    offset: int  # where the data begins
 
 
 def read_npy_header(file: IO[bytes], size: int) -> NpyHeader:
@@ -45,7 +45,7 @@ def read_npy_header(file: IO[bytes], size: int) -> NpyHeader:
             text = text.decode().encode("ascii", "backslashreplace")
         head = io.BytesIO(len(text).to_bytes(4, "little") + text)
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # about spellings that older NumPy versions wrote
+            warnings.simplefilter("ignore")  # NumPy warns about its own older spellings.
             shape, fortran_order, dtype = np.lib.format.read_array_header_2_0(head)
     except (ValueError, TypeError, SyntaxError, LookupError, RecursionError, TokenError) as error:
         raise ReadError(f"has no valid .npy header at byte 0: {quote(str(error))}") from None

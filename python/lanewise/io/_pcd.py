@@ -127,7 +127,7 @@ def _parse_fields(header: dict[str, Line]) -> list[_Field]:
 
 
 def _point_counts(header: dict[str, Line]) -> tuple[int, int]:
-    """The number of points, and what POINTS says it is."""
+    """Return the number of points, and what POINTS says it is."""
     given = {
         key: line.count_in(" ".join(line.words[1:]))
         for key in ("WIDTH", "HEIGHT", "POINTS")
@@ -142,7 +142,7 @@ def _point_counts(header: dict[str, Line]) -> tuple[int, int]:
 
 
 def _starts(lengths: Sequence[int]) -> list[int]:
-    """Where each length begins when they are laid end to end, and then their sum."""
+    """Return where each length begins when they are laid end to end, and then their sum."""
     return list(accumulate(lengths, initial=0))
 
 

@@ -224,7 +224,7 @@ def _binary(
 def _walk_record(
     data: FileBytes, start: int, element: _Element
 ) -> tuple[list[int], list[tuple[int, np.dtype[Any], int]], int]:
-    """A record's scalar offsets, the (offset, type, value) of its list lengths, and its end."""
+    """Return a record's scalar offsets, each list length's offset, type and value, and its end."""
     offsets, lengths, at = [], [], start
     for _, dtype, length_type in element.properties:
         if length_type is None:

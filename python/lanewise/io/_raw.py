@@ -52,7 +52,7 @@ _TITLES = re.compile(rb"(?=.*[a-z] .*\n)[ -~\t\r\n]{1024}", re.DOTALL | re.IGNOR
 
 
 def other_format(path: Path) -> str:
-    """Why a file is not raw, if it shows what else it is; otherwise ""."""
+    """Return why a file is not raw, or "" if it does not show what else it is."""
     with path.open("rb") as file:
         head = file.read(1024)
     for pattern, kind in _BEGINNINGS.items():
@@ -243,7 +243,7 @@ def _holds_16_bits(rows: Array) -> bool:
 
 
 def _period(sample: Array) -> int | None:
-    """The row length that the values show, if they show one clearly.
+    """Return the row length that the values show, if they show one clearly.
 
     Columns differ in sign and magnitude, so the right row length explains much of the variance
     of both, whether or not the points are in scan order. Its multiples explain no more.

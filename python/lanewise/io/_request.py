@@ -104,7 +104,7 @@ class Request:
 
 def _raw_type(given: Any) -> np.dtype[Any]:
     try:
-        if isinstance(given, str) and ":" in given:  # as in "x:f4,y:f4,z:f4,ring:u2"
+        if isinstance(given, str) and ":" in given:  # An example is "x:f4,y:f4,z:f4,ring:u2".
             given = [tuple(part.replace(" ", "").split(":")) for part in given.split(",")]
         dtype: np.dtype[Any] = np.dtype(given)
     except (TypeError, SyntaxError):
@@ -116,7 +116,7 @@ def _raw_type(given: Any) -> np.dtype[Any]:
 
 
 def value_fields(dtype: np.dtype[Any]) -> list[str]:
-    """The names in a record that are not padding."""
+    """Return the names in a record that are not padding."""
     return [n for n in dtype.names or () if dtype[n].base.kind != "V" or dtype[n].base.names]
 
 

@@ -20,7 +20,7 @@ _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECAS
 
 
 def split_cells(line: str, separator: str) -> list[str]:
-    """The cells of a line without quotes or padding. A space separates at runs of white space."""
+    """Return a line's cells without quotes or padding. A space stands for any white space."""
     return _core.split_cells(plain(line), separator)
 
 
@@ -45,7 +45,7 @@ class Table(NamedTuple):
 def batches(
     lines: Lines, table: Table, count: int | None = None, skip: Callable[[str], bool] | None = None
 ) -> Iterator[Array]:
-    """The chosen columns as float64, of the `count` rows that a header gives or of all the rest.
+    """Yield the chosen columns as float64, for a header's `count` rows or for all the rest.
 
     `skip` is asked about each line that is not a row of the table.
     """

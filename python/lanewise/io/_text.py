@@ -78,7 +78,7 @@ def read_text(path: Path, request: Request) -> Iterator[Batch]:
 
 
 def _head(lines: Lines) -> list[str]:
-    """Enough of the first lines to show the layout."""
+    """Return enough of the first lines to show the layout."""
     head, rows, room = [], 0, max(MAX_LINE_LENGTH, lines.request.max_line_length)
     for _, text in lines:
         head.append(text)

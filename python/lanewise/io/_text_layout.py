@@ -14,7 +14,7 @@ from lanewise.io._fields import XYZ, XYZI, matches
 from lanewise.io._request import Array, ReadError, quote
 from lanewise.io._rows import MISSING, comma_hint, is_row, split_cells
 
-SEPARATORS = (";", "\t", "|", ",", " ")  # a tie goes to the first
+SEPARATORS = (";", "\t", "|", ",", " ")  # A tie goes to the first.
 COUNT_LINE = re.compile(r"\s*([0-9]{1,18})[\s,;]*")
 
 _HEADER_SEARCH_LINES = 200
@@ -22,6 +22,7 @@ _SAMPLE_ROWS = 50
 _HEADER_PREFIX = re.compile(r"^ *(#+|//+|%+) *(\w+: +)?")
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
 _NO_BREAK_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}[\xa0\u2009\u202f]\d{3}(?!\d)")
+_ANY_THOUSANDS = re.compile(r"[-+]?\d{1,3}([\s,.']\d{3})+([.,]\d+)?")
 _DOTTED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\.\d{3})+,\d+")
 # A value in any notation, such as 1.5m, 1'000 or N47.5, but not a range such as 0-255.
 _LIKE_A_VALUE = re.compile(r"(?!\W?0(-|\.\.)\d+\W?$)(\W*\d|.*\d\.\d)")
@@ -95,12 +96,12 @@ def find_layout(lines: list[str], doubts: list[str]) -> Layout:
 
 
 def default_columns(width: int) -> list[int]:
-    """Of a table without names. With six or more, the fourth is as likely a colour or a normal."""
+    """Choose columns of a table without names. Among six or more, the fourth may be a colour."""
     return [0, 1, 2, 3] if width in (4, 5) else [0, 1, 2]
 
 
 def _names_for_numbered_columns(rows: list[list[str]]) -> list[str]:
-    """Names to replace the header 0,1,2,... that pandas gives a bare array; otherwise []."""
+    """Return names for the header 0,1,2,... that pandas gives a bare array, or [] for others."""
     has_index = rows[0][0] == ""
     numbers = rows[0][has_index:]
     if len(numbers) < 3 or numbers != [str(i) for i in range(len(numbers))]:
@@ -125,7 +126,7 @@ def _number(cell: str) -> float | None:
 
 def is_label(cell: str) -> bool:
     """Whether a cell is a word, a date or the like, and not a number in any notation."""
-    return _number(cell) is None and _number(re.sub(r"[\s,.']", "", cell)) is None
+    return _number(cell) is None and not _ANY_THOUSANDS.fullmatch(cell)
 
 
 def _count_numbers(cells: list[str]) -> int:
@@ -140,7 +141,7 @@ def _header_cells(line: str, separator: str) -> list[str]:
 
 
 def _axis_names(line: str, separator: str = ";") -> list[str]:
-    """The cells of a line that names x, y and z, trying `separator` first; otherwise []."""
+    """Return a line's cells if it names x, y and z, or else []. `separator` is tried first."""
     for candidate in (separator, *SEPARATORS):
         cells = _header_cells(line, candidate)
         if len(cells) >= 3 and all(matches(cells, axis) for axis in XYZ):
@@ -149,11 +150,11 @@ def _axis_names(line: str, separator: str = ";") -> list[str]:
 
 
 def _find_header(lines: list[str]) -> int | None:
-    """The last line above the data that names x, y and z; a comment only if no other does."""
+    """Find the last line above the data that names x, y and z. A comment is the last resort."""
     header = None
     rows = 0
     for index, line in enumerate(lines):
-        if re.search("[xXgGtT]", line) and _axis_names(line):  # in every spelling of x
+        if re.search("[xXgGtT]", line) and _axis_names(line):  # Every spelling of x has one.
             if header is None or is_row(line) or not is_row(lines[header]):
                 header = index
         elif is_row(line):
@@ -205,7 +206,7 @@ def _find_separator(sample: list[str], header: str) -> str:
         return sum(_count_numbers(split_cells(line, separator)) for line in sample)
 
     separator = max(SEPARATORS, key=numbers)
-    if not numbers(separator):  # only so that the error can show one cell
+    if not numbers(separator):  # This choice only lets the error show one cell.
         return max(SEPARATORS, key=lambda candidate: len(split_cells(sample[0], candidate)))
     if separator == " ":
         # The spaces in "494 428,61" win the count, but do not separate columns.
@@ -221,7 +222,7 @@ def _find_separator(sample: list[str], header: str) -> str:
     if separator == "\t":
         names = _header_cells(header, "\t")
         if all(names) and all(len(split_cells(line, "\t")) == len(names) for line in sample):
-            return separator  # every cell has a name, so the empty ones are missing values
+            return separator  # Every cell has a name, so the empty ones are missing values.
         # Tabs that only line the columns up leave empty cells, but rows of equal length.
         words = [line.split() for line in sample]
         padded = any("" in _trimmed(split_cells(line, "\t")) for line in sample)
