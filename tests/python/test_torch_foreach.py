@@ -59,7 +59,9 @@ def test_a_list_may_mix_tensors_and_numbers():
 def test_pytorchs_optimizers_run_on_ours(monkeypatch, name, options, lr):
     def train():
         torch.manual_seed(0)
-        dtypes = [torch.float32, torch.float32, torch.float64, torch.complex64]
+        dtypes = [torch.float32, torch.float32, torch.float64]
+        if torch.__version__ >= "2.2":  # Before that, NAdam does not view these as real numbers.
+            dtypes.append(torch.complex64)
         params = [torch.randn(7, 5, dtype=dtype, requires_grad=True) for dtype in dtypes]
         optimizer = getattr(torch.optim, name)(params, foreach=True, **options)
         optimizer.param_groups[0]["lr"] = lr

@@ -121,7 +121,10 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
                 params = lists[0]
                 if not _PLAIN_TYPES.issuperset(map(type, params)):
                     wrappers += [param for param in params if hasattr(param, "to_local")]
-                    rows = [_local_shards(*row, needs_norm) for row in zip(*lists, strict=True)]
+                    rows = [
+                        _local_shards(param, grad, state, needs_norm)
+                        for param, grad, state in zip(*lists, strict=True)
+                    ]
                     lists = tuple(zip(*rows, strict=True))
                 groups.append((*lists, self._settings(group)))
             scale = getattr(self, "grad_scale", None)
@@ -159,9 +162,9 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
         return params, grads, states
 
     def _completed(self, state: _State, param: Tensor, amsgrad: bool) -> _State:
-        names = _MOMENTS if amsgrad else _MOMENTS[:2]
+        names = list(_MOMENTS if amsgrad else _MOMENTS[:2])
         if self.master_weights and _is_half(param):
-            names += ("master",)  # The kernel fills it from the parameter.
+            names.append("master")  # The kernel fills it from the parameter.
         missing = {name: _new_state_tensor(param) for name in names if name not in state}
         return {"step": _step_count(0), **missing, **state}
 
