@@ -10,7 +10,7 @@ from voxel_reference import assert_same
 from lanewise.compat import spconv
 from lanewise.compat.spconv import _gpu, tensorview
 
-SETTINGS = [0.5, 0.5, 1], [0, 0, 0, 4, 3, 2], 4, 50, 3
+SETTINGS = [0.5, 0.5, 1], [0, 0, 0, 4, 3, 2], 4, 30, 3
 POINTS = np.random.default_rng(0).uniform(-1, 5, (400, 4)).astype(np.float32)
 
 
@@ -30,7 +30,7 @@ def test_it_gives_the_results_of_the_cpu_generator(torch, uploads, empty_mean):
     for points in (tensorview.from_numpy(POINTS).cuda(), POINTS, torch.from_numpy(POINTS)):
         results = generator.point_to_voxel_hash(points, empty_mean=empty_mean)
         for seen, expected in zip(results, wanted, strict=True):
-            assert (seen.shape, seen.dim(0)) == (list(expected.shape), 50)
+            assert (seen.shape, seen.dim(0)) == (list(expected.shape), 30)
             assert_same(seen.cpu().numpy(), expected.numpy())
             assert_same(torch.from_dlpack(seen).numpy(), expected.numpy())
     assert len(uploads) == 2  # A PyTorch tensor stays where it is.
