@@ -4,8 +4,11 @@ The index must run along one axis. As in the original, ``torch.jit.script`` comp
 so they keep to the Python that it accepts.
 """
 
+# The TorchScript of PyTorch 2.1 does not accept `X | None`.
+# ruff: noqa: UP045
+
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Optional
 
 import torch
 from torch import Tensor
@@ -46,7 +49,7 @@ def __getattr__(name: str) -> Callable[..., NoReturn]:
     return absent
 
 
-def _count(ids: Tensor, size: int | None) -> int:
+def _count(ids: Tensor, size: Optional[int]) -> int:
     """Return the number of results. The library would skip a negative index, so it is refused."""
     least, most = torch.stack(ids.aminmax()).tolist() if ids.numel() else (0, -1)
     if size is not None and size < 0:
@@ -58,7 +61,7 @@ def _count(ids: Tensor, size: int | None) -> int:
     return int(most) + 1 if size is None else size
 
 
-def _reduced_fake(rows: Tensor, ids: Tensor, size: int | None, reduce: str) -> Tensor:
+def _reduced_fake(rows: Tensor, ids: Tensor, size: Optional[int], reduce: str) -> Tensor:
     count = torch.library.get_ctx().new_dynamic_size() if size is None else size
     return rows.new_empty((count, *rows.shape[1:]))
 
@@ -128,8 +131,8 @@ def _ids(src: Tensor, index: Tensor, axis: int) -> Tensor:
 
 
 def _as_rows(
-    src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None
-) -> tuple[Tensor, Tensor, int | None]:
+    src: Tensor, index: Tensor, dim: int, out: Optional[Tensor], dim_size: Optional[int]
+) -> tuple[Tensor, Tensor, Optional[int]]:
     """Check a call, and return [N] or [N, C] values, their ids and any given number of results."""
     if dim < -src.dim() or dim >= src.dim():
         raise IndexError(f"torch_scatter: dim is {dim}, but src has shape {list(src.shape)}")
@@ -157,14 +160,24 @@ def _like_src(rows: Tensor, src: Tensor, dim: int) -> Tensor:
 
 
 def _reduce(
-    src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, reduce: str
+    src: Tensor,
+    index: Tensor,
+    dim: int,
+    out: Optional[Tensor],
+    dim_size: Optional[int],
+    reduce: str,
 ) -> Tensor:
     rows, ids, size = _as_rows(src, index, dim, out, dim_size)
     return _like_src(torch.ops.lanewise._torch_scatter(rows, ids, size, reduce), src, dim)
 
 
 def _extremes(
-    src: Tensor, index: Tensor, dim: int, out: Tensor | None, dim_size: int | None, reduce: str
+    src: Tensor,
+    index: Tensor,
+    dim: int,
+    out: Optional[Tensor],
+    dim_size: Optional[int],
+    reduce: str,
 ) -> tuple[Tensor, Tensor]:
     rows, ids, size = _as_rows(src, index, dim, out, dim_size)
     values, holders = torch.ops.lanewise._torch_scatter_extremes(rows, ids, size, reduce)
@@ -180,8 +193,8 @@ def scatter_sum(
     src: Tensor,
     index: Tensor,
     dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    out: Optional[Tensor] = None,
+    dim_size: Optional[int] = None,
 ) -> Tensor:
     """Return the sums of the slices of ``src`` that have equal indices, or add them to ``out``."""
     sums = _reduce(src, index, dim, out, dim_size, "sum")
@@ -195,8 +208,8 @@ def scatter_mean(
     src: Tensor,
     index: Tensor,
     dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    out: Optional[Tensor] = None,
+    dim_size: Optional[int] = None,
 ) -> Tensor:
     """Return the means, rounded down for integers. ``out`` is added to the sums, not the counts."""
     if out is None:
@@ -212,8 +225,8 @@ def scatter_min(
     src: Tensor,
     index: Tensor,
     dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    out: Optional[Tensor] = None,
+    dim_size: Optional[int] = None,
 ) -> tuple[Tensor, Tensor]:
     """Return the minima and their positions, in the way of `scatter_max`."""
     return _extremes(src, index, dim, out, dim_size, "min")
@@ -223,8 +236,8 @@ def scatter_max(
     src: Tensor,
     index: Tensor,
     dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    out: Optional[Tensor] = None,
+    dim_size: Optional[int] = None,
 ) -> tuple[Tensor, Tensor]:
     """Return the maxima, and the first position along ``dim`` of each, which gets its gradient.
 
@@ -238,8 +251,8 @@ def scatter(
     src: Tensor,
     index: Tensor,
     dim: int = -1,
-    out: Tensor | None = None,
-    dim_size: int | None = None,
+    out: Optional[Tensor] = None,
+    dim_size: Optional[int] = None,
     reduce: str = "sum",
 ) -> Tensor:
     """Reduce the slices of ``src`` along ``dim`` that have equal indices.
