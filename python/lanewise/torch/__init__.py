@@ -3,6 +3,7 @@
 Importing this module registers them under ``torch.ops.lanewise``.
 """
 
+from lanewise.torch import optim
 from lanewise.torch._operators import compare, foreach_addcdiv, foreach_addcdiv_
 from lanewise.torch._permute import permute, swap_last2_axes
 from lanewise.torch._scatter import bev_canvas, gather_to_points, scatter_reduce
@@ -16,6 +17,7 @@ __all__ = [
     "foreach_addcdiv",
     "foreach_addcdiv_",
     "gather_to_points",
+    "optim",
     "permute",
     "scatter_reduce",
     "segment_reduce",
