@@ -11,11 +11,13 @@ import numpy as np
 import lanewise as lw
 from lanewise.compat._float32_grid import float32_grid, is_float64
 from lanewise.compat.spconv import tensorview
+from lanewise.compat.spconv._gpu import Point2VoxelGPU3d
 from lanewise.compat.spconv._padding import pad_with_means
 from lanewise.compat.spconv._version1 import VoxelGenerator, VoxelGeneratorV2
 
 __all__ = [
     "Point2VoxelCPU3d",
+    "Point2VoxelGPU3d",
     "PointToVoxel",
     "VoxelGenerator",
     "VoxelGeneratorV2",

@@ -1,4 +1,4 @@
-"""The part of ``cumm.tensorview`` that callers of `Point2VoxelCPU3d` use."""
+"""The part of ``cumm.tensorview`` that callers of spconv's voxel generators use."""
 
 from typing import Any, SupportsIndex
 
@@ -21,6 +21,12 @@ class Tensor(np.ndarray[Any, Any]):
 
     def cpu(self) -> "Tensor":
         return self
+
+    def cuda(self) -> Any:
+        """Copy the array to a GPU, for `Point2VoxelGPU3d`. This needs PyTorch."""
+        from lanewise.compat.spconv._gpu import upload
+
+        return upload(self)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         if protocol == _saving.TORCH_PROTOCOL and _saving.can_reduce(self):
