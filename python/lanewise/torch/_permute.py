@@ -44,6 +44,6 @@ register(
 
 # PyTorch would copy a lazily conjugated argument before the call. These kernels conjugate as they
 # transpose, so they take it as it is. The registrations last as long as this object.
-_library = torch.library.Library("lanewise", "FRAGMENT")  # type: ignore[no-untyped-call]
+_library = torch.library.Library("lanewise", "FRAGMENT")
 for _name in ("permute", "swap_last2_axes"):
-    _library.impl(_name, torch.library.fallthrough_kernel, "Conjugate")  # type: ignore[no-untyped-call]
+    _library.impl(_name, torch.library.fallthrough_kernel, "Conjugate")
