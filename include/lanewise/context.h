@@ -8,7 +8,7 @@
 
 namespace lanewise {
 
-/// An instruction set. `automatic` is LANEWISE_ISA if that is set, else the machine's best.
+/// An instruction set. `automatic` is LANEWISE_ISA if that is set, or else the widest available.
 enum class Isa : std::uint8_t { automatic, portable, neon, avx2, avx512 };
 
 /// "auto", "portable", "neon", "avx2" or "avx512".
@@ -36,7 +36,7 @@ LANEWISE_API int get_num_threads();
 struct RuntimeInfo {
   const char* version;
   Isa isa;                          ///< What `automatic` chooses.
-  std::vector<Isa> available_isas;  ///< Best first.
+  std::vector<Isa> available_isas;  ///< The widest comes first.
   int threads;
 };
 

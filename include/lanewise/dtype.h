@@ -26,7 +26,7 @@ enum class DType : std::uint8_t {
   complex128,
 };
 
-/// Bytes in one element.
+/// Returns the size of one element in bytes.
 constexpr int size_of(DType dtype) noexcept {
   using enum DType;
   switch (dtype) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// From a sensor's records to the matrix of points that the voxelizer takes.
+// Converts a sensor's records to the matrix of points that the voxelizer takes.
 
 #include <cstdint>
 #include <span>

@@ -12,7 +12,7 @@ namespace {
 pid_t noticed_worker = 0;  // Guarded by the GIL.
 
 bool in_loader_worker() {
-  // Never imports: in a worker, the module is there.
+  // This imports nothing, since a worker has already loaded the module.
   const nb::object module =
       nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch.utils.data"));
   if (!module.is_valid()) return false;

@@ -1,4 +1,4 @@
-"""Memory-bound tensor operators at the speed of memory, with the same bits everywhere."""
+"""Fast voxel grids, transposes, optimizer steps and masks, with the same bits everywhere."""
 
 from lanewise import _core, _saving
 from lanewise._boxes import points_in_boxes

@@ -1,4 +1,4 @@
-"""From a sensor's records to a matrix of points."""
+"""Converts a sensor's records to a matrix of points."""
 
 import math
 from collections.abc import Iterable, Mapping

@@ -48,7 +48,7 @@ def reduce_array(array: NDArray[Any]) -> tuple[Any, ...]:
 
 
 class _SavedArray:
-    """Is pickled in an array's place, and unpickled as that array."""
+    """A wrapper that is pickled in an array's place, and unpickled as that array."""
 
     def __init__(self, array: NDArray[Any]) -> None:
         self._array = array

@@ -9,7 +9,7 @@
 
 namespace lanewise::detail {
 
-// More than any address space holds, yet sums of a few such sizes cannot overflow.
+// This is more than any address space holds, yet sums of a few such sizes cannot overflow.
 inline constexpr std::int64_t kMaxBytes = std::int64_t{1} << 59;
 
 constexpr bool is_float(DType dtype) { return dtype >= DType::float16 && dtype <= DType::float64; }
@@ -34,7 +34,7 @@ void check_output(const char* op, Name name, const TensorView& out, DType dtype,
 void check_same_device(const char* op, Name a_name, const TensorView& a, Name b_name,
                        const TensorView& b);
 
-// For operators that have no GPU kernel.
+// Refuses a GPU tensor, for an operator that has no GPU kernel.
 void require_cpu(const char* op, Name name, const TensorView& tensor);
 
 }  // namespace lanewise::detail

@@ -1,7 +1,7 @@
 #pragma once
 
-// A number as one element of a real dtype. The element is in the low bytes of the result, which
-// come first in memory.
+// Converts a number to one element of a real dtype. The element is in the low bytes of the result,
+// which come first in memory.
 
 #include <cstdint>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Error messages. Each starts with the operator's name and shows what came and what was wanted.
+// Error messages. Each starts with the operator's name and shows the given and the expected value.
 
 #include <concepts>
 #include <cstdint>

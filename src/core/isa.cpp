@@ -13,7 +13,8 @@ namespace {
 std::vector<Isa> detect_isas() {
   std::vector<Isa> isas;
 #if defined(__x86_64__)
-  // These also ask whether the kernel saves the registers. Every CPU with AVX2 and FMA has F16C.
+  // These also ask whether the operating system saves the registers. Every CPU with AVX2 and FMA
+  // has F16C.
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
       __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2")) {

@@ -13,7 +13,7 @@ Isa resolve_isa(const char* op, const Context& context);
 // setting in the error.
 Isa parse_isa(const char* source, std::string_view name);
 
-// The instruction set of the kernel that this thread chose last, as the kernel's own code gives it.
+// The instruction set that this thread's latest kernel was compiled for. Tests check it.
 Isa& last_kernel_isa();
 
 }  // namespace lanewise::detail

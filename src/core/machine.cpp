@@ -15,7 +15,7 @@
 namespace lanewise::detail {
 namespace {
 
-// The positive number that is the word at `position` in the file. "max" and -1 give none.
+// Reads the word at `position` in the file as a positive number. "max" and -1 give no value.
 std::optional<std::int64_t> read_number(const std::string& path, int position = 0) {
   std::ifstream file(path);
   std::int64_t number = 0;

@@ -15,7 +15,7 @@ inline std::int64_t bytes_to_line_start(const void* address) {
   return -reinterpret_cast<std::intptr_t>(address) & (kCacheLine - 1);
 }
 
-// In bytes. Tile sizes and streaming thresholds derive from these.
+// The sizes are in bytes. Tile sizes and streaming thresholds derive from these.
 struct CacheSizes {
   std::int64_t l1;
   std::int64_t l2;
@@ -24,10 +24,10 @@ struct CacheSizes {
 
 const CacheSizes& cache_sizes();
 
-// Lets tests reach the paths for large inputs with small ones. Not safe while operators run.
+// Lets tests reach the paths for large inputs with small ones. No operator may be running.
 void set_cache_sizes(const CacheSizes& sizes);
 
-// Whether a call that touches this many bytes should write past the caches.
+// Whether a call that touches this many bytes should use streaming stores.
 inline bool exceeds_cache(std::int64_t bytes) { return bytes > cache_sizes().last_level; }
 
 // The cores that CPU affinity and the cgroup quota allow. Affinity is read at each call.

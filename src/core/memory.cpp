@@ -29,7 +29,7 @@ namespace detail {
 namespace {
 
 constexpr std::int64_t kHugePage = 2 << 20;
-constexpr std::int64_t kLargestPage = 64 << 10;      // Of the ordinary page sizes on AArch64.
+constexpr std::int64_t kLargestPage = 64 << 10;      // AArch64 has ordinary pages up to this size.
 constexpr std::int64_t kSmallestPooled = 128 << 10;  // From here on, malloc maps fresh pages.
 constexpr std::int64_t kSmallestTight = 1'000'000;
 constexpr std::int64_t kMostIdle = std::int64_t{1} << 30;
@@ -51,8 +51,8 @@ struct Block {
   std::int64_t bytes;
 };
 
-// Four classes to each doubling, so that results of similar sizes can reuse a block. What is left
-// over after a block's whole huge pages lies on ordinary ones.
+// There are four size classes in each doubling, so that results of similar sizes can reuse a block.
+// What is left over after a block's whole huge pages lies on ordinary ones.
 std::int64_t size_class(std::int64_t bytes) {
   if (bytes > kMostIdle) return round_up(bytes, kHugePage);
   const auto step =
@@ -80,7 +80,7 @@ class BlockPool {
  public:
   std::mutex mutex;
 
-  // Blocks travel as list nodes, so that giving one back cannot fail.
+  // Each block owns its list node, so that returning it to the pool needs no allocation.
   std::list<Block> take(std::int64_t wanted) {
     const std::int64_t bytes = size_class(wanted);
     // A caller may keep a result for long, so a large one gets at most a quarter more than it
@@ -114,7 +114,7 @@ class BlockPool {
     const std::lock_guard lock(mutex);
     live_bytes_ -= bytes;
     idle_bytes_ += bytes;
-    // The oldest go first, but a block that can never stay must not push the others out.
+    // The oldest idle blocks are freed first. A block that is too large to keep evicts no other.
     idle_.splice(bytes > most_idle_bytes_ ? idle_.end() : idle_.begin(), taken);
     trim(most_idle_bytes_);
   }

@@ -53,7 +53,7 @@ std::vector<Term> merge_terms(std::int64_t slack, const std::vector<Term>& sorte
   return merged;
 }
 
-// Whether the terms can sum to `target`, or the budget ran out.
+// Returns true if the terms can sum to `target`, and also if the search exceeds its budget.
 bool reachable(std::span<const Term> terms, std::int64_t target, int& budget) {
   if (terms.size() == 1) return target <= terms[0].last;
   const Term outer = terms.back();
@@ -85,7 +85,8 @@ bool may_overlap(const TensorView& a, const TensorView& b) {
   const Extent b_extent = extent_of(b);
   if (a_extent.end <= b_extent.begin || b_extent.end <= a_extent.begin) return false;
 
-  // A shared byte is some way up from a's first byte and the rest of the way down from b's last.
+  // For a shared byte, its offset from a's first byte and its distance to b's last byte add up to
+  // the distance between those two.
   std::vector<Term> terms;
   add_axes(a, terms);
   add_axes(b, terms);

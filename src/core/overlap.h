@@ -12,7 +12,7 @@ namespace lanewise::detail {
 // The search is bounded, and strides too tangled to decide count as overlapping.
 bool may_overlap(const TensorView& a, const TensorView& b);
 
-// Exact for whatever slicing and transposing can make; true for other interleavings of axes.
+// The answer is exact for sliced and transposed views, and true for other interleavings of axes.
 bool may_overlap_itself(const TensorView& view);
 
 // Whether each index gives the same bytes in both views.
@@ -39,7 +39,7 @@ class ListOverlapCheck {
  private:
   struct Output {
     std::uintptr_t begin;
-    std::uintptr_t furthest_end;  // Of this output and all that sort before it.
+    std::uintptr_t furthest_end;  // The highest end of this output and the earlier ones.
     const TensorView* view;
     Name name;
   };

@@ -19,7 +19,8 @@
 namespace lanewise::detail {
 namespace {
 
-// Long enough to bridge back-to-back calls, short enough not to take a core from other work.
+// An idle worker spins for this long. That bridges back-to-back calls without taking a core from
+// other work.
 constexpr auto kSpinTime = std::chrono::microseconds(50);
 
 template <class Condition>

@@ -10,7 +10,7 @@ namespace lanewise::detail {
 
 inline constexpr int kMaxThreads = 1024;
 
-// The least work that repays waking a thread. What fits one core's L2 is fastest there.
+// The least work that is worth waking a thread for. One core is fastest on data that fits its L2.
 std::int64_t bytes_per_thread();
 
 // The threads to use on work that takes as long as moving `bytes`: 1 for small inputs.

@@ -34,7 +34,7 @@ int read_environment() {
   return threads;
 }
 
-// 0 if nobody has chosen.
+// This is 0 until the program sets a count.
 int chosen_threads() {
   const int threads = set_by_caller.load(std::memory_order_relaxed);
   return threads > 0 ? threads : set_by_environment.get(read_environment);
@@ -67,7 +67,7 @@ int detail::plan_threads(const char* op, const Context& context, std::int64_t by
   check_threads(op, context.threads);
   const int chosen = context.threads > 0 ? context.threads : chosen_threads();
   const std::int64_t useful = bytes / bytes_per_thread();
-  if (useful < 2) return 1;  // Spares small calls the system call that reads the affinity.
+  if (useful < 2) return 1;  // Small calls skip the system call that reads the affinity.
   return static_cast<int>(std::min<std::int64_t>(useful, chosen > 0 ? chosen : get_num_threads()));
 }
 

@@ -4,7 +4,7 @@
 
 namespace lanewise::detail {
 
-// Left alone, a small call gets one thread, and the caller of a large one may finish every task
+// Normally, a small call gets one thread, and the caller of a large one may finish every task
 // before a worker wakes. While threads are watched, a thread is planned for every few bytes, and
 // each thread of a parallel_for() holds its first task until all the others have one too.
 void watch_threads(bool on);

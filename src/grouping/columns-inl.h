@@ -1,4 +1,4 @@
-// Turns narrow rows into one vector for each column. Kernel files include this after
+// Transposes narrow rows into one vector for each column. Kernel files include this after
 // simd/vectors-inl.h.
 
 #if defined(LANEWISE_GROUPING_COLUMNS_INL_H_) == defined(HWY_TARGET_TOGGLE)

@@ -140,7 +140,7 @@ void Groups::sort_groups(int threads) {
 }
 
 void Groups::cut_tiles(std::int64_t group_bytes, std::int64_t row_bytes, int threads) {
-  // Each thread also reads every entry or helps to sort them, which only a large task repays.
+  // Each thread also reads every entry or helps to sort them, which pays only for a large task.
   const std::int64_t work = keyed_rows() * std::min(row_bytes, kMostRows) / 4 +
                             count_ * std::min(group_bytes, kMostRows) / 8;
   threads = static_cast<int>(std::clamp<std::int64_t>(work / bytes_per_thread(), 1, threads));

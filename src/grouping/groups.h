@@ -3,7 +3,7 @@
 // Groups rows by their integer coordinates on the CPU. Groups are numbered by their first row, the
 // leader, so no result depends on how threads share the work.
 //
-// Whether a key is new, or its group is full, is as good as random, so nothing here branches on it.
+// Whether a key is new, or its group is full, cannot be predicted, so nothing here branches on it.
 // Each step is a short loop of random accesses, and vector code prepares and filters its indices.
 
 #include <array>
@@ -40,7 +40,7 @@ struct GroupingPlan {
 // Some members of a tile's groups, in the order of rows. A block stays in L1.
 struct MemberBlock {
   static constexpr std::int64_t kSize = 512;
-  // How many members ahead to prefetch results. An old group has left L2 when it gains a member.
+  // Results are prefetched this many members ahead, as an earlier group has usually left the cache.
   static constexpr std::int64_t kAhead = 24;
   using Array = std::array<std::uint32_t, kSize + kStride>;
 
@@ -70,7 +70,7 @@ struct Entries {
   Keys keys;
   std::uint32_t* rows;
   std::uint32_t* group;  // With a hash or a sort, it holds the entry of the leader at first.
-  Keys spare_keys;       // In the end, those of the groups.
+  Keys spare_keys;       // After find(), these are the keys of the groups.
   std::uint32_t* spare;
 };
 

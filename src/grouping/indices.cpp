@@ -7,8 +7,8 @@
 namespace lanewise::detail {
 namespace {
 
-// for_each_index() that prefetches the entries of `array`. A sort's buckets share a line among many
-// entries, so it takes this distance to have enough lines on their way.
+// Works like for_each_index(), and prefetches the entries of `array`. In a sort's buckets many
+// entries share a cache line, so the distance must be long to keep enough lines in flight.
 template <class Body>
 void for_each_far_index(const std::uint32_t* array, const std::uint32_t* indices,
                         std::int64_t count, const Body& body) {

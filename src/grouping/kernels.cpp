@@ -41,7 +41,7 @@ HWY_INLINE std::uint64_t choose(std::int64_t left, const MaskAt& mask_at) {
   return left < kStride ? bits & ((std::uint64_t{1} << left) - 1) : bits;
 }
 
-// Stores the chosen lanes of `vector_at(offset)` without gaps. It may scribble on a whole stride.
+// Stores the chosen lanes of `vector_at(offset)` without gaps. It may overwrite a whole stride.
 template <class VectorAt>
 HWY_INLINE void store_chosen(std::uint64_t bits, std::uint32_t* to, const VectorAt& vector_at) {
 #pragma GCC unroll 8
@@ -242,7 +242,7 @@ std::int64_t mark_leaders(const Leaders& leaders, Run chunk, std::uint64_t* mark
 
 void number_leaders(const Leaders& leaders, const std::uint64_t* marks, Run chunk,
                     std::int64_t first_group, Keys keys, Keys group_keys, std::uint32_t* sizes) {
-  // The keys go through a buffer, as scribbling past them would overwrite the next chunk's.
+  // The keys go through a buffer, as a whole stride would overwrite the next chunk's.
   constexpr std::int64_t kBlock = 32 * kStride;
   alignas(64) std::array<std::uint32_t, kBlock> buffer;
   std::uint32_t* const numbers = leaders.numbers;

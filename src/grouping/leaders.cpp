@@ -199,7 +199,7 @@ Lookup choose_lookup(const GroupingPlan& plan) {
 }
 
 int threads_for_leaders(const GroupingPlan& plan, int threads) {
-  // Parts cost about half as much again as one table, which a small input cannot win back.
+  // Hashing in parts is about 1.5 times the work of one table, so threads help only large inputs.
   const std::int64_t useful = plan.rows * 2 / bytes_per_thread();
   return static_cast<int>(std::clamp<std::int64_t>(useful, 1, threads));
 }

@@ -9,7 +9,7 @@ namespace lanewise::detail {
 // The plan's method, or the one that `automatic` stands for.
 Lookup choose_lookup(const GroupingPlan& plan);
 
-// How many of `threads` repay finding the leaders. With one, the entries must have no gaps.
+// How many of `threads` are worth using for this step. With one, the entries must have no gaps.
 int threads_for_leaders(const GroupingPlan& plan, int threads);
 
 // Takes the scratch memory of find_leaders().

@@ -1,6 +1,6 @@
 #pragma once
 
-// What a tile's groups make of their rows. `out` and `counts` start at group 0, and only the first
+// Reduces the rows of a tile's groups. `out` and `counts` start at group 0, and only the first
 // `limit` rows of a group count.
 
 #include <cstddef>

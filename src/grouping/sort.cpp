@@ -28,7 +28,7 @@ void count_digits(std::uint32_t* digits, std::int64_t count, std::uint32_t* coun
   });
 }
 
-// Turns what count_digits() left into places.
+// Replaces each Counted by its entry's position in the sorted order.
 void place_digits(std::uint32_t* digits, std::int64_t count, const std::uint32_t* starts) {
   const auto* const counted = reinterpret_cast<const Counted*>(digits);
 #pragma GCC unroll 8

@@ -1,4 +1,5 @@
-// What the tests steer and observe. Only a checkout compiles this file; a wheel does not.
+// Lets the tests choose the instruction set and the cache sizes, and see what ran. Only a checkout
+// compiles this file; a wheel does not.
 
 #include "bindings/testing/hooks.h"
 

@@ -21,7 +21,7 @@ struct Placement {
 // cleared and being written, and the task's pillars stay in L2.
 std::int64_t cells_per_task(DType dtype) { return cache_sizes().l1 / 2 / size_of(dtype); }
 
-// The pillars that show on a canvas of this shape, by cell.
+// Returns the pillars that are visible on a canvas of this shape, sorted by cell.
 std::vector<Placement> place(const char* op, const TensorView& coors, UnusedRows unused,
                              const Dims& shape) {
   const Rows rows(coors, coors.dtype(), Isa::portable, 1);
@@ -121,7 +121,7 @@ void cpu::bev_canvas_backward(const char* op, const TensorView& grad, const Tens
   if (shown < out.shape()[0]) std::memset(out.data(), 0, out.size() * size_of(out.dtype()));
 
   constexpr std::array kByWidth{pick<1>, pick<2>, pick<4>, pick<8>, pick<16>};
-  const int threads = plan_threads(op, context, out.size() * kCacheLine);  // A line an element.
+  const int threads = plan_threads(op, context, out.size() * kCacheLine);  // Each is a cache miss.
   for_each_range(threads, shown, 256, [&](std::int64_t begin, std::int64_t end) {
     kByWidth[__builtin_ctz(size_of(out.dtype()))](grad,
                                                   std::span(placements).subspan(begin, end - begin),

@@ -21,7 +21,7 @@ Lookup lookup_for(VoxelStrategy strategy) {
   return kLookups[static_cast<int>(strategy)];
 }
 
-// The most threads that this many points repay. Each step may take fewer.
+// The most threads that are worth using for this many points. Each step may use fewer.
 int threads_for(const VoxelRequest& request, std::int64_t points) {
   const std::int64_t useful = points * kPointCost / bytes_per_thread();
   return static_cast<int>(std::clamp<std::int64_t>(useful, 1, request.threads));
@@ -67,7 +67,7 @@ class Cloud {
                      threads);
   }
 
-  // Keeps the voxels that there is room for, and moves both totals past this cloud.
+  // Keeps the voxels that fit the result, and adds this cloud to both running totals.
   void follow(std::int64_t& voxel_total, std::int64_t& point_total) {
     voxels_ = std::min(voxels_, request_.room(voxel_total));
     first_voxel_ = std::exchange(voxel_total, voxel_total + voxels_);
@@ -149,8 +149,8 @@ class Cloud {
   int threads_;
   RowView points_;
   Groups groups_;
-  RowView stacked_;  // The points in the dtype of `voxels`,
-  RowView wide_;     // and in that of the arithmetic.
+  RowView stacked_;  // The points in the dtype of `voxels`.
+  RowView wide_;     // The points in the dtype of the arithmetic.
   Reduction means_;
   PillarWriter pillars_;
   std::int32_t* own_counts_ = nullptr;
@@ -174,8 +174,8 @@ std::span<Cloud> place_clouds(const VoxelRequest& request, ScratchLayout& layout
   return {clouds, clouds != nullptr ? request.clouds.size() : 0};
 }
 
-// A cloud that holds much more than a thread's share of the points gets all threads in turn. The
-// others are then the tasks of one thread each.
+// A cloud that holds much more than a thread's share of the points gets all the threads. The
+// other clouds then run in parallel, on one thread each.
 void for_each_cloud(const VoxelRequest& request, std::span<Cloud> clouds,
                     void (Cloud::*step)(int)) {
   const int threads = request.threads;

@@ -20,7 +20,7 @@ struct VoxelGrid {
   KeyLayout key;  // Packs (z, y, x) into at most 64 bits.
 };
 
-// Refuses settings that suit no points.
+// Refuses settings that are invalid whatever the dtype of the points.
 void check_settings(const char* op, const VoxelSettings& settings);
 
 // The grid for points of this dtype. Refuses one that float32 cannot resolve.

@@ -20,7 +20,7 @@ struct Sources {
 template <class T, std::int64_t kColumns>
 void decorate(const Sources& sources, const MemberBlock& block, const std::int64_t* places,
               std::byte* out) {
-  constexpr std::int64_t kAhead = 16;  // An old pillar has left L2 by the time it gains a point.
+  constexpr std::int64_t kAhead = 16;  // Results are prefetched, as most have left the cache.
   const RowView points = sources.points;
   const PillarLayout layout = sources.request.layout;
   const std::int64_t columns = kColumns > 0 ? kColumns : points.columns;
@@ -73,7 +73,7 @@ auto choose_decorate(const RowView& points) {
                                         : decorate<float, 0>;
 }
 
-// A block of features in float32, and then in 16 bits.
+// The buffer holds a block of features in float32, followed by the same in 16 bits.
 std::int64_t buffer_bytes(const VoxelRequest& request) {
   return MemberBlock::kSize * pillar_columns(request.columns(), request.layout) * (4 + 2);
 }
