@@ -25,10 +25,18 @@ def test_two_processes(tmp_path):
             process.kill()
 
 
+def scaled(grad, factor):
+    """PyTorch 2.5 multiplies a partial DTensor wrongly, so its local part is scaled instead."""
+    if isinstance(grad, dtensor.DTensor) and grad.placements[0].is_partial():
+        local = grad.to_local() * factor
+        return dtensor.DTensor.from_local(local, grad.device_mesh, grad.placements)
+    return grad * factor
+
+
 def train(optimizer, grads):
     for factor in (1, -0.5, 2):
         for param, grad in zip(optimizer.param_groups[0]["params"], grads, strict=True):
-            param.grad = grad * factor
+            param.grad = scaled(grad, factor)
         optimizer.step()
     return optimizer
 
