@@ -35,8 +35,7 @@ class LANEWISE_API TensorView {
   TensorView(T* data, Dims shape, Dims strides = {}, Device device = {})
       : TensorView(data, dtype_of<T>(), std::move(shape), std::move(strides), device) {}
 
-  /// Makes a view whose strides need not be a multiple of the element size, as in an array of
-  /// packed records.
+  /// These strides need not be multiples of the element size, as in an array of packed records.
   static TensorView from_byte_strides(void* data, DType dtype, Dims shape, Dims byte_strides,
                                       Device device = {});
 

@@ -4,9 +4,8 @@
 
 namespace lanewise::detail {
 
-// While this object exists, the thread rounds to nearest, keeps subnormals and traps nothing,
-// whatever the caller has set. parallel_for() holds one; an operator needs its own for arithmetic
-// outside that.
+// While this exists, the thread rounds to nearest, keeps subnormals and traps nothing, whatever the
+// caller has set. parallel_for() holds one; an operator needs its own for arithmetic outside that.
 class DefaultFloatEnvironment {
  public:
   DefaultFloatEnvironment() : saved_(read()) {
