@@ -1,1 +1,1 @@
-"""Times Lanewise beside its peers and the memory limit. Run it with `make bench`."""
+"""Times Lanewise beside its peers and memory bandwidth. Run it with `make bench`."""

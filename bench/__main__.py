@@ -22,7 +22,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", default="", help="a regular expression, searched in 'group: case'")
     add("--threads", type=int, nargs="+", help="thread counts (default: one and all)")
     add("--seconds", type=float, default=0.6, help="time to spend on a case, after five rounds")
-    add("--no-peers", action="store_true", help="time only Lanewise and the limit")
+    add("--no-peers", action="store_true", help="time only Lanewise and the bandwidth loops")
     add("--smoke", action="store_true", help="run only the first case of each group, briefly")
     add("--output", type=Path, help="a folder for results.json, summary.md and chart.png")
     return parser.parse_args()

@@ -25,7 +25,7 @@ class Contest:
     ours: Call
     check: Callable[[], bool]  # Whether our result is right. It runs before any timing.
     peers: Mapping[str, Call | None] = field(default_factory=dict)  # None: not installed.
-    limit: Mapping[str, Call] = field(default_factory=dict)  # From bench.limit.limit_loops.
+    bandwidth: Mapping[str, Call] = field(default_factory=dict)  # Loops from bench.bandwidth.
     others: Mapping[str, Call | None] = field(default_factory=dict)  # Reported, but no peers.
     settles: bool = True  # Whether the peers leave threads spinning, which must be waited out.
     notes: Mapping[str, object] = field(default_factory=dict)  # Further figures to report.
@@ -45,7 +45,7 @@ class Group:
 
     title: str
     cases: Mapping[str, Callable[[], Contest]]
-    against_limit: Target = field(default_factory=Target)
+    against_bandwidth: Target = field(default_factory=Target)
     against_peer: Target = field(default_factory=Target)
     one_thread_only: bool = False
     several_threads_only: bool = False
@@ -112,7 +112,7 @@ def measure(contest: Contest, threads: int, seconds: float, with_peers: bool) ->
     use_threads(threads)
     if not contest.check():
         raise AssertionError("the result is wrong, so it was not timed")
-    kinds = {"ours": {"lanewise": contest.ours}, "limit": contest.limit}
+    kinds = {"ours": {"lanewise": contest.ours}, "bandwidth": contest.bandwidth}
     if with_peers:
         kinds |= {"peers": contest.peers, "others": contest.others}
     calls = {(kind, name): call for kind, group in kinds.items() for name, call in group.items()}
@@ -122,7 +122,7 @@ def measure(contest: Contest, threads: int, seconds: float, with_peers: bool) ->
 
     ours = samples["ours", "lanewise"]
     row: dict[str, Any] = {"threads": threads, "seconds": statistics.median(ours)}
-    for kind, column in (("limit", "limit"), ("peers", "peer")):
+    for kind, column in (("bandwidth", "bandwidth"), ("peers", "peer")):
         rivals = {name: times for (k, name), times in samples.items() if k == kind}
         row[column] = _against_fastest(rivals, ours) if rivals else None
     for kind in ("peers", "others"):

@@ -99,7 +99,7 @@ class MemoryLoop {
   }
 
   void run(bool stream, bool prefetch) const {
-    // The limit is the machine's, whichever instruction set the operators are held to.
+    // The bandwidth is the machine's, whichever instruction set the operators are held to.
     const auto move = LANEWISE_FOR_ISA(runtime_info().available_isas[0], move_piece);
     for_each_piece([&](const Piece& piece) { move(piece, stream, prefetch, zero_); });
   }

@@ -1,4 +1,4 @@
-"""Turns measured rows into tables and a chart."""
+"""Formats measured rows as tables and a chart."""
 
 import statistics
 from pathlib import Path
@@ -23,7 +23,7 @@ def format_row(row: Row) -> str:
     details += [f"{name}: {value}" for name, value in row["notes"].items()]
     return (
         f"  {row['case']:<46} {row['threads']:>2}t {duration(row['seconds']):>9}"
-        f"  limit {ratio(row['limit']):<16}  peer {ratio(row['peer']):<19}  {', '.join(details)}"
+        f"  bandwidth {ratio(row['bandwidth']):<16}  peer {ratio(row['peer']):<19}  {', '.join(details)}"
     )
 
 
@@ -40,7 +40,10 @@ def summarise(group: Group, rows: list[Row]) -> list[Row]:
     summaries = []
     for threads in sorted({row["threads"] for row in rows}):
         summary: Row = {"group": group.title, "threads": threads}
-        for column, target in (("limit", group.against_limit), ("peer", group.against_peer)):
+        for column, target in (
+            ("bandwidth", group.against_bandwidth),
+            ("peer", group.against_peer),
+        ):
             rivals = [row[column] for row in rows if row["threads"] == threads and row[column]]
             summary[column] = _judge([rival["ratio"] for rival in rivals], target)
         summaries.append(summary)
@@ -56,11 +59,13 @@ def summary_table(summaries: list[Row]) -> str:
         return text if verdict["met"] else f"{text} (**misses** {goal})"
 
     lines = [
-        "| Cases | Threads | Of the limit: mean / worst | Times the fastest peer: mean / worst |",
+        "| Cases | Threads | Of memory bandwidth, mean / worst | Times the fastest peer |",
         "| --- | --- | --- | --- |",
     ]
     for s in summaries:
-        lines.append(f"| {s['group']} | {s['threads']} | {cell(s['limit'])} | {cell(s['peer'])} |")
+        lines.append(
+            f"| {s['group']} | {s['threads']} | {cell(s['bandwidth'])} | {cell(s['peer'])} |"
+        )
     return "\n".join(lines)
 
 
@@ -71,7 +76,7 @@ def draw_chart(summaries: list[Row], title: str, path: Path) -> None:
     counts = sorted({summary["threads"] for summary in summaries})
     figure = Figure(figsize=(12, 1.5 + 0.36 * len(groups)), layout="constrained")
     axes = figure.subplots(1, 2, sharey=True)
-    panels = (("limit", "fraction of the memory limit"), ("peer", "times the fastest peer"))
+    panels = (("bandwidth", "fraction of memory bandwidth"), ("peer", "times the fastest peer"))
     height = 0.8 / len(counts)
     for panel, (column, label) in zip(axes, panels, strict=True):
         for offset, threads in enumerate(counts):

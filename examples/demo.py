@@ -1,4 +1,4 @@
-"""Runs the four operators, checks each against NumPy, and times it beside the memory limit."""
+"""Runs four operators, checks each against NumPy, and compares it with memory bandwidth."""
 
 import argparse
 import statistics
@@ -14,13 +14,13 @@ from simulate import simulate_scan
 
 sys.path.insert(1, str(Path(__file__).resolve().parents[1]))
 try:
-    from bench.limit import limit_loops
+    from bench.bandwidth import bandwidth_loops, read_and_fill
 except ImportError:  # The loops are native code, which `make demo` builds and pip does not.
-    limit_loops = None
+    bandwidth_loops = read_and_fill = None
 
 
 def median_times(calls):
-    """Milliseconds for each call, timed in turn."""
+    """Return the milliseconds of each call. The calls are timed in alternation."""
     rounds = []
     for _ in range(8):
         marks = [time.perf_counter()]
@@ -31,12 +31,12 @@ def median_times(calls):
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 
-def report(name, call, correct, reads, writes):
-    loops = limit_loops(reads, writes) if limit_loops else {}
-    ours, *limits = median_times([call, *loops.values()])
+def report(name, call, correct, reads, writes, make_loops=bandwidth_loops):
+    loops = make_loops(reads, writes) if make_loops else {}
+    ours, *plain = median_times([call, *loops.values()])
     verdict = "equals NumPy" if correct else "WRONG"
-    limit = f"{min(limits):>9.2f} ms{min(limits) / ours:>10.2f}" if loops else f"{'-':>12}{'-':>10}"
-    print(f"{name:<44}{ours:>7.2f} ms{limit}   {verdict}")
+    best = f"{min(plain):>9.2f} ms{min(plain) / ours:>14.2f}" if loops else f"{'-':>12}{'-':>14}"
+    print(f"{name:<44}{ours:>7.2f} ms{best}   {verdict}")
     return correct
 
 
@@ -62,10 +62,8 @@ def show_voxelize(points, voxelizer):
     correct = all(
         np.array_equal(*pair, equal_nan=True) for pair in zip(result, expected, strict=True)
     )
-    # A copy that touches as many bytes as the points and the voxels have together.
-    half = np.ones((points.nbytes + result.voxels.nbytes) // 2, np.uint8)
     name = f"voxelize, {len(points)} points"
-    return report(name, lambda: voxelizer(points), correct, [half], [half.copy()])
+    return report(name, lambda: voxelizer(points), correct, [points], result, read_and_fill)
 
 
 def show_swap(rng):
@@ -111,7 +109,7 @@ def main():
     print(f"{source}: {counts.voxels} voxels for {args.preset},", end=" ")
     print(f"holding {counts.kept} of {counts.points} points\n")
 
-    print(f"{'':<44}{'time':>10}{'limit':>12}{'of limit':>10}")
+    print(f"{'':<44}{'time':>10}{'plain loop':>12}{'of bandwidth':>14}")
     rng = np.random.default_rng(0)
     results = [
         show_voxelize(points, voxelizer),
@@ -119,8 +117,8 @@ def main():
         show_addcdiv(rng),
         show_compare(rng),
     ]
-    print("\nThe limit is the fastest plain loop that moves the same bytes.")
-    if not limit_loops:
+    print("\nMemory bandwidth is that of the fastest plain loop that moves the same bytes.")
+    if not bandwidth_loops:
         print("Those loops are not built for this Python; `make demo` builds them.")
     print("Voxelizing is bound by finding each point's voxel, not by memory.")
     args.picture.parent.mkdir(parents=True, exist_ok=True)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from bench.bandwidth import bandwidth_loops
 from bench.data import as_torch, random_array, torch
 from bench.harness import Call, Contest, Group, Target
-from bench.limit import limit_loops
 from bench.suites.foreach import transformer
 
 MAX_NORM = 1.0
@@ -50,7 +50,7 @@ def float32_contest(shapes: list, with_limit: bool) -> Contest:
         states = [ours.__self__.state[param] for param in params]
         written = [params, *([state[key] for state in states] for key in ("exp_avg", "exp_avg_sq"))]
         arrays = [[x.numpy() for x in xs] for xs in (*written, [param.grad for param in params])]
-        contest.limit = limit_loops(arrays, arrays[:3])
+        contest.bandwidth = bandwidth_loops(arrays, arrays[:3])
     return contest
 
 

@@ -1,4 +1,4 @@
-"""The Ascend interfaces, whose limit is the native call on the same memory.
+"""The Ascend interfaces, against the native call on the same memory, in place of bandwidth.
 
 A timed call is what a program does for each launch: ask for the workspace, queue, synchronise.
 """
@@ -89,7 +89,7 @@ def swap(shape: tuple[int, ...]) -> Contest:
         ours()
         return np.array_equal(out, lw.swap_last2_axes(x))
 
-    return Contest(ours, check, limit={"native": partial(lw.swap_last2_axes, x, out=out)})
+    return Contest(ours, check, bandwidth={"native": partial(lw.swap_last2_axes, x, out=out)})
 
 
 def foreach(shapes: list, dtype: str) -> Contest:
@@ -114,7 +114,7 @@ def foreach(shapes: list, dtype: str) -> Contest:
         return np.array_equal(out[-1], lw.foreach_addcdiv(x1[-1:], x2[-1:], x3[-1:], SCALAR)[0])
 
     native = partial(lw.foreach_addcdiv, x1, x2, x3, SCALAR, out=out)
-    return Contest(ours, check, limit={"native": native})
+    return Contest(ours, check, bandwidth={"native": native})
 
 
 def stand_in(shapes: list, dtype: str) -> Contest:
@@ -122,7 +122,9 @@ def stand_in(shapes: list, dtype: str) -> Contest:
     lists = [list(map(as_torch, operand)) for operand in arrays] if torch else arrays
     ours = partial(cann_bench.foreach_addcdiv_scalar, *lists, SCALAR)
     native = partial(lw.foreach_addcdiv, *lists, SCALAR, rounding="stepwise")
-    return Contest(ours, lambda: bool((ours()[0] == native()[0]).all()), limit={"native": native})
+    return Contest(
+        ours, lambda: bool((ours()[0] == native()[0]).all()), bandwidth={"native": native}
+    )
 
 
 def groups() -> Iterator[Group]:
@@ -134,4 +136,4 @@ def groups() -> Iterator[Group]:
         "aclnn float16 transformer": partial(foreach, transformer(), "float16"),
         "cann_bench bfloat16 32 x 1M": partial(stand_in, large, "bfloat16"),
     }
-    yield Group("Ascend interfaces (limit: the native call)", cases, Target(worst=0.95))
+    yield Group("Ascend interfaces (bandwidth: that of the native call)", cases, Target(worst=0.95))

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 import lanewise as lw
+from bench.bandwidth import bandwidth_loops
 from bench.data import as_torch, random_array, torch
 from bench.harness import Contest, Group, Target
-from bench.limit import limit_loops
 
 
 def contest(size: int, dtype: str, scalar: bool, mode: str, allocate: bool) -> Contest:
@@ -33,8 +33,8 @@ def contest(size: int, dtype: str, scalar: bool, mode: str, allocate: bool) -> C
         "torch": torch and (lambda: finish(torch_less())),
         "numpy": lambda: finish(numpy_less()),
     }
-    limit = limit_loops([lhs] if scalar else [lhs, rhs], [out])
-    return Contest(ours, lambda: np.array_equal(ours(), finish(lhs < rhs)), peers, limit)
+    bandwidth = bandwidth_loops([lhs] if scalar else [lhs, rhs], [out])
+    return Contest(ours, lambda: np.array_equal(ours(), finish(lhs < rhs)), peers, bandwidth)
 
 
 def groups() -> Iterator[Group]:
@@ -48,5 +48,5 @@ def groups() -> Iterator[Group]:
                 ("float16", "float32"), ("tensor", "scalar"), ("into out", "allocating")
             )
         }
-        limit = Target(mean=0.90) if millions == 64 else Target()
-        yield Group(f"compare, {mode} mode, {millions}M", cases, limit, target)
+        bandwidth = Target(mean=0.90) if millions == 64 else Target()
+        yield Group(f"compare, {mode} mode, {millions}M", cases, bandwidth, target)

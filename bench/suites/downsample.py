@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lanewise as lw
+from bench.bandwidth import read_and_fill
 from bench.harness import Call, Contest, Group, Target, optional
-from bench.limit import read_and_fill
 from bench.scans import SCANS, SOURCE, load_scan, street_map
 
 small_gicp = optional("small_gicp")

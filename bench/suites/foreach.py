@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 import lanewise as lw
+from bench.bandwidth import bandwidth_loops
 from bench.data import as_torch, random_array, torch
 from bench.harness import Contest, Group, Target
-from bench.limit import limit_loops
 
 SCALAR = -1e-3
 DTYPES = ["float32", "float16", "bfloat16"]
@@ -41,7 +41,7 @@ def contest(shapes: list, dtype: str, form: str) -> Contest:
 
     name = {"allocating": "_foreach_addcdiv", "in place": "_foreach_addcdiv_"}.get(form)
     peers = {"torch": torch and partial(getattr(torch, name), *lists, SCALAR)} if name else {}
-    return Contest(ours, check, peers, limit_loops(arrays, [written]))
+    return Contest(ours, check, peers, bandwidth_loops(arrays, [written]))
 
 
 def groups() -> Iterator[Group]:

@@ -10,9 +10,9 @@ from unittest import mock
 import numpy as np
 
 import lanewise as lw
+from bench.bandwidth import bandwidth_loops
 from bench.data import as_torch, random_array, torch
 from bench.harness import Call, Contest, Group, Target, optional
-from bench.limit import limit_loops
 
 numexpr = optional("numexpr")
 
@@ -42,7 +42,7 @@ def formula_contest(peer: str, allocating: bool = True, dtype: str = "float32") 
     def check() -> bool:
         return np.array_equal(ours(), formula(np.where, a, b, c, SHIFT, SCALE))
 
-    contest = Contest(ours, check, limit=limit_loops([[x] for x in arrays], [[written]]))
+    contest = Contest(ours, check, bandwidth=bandwidth_loops([[x] for x in arrays], [[written]]))
     if peer == "numexpr":
         # Python floats would make it compute in float64.
         names = {"a": a, "b": b, "c": c, "shift": a.dtype.type(SHIFT), "scale": a.dtype.type(SCALE)}
@@ -66,16 +66,19 @@ def formula_contest(peer: str, allocating: bool = True, dtype: str = "float32") 
 
 def groups() -> Iterator[Group]:
     title = "fuse, eight operations on 32M float32"
-    limit = Target(worst=0.75)
+    bandwidth = Target(worst=0.75)
     forms = {
         "allocating": partial(formula_contest, "numexpr"),
         "into out": partial(formula_contest, "numexpr", allocating=False),
     }
-    yield Group(f"{title}, against numexpr", forms, limit, Target(worst=1.5))
+    yield Group(f"{title}, against numexpr", forms, bandwidth, Target(worst=1.5))
     doubles = {name: partial(case, dtype="float64") for name, case in forms.items()}
     yield Group(
-        "fuse, eight operations on 16M float64, against numexpr", doubles, limit, in_smoke_run=False
+        "fuse, eight operations on 16M float64, against numexpr",
+        doubles,
+        bandwidth,
+        in_smoke_run=False,
     )
     for peer, target in (("torch", Target(worst=4)), ("torch.compile", Target())):
         cases = {"allocating": partial(formula_contest, peer)}
-        yield Group(f"{title}, against {peer}", cases, limit, target)
+        yield Group(f"{title}, against {peer}", cases, bandwidth, target)

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lanewise as lw
+from bench.bandwidth import read_and_fill
 from bench.data import as_torch, random_array, torch
 from bench.harness import Call, Contest, Group, Target
-from bench.limit import read_and_fill
 from bench.scans import (
     SOURCE,
     load_scan,
@@ -44,8 +44,8 @@ def mean(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
         return np.allclose(voxelizer.mean(points).features, expected, atol=1e-4)
 
     peers = after_spconv(voxelizer, points, torch_mean)
-    limit = read_and_fill([points], voxelizer.mean(points))
-    return Contest(partial(voxelizer.mean, points), check, peers, limit)
+    bandwidth = read_and_fill([points], voxelizer.mean(points))
+    return Contest(partial(voxelizer.mean, points), check, peers, bandwidth)
 
 
 def pillars(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
@@ -65,8 +65,8 @@ def pillars(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
         return np.allclose(voxelizer.pillars(points).features, expected, atol=1e-4)
 
     peers = after_spconv(voxelizer, points, partial(decorate, torch))
-    limit = read_and_fill([points], voxelizer.pillars(points))
-    return Contest(partial(voxelizer.pillars, points), check, peers, limit)
+    bandwidth = read_and_fill([points], voxelizer.pillars(points))
+    return Contest(partial(voxelizer.pillars, points), check, peers, bandwidth)
 
 
 def scatter(preset: str, scan: str, columns: int, reduce: str) -> Contest:

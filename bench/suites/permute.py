@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 import lanewise as lw
+from bench.bandwidth import bandwidth_loops
 from bench.data import as_torch, random_array, torch
 from bench.harness import Contest, Group, Target
-from bench.limit import limit_loops
 
 Case = tuple[str, tuple[int, ...], tuple[int, ...]]
 
@@ -50,7 +50,7 @@ def contest(dtype: str, shape: tuple[int, ...], axes: tuple[int, ...], allocate:
             "torch": torch and partial(torch_out.copy_, torch_view),
             "numpy": partial(np.copyto, out, view),
         }
-    return Contest(ours, lambda: np.array_equal(ours(), view), peers, limit_loops([x], [out]))
+    return Contest(ours, lambda: np.array_equal(ours(), view), peers, bandwidth_loops([x], [out]))
 
 
 def conjugate_contest(shape: tuple[int, ...]) -> Contest:
@@ -62,7 +62,7 @@ def conjugate_contest(shape: tuple[int, ...]) -> Contest:
         ours,
         lambda: np.array_equal(ours().numpy(), x.T.conj()),
         {"torch": partial(torch_out.copy_, stored.mH)},
-        limit_loops([x], [out]),
+        bandwidth_loops([x], [out]),
         others={"unconjugated": partial(lw.permute, stored, (1, 0), out=torch_out)},
     )
 

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lanewise as lw
+from bench.bandwidth import bandwidth_loops
 from bench.baseline import baseline
 from bench.harness import Contest, Group, Target
-from bench.limit import limit_loops
 from bench.scans import SOURCE, load_scan, numpy_voxelize, scan_cases, street_map
 
 MAP = lw.Voxelizer(
@@ -115,7 +115,7 @@ def pack(millions: float) -> Contest:
         ours,
         lambda: np.array_equal(ours(), words[:, [0, 1, 2, 4]]),
         {"numpy": lambda: np.stack([records[name] for name in names], 1, out=out)},
-        limit_loops([words], [out]),
+        bandwidth_loops([words], [out]),
         settles=False,
     )
 

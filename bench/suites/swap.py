@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 import lanewise as lw
+from bench.bandwidth import bandwidth_loops
 from bench.data import as_torch, random_array, torch
 from bench.harness import Contest, Group, Target
-from bench.limit import limit_loops
 
 LARGE = [
     (8192, 8192),
@@ -52,7 +52,7 @@ def contest(shape: tuple[int, ...], dtype: str, allocate: bool) -> Contest:
         bands = (np.s_[..., i : i + 512] for i in range(0, result.shape[-1], 512))
         return all(np.array_equal(result[band], swapped[band]) for band in bands)
 
-    return Contest(ours, check, peers, limit_loops([x], [out]))
+    return Contest(ours, check, peers, bandwidth_loops([x], [out]))
 
 
 def groups() -> Iterator[Group]:

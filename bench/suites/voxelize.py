@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lanewise as lw
+from bench.bandwidth import read_and_fill
 from bench.harness import Contest, Group, Target
-from bench.limit import read_and_fill
 from bench.scans import (
     PAIRS,
     SOURCE,
@@ -35,7 +35,7 @@ def against_peers(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> Contest:
         voxelizer,
         points,
         peers=peer_voxelizers(voxelizer, points),
-        limit=read_and_fill([points], result),
+        bandwidth=read_and_fill([points], result),
         notes={"scratch bytes a point": round(scratch / len(points))},
     )
 

@@ -42,6 +42,22 @@ def test_the_readme_lists_every_page():
     ] == []
 
 
+def test_every_public_name_is_in_the_reference():
+    """Each name appears as code in the section of its module, or of the package above that."""
+    parts = re.split(r"^## `(.*)`$", (ROOT / "docs/reference.md").read_text(), flags=re.MULTILINE)
+    words = {
+        module: set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]*)`", text))))
+        for module, text in zip(parts[1::2], parts[2::2], strict=True)
+    }
+    pinned = (ROOT / "tests/python/public_api.txt").read_text()
+    missing = []
+    for name in re.findall(r"^[\w.]+", pinned, re.MULTILINE):
+        module = max((module for module in words if name.startswith(f"{module}.")), key=len)
+        if not name.endswith("__") and name.rpartition(".")[2] not in words[module]:
+            missing.append(name)
+    assert pinned and missing == []
+
+
 def test_demo(tmp_path):
     command = [sys.executable, ROOT / "examples/demo.py", "--picture", tmp_path / "scan.png"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -1,4 +1,4 @@
-"""The memory limit that the demo and the benchmarks measure operators against."""
+"""The memory bandwidth that the demo and the benchmarks measure operators against."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,10 +17,10 @@ def _as_bytes(operand: Operand) -> list[NDArray[np.uint8]]:
     return [array.reshape(-1).view(np.uint8) for array in arrays]
 
 
-def limit_loops(
+def bandwidth_loops(
     reads: Sequence[Operand], writes: Sequence[Operand]
 ) -> dict[str, Callable[[], None]]:
-    """Return plain loops that move these bytes; the fastest of them is the limit.
+    """Return plain loops that move these bytes. The fastest shows the memory bandwidth.
 
     Each operand is a contiguous array or a list of them. Those read have one size, and those
     written have one size that is no larger. ``writes[k]`` receives bytes of ``reads[k]``, so an
