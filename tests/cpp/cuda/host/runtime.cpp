@@ -83,7 +83,8 @@ class Backlog {
   void give_way() {
     if (depth_ == kDeepest || random_() % 4 != 0) return;
     ++depth_;
-    run_next();
+    // A race needs two threads at one address, which is likely only if many overtake.
+    for (auto left = 1 + random_() % 64; left > 0 && run_next();) --left;
     --depth_;
   }
 

@@ -36,7 +36,7 @@ void store(std::byte* address, const T& value) {
   std::memcpy(address, &value, sizeof value);
 }
 
-// May run another of the grid's threads before it returns. Each atomic operation starts with it, so
+// May run others of the grid's threads before it returns. Each atomic operation starts with it, so
 // threads overtake each other at every step that could race, however few cores the host has.
 void give_way();
 
