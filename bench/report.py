@@ -23,7 +23,8 @@ def format_row(row: Row) -> str:
     details += [f"{name}: {value}" for name, value in row["notes"].items()]
     return (
         f"  {row['case']:<46} {row['threads']:>2}t {duration(row['seconds']):>9}"
-        f"  bandwidth {ratio(row['bandwidth']):<16}  peer {ratio(row['peer']):<19}  {', '.join(details)}"
+        f"  bandwidth {ratio(row['bandwidth']):<16}"
+        f"  peer {ratio(row['peer']):<19}  {', '.join(details)}"
     )
 
 
