@@ -150,6 +150,25 @@ def test_groups_schedulers_and_missing_gradients():
     assert_close(train(optim), train(torch.optim))
 
 
+def test_a_schedule_that_is_rounded_to_below_zero():
+    def train(module):
+        optimizer = module.AdamW(random())
+        schedule = torch.optim.lr_scheduler.LinearLR(optimizer, end_factor=0, total_iters=5)
+        for step in range(7):
+            run(optimizer, [step])
+            schedule.step()
+        assert optimizer.param_groups[0]["lr"] < 0
+        return optimizer
+
+    assert_close(train(optim), train(torch.optim))
+
+
+@pytest.mark.parametrize("name", ["lr", "weight_decay"])
+def test_a_negative_setting_of_a_group_acts_as_in_pytorch(name):
+    pair = [module.AdamW([{"params": random(), name: -0.1}]) for module in (optim, torch.optim)]
+    assert_close(*map(run, pair))
+
+
 LAYOUTS = {
     "contiguous": lambda x: x.clone(),
     "channels last": lambda x: x.contiguous(memory_format=torch.channels_last),

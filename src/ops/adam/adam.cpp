@@ -19,18 +19,21 @@ constexpr const char* kOp = "adam_step";
 constexpr double kClipEpsilon = 1e-6;
 
 void check_settings(const AdamParameter& parameter, std::int64_t i) {
-  const auto check = [&](const char* name, double value, double end, const char* wanted) {
-    if (value >= 0 && value < end) return;
+  const auto check = [&](const char* name, double value, double begin, double end,
+                         const char* wanted) {
+    if (value >= begin && value < end) return;
     fail_value(kOp, name, " of ", Name("param", i), " is ", value, ", expected ", wanted);
   };
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const AdamSettings& settings = parameter.settings;
-  check("lr", settings.lr, kInfinity, "a finite number of at least 0");
-  check("eps", settings.eps, kInfinity, "a finite number of at least 0");
-  check("weight_decay", settings.weight_decay, kInfinity, "a finite number of at least 0");
-  check("beta1", settings.beta1, 1, "at least 0 and less than 1");
-  check("beta2", settings.beta2, 1, "at least 0 and less than 1");
-  check("step", static_cast<double>(parameter.step), 0x1p62, "at least 0 and less than 2^62");
+  // A schedule that ends at 0, as PyTorch's LinearLR can, may be rounded to just below it.
+  constexpr double kLowest = std::numeric_limits<double>::lowest();
+  check("lr", settings.lr, kLowest, kInfinity, "a finite number");
+  check("weight_decay", settings.weight_decay, kLowest, kInfinity, "a finite number");
+  check("eps", settings.eps, 0, kInfinity, "a finite number of at least 0");
+  check("beta1", settings.beta1, 0, 1, "at least 0 and less than 1");
+  check("beta2", settings.beta2, 0, 1, "at least 0 and less than 1");
+  check("step", static_cast<double>(parameter.step), 0, 0x1p62, "at least 0 and less than 2^62");
 }
 
 void check_tensors(const AdamParameter& parameter, std::int64_t i, ListOverlapCheck& overlap) {
