@@ -127,6 +127,13 @@ def test_bad_scalars(function):
     for scalars in ([1.0], torch.ones(2)):
         with pytest.raises(ValueError, match="scalars but x1 has 3 tensors"):
             function(*operands, scalars)
+    for item in (None, "2", 2j, [2]):
+        with pytest.raises(TypeError, match=rf"scalar\[1\] is of type {type(item).__name__},"):
+            function(*operands, [1, item, 3])
+    with pytest.raises(ValueError, match=r"scalar\[2\] has shape \[2\], expected one number"):
+        function(*operands, [1, 2, torch.ones(2)])
+    with pytest.raises(TypeError, match="scalar is of type range"):
+        function(*operands, range(3))
     with pytest.raises(RuntimeError, match="the scalar requires grad"):
         function(*operands, torch.ones(3, requires_grad=True))
     torch.testing.assert_close(operands, lists(), rtol=0, atol=0)

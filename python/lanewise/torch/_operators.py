@@ -57,6 +57,19 @@ def _lists(*lists: Iterable[Tensor]) -> list[list[Tensor]]:
     return result
 
 
+def _check_number(name: str, value: object) -> None:
+    """Name a bad scalar, since PyTorch's own message would not."""
+    if isinstance(value, Tensor):
+        if value.numel() != 1:
+            raise ValueError(
+                f"foreach_addcdiv: {name} has shape {list(value.shape)}, expected one number"
+            )
+    elif value is None or isinstance(value, (str, complex, list, tuple, range)):
+        raise TypeError(
+            f"foreach_addcdiv: {name} is of type {type(value).__name__}, expected a real number"
+        )
+
+
 def _scalar(count: int, *spellings: _Scalars | None) -> Any:
     """Return the one scalar argument that was given, as a number or as a tensor on the CPU."""
     given = [spelling for spelling in spellings if spelling is not None]
@@ -68,11 +81,14 @@ def _scalar(count: int, *spellings: _Scalars | None) -> Any:
             raise ValueError(
                 f"foreach_addcdiv: there are {len(scalar)} scalars but x1 has {count} tensors"
             )
+        for i, number in enumerate(scalar):
+            _check_number(f"scalar[{i}]", number)
         if not any(isinstance(number, Tensor) for number in scalar):
             return torch.tensor(scalar, dtype=torch.float64, device="cpu")
         numbers = [torch.as_tensor(number, dtype=torch.float64, device="cpu") for number in scalar]
         scalar = torch.stack([number.reshape(()) for number in numbers])
     if not isinstance(scalar, Tensor):
+        _check_number("scalar", scalar)
         return _number(scalar)
     refuse_tangents("foreach_addcdiv", scalar)
     if scalar.requires_grad and torch.is_grad_enabled():
