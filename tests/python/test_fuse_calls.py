@@ -234,3 +234,18 @@ def test_pytorch_dtypes_and_functions_in_a_formula(torch):
         lw.fuse(lambda x: torch.where(x > 0, x, 0))(X)
     with pytest.raises(TypeError, match="pass it as an argument"):
         lw.fuse(lambda x: torch.ones(6) * x)(X)
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x, n: x.astype("float16"), "no method astype; use lw.cast$"),
+        (lambda x, n: x.float(), "no method float; use lw.cast$"),
+        (lambda x, n: x.clamp(0, n), r"no method clamp; use lw.minimum\(lw.maximum"),
+        (lambda x, n: x.shape, "no attribute 'shape'"),
+        (lambda x, n: n.dtype, "a scalar argument has no dtype"),
+    ],
+)
+def test_a_method_of_a_traced_value_names_its_replacement(function, words):
+    with pytest.raises(AttributeError, match=words):
+        lw.fuse(function)(X, 2)

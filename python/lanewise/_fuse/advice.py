@@ -1,4 +1,4 @@
-"""Names what to write in a formula in place of a function of NumPy or PyTorch."""
+"""Names what to write in a formula in place of a function or a method of NumPy or PyTorch."""
 
 _SAME_NAME = ("abs", "ceil", "exp", "floor", "log", "maximum", "minimum", "reciprocal", "sqrt")
 
@@ -8,7 +8,7 @@ _REPLACEMENTS = {
     "lw.abs": "abs absolute fabs",
     "lw.round": "round around rint",
     "lw.select": "where",
-    "lw.cast": "astype",
+    "lw.cast": "astype to float double half bfloat16 int",
     "lw.pack_bits": "packbits",
     "lw.unpack_bits": "unpackbits",
     "lw.minimum(lw.maximum(x, low), high)": "clip clamp",
@@ -35,15 +35,19 @@ _REPLACEMENTS = {
 }
 
 
+def replacement_for(name: str) -> str | None:
+    """Return what a formula uses in place of the function or method of this name, if anything."""
+    return next((ours for ours, names in _REPLACEMENTS.items() if name in names.split()), None)
+
+
 def foreign_function_error(library: str, function: object, method: str = "__call__") -> TypeError:
     """Return the error for a function of another library that was given a traced value."""
     name = getattr(function, "__name__", "function")
     if method != "__call__":
         name += f".{method}"
     start = f"fuse: {library}'s {name} cannot take a traced value"
-    for replacement, names in _REPLACEMENTS.items():
-        if name in names.split():
-            return TypeError(f"{start}; use {replacement}")
+    if replacement := replacement_for(name):
+        return TypeError(f"{start}; use {replacement}")
     functions = ", ".join(f"lw.{ours}" for ours in sorted([*_SAME_NAME, "cast", "round", "select"]))
     return TypeError(
         f"{start}, and Lanewise has no such function. A formula is element-wise, and can use "

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from lanewise import _core
 from lanewise._fuse import numbers
-from lanewise._fuse.advice import foreign_function_error
+from lanewise._fuse.advice import foreign_function_error, replacement_for
 
 PACKED = "packed"  # This is the type of a bit mask, whose dtype is uint8.
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -81,6 +81,15 @@ class Traced:
         if self._is_number:
             raise AttributeError("fuse: a scalar argument has no dtype until it meets a tensor")
         return _DTypeName("uint8" if self._type == PACKED else self._type)
+
+    if not TYPE_CHECKING:  # A type checker would otherwise accept every attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            if replacement := replacement_for(name):
+                raise AttributeError(
+                    f"fuse: a traced value has no method {name}; use {replacement}"
+                )
+            return object.__getattribute__(self, name)  # This raises the original error again.
 
     def __repr__(self) -> str:
         return f"<traced {self._type} {'number' if self._is_number else 'tensor'}>"
