@@ -61,7 +61,7 @@ class Bands {
  public:
   static constexpr std::int64_t kWidth = E::kWidth;
   static constexpr std::int64_t kRows = kBandBytes / kWidth;
-  static constexpr std::int64_t kGroup = 16 / kWidth;  // The columns that registers hold.
+  static constexpr std::int64_t kGroup = 16 / kWidth;  // Registers hold this many columns.
   static constexpr std::int64_t kColumns = std::max<std::int64_t>(8, kGroup);
   static constexpr std::int64_t kStride = kCacheLine + kBandBytes;
 
@@ -143,8 +143,8 @@ class Bands {
   }
 };
 
-// Edges hold the partial cache lines, and take ordinary stores. Those wait for each line in
-// transpose, unless all are asked for first.
+// The edges hold the partial cache lines, and take ordinary stores. Those would wait for one line
+// after another, so all the lines are prefetched first.
 void transpose_edge(TransposeKernel transpose, const SwapBlock& edge) {
   if (edge.size.row == 0) return;
   const std::int64_t bytes = edge.size.row * edge.to_strides.row;

@@ -48,7 +48,7 @@ HWY_NOINLINE void transpose_tiles(const SwapBlock& block) {
   constexpr std::int64_t kRows = kBytes / E::kWidth;
   constexpr std::int64_t kColumns = 16 / E::kWidth;
   const auto [from, to, size, from_strides, to_strides] = block;
-  // In a tall block, one more step buys stores that never straddle two cache lines.
+  // In a tall block, an extra first step keeps the later stores from straddling cache lines.
   const bool align = size.row >= 4 * kRows && to_strides.column % kBytes == 0;
   const std::int64_t skew = align ? bytes_to_line_start(to) % kBytes / E::kWidth : 0;
   const std::int64_t second_row = skew > 0 ? skew : kRows;

@@ -73,7 +73,7 @@ class Prefetcher {
   std::int64_t credit_ = 0;
 };
 
-// A transposed unit in its buffer: `count` runs of `bytes` each, on their way to the output.
+// A transposed unit waits in its buffer as `count` runs of `bytes` each, until it is written out.
 struct Runs {
   std::byte* from;
   std::byte* to;
