@@ -156,6 +156,19 @@ def test_mmcv_keeps_float64_points_on_a_float32_grid(torch, mmcv, settings, poin
         assert_all_same(compiled(tensor), module(tensor))
 
 
+@FLOAT64_CASES
+def test_the_float64_operator_of_saved_graphs_still_works(torch, mmcv, settings, points):
+    operator, tensor = torch.ops.lanewise._mmcv_voxelize_float64.default, torch.from_numpy(points)
+    assert str(operator._schema) == (
+        "lanewise::_mmcv_voxelize_float64(Tensor points, float[] voxel_size, float[] point_range,"
+        " SymInt max_points, SymInt? max_voxels) -> (Tensor, Tensor, Tensor)"
+    )
+    arguments = tensor, *settings, 2, 500
+    assert_all_same(operator(*arguments), mmcv.voxelization(*arguments))
+    if torch.__version__ >= "2.5":
+        torch.library.opcheck(operator, arguments, test_utils=("test_schema", "test_faketensor"))
+
+
 def test_grid_size_rounds_a_half_to_even(mmcv):
     module = mmcv.Voxelization(*HALVES, 2)
     assert (module.grid_size.tolist(), module.pcd_shape) == ([2, 4, 1], [1, 4, 2])

@@ -10,8 +10,20 @@ import lanewise as lw
 import lanewise.torch
 from lanewise._scatter import Reduce
 from lanewise.compat._torch_voxels import voxel_products
+from lanewise.torch._register import register
+from lanewise.torch._voxel_products import fake_products
 
 __all__ = ["DynamicScatter", "Voxelization", "dynamic_scatter", "voxelization"]
+
+_VOXELS = "voxels coors num_points"
+
+# Traces and exported programs that an earlier release saved call this operator for float64 points.
+register(
+    "_mmcv_voxelize_float64(Tensor points, float[] voxel_size, float[] point_range,"
+    " SymInt max_points, SymInt? max_voxels) -> (Tensor, Tensor, Tensor)",
+    lambda points, *settings: voxel_products(points, _VOXELS, *settings),
+    lambda points, *settings: tuple(fake_products([points], _VOXELS, *settings)),
+)
 
 
 def voxelization(
@@ -29,8 +41,7 @@ def voxelization(
     """
     if max_points == -1 or max_voxels == -1:
         return voxel_products(points, "cells", voxel_size, coors_range)[0]
-    names = "voxels coors num_points"
-    return voxel_products(points, names, voxel_size, coors_range, max_points, max_voxels)
+    return voxel_products(points, _VOXELS, voxel_size, coors_range, max_points, max_voxels)
 
 
 def dynamic_scatter(
