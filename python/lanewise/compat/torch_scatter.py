@@ -99,6 +99,15 @@ register(
 )
 
 
+def _require_tensors(**arguments: object) -> None:
+    for name, value in arguments.items():
+        if not isinstance(value, Tensor):
+            raise TypeError(
+                f"torch_scatter: {name} is of type {type(value).__name__},"
+                " expected a PyTorch tensor"
+            )
+
+
 def _ids(src: Tensor, index: Tensor, axis: int) -> Tensor:
     """Return the one row of ``index`` that runs along ``axis``, after the original's broadcast."""
     if index.dtype != torch.int64 and index.dtype != torch.int32:
@@ -134,6 +143,8 @@ def _as_rows(
     src: Tensor, index: Tensor, dim: int, out: Optional[Tensor], dim_size: Optional[int]
 ) -> tuple[Tensor, Tensor, Optional[int]]:
     """Check a call, and return [N] or [N, C] values, their ids and any given number of results."""
+    if not torch.jit.is_scripting():
+        _require_tensors(src=src, index=index, out=src if out is None else out)
     if dim < -src.dim() or dim >= src.dim():
         raise IndexError(f"torch_scatter: dim is {dim}, but src has shape {list(src.shape)}")
     ids, rows = _ids(src, index, dim % src.dim()), src.movedim(dim, 0)
@@ -273,6 +284,7 @@ def scatter(
         raise ValueError(
             f"torch_scatter: reduce is '{reduce}', expected sum, add, mean, min or max"
         )
-    if out is None and not src.requires_grad:  # The positions are not needed.
+    # Without `out` or a gradient, the positions are not needed.
+    if out is None and isinstance(src, Tensor) and not src.requires_grad:
         return _reduce(src, index, dim, out, dim_size, reduce)
     return _extremes(src, index, dim, out, dim_size, reduce)[0]
