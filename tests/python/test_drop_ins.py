@@ -99,7 +99,7 @@ def test_spconv_gives_float32_voxels_for_float64_points(convert, settings, point
 
 
 def test_a_grid_that_float32_cannot_resolve_is_refused():
-    from lanewise.compat._float32_grid import float32_grid
+    from lanewise._float32_grid import float32_grid
 
     with pytest.raises(ValueError, match=r"cannot resolve .* use lanewise\.Voxelizer"):
         float32_grid([0.01] * 3, [5e6, 0, 0, 5e6 + 0.1, 1, 1])

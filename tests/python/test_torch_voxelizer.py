@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from processes import run_python
 from voxel_reference import SMALL, assert_all_same, assert_same
 
 import lanewise as lw
@@ -218,6 +219,23 @@ def test_everything_is_exported(strict):
     program = torch.export.export(model, (cloud().detach(),), dynamic_shapes=shapes, strict=strict)
     for points in (cloud(17).detach(), cloud(90).detach() + 9):
         torch.testing.assert_close(program.module()(points), model(points))
+
+
+@needs_the_compiler
+def test_another_process_loads_an_exported_point_to_voxel(tmp_path):
+    class Counts(torch.nn.Module):
+        generator = spconv.PointToVoxel(SIZE, RANGE, 4, 5, 4)
+
+        def forward(self, points):
+            return self.generator(points)[2]
+
+    path = str(tmp_path / "counts.pt2")
+    torch.export.save(torch.export.export(Counts(), (torch.zeros(3, 4),)), path)
+    printed = run_python(f"""
+        import torch, lanewise.torch, lanewise.compat.spconv
+        print(torch.export.load({path!r}).module()(torch.ones(3, 4)).tolist())
+    """)
+    assert printed == "[3]"
 
 
 class FrontEnd(torch.nn.Module):

@@ -1,24 +1,12 @@
-"""The PyTorch operator of the spconv and mmcv stand-ins, whose settings are rounded to float32."""
+"""Voxelizes tensors for the spconv and mmcv stand-ins, whose settings are rounded to float32."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise.compat._float32_grid import float32_grid
-from lanewise.torch._voxel_products import Request, call, define_products, products
-
-
-# torch.compile cannot trace the rounding of the settings, so that happens inside the operator.
-def _kernel(clouds: list[Tensor], names: str, size: Any, bounds: Any, *rest: Any) -> list[Tensor]:
-    if clouds[0].dtype == torch.float64:
-        size, bounds = float32_grid(size, bounds)
-    return products(clouds, names, size, bounds, *rest)
-
-
-_operator = define_products("_stand_in_voxel_products", _kernel)
+from lanewise.torch._voxel_products import Request, call
 
 
 def voxel_products(
@@ -31,9 +19,8 @@ def voxel_products(
 ) -> tuple[Tensor, ...]:
     """Return the products of one cloud whose names, separated by spaces, are given."""
     size, bounds = [float(x) for x in voxel_size], [float(x) for x in point_range]
-    return call(
-        _operator, "voxelize", [points], Request(names, size, bounds, max_points, max_voxels)
-    )
+    request = Request(names, size, bounds, max_points, max_voxels)
+    return call(torch.ops.lanewise._stand_in_voxel_products, "voxelize", [points], request)
 
 
 def point_to_voxel(

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
+from lanewise._float32_grid import float32_grid
 from lanewise._voxelize import Order, Strategy
 from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
 from lanewise.torch._voxel_products import (
@@ -20,6 +21,19 @@ from lanewise.torch._voxel_products import (
 )
 
 _operator = define_products("voxel_products", products)
+
+
+def _stand_in_products(
+    clouds: list[Tensor], names: str, size: Any, bounds: Any, *rest: Any
+) -> list[Tensor]:
+    """Round the settings as spconv and mmcv do, which ``torch.compile`` could not trace."""
+    if clouds[0].dtype == torch.float64:
+        size, bounds = float32_grid(size, bounds)
+    return products(clouds, names, size, bounds, *rest)
+
+
+# Saved graphs need this operator, and importing the spconv stand-in does not import PyTorch.
+define_products("_stand_in_voxel_products", _stand_in_products)
 
 
 class Voxelizer(lw.Voxelizer):

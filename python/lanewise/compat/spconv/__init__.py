@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise.compat._float32_grid import float32_grid, is_float64
+from lanewise._float32_grid import float32_grid, is_float64
 from lanewise.compat.spconv import tensorview
 from lanewise.compat.spconv._gpu import Point2VoxelGPU3d
 from lanewise.compat.spconv._padding import pad_with_means
