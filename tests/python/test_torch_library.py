@@ -212,3 +212,13 @@ def test_numpy_scalars_are_numbers():
     x = torch.tensor([0.3, 2.0])
     assert lwt.compare(x, np.float32(0.3), "eq").tolist() == [True, False]
     assert torch.equal(lwt.foreach_addcdiv([x], [x], [x], np.float32(0.5))[0], x + 0.5)
+
+
+def test_the_backward_operator_of_saved_graphs_keeps_its_argument_names():
+    by_features = torch.ops.lanewise.scatter_reduce_backward(
+        grad=torch.tensor([[2.0], [3.0]]),
+        features=torch.tensor([[1.0], [5.0], [4.0]]),
+        voxel_ids=torch.tensor([0, 0, 1]),
+        reduce="max",
+    )
+    assert by_features.tolist() == [[0], [2], [3]]

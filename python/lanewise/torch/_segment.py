@@ -62,10 +62,13 @@ def _spread_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     return segment_reduce(grad, ids, ctx.shape[0], reduce), None, None, None
 
 
-# Graphs that an earlier release recorded call the same operator by the second name.
-for _name in ("segment_reduce_backward", "scatter_reduce_backward"):
+# Graphs that an earlier release saved use the second schema, and refer to its arguments by name.
+for _schema in (
+    "segment_reduce_backward(Tensor grad, Tensor? values, Tensor ids, str reduce) -> Tensor",
+    "scatter_reduce_backward(Tensor grad, Tensor features, Tensor voxel_ids, str reduce) -> Tensor",
+):
     register(
-        f"{_name}(Tensor grad, Tensor? values, Tensor ids, str reduce) -> Tensor",
+        _schema,
         _spread,
         lambda grad, values, ids, _: grad.new_empty((ids.shape[0], *grad.shape[1:])),
         backward=_spread_backward,
