@@ -203,7 +203,12 @@ class Kernel {
         }
       });
     };
-    for_each_index(block.group.data(), block.count, take);
+    // Unrolling pays only for short rows of a known length, and is slow to compile.
+    if constexpr (kSums && kColumns > 0) {
+      for_each_index(block.group.data(), block.count, take);
+    } else {
+      for (std::int64_t j = 0, count = block.count; j < count; ++j) take(j, block.group[j]);
+    }
   }
 
   // Leaves the groups' final values from result(first) on, without padding.
