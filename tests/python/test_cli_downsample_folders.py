@@ -168,3 +168,12 @@ def test_a_dask_cluster_gives_the_same_files(run, tmp_path):
     run("in -o clean")
     assert contents("out") == contents("clean")
     assert Path("one.pcd").read_bytes() == contents("out")["0.pcd"]
+
+
+def test_force_does_not_write_through_a_link_to_another_input(run):
+    write_clouds("in/a.ply", "in/b.ply")
+    before = contents("in")
+    os.mkdir("out")
+    os.symlink("../in/b.ply", "out/a.ply")
+    assert "in/a.ply would replace the input in/b.ply" in run("in -o out --force")[1]
+    assert contents("in") == before

@@ -41,10 +41,14 @@ def plan(
     if output is None:
         return [(source, None) for source in sources.values()], errors
 
+    files = {key: source for source in sources.values() if (key := _file_key(source))}
     targets: dict[Path, Path] = {}
     for absolute, source in sources.items():
         target = (output / absolute[len(root) :].lstrip(os.sep)).with_name(job.result_name(source))
-        if other := sources.get(os.path.abspath(target)):
+        # A link may lead to another input. The job itself refuses one that leads to its own.
+        key = _file_key(target)
+        linked = files.get(key) if key and key != _file_key(source) else None
+        if other := sources.get(os.path.abspath(target), linked):
             raise ValueError(
                 f"the result of {source} would replace the input {other}; "
                 "choose another output folder"
@@ -54,6 +58,15 @@ def plan(
                 f"{other} and {source} would both give {target}; rename one, or choose with --glob"
             )
     return [(source, target) for target, source in targets.items()], errors
+
+
+def _file_key(path: Path) -> tuple[int, int] | None:
+    """Return what all the paths to one file share, or None if this path leads to no file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
 
 
 def _walk(
