@@ -31,7 +31,7 @@ SUMMARY = "Swap the last two axes of a .npy file, which may be larger than memor
 _BITS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
 # A block is transposed and written in this many strips, so that nearly all the memory holds input.
 _STRIPS = 16
-# Reads announced in advance, to keep the disk's queue full: about 8 MB with the default memory.
+# This many reads, about 8 MB with the default memory, are announced to keep the disk's queue full.
 _RUNS_AHEAD = 64
 
 
@@ -50,7 +50,7 @@ class _Stack(NamedTuple):
     shape: Shape
 
     def runs(self, block: Array, corner: Shape) -> Iterator[tuple[memoryview, int]]:
-        """The contiguous pieces of a block at `corner`, each with its offset in the file."""
+        """Yield the contiguous pieces of a block at `corner`, each with its offset in the file."""
         _, rows, columns = self.shape
         first = (corner.batch * rows + corner.rows) * columns + corner.columns
         # A block spans several matrices only when it holds them whole.
@@ -144,7 +144,7 @@ def _read_header(path: Path, file: BinaryIO) -> NpyHeader:
 
 
 def _stored_shape(header: NpyHeader) -> Shape:
-    """The row-major matrices whose transposes, one after another, are the output's bytes."""
+    """Return the row-major matrices whose transposes, one after another, are the output's bytes."""
     *leading, rows, columns = header.shape
     if header.fortran_order:  # stored as [columns, rows, batch], wanted as [batch, columns, rows]
         return Shape(1, columns * rows, math.prod(leading))
@@ -172,7 +172,7 @@ def _start_output(file: BinaryIO, shape: tuple[int, ...], dtype: np.dtype[Any], 
 
 
 def block_shape(shape: Shape, capacity: int) -> Shape:
-    """A block of at most `capacity` elements, with the longest runs in both files.
+    """Return a block of at most `capacity` elements, with the longest runs in both files.
 
     Reads are as long as a block's rows and writes as long as its columns, so it is square unless
     it can span a whole side.
@@ -186,12 +186,12 @@ def block_shape(shape: Shape, capacity: int) -> Shape:
 
 
 def _even_part(length: int, at_most: int) -> int:
-    """The size of the fewest near-equal parts, which leaves no sliver at the end."""
+    """Return the size of the fewest near-equal parts, which leaves no sliver at the end."""
     return -(-length // -(-length // at_most))
 
 
 def _corners(whole: Shape, part: Shape) -> Iterator[tuple[Shape, Shape]]:
-    """The corner and size of each part, in the order of the output's rows."""
+    """Yield the corner and size of each part, in the order of the output's rows."""
     batches, rows, columns = (range(0, n, step) for n, step in zip(whole, part, strict=True))
     for batch, column, row in product(batches, columns, rows):
         corner = Shape(batch, row, column)
@@ -199,7 +199,7 @@ def _corners(whole: Shape, part: Shape) -> Iterator[tuple[Shape, Shape]]:
 
 
 def _strip_shape(block: Shape) -> Shape:
-    """A part of a block, cut along the output's outermost axis that is long enough."""
+    """Return a part of a block, cut along the output's outermost axis that is long enough."""
     if block.batch >= _STRIPS:
         return block._replace(batch=block.batch // _STRIPS)
     if block.columns >= _STRIPS:
