@@ -294,3 +294,38 @@ def test_the_picture_shows_what_was_kept(run):
     assert list(above.images[0].get_extent()) == [-2, 1, 7, 9]
     assert [sum(bars.datavalues) for bars in histogram.containers] == [1, 2]
     assert figure.texts[0].get_text() == "a: 5 of 7 points kept in 2 voxels"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", ["csv", "npy"])
+def test_unusual_names_come_through_unchanged(run, suffix):
+    names = [*"xyz", 'a "b", c', "=SUM(A1)", "強度"]
+    lw.write_points("a.csv", np.full((1, 6), 0.5), fields=names)
+    run(f"a.csv -o b.{suffix} --voxel-size 1")
+    assert list(values(f"b.{suffix}")) == names
+
+
+def test_a_changed_name_does_not_collide_with_another(run):
+    Path("a.csv").write_text("x,y,z,a b,a_b\n1,2,3,4,5\n")
+    assert "'a b' is named '2_a_b'" in run("a.csv -o b.ply --voxel-size 1").err
+    assert lw.read_points("b.ply", fields=["2_a_b", "a_b"]).tolist() == [[4, 5]]
+
+
+def test_packed_colour_in_text_is_averaged_by_channel(run):
+    rgb = np.uint32([0xFE0000, 0x0000FE]).view(np.float32)
+    lw.write_points("a.csv", {**dict.fromkeys("xyz", np.ones(2)), "rgb": rgb})
+    run("a.csv -o b.ply --voxel-size 1")
+    assert lw.read_points("b.ply", fields=["red", "green", "blue"]).tolist() == [[127, 0, 127]]
+
+
+def test_coordinates_that_overflow_the_carried_las_header_are_refused(run):
+    pytest.importorskip("laspy")
+    lw.write_points("a.las", np.float64([[500001, 5000002, 3]]))
+    assert "x does not fit 32 bits" in run("a.las -o b.las --voxel-size 1 --fields y,x,z", 1).err
+    assert not Path("b.las").exists()
+
+
+def test_a_far_point_gets_one_remedy(run):
+    error = run("small.ply --voxel-size 1e-12", 1).err
+    assert error.count(";") == 1
+    assert error.endswith("; raise --voxel-size, or move --origin\n")

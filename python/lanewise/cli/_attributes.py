@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from itertools import count
 
 import numpy as np
 
@@ -76,10 +77,15 @@ def converted(fields: Fields, source: str, target: str, doubts: list[str]) -> Fi
     if source != target and target != ".npy":
         fields = _with_packed_colour(fields) if target == ".pcd" else _with_channels(fields, target)
         fields = _renamed(fields, {".pcd": _PCD_NORMALS, ".ply": _PLY_NORMALS}.get(target, {}))
-    fitting = {name: _fitting_name(name, target) for name in fields}
-    for name, new in fitting.items():
-        if new != name and new not in fields:
-            doubts.append(f"field {quote(name)} is named {quote(new)} in the result")
+    fitting: dict[str, str] = {}
+    for name in fields:
+        if (new := _fitting_name(name, target)) == name:
+            continue
+        numbered = (_fitting_name(f"{number}_{name}", target) for number in count(2))
+        while new in fields or new in fitting.values():
+            new = next(numbered)
+        fitting[name] = new
+        doubts.append(f"field {quote(name)} is named {quote(new)} in the result")
     return _renamed(fields, fitting)
 
 

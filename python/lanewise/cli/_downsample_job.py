@@ -112,9 +112,10 @@ class DownsampleJob(Job):
         except ReadError:
             raise
         except ValueError as error:
-            too_far = str(error).startswith("the point at index")
-            remedy = "; raise --voxel-size, or move --origin" if too_far else ""
-            raise ValueError(f"{source}: {error}{remedy}") from None
+            message = str(error)
+            if message.startswith("the point at index"):  # The remedy names the command's options.
+                message = f"{message.partition(';')[0]}; raise --voxel-size, or move --origin"
+            raise ValueError(f"{source}: {message}") from None
 
         kept = reduced.counts >= self.min_points
         statistics = {

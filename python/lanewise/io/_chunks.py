@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.io._colours import channel_of
+from lanewise.io._colours import PACKED_NAMES, channel_of
 from lanewise.io._fields import XYZ, Fields
 from lanewise.io._formats import is_text, read_batches
 from lanewise.io._request import ReadError, Request, quote
+
+_PACKED_FLOAT_LIMIT = 2.0**-125  # The bits 0x00RRGGBB are a float32 below this value.
 
 
 def read_chunks(path: Path, request: Request) -> Generator[Fields]:
@@ -66,10 +68,13 @@ def _text_dtypes(path: Path, request: Request) -> list[np.dtype[Any]]:
         gaps |= missing.any(axis=0)
         request.count += len(values)
     request.gapped_integers = frozenset(compress(batch.names, whole & gaps))
-    dtypes = [np.dtype(np.float64)] * len(batch.names)
+    dtypes: list[np.dtype[Any]] = [np.dtype(np.float64)] * len(batch.names)
     for i in np.flatnonzero(whole & ~gaps & (np.maximum(-low, high) <= 2**53)).tolist():
         # Viewers expect colours to be bytes, unless they need 16 bits.
         codes = ["u1", "u2"] * bool(channel_of(batch.names[i])) + ["i4", "u4", "i8"]
         fits = (c for c in codes if np.iinfo(c).min <= low[i] and high[i] <= np.iinfo(c).max)
         dtypes[i] = np.dtype(next(fits) if i >= 3 else np.float64)
+    for i, name in enumerate(batch.names):
+        if name.lower() in PACKED_NAMES and low[i] == 0 < high[i] < _PACKED_FLOAT_LIMIT:
+            dtypes[i] = np.dtype(np.float32)
     return dtypes

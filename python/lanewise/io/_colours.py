@@ -10,6 +10,7 @@ from lanewise.io._fields import plain_name
 from lanewise.io._request import Array
 
 CHANNELS = ("red", "green", "blue", "alpha")
+PACKED_NAMES = ("rgb", "rgba")
 _CHANNEL = re.compile(r"(?:diffuse|colou?r)?[_ ]?(red|green|blue|alpha|[rgb])")
 
 
@@ -21,7 +22,7 @@ def channel_of(name: str) -> str | None:
 
 def is_packed(name: str, values: Array) -> bool:
     """Whether this is PCL's colour, whose bits are 0xAARRGGBB whatever type it declares."""
-    return name.lower() in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4
+    return name.lower() in PACKED_NAMES and values.ndim == 1 and values.itemsize == 4
 
 
 def unpack(packed: Array) -> Array:

@@ -176,5 +176,5 @@ def _holds_poses(sample: Array) -> bool:
     values = sample[:, width % 4 :].ravel()
     if not size or values.size < size:
         return False
-    turns = values[: values.size // size * size].reshape(-1, size // 4, 4)[:, :3, :3]
-    return np.allclose(turns @ turns.transpose(0, 2, 1), np.eye(3), atol=1e-3)
+    rotations = values[: values.size // size * size].reshape(-1, size // 4, 4)[:, :3, :3]
+    return np.allclose(rotations @ rotations.transpose(0, 2, 1), np.eye(3), atol=1e-3)

@@ -20,6 +20,7 @@ COUNT_LINE = re.compile(r"\s*([0-9]{1,18})[\s,;]*")
 _HEADER_SEARCH_LINES = 200
 _SAMPLE_ROWS = 50
 _HEADER_PREFIX = re.compile(r"^ *(#+|//+|%+) *(\w+: +)?")
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[-=+@])")
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
 _NO_BREAK_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}[\xa0\u2009\u202f]\d{3}(?!\d)")
 _ANY_THOUSANDS = re.compile(r"[-+]?\d{1,3}([\s,.']\d{3})+([.,]\d+)?")
@@ -137,7 +138,9 @@ def _header_cells(line: str, separator: str) -> list[str]:
     line = _HEADER_PREFIX.sub("", line)
     if separator == " ":
         line = _SPACE_BEFORE_UNIT.sub("", line)
-    return _trimmed(split_cells(line, separator))
+    # CSV doubles a quote inside a cell, and an apostrophe keeps a name from being a formula.
+    cells = _trimmed(split_cells(line, separator))
+    return [_FORMULA_GUARD.sub("", cell.replace('""', '"')) for cell in cells]
 
 
 def _axis_names(line: str, separator: str = ";") -> list[str]:

@@ -114,9 +114,10 @@ def _write_npy(file: BinaryIO, cloud: Cloud, _: Path) -> None:
     if cloud.header.get("bare") and len(set(dtypes)) == 1:
         np.save(file, np.stack(list(fields.values()), axis=1))
     else:
-        np.save(
-            file, np.rec.fromarrays(list(fields.values()), _record(fields, dtypes), (len(cloud),))
-        )
+        records = np.rec.fromarrays(list(fields.values()), _record(fields, dtypes), (len(cloud),))
+        # Version 3 has a UTF-8 header. NumPy would warn if it had to choose that version itself.
+        version = None if all(map(str.isascii, fields)) else (3, 0)
+        np.lib.format.write_array(file, records, version)
 
 
 def _write_raw(file: BinaryIO, cloud: Cloud, path: Path) -> None:

@@ -57,7 +57,13 @@ def _write_points(laspy: Any, file: BinaryIO, header: Any, dimensions: Fields, p
         for block in blocks(dimensions):
             points = laspy.PackedPointRecord.zeros(len(block["x"]), header.point_format)
             for axis, scale, offset in zip(XYZ, header.scales, header.offsets, strict=True):
-                points[axis.upper()] = _steps(block.pop(axis), scale, offset).astype(np.int32)
+                steps = _steps(block.pop(axis), scale, offset)
+                if not holds(np.int32, steps):
+                    raise WriteError(
+                        f"{axis} does not fit 32 bits at the input's scale of {scale:g} and offset "
+                        f"of {offset:g}; write a .ply file, and convert that"
+                    )
+                points[axis.upper()] = steps.astype(np.int32)
             for name, values in block.items():
                 # Only bit fields go through laspy, which would scale the other values again.
                 (points.array if name in points.array.dtype.names else points)[name] = values
