@@ -26,7 +26,9 @@ def describe(name, value):
         yield f"{name}: {', '.join(value._fields)}" if hasattr(value, "_fields") else name
         for member, attribute in vars(value).items():
             public = not member.startswith("_") or member in ("__init__", "__call__")
-            if public and member not in getattr(value, "_fields", ()):
+            # PyTorch copies the inherited step() into an optimizer's class when it is first used.
+            own = not hasattr(attribute, "hooked")
+            if public and own and member not in getattr(value, "_fields", ()):
                 yield from describe(f"{name}.{member}", getattr(attribute, "__func__", attribute))
     else:
         yield name + signature(value) if inspect.isfunction(value) else name

@@ -22,7 +22,7 @@ class Arena {
   }
 
   TensorView filled(DType dtype, std::int64_t size, double value) {
-    const TensorView view = zeros(dtype, size);
+    TensorView view = zeros(dtype, size);
     const auto fill = [&]<class T>(T element) {
       std::fill_n(static_cast<T*>(view.data()), size, element);
     };
