@@ -205,3 +205,13 @@ def test_nothing_is_copied_to_the_host(torch, mmcv, monkeypatch):
     mmcv.dynamic_scatter(points, mmcv.voxelization(points, SIZE, RANGE, -1))
     with pytest.raises(ValueError, match="features is on cpu but voxel_ids is on meta"):
         spconv.gather_features_by_pc_voxel_id(points, ids.to("meta"))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_dynamic_voxelization_takes_numpy_arrays(torch, dtype):
+    from lanewise.compat.mmcv import voxelization
+
+    points = np.array([[0.25, 0.55, 0.95], [2, 0, 0]], dtype)
+    cells = voxelization(points, [0.1] * 3, [0, 0, 0, 1, 1, 1], -1, -1)
+    assert isinstance(cells, np.ndarray)
+    assert cells.tolist() == [[9, 5, 2], [-1, -1, -1]]

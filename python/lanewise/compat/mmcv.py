@@ -8,6 +8,7 @@ from torch import Tensor
 
 import lanewise as lw
 import lanewise.torch
+from lanewise._float32_grid import float32_grid, is_float64
 from lanewise._scatter import Reduce
 from lanewise.compat._torch_voxels import voxel_products
 from lanewise.torch._register import register
@@ -40,6 +41,11 @@ def voxelization(
     is always the deterministic one. Unlike mmcv's, the voxels have a gradient to the points.
     """
     if max_points == -1 or max_voxels == -1:
+        if not isinstance(points, Tensor):  # This form also takes NumPy arrays.
+            if is_float64(points):
+                voxel_size, coors_range = float32_grid(voxel_size, coors_range)
+            grid = lw.Voxelizer(voxel_size=voxel_size, point_range=coors_range, max_points=1)
+            return grid.dynamic(points)
         return voxel_products(points, "cells", voxel_size, coors_range)[0]
     return voxel_products(points, _VOXELS, voxel_size, coors_range, max_points, max_voxels)
 
