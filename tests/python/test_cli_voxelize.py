@@ -190,7 +190,7 @@ def test_every_point_out_of_range(run):
         ("voxelize small.npy GRID -o out.npz --plot out.doc", 2, ".png"),
         ("voxelize . GRID -o out.npz", 2, "must be a folder"),
         ("voxelize . GRID --plot out.png", 2, "draws one file"),
-        ("voxelize . GRID --glob '*.pcd'", 1, "found no point clouds"),
+        ("voxelize . GRID --glob '*.pcd'", 1, "nothing to read"),
         ("voxelize absent.bin GRID", 1, "absent.bin: No such file"),
         ("voxelize small.npy GRID --fields x,y,t", 1, "small.npy: has no field 't'"),
         ("voxelize small.npy GRID -o small.npy/out.npz", 1, "small.npy"),

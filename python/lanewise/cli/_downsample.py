@@ -8,7 +8,7 @@ import math
 import os
 from pathlib import Path
 
-from lanewise.cli import _run
+from lanewise.cli import _options, _run
 from lanewise.cli._attributes import REDUCTIONS
 from lanewise.cli._console import UsageError, positive
 from lanewise.cli._downsample_job import DownsampleJob
@@ -30,7 +30,7 @@ def _rule(text: str) -> tuple[str, str]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     # Inputs that follow --voxel-size are given to that option, and `_grid` takes them back.
-    _run.add_inputs(parser).required = False
+    _options.add_inputs(parser).required = False
 
     add = parser.add_argument_group("grid").add_argument
     add(
@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
     add = parser.add_argument_group("input").add_argument
-    _run.add_reading_options(add)
+    _options.add_reading_options(add)
     add(
         "--chunk-points",
         type=positive,
@@ -73,8 +73,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=[suffix[1:] for suffix in WRITERS],
         help="of the results in a folder (default: that of each input)",
     )
-    _run.add_report_options(add)
-    _run.add_folder_options(parser)
+    _options.add_report_options(add)
+    _options.add_folder_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -83,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
     suffix = args.format and f".{args.format}"
     if suffix and output.suffix.lower() in {*WRITERS} - {suffix} and not output.is_dir():
         raise UsageError(f"--format {args.format} contradicts the name {output}")
-    request = _run.checked_request(args)
+    request = _options.checked_request(args)
     request.chunk_points = args.chunk_points
     job = DownsampleJob(
         voxel_size,

@@ -17,7 +17,7 @@ from lanewise.cli._identity import identity, spellings
 from lanewise.cli._job import Drawing, Job, Outcome, Record
 from lanewise.cli._plot import draw_downsampled
 from lanewise.cli._records import read_record, record_path, recorded_sources, write_record
-from lanewise.io._atomic import refuse_overwrite
+from lanewise.io._atomic import check_output, require_writable
 from lanewise.io._chunks import read_chunks
 from lanewise.io._cloud import Cloud
 from lanewise.io._fields import XYZ, Fields, gather
@@ -72,7 +72,7 @@ class DownsampleJob(Job):
         return source.name + _NEAREST_FORMAT.get(source.suffix.lower(), other)
 
     def is_result(self, path: Path, named: bool, inputs: set[Path], output: Path | None) -> bool:
-        """A result may be thinned further, unless this run has its input or writes its folder."""
+        """Leave a result out only if this run also reads its input, or writes to its folder."""
         if not os.path.exists(record_path(path)):
             return False
         if output and _lies_in(output, inputs) and _lies_in(path, spellings(output)):
@@ -101,7 +101,9 @@ class DownsampleJob(Job):
         self, source: Path, target: Path | None, shown: bool
     ) -> tuple[Outcome, _Reduced]:
         if target:
-            refuse_overwrite(source, target)
+            check_output(source, target)
+            if not self.named:
+                require_writable(record_path(target))
             if target.suffix.lower() in (".las", ".laz"):
                 load_laspy(target)  # A missing extra is reported before the work.
         # The digest comes first, so that a change during the work is noticed later.

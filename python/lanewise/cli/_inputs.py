@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import errno
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from lanewise.cli._identity import spellings
 from lanewise.cli._job import Job
+from lanewise.cli._names import fitting_path
+from lanewise.cli._records import RECORDS_FOLDER
 from lanewise.io._formats import READERS
 
 Task = tuple[Path, Path | None]  # an input, and where its result goes
@@ -21,30 +23,38 @@ def plan(
 ) -> tuple[list[Task], list[OSError]]:
     """Return one task for each file, and the errors of folders that could not be listed.
 
+    Raises `ValueError` if there is neither a task nor an error.
+    """
+    given = {spelling for path in inputs for spelling in spellings(path)}
+    search = _Search(pattern)
+    sources: dict[str, Path] = {}  # by absolute path
+    for source, named in search.files(inputs):
+        if job.is_result(source, named, given, output):
+            search.passed_over["results"] += 1
+        else:
+            sources.setdefault(os.path.abspath(source), source)
+    if not sources and not search.errors:
+        raise ValueError(f"nothing to read in {', '.join(map(str, inputs))}: {search.why_empty()}")
+    if output is None:
+        return [(source, None) for source in sources.values()], search.errors
+    return _with_targets(job, sources, inputs, output), search.errors
+
+
+def _with_targets(
+    job: Job, sources: dict[str, Path], inputs: list[Path], output: Path
+) -> list[Task]:
+    """Give each source the path of its result, and refuse paths that collide.
+
     A result's path is its input's path below the inputs' common folder, with the name that the job
     gives it. So adding files to a folder never renames the results of others.
     """
     folders = (path if path.is_dir() else path.parent for path in inputs)
     root = os.path.commonpath([os.path.abspath(folder) for folder in folders])
-    given = {spelling for path in inputs for spelling in spellings(path)}
-    errors: list[OSError] = []
-    sources: dict[str, Path] = {}
-    visited: set[tuple[int, int]] = set()
-    # Links wait until the real folders are done, so that a file keeps its own name if it has one.
-    waiting = deque(inputs)
-    while waiting:
-        path = waiting.popleft()
-        named = not os.path.isdir(path)
-        for source in [path] if named else _walk(path, pattern, errors, visited, waiting):
-            if not job.is_result(source, named, given, output):
-                sources.setdefault(os.path.abspath(source), source)
-    if output is None:
-        return [(source, None) for source in sources.values()], errors
-
     files = {key: source for source in sources.values() if (key := _file_key(source))}
     targets: dict[Path, Path] = {}
     for absolute, source in sources.items():
-        target = (output / absolute[len(root) :].lstrip(os.sep)).with_name(job.result_name(source))
+        folder = (output / absolute[len(root) :].lstrip(os.sep)).parent
+        target = fitting_path(folder, job.result_name(source))
         # A link may lead to another input. The job itself refuses one that leads to its own.
         key = _file_key(target)
         linked = files.get(key) if key and key != _file_key(source) else None
@@ -57,7 +67,7 @@ def plan(
             raise ValueError(
                 f"{other} and {source} would both give {target}; rename one, or choose with --glob"
             )
-    return [(source, target) for target, source in targets.items()], errors
+    return [(source, target) for target, source in targets.items()]
 
 
 def _file_key(path: Path) -> tuple[int, int] | None:
@@ -69,36 +79,79 @@ def _file_key(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def _walk(
-    folder: Path,
-    pattern: str | None,
-    errors: list[OSError],
-    visited: set[tuple[int, int]],
-    links: deque[Path],
-) -> Iterator[Path]:
-    """Yield the clouds below a folder not yet visited, and add links to folders to `links`."""
-    try:
-        status = folder.stat()
-        if (status.st_dev, status.st_ino) in visited:
-            return
-        visited.add((status.st_dev, status.st_ino))
-        with os.scandir(folder) as listing:
-            entries = sorted((e.name, e) for e in listing if not e.name.startswith("."))
-    except OSError as error:
-        errors.append(error)
-        return
-    for name, entry in entries:
-        path = folder / name
+class _Search:
+    """A recursive search that visits each folder once, and counts what it passes over."""
+
+    def __init__(self, pattern: str | None) -> None:
+        self.errors: list[OSError] = []
+        self.passed_over: Counter[str] = Counter()
+        self._pattern = pattern
+        self._visited: set[tuple[int, int]] = set()
+        # Links wait until the real folders are done, so that a file keeps its own path.
+        self._waiting: deque[Path] = deque()
+
+    def files(self, inputs: list[Path]) -> Iterator[tuple[Path, bool]]:
+        """Yield each file, and whether the user named it rather than a folder above it."""
+        self._waiting.extend(inputs)
+        while self._waiting:
+            path = self._waiting.popleft()
+            if os.path.isdir(path):
+                yield from ((found, False) for found in self._walk(path))
+            else:
+                yield path, True
+
+    def why_empty(self) -> str:
+        """Say why a finished search gave no input."""
+        if not self._pattern:
+            unmatched = f"without a known suffix ({' '.join(READERS)}; --glob takes other names)"
+        else:
+            hint = " (it matches file names, not paths)" if os.sep in self._pattern else ""
+            unmatched = f"that --glob {self._pattern!r} does not match{hint}"
+        labels = {
+            "results": ("result of this command", "results of this command"),
+            "unmatched": (f"file {unmatched}", f"files {unmatched}"),
+            "hidden": ("hidden file or folder", "hidden files or folders"),
+        }
+        parts = [
+            f"{count:,} {one if count == 1 else many}"
+            for reason, (one, many) in labels.items()
+            if (count := self.passed_over[reason])
+        ]
+        return f"passed over {' and '.join(parts)}" if parts else "there are no files"
+
+    def _walk(self, folder: Path) -> Iterator[Path]:
         try:
-            is_folder = entry.is_dir()
+            status = folder.stat()
+            if (status.st_dev, status.st_ino) in self._visited:
+                return
+            self._visited.add((status.st_dev, status.st_ino))
+            with os.scandir(folder) as listing:
+                entries = sorted((e.name, e) for e in listing if e.name != RECORDS_FOLDER)
         except OSError as error:
-            if error.errno not in (errno.ELOOP, errno.ENOTDIR):
-                errors.append(error)
+            self.errors.append(error)
+            return
+        for name, entry in entries:
+            if name.startswith("."):
+                self.passed_over["hidden"] += 1
                 continue
-            is_folder = False  # The link leads nowhere, which matters only if it names a cloud.
-        if is_folder and entry.is_symlink():
-            links.append(path)
-        elif is_folder:
-            yield from _walk(path, pattern, errors, visited, links)
-        elif fnmatchcase(name, pattern) if pattern else path.suffix.lower() in READERS:
-            yield path
+            path = folder / name
+            try:
+                is_folder = entry.is_dir()
+            except OSError as error:
+                if error.errno not in (errno.ELOOP, errno.ENOTDIR):
+                    self.errors.append(error)
+                    continue
+                is_folder = False  # The link leads nowhere, which matters only if it names a cloud.
+            if is_folder and entry.is_symlink():
+                self._waiting.append(path)
+            elif is_folder:
+                yield from self._walk(path)
+            elif self._matches(path):
+                yield path
+            else:
+                self.passed_over["unmatched"] += 1
+
+    def _matches(self, path: Path) -> bool:
+        if self._pattern:
+            return fnmatchcase(path.name, self._pattern)
+        return path.suffix.lower() in READERS

@@ -15,13 +15,15 @@ from typing import Any, BinaryIO
 
 from lanewise.cli._identity import digest
 from lanewise.cli._job import ForeignFileError, Record
+from lanewise.cli._names import fitting_path
 from lanewise.io._atomic import atomic_write
 
 FORMAT_VERSION = 1
+RECORDS_FOLDER = ".lanewise"
 
 
 def record_path(result: Path) -> Path:
-    return result.parent / ".lanewise" / f"{result.name}.json"
+    return fitting_path(result.parent / RECORDS_FOLDER, f"{result.name}.json")
 
 
 def write_record(result: Path, new_file: BinaryIO, record: Record) -> None:

@@ -1,4 +1,4 @@
-"""The options and the course of a run that `voxelize` and `downsample` share."""
+"""Running a job on one file or on folders, for `voxelize` and `downsample`."""
 
 from __future__ import annotations
 
@@ -6,81 +6,18 @@ import argparse
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from lanewise.cli import _report
-from lanewise.cli._console import EXPECTED_ERRORS, UsageError, describe, positive, progress, say
+from lanewise.cli._console import EXPECTED_ERRORS, UsageError, describe, progress, say
 from lanewise.cli._inputs import Task, plan
 from lanewise.cli._job import Job, Outcome
+from lanewise.cli._names import fitting_path
 from lanewise.cli._plot import check_picture, save_figure
-from lanewise.io._atomic import refuse_overwrite
-from lanewise.io._formats import READERS, is_raw
+from lanewise.io._atomic import check_output, require_writable
+from lanewise.io._formats import is_raw
 from lanewise.io._request import Request
-
-AddArgument = Callable[..., argparse.Action]
-
-
-def _fields(text: str) -> list[str | int]:
-    names = [name.strip() for name in text.split(",")]
-    if len(names) < 3 or not all(names):
-        raise argparse.ArgumentTypeError(f"wanted three or more, such as x,y,z; got {text!r}")
-    return [int(name) if name.isdecimal() else name for name in names]
-
-
-def add_inputs(parser: argparse.ArgumentParser) -> argparse.Action:
-    return parser.add_argument(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help=f"a folder, or {' '.join(READERS)}"
-    )
-
-
-def add_reading_options(add: AddArgument) -> None:
-    add("--fields", type=_fields, metavar="A,B,C", help="columns, by name or position from 0")
-    add("--columns", type=positive, metavar="N", help="values per point in raw files")
-    add(
-        "--dtype",
-        metavar="TYPE",
-        help="of raw values (default: float32), or of a point: x:f4,y:f4,z:f4,ring:u2",
-    )
-    add("--glob", metavar="PATTERN", help="in folders, take only file names like '*.bin'")
-    add(
-        "--max-line-length",
-        type=positive,
-        metavar="N",
-        help="characters in a line of text (default: 1048576)",
-    )
-    add(
-        "--max-expanded-bytes",
-        type=positive,
-        metavar="N",
-        help="of a compressed file (default: 200 times its size, and at least 256 MiB)",
-    )
-
-
-def add_report_options(add: AddArgument) -> None:
-    add("--plot", type=Path, metavar="PICTURE", help="draw one file's result (.png, .svg, .pdf)")
-    add("--json", action="store_true", help="print the report as JSON")
-
-
-def add_folder_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("many files").add_argument
-    add("-j", "--jobs", type=positive, metavar="N", help="processes (default: one for each core)")
-    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
-    add("--force", action="store_true", help="redo finished work, and replace what is in the way")
-
-
-def checked_request(args: argparse.Namespace) -> Request:
-    try:
-        return Request.checked(
-            args.fields,
-            args.columns,
-            args.dtype,
-            max_line_length=args.max_line_length,
-            max_expanded_bytes=args.max_expanded_bytes,
-        )
-    except (ValueError, TypeError, OverflowError) as error:
-        raise UsageError(str(error)) from None
 
 
 def run(job: Job, args: argparse.Namespace) -> int:
@@ -145,7 +82,7 @@ def _single_target(job: Job, source: Path, output: str | None) -> Path | None:
         return None
     path = Path(output)
     if path.is_dir() or output.endswith(os.sep) or not path.suffix:
-        return path / job.result_name(source)
+        return fitting_path(path, job.result_name(source))
     if path.suffix.lower() not in job.SUFFIXES:
         raise UsageError(f"-o takes {_a_file(job)} or a folder, got {output}; end a folder with /")
     return path
@@ -154,7 +91,7 @@ def _single_target(job: Job, source: Path, output: str | None) -> Path | None:
 def _run_one(job: Job, source: Path, target: Path | None, picture: Path | None) -> Outcome:
     if picture:
         check_picture(picture)
-        refuse_overwrite(source, picture)
+        check_output(source, picture)
     if target and not job.named and not job.force:
         job.finished(source, target)  # The user did not name this file, so it may be another's.
     outcome, drawing = job.process_alone(source, target, drawn=bool(picture))
@@ -173,14 +110,21 @@ def _plan_folders(job: Job, args: argparse.Namespace) -> tuple[list[Task], list[
     ):
         raise UsageError(f"with a folder or several files, -o must be a folder, not {output}")
     tasks, unlisted = plan(job, args.inputs, output, args.glob)
-    if not tasks and not unlisted:
-        kinds = args.glob or " ".join(READERS)
-        raise ValueError(f"found no point clouds ({kinds}) in {', '.join(map(str, args.inputs))}")
     if tasks:
         _check_raw_options(job.request, [source for source, _ in tasks])
     if output:
-        output.mkdir(parents=True, exist_ok=True)  # This gives one error, not one for every file.
+        _prepare_folder(output, tasks, local=not args.scheduler)
     return tasks, unlisted
+
+
+def _prepare_folder(output: Path, tasks: list[Task], local: bool) -> None:
+    """Make the output folder. If it can take no result, raise one error instead of one for each."""
+    output.mkdir(parents=True, exist_ok=True)
+    entries = [output / target.relative_to(output).parts[0] for _, target in tasks if target]
+    # A read-only folder may still hold finished results, or folders that can be written. The
+    # workers of a cluster may have other rights than this process.
+    if local and entries and not any(map(os.path.lexists, entries)):
+        require_writable(entries[0])
 
 
 def _run_many(

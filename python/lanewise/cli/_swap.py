@@ -22,7 +22,7 @@ import numpy as np
 
 from lanewise import swap_last2_axes
 from lanewise.cli._console import progress, size_text
-from lanewise.io._atomic import atomic_write, refuse_overwrite
+from lanewise.io._atomic import atomic_write, check_output, nearest_existing
 from lanewise.io._numpy import NpyHeader, read_npy_header
 from lanewise.io._request import Array, ReadError
 
@@ -31,7 +31,7 @@ SUMMARY = "Swap the last two axes of a .npy file, which may be larger than memor
 _BITS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
 # A block is transposed and written in this many strips, so that nearly all the memory holds input.
 _STRIPS = 16
-# This many reads, about 8 MB with the default memory, are announced to keep the disk's queue full.
+# This many reads, about 8 MB with the default memory, are prefetched to keep the disk's queue full.
 _RUNS_AHEAD = 64
 
 
@@ -110,7 +110,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     source, target = args.input, args.output
-    refuse_overwrite(source, target)
+    check_output(source, target)
     started = time.monotonic()
     with source.open("rb") as file:
         header = _read_header(source, file)
@@ -152,7 +152,7 @@ def _stored_shape(header: NpyHeader) -> Shape:
 
 
 def _require_space(target: Path, size: int) -> None:
-    folder = next(parent for parent in Path(os.path.realpath(target)).parents if parent.exists())
+    folder = nearest_existing(target)
     if (free := shutil.disk_usage(folder).free) < size:
         raise OSError(f"{target} needs {size_text(size)}, but {folder} has {size_text(free)} free")
 
@@ -164,7 +164,8 @@ def _start_output(file: BinaryIO, shape: tuple[int, ...], dtype: np.dtype[Any], 
     file.flush()
     if size and hasattr(os, "posix_fallocate"):
         try:
-            os.posix_fallocate(file.fileno(), file.tell(), size)  # in one piece, not as written
+            # Reserving the space at once keeps the scattered writes from fragmenting the file.
+            os.posix_fallocate(file.fileno(), file.tell(), size)
         except OSError as error:
             if error.errno not in (errno.EOPNOTSUPP, errno.EINVAL):
                 raise

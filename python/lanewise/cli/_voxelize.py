@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from lanewise import Voxelizer
-from lanewise.cli import _run
+from lanewise.cli import _options, _run
 from lanewise.cli._console import UsageError, positive
 from lanewise.cli._voxelize_job import VoxelizeJob
 
@@ -13,7 +13,7 @@ SUMMARY = "Voxelize point cloud files or whole folders."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _run.add_inputs(parser)
+    _options.add_inputs(parser)
 
     add = parser.add_argument_group("grid", "A preset, explicit settings, or both.").add_argument
     add("--preset", metavar="NAME", help=", ".join(Voxelizer.presets()))
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--max-voxels", type=positive, metavar="N", help="voxels kept in each file")
     add("--order", choices=("first_seen", "sorted"), default="first_seen", help="of the voxels")
 
-    _run.add_reading_options(parser.add_argument_group("input").add_argument)
+    _options.add_reading_options(parser.add_argument_group("input").add_argument)
 
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", metavar="PATH", help="a .npz file or a folder (default: only report)")
@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--with-distance", action="store_true", help="pillars with the distance from the origin")
     add("--no-z-offset", action="store_true", help="pillars without z less the cell's centre")
     add("--compress", action="store_true", help="smaller results that are slower to write")
-    _run.add_report_options(add)
-    _run.add_folder_options(parser)
+    _options.add_report_options(add)
+    _options.add_folder_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -75,6 +75,6 @@ def _job(args: argparse.Namespace) -> VoxelizeJob:
         args.with_distance,
         args.compress,
         not args.no_z_offset,
-        request=_run.checked_request(args),
+        request=_options.checked_request(args),
         force=args.force,
     )

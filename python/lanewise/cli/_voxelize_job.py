@@ -14,7 +14,7 @@ from lanewise.cli._identity import identity
 from lanewise.cli._job import Drawing, Job, Outcome, Record
 from lanewise.cli._plot import PRODUCTS, draw
 from lanewise.cli._results import is_result, read_record, write_result
-from lanewise.io._atomic import refuse_overwrite
+from lanewise.io._atomic import check_output
 from lanewise.io._formats import read
 from lanewise.io._request import Array
 
@@ -86,7 +86,7 @@ class VoxelizeJob(Job):
     ) -> tuple[Outcome, Array, dict[str, Any]]:
         """Read, voxelize and write one file. Also returns its points and the `wanted` products."""
         if target:
-            refuse_overwrite(source, target)
+            check_output(source, target)
             origin = identity(source)  # This comes first, so that a change meanwhile is noticed.
         request = self.request_for(source)
         request.likely_columns = _RAW_COLUMNS.get((self.preset or "").partition("-")[0])

@@ -6,11 +6,13 @@ import contextlib
 import os
 import secrets
 import stat
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 _OPEN_FILES = "/proc/self/fd"
+_PART_PREFIX, _PART_SUFFIX = ".lanewise-", ".part"
 
 
 def require_regular(target: Path) -> None:
@@ -30,6 +32,26 @@ def refuse_overwrite(source: Path, target: Path) -> None:
         raise ValueError(f"{target}: the output would replace the input; choose another name")
 
 
+def nearest_existing(target: Path) -> Path:
+    """Return the deepest path above `target` that exists, once links are followed."""
+    return next(above for above in Path(os.path.realpath(target)).parents if above.exists())
+
+
+def require_writable(target: Path) -> None:
+    """Refuse a target whose folder takes no new file or cannot be made. This leaves no trace."""
+    try:
+        folder = nearest_existing(target)
+        tempfile.TemporaryFile(prefix=_PART_PREFIX, suffix=_PART_SUFFIX, dir=folder).close()
+    except OSError as error:
+        raise OSError(error.errno, f"cannot be written ({error.strerror})", str(target)) from None
+
+
+def check_output(source: Path, target: Path) -> None:
+    """Fail before the work on `source` if its result could not be written after it."""
+    refuse_overwrite(source, target)
+    require_writable(target)
+
+
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` once the block has ended well.
@@ -38,7 +60,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     leaves nothing behind.
     """
     target = Path(os.path.realpath(path))
-    temporary = f".lanewise-{secrets.token_hex(8)}.part"
+    temporary = _PART_PREFIX + secrets.token_hex(8) + _PART_SUFFIX
     with contextlib.ExitStack() as cleanup:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
