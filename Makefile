@@ -6,12 +6,10 @@ JOBS ?= $(shell nproc)
 VENV_PYTHON = $(abspath $(VENV))/bin/python
 # $(call pip,LIST[,ENVIRONMENT]) installs the requirements that pyproject.toml names LIST.
 pip = scripts/requirements $(1) | xargs -d '\n' scripts/need-venv $(or $(2),$(VENV))
-# Open3D is a peer of the benchmark, and its wheel links these.
-open3d_libraries = libegl1 libgl1 libusb-1.0-0
 
 .NOTPARALLEL:
-.PHONY: demo help test toolchain configure extension test-cpp test-python bench bench-smoke \
-        bench-kernels test-asan test-tsan test-slow lint lint-tools lint-style lint-tidy format clean
+.PHONY: demo help test toolchain configure extension test-cpp test-python test-asan test-tsan \
+        test-slow clean
 
 demo: extension ## Run, check and time the operators (the default; CLOUD=file, PRESET=name)
 	@$(call pip,plot)
@@ -56,50 +54,7 @@ test-slow: extension ## Run the slow, exhaustive tests (needs 10 GB of memory)
 	@$(call pip,test)
 	$(VENV_PYTHON) -m pytest -v tests/slow
 
-bench: extension ## Run the benchmark, and write its results to build/bench
-	@scripts/need-packages $(open3d_libraries)
-	@scripts/need-venv .venv-bench -r bench/requirements.txt
-	@$(call pip,dependencies,.venv-bench)
-	.venv-bench/bin/python -m bench --output build/bench $(BENCH_ARGS)
-
-bench-smoke: extension ## Check that the benchmark runs and gives correct results
-	@$(call pip,test)
-	$(VENV_PYTHON) -m bench --smoke --output build/bench-smoke $(BENCH_ARGS)
-
-bench-kernels: toolchain ## Run the C++ kernels under Google Benchmark, for profiling
-	@scripts/need-packages libbenchmark-dev
-	@cmake --preset release -DLANEWISE_BENCHMARKS=ON --log-level=WARNING >/dev/null
-	@cmake --build --preset release -j $(JOBS)
-	build/release/bench/kernels $(BENCH_ARGS)
-
-# The versions are pinned, so that a linter's new rules cannot fail an old commit.
-linters = ruff==0.17.8 mypy==2.5.0
-sources = git ls-files -z --cached --others --exclude-standard $(1)
-
-lint: lint-style lint-tidy ## Run every linter
-
-lint-tools: configure
-	@scripts/need-packages clang-format clang-tidy libbenchmark-dev libclang-rt-dev
-	@$(call pip,dependencies)
-	@scripts/need-venv $(VENV) $(linters)
-
-lint-style: lint-tools ## Run clang-format, ruff and mypy, without changing any file
-	$(call sources,'*.h' '*.cpp' '*.cu' '*.cuh') | xargs -0 clang-format --dry-run -Werror
-	$(VENV_PYTHON) -m ruff format --check -q .
-	$(VENV_PYTHON) -m ruff check -q .
-	$(VENV_PYTHON) -m mypy
-
-lint-tidy: lint-tools ## Run clang-tidy
-	$(call sources,'*.cpp' 'src/grouping/*.cu' 'src/ops/*.cu') | xargs -0 -n 1 -P $(JOBS) \
-	  clang-tidy -p build/dev --quiet --extra-arg=-fno-caret-diagnostics
-
-format: ## Reformat the sources with clang-format and ruff
-	@scripts/need-packages clang-format
-	@scripts/need-venv $(VENV) $(linters)
-	$(call sources,'*.h' '*.cpp' '*.cu' '*.cuh') | xargs -0 clang-format -i
-	$(VENV_PYTHON) -m ruff format -q .
-
 clean: ## Remove the build folder and the compiled extensions
 	rm -rf build python/lanewise/_core*.so bench/_loops*.so
 
--include make/*.mk
+include make/*.mk

@@ -9,7 +9,7 @@ cuda_cmake = cmake -S . -G Ninja --log-level=WARNING -DLANEWISE_CUDA=ON -DLANEWI
 
 .PHONY: cuda-build check-cuda-install gpu-check gpu-tools gpu-build gpu-test gpu-sanitize gpu-bench
 
-# A spill or any other warning fails this target.
+# A register spill or any other warning fails this target.
 cuda-build: ## Compile and link the CUDA kernels for the default GPUs
 ifeq ($(shell command -v $(NVCC)),)
 	@echo "cuda-build: skipped, as $(NVCC) was not found"
@@ -33,7 +33,7 @@ gpu-check: ## Test, sanitize and time the CUDA back end on a GPU
 	  $(MAKE) --no-print-directory gpu-tools gpu-build gpu-test gpu-sanitize gpu-bench; \
 	else echo "gpu-check: skipped, as this machine has no NVIDIA GPU"; fi
 
-gpu-tools:
+gpu-tools: ## Install what gpu-build and gpu-test need, unless GPU_PYTHON= is set
 ifeq ($(GPU_PYTHON),$(VENV_PYTHON))
 	@$(MAKE) --no-print-directory toolchain
 	@$(call pip,requires)
@@ -42,17 +42,17 @@ ifeq ($(GPU_PYTHON),$(VENV_PYTHON))
 	@$(call pip,torch)
 endif
 
-gpu-build:
+gpu-build: ## Build the extension and the tests for this machine's GPU
 	@$(cuda_cmake) -B build/gpu -DLANEWISE_PYTHON=ON -DCMAKE_CUDA_ARCHITECTURES=native \
 	  -DPython_EXECUTABLE="$$(command -v $(GPU_PYTHON))" $(CMAKE_ARGS) >/dev/null
 	@rm -f python/lanewise/_core*.so # It may be a newer one without CUDA.
 	@cmake --build build/gpu -j $(JOBS) --target _core _loops cuda_gpu_test
 
-gpu-test:
+gpu-test: ## Run the C++ and Python tests on a GPU, after gpu-build
 	$(gpu_test)
 	LANEWISE_REQUIRE_GPU=1 $(gpu_python) -m pytest -q tests/python/test_cuda*.py
 
-gpu-sanitize:
+gpu-sanitize: ## Run the C++ tests under compute-sanitizer, after gpu-build
 	for tool in memcheck racecheck synccheck initcheck; do \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 $(gpu_test) || exit; \
 	done

@@ -12,7 +12,7 @@ fuzz-readers: extension ## Fuzz the file readers for FUZZ_SECONDS=600
 fuzz-arguments: toolchain ## Fuzz the C++ argument checks for FUZZ_SECONDS=600
 	@scripts/need-packages clang libclang-rt-dev
 	@cmake --preset asan -B build/fuzz/library -DCMAKE_CXX_COMPILER=clang++ -DLANEWISE_TESTS=OFF \
-	  -DLANEWISE_SANITIZE=address,undefined,fuzzer-no-link --log-level=WARNING >/dev/null
+	  -DLANEWISE_SANITIZE=address,undefined,fuzzer-no-link --log-level=WARNING $(CMAKE_ARGS) >/dev/null
 	@cmake --build build/fuzz/library -j $(JOBS) --target lanewise
 	clang++ -std=c++20 -O1 -g1 -fsanitize=address,undefined,fuzzer -Iinclude tests/fuzz/arguments.cpp \
 	  build/fuzz/library/liblanewise.a -o build/fuzz/fuzz_arguments

@@ -1,7 +1,6 @@
 # Compares Lanewise with the real spconv and Open3D (from PyPI) and mmcv (from conda-forge), which are
 # installed in an environment of their own.
 
-CONDA ?= micromamba
 PEERS_ENV ?= .venv-peers
 # The extension is built for one minor version of Python.
 python_version = $(shell $(VENV_PYTHON) -c 'import sysconfig; print(sysconfig.get_python_version())')
@@ -10,10 +9,8 @@ python_version = $(shell $(VENV_PYTHON) -c 'import sysconfig; print(sysconfig.ge
 
 peers: extension
 	@scripts/need-packages $(open3d_libraries)
-	@test -e $(PEERS_ENV)/conda-meta || command -v $(CONDA) >/dev/null || \
-	  { echo "mmcv comes from conda-forge: install micromamba, or set CONDA=conda" >&2; exit 1; }
-	@test -e $(PEERS_ENV)/conda-meta || $(CONDA) create -y -q -p $(abspath $(PEERS_ENV)) \
-	  -c conda-forge python=$(python_version) 'mmcv=2.2.0=cpu*' pip pytest
+	@test -e $(PEERS_ENV)/conda-meta || \
+	  scripts/need-conda $(PEERS_ENV) python=$(python_version) 'mmcv=2.2.0=cpu*' pip pytest
 	@$(PEERS_ENV)/bin/python -m pip install -q spconv==2.3.8 open3d opencv-python-headless matplotlib ml_dtypes
 	@scripts/requirements dependencies | xargs -d '\n' $(PEERS_ENV)/bin/python -m pip install -q
 
