@@ -121,7 +121,6 @@ def main():
     if not bandwidth_loops:
         print("Those loops are not built for this Python; `make demo` builds them.")
     print("Voxelizing is bound by finding each point's voxel, not by memory.")
-    args.picture.parent.mkdir(parents=True, exist_ok=True)
     write_picture(args.picture, points, voxelizer, source)
     print(f"Wrote {args.picture}")
     if not all(results):

@@ -15,10 +15,10 @@ def is_float64(points: object) -> bool:
 def float32_grid(
     voxel_size: Sequence[float], point_range: Sequence[float]
 ) -> tuple[list[float], list[float]]:
-    """Return the size and range with which a `Voxelizer` treats float64 points as those two do.
+    """Return the size and range with which a `Voxelizer` bins float64 points as spconv does.
 
-    Both round their settings to float32 and count the cells in float32, but then find each point's
-    cell in the point's own precision.
+    spconv and mmcv round their settings to float32 and count the cells in float32, but then find
+    each point's cell in the point's own precision.
     """
     exact = lw.Voxelizer(voxel_size=voxel_size, point_range=point_range, max_points=1)
     try:

@@ -1,4 +1,4 @@
-"""Numbers for integer triples that arrive in pieces."""
+"""Numbering the distinct integer triples of a stream, such as the cells of a chunked cloud."""
 
 from typing import Any
 

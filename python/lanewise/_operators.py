@@ -1,4 +1,4 @@
-"""This module holds compare and foreach_addcdiv."""
+"""`compare` and `foreach_addcdiv`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal

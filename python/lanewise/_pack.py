@@ -12,7 +12,7 @@ from lanewise._types import Tensor
 
 
 def _columns(record: np.dtype[Any], fields: Iterable[str] | None) -> list[tuple[int, Any]]:
-    """The offset and dtype of each column."""
+    """Return the offset and dtype of each column."""
     known: Mapping[str, Any] = record.fields or {}
     if fields is None:
         bases = {name: record[name].base for name in record.names or ()}
@@ -70,6 +70,7 @@ def pack_points(
     rows = np.reshape(records, (-1, 1))
     if abs(rows.strides[0]) < rows.itemsize:
         rows = rows.copy()
+    # The binding learns each dtype from an empty array of that dtype.
     return _core.pack_points(
         rows.view(np.uint8),
         [(offset, np.empty(0, kind.name), kind.byteorder == ">") for offset, kind in columns],

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
 
 from lanewise import _core
+from lanewise._arguments import for_each_axis, whole_number
 from lanewise._types import Tensor
-from lanewise._voxelize import Order, whole_number
+from lanewise._voxelize import Order
 
 Triple: TypeAlias = SupportsFloat | Iterable[SupportsFloat]
 
@@ -33,20 +34,6 @@ class Quantized(NamedTuple):
         if getattr(k, "ndim", int(isinstance(k, list | tuple))) == 0:
             k = whole_number("pick", "k", k)  # type: ignore[arg-type]
         return _core.pick(self.inverse, self.counts, k)
-
-
-def for_each_axis(op: str, name: str, value: Any) -> tuple[float, ...]:
-    """Return one number or three as three floats."""
-    problem = f"{op}: {name} is {{!r}}, expected one number or three".format
-    try:
-        single = getattr(value, "ndim", int(isinstance(value, Iterable))) == 0
-        # Unlike float(), the method does not parse text.
-        numbers = tuple(number.__float__() for number in ([value] * 3 if single else value))
-    except (AttributeError, OverflowError, TypeError, ValueError):
-        raise TypeError(problem(value)) from None
-    if len(numbers) != 3:
-        raise ValueError(problem(value))
-    return numbers
 
 
 def _grid(op: str, voxel_size: Triple, origin: Triple) -> tuple[Any, Any]:

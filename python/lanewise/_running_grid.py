@@ -1,6 +1,7 @@
 """Downsampling a cloud that arrives in chunks, in memory that grows with the cells."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
@@ -15,9 +16,11 @@ from lanewise._segment import segment_reduce
 
 Array: TypeAlias = NDArray[Any]
 
-# Each batch is matched against all known cells, so chunks are joined until that is worth while.
+# Matching a batch costs time for every known cell, so chunks are joined into batches of at least
+# this many points.
 _LEAST_BATCH = 1 << 20
-# A layer of a mode takes a few bytes for every cell, and a pair takes 24 for one value of one cell.
+# A mode counts this many further values of each cell in dense arrays, at a few bytes for each cell.
+# Values beyond those go to a sparse table, at 24 bytes for each value of each cell.
 _MODE_LAYERS = 3
 _LOW_HALF = 2**32 - 1
 
@@ -27,18 +30,34 @@ class _Batch(NamedTuple):
     cells: Array  # The number, in the whole cloud, of each of the batch's cells.
     ids: Array  # The same for each point, or -1.
     fresh: Array  # The first points of the cells that are new.
-    total: int  # The cells so far.
+    total: int  # The number of cells so far.
 
 
 def _extended(array: Array, count: int) -> Array:
     return np.concatenate([array, np.zeros(count - len(array), array.dtype)])
 
 
-class _First:
-    """Keeps the first value of one column in each cell."""
+class _Reducer(ABC):
+    """Reduces one column over the cells, batch by batch."""
 
     def __init__(self, name: str, how: str, dtype: np.dtype[Any]) -> None:
-        self.name, self.how, self.values = name, how, np.empty(0, dtype)
+        self.name, self.how, self.dtype = name, how, dtype
+
+    @abstractmethod
+    def add(self, column: Array, batch: _Batch) -> None:
+        """Take the column's values for the points of a batch."""
+
+    @abstractmethod
+    def finish(self, counts: Array) -> Array:
+        """Return a value for each cell, given the cells' numbers of points."""
+
+
+class _First(_Reducer):
+    """Keeps the first value in each cell."""
+
+    def __init__(self, name: str, how: str, dtype: np.dtype[Any]) -> None:
+        super().__init__(name, how, dtype)
+        self.values = np.empty(0, dtype)
 
     def add(self, column: Array, batch: _Batch) -> None:
         self.values = np.concatenate([self.values, column[batch.fresh]])
@@ -48,6 +67,8 @@ class _First:
 
 
 class _Extreme(_First):
+    """Keeps the minimum or the maximum, which starts as the first value."""
+
     def add(self, column: Array, batch: _Batch) -> None:
         super().add(column, batch)
         how: Any = self.how
@@ -58,7 +79,7 @@ class _Extreme(_First):
 
 
 class _Layer:
-    """One further value of a column in each cell, as bits, and how often it has come."""
+    """Holds one further value of a column for each cell, as bits, and how often it occurred."""
 
     def __init__(self, bits: np.dtype[Any]) -> None:
         self.bits, self.counts = np.empty(0, bits), np.empty(0, np.uint8)
@@ -88,7 +109,7 @@ class _Mode(_First):
         self._bits = np.dtype(f"u{dtype.itemsize}")
 
     def add(self, column: Array, batch: _Batch) -> None:
-        if column.dtype.kind == "f":  # The mode knows one NaN and one zero.
+        if column.dtype.kind == "f":  # All NaNs count as one value, and so do both zeros.
             column = np.where(np.isnan(column), np.nan, column + 0).astype(column.dtype)
         super().add(column, batch)
         if not batch.total:
@@ -132,12 +153,12 @@ class _Mode(_First):
         ]
         ids = np.concatenate([where[chosen] for where, _, chosen in leading])
         values = np.concatenate([bits[chosen] for _, bits, chosen in leading])
-        values = values.view(self.values.dtype)
+        values = values.view(self.dtype)
         modes: Array = segment_reduce(values, ids, len(counts), "mode")
         return modes
 
 
-class _Sum(_First):
+class _Sum(_Reducer):
     """Sums or averages in float64."""
 
     def __init__(self, name: str, how: str, dtype: np.dtype[Any]) -> None:
@@ -148,18 +169,18 @@ class _Sum(_First):
         self._sums.add(np.ascontiguousarray(column, np.float64), batch.ids, batch.total)
 
     def finish(self, counts: Array) -> Array:
-        dtype, sums = self.values.dtype, self._sums.finish()
+        sums = self._sums.finish()
         if self.how == "mean":
             sums /= counts
-        if dtype.kind in "iu":
+        if self.dtype.kind in "iu":
             np.rint(sums, out=sums)
             self._check_range(sums)
-        result: Array = sums.astype(dtype, copy=False)
+        result: Array = sums.astype(self.dtype, copy=False)
         return result
 
     def _check_range(self, results: Array, shift: int = 0) -> None:
         """Refuse results that the dtype cannot hold, given without their lowest ``shift`` bits."""
-        limits = np.iinfo(self.values.dtype)
+        limits = np.iinfo(self.dtype)
         if ((results < limits.min >> shift) | (results > limits.max >> shift)).any():
             raise ValueError(
                 f"downsample: a cell's {self.how} of {self.name!r} is outside of {limits.min} to"
@@ -187,11 +208,11 @@ class _WideSum(_Sum):
             low, rest = np.divmod((rest << 32) + low, counts)
             low += 2 * rest + (low & 1) > counts  # A tie goes to the even number.
         self._check_range(high, 32)
-        result: Array = ((high << 32) + low).view(self.values.dtype)
+        result: Array = ((high << 32) + low).view(self.dtype)
         return result
 
 
-_REDUCERS = {
+_REDUCERS: dict[str, type[_Reducer]] = {
     "mean": _Sum,
     "sum": _Sum,
     "min": _Extreme,
@@ -201,7 +222,7 @@ _REDUCERS = {
 }
 
 
-def _reducer(name: str, how: str, dtype: np.dtype[Any]) -> _First:
+def _reducer(name: str, how: str, dtype: np.dtype[Any]) -> _Reducer:
     is_wide_sum = _REDUCERS[how] is _Sum and dtype.kind in "iu" and dtype.itemsize == 8
     return (_WideSum if is_wide_sum else _REDUCERS[how])(name, how, dtype)
 
@@ -215,15 +236,15 @@ class RunningGrid:
     Attributes:
         points: The number of points that were added.
         skipped: Those of them that are not finite. It is complete after `finish`.
-        counts: The number of points in each cell that `finish` returned.
+        counts: The number of points in each cell. It too is complete after `finish`.
     """
 
     def __init__(self, voxel_size: Triple, origin: Triple, reduce: Mapping[str, str]) -> None:
-        quantize(np.empty((0, 3)), voxel_size, origin=origin)  # It checks the grid.
+        quantize(np.empty((0, 3)), voxel_size, origin=origin)  # This refuses a bad grid early.
         self._voxel_size, self._origin, self._reduce = voxel_size, origin, dict(reduce)
         self._cells = Numbering()
         self._waiting: list[tuple[Array, dict[str, Array]]] = []
-        self._reducers: dict[str, list[_First]] = {}
+        self._reducers: dict[str, list[_Reducer]] = {}
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._done = self.points = self.skipped = 0
         self.counts: Array = np.empty(0, np.int64)
@@ -238,17 +259,15 @@ class RunningGrid:
         if self.points - self._done >= max(_LEAST_BATCH, self._cells.count // 3):
             self._take_waiting()
 
-    def finish(self, min_points: int = 1) -> dict[str, Array]:
-        """Return each field in its own dtype, for the cells with at least ``min_points``."""
+    def finish(self) -> dict[str, Array]:
+        """Return each field in its own dtype, with a row for each cell in first-seen order."""
         self._take_waiting()
         self._cells = Numbering()
-        kept = self.counts >= min_points if min_points > 1 else slice(None)
         result = {}
         for name, shape in self._shapes.items():
-            columns = [reducer.finish(self.counts)[kept] for reducer in self._reducers.pop(name)]
+            columns = [reducer.finish(self.counts) for reducer in self._reducers.pop(name)]
             result[name] = np.stack(columns, axis=1) if shape else columns[0]
             release_memory()
-        self.counts = self.counts[kept]
         return result
 
     def _take_waiting(self) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _SERIALIZATION = "torch.serialization"
-# What torch.save uses. Pickle's own default is higher, and keeps NumPy's quicker format.
+# torch.save pickles with this protocol. Under any other, arrays keep NumPy's own, quicker format.
 TORCH_PROTOCOL = 2
 
 _safe: list[Callable[..., Any]] = []
@@ -29,7 +29,7 @@ def rebuild_array(dtype: str, shape: tuple[int, ...], data: str) -> NDArray[Any]
 
 
 def rebuild_view(dtype: str, shape: tuple[int, ...], data: str) -> Any:
-    """The same for a result of the spconv stand-in, which the program may not have imported."""
+    """Rebuild a result of the spconv stand-in, whose module may not be imported yet."""
     tensorview = importlib.import_module("lanewise.compat.spconv.tensorview")
     return tensorview.from_numpy(rebuild_array(dtype, shape, data))
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, SupportsIndex, TypeAlias
 
 from lanewise import _core
+from lanewise._arguments import whole_number
 from lanewise._types import Number, Tensor
-from lanewise._voxelize import whole_number
 
 Reduce: TypeAlias = Literal["sum", "mean", "max"]
 
@@ -29,16 +29,6 @@ def scatter_reduce(features: Tensor, coors: Tensor, reduce: Reduce = "max") -> S
         reduce: The reduction. ``"max"`` gives NaN if any row has one.
     """
     return Scattered(*_core.scatter_reduce(features, coors, reduce))
-
-
-def scatter_reduce_backward(
-    grad: Tensor, features: Tensor, voxel_ids: Tensor, reduce: Reduce = "max"
-) -> Any:
-    """Return the gradient [N, C] of `scatter_reduce` with respect to ``features``.
-
-    ``grad`` is that of the reduced features. Among equal maxima, the first row gets all of it.
-    """
-    return _core.scatter_reduce_backward(grad, features, voxel_ids, reduce)
 
 
 def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: Number = 0) -> Any:

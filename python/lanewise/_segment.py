@@ -3,8 +3,8 @@
 from typing import Any, Literal, SupportsIndex, TypeAlias
 
 from lanewise import _core
+from lanewise._arguments import whole_number
 from lanewise._types import Tensor
-from lanewise._voxelize import whole_number
 
 SegmentReduce: TypeAlias = Literal["sum", "mean", "min", "max", "mode"]
 

@@ -1,11 +1,11 @@
-"""From points to voxels."""
+"""The voxelizer, and the types of its results."""
 
 import functools
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
 
 from lanewise import _core
+from lanewise._arguments import floats, whole_number
 from lanewise._types import Tensor
 
 Points: TypeAlias = Tensor | Sequence[Tensor]
@@ -33,7 +33,7 @@ class VoxelsWithIds(NamedTuple):
 
 
 class VoxelFeatures(NamedTuple):
-    """``features`` with one entry a voxel, and ``coors`` and ``num_points`` as in `Voxels`."""
+    """Each voxel's ``features``, and ``coors`` and ``num_points`` as in `Voxels`."""
 
     features: Any
     coors: Any
@@ -50,29 +50,6 @@ class VoxelStatistics(NamedTuple):
     lost_to_max_points: int
     lost_to_max_voxels: int
     voxels: int
-
-
-def _numbers(name: str, values: Iterable[SupportsFloat], count: int) -> tuple[float, ...]:
-    problem = "Voxelizer: {} is {!r}, expected {} numbers".format
-    try:
-        # Unlike float(), the method does not parse text.
-        numbers = tuple(value.__float__() for value in values)
-    except (AttributeError, OverflowError, TypeError, ValueError):
-        raise TypeError(problem(name, values, count)) from None
-    if len(numbers) != count:
-        raise ValueError(problem(name, values, count))
-    return numbers
-
-
-def whole_number(op: str, name: str, value: SupportsIndex) -> int:
-    """Return an argument as an int that fits 64 bits."""
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{op}: {name} is {value!r}, expected a whole number") from None
-    if abs(number) >= 2**63:
-        raise ValueError(f"{op}: {name} is {number}, which does not fit 64 bits")
-    return number
 
 
 def _layout(
@@ -109,8 +86,8 @@ class Voxelizer:
         strategy: Strategy = "auto",
     ) -> None:
         self._settings = (
-            _numbers("voxel_size", voxel_size, 3),
-            _numbers("point_range", point_range, 6),
+            floats("Voxelizer", "voxel_size", voxel_size, 3),
+            floats("Voxelizer", "point_range", point_range, 6),
             whole_number("Voxelizer", "max_points", max_points),
             None if max_voxels is None else whole_number("Voxelizer", "max_voxels", max_voxels),
             order,
@@ -169,7 +146,10 @@ class Voxelizer:
     def _products(
         self, op: str, points: Points, *names: str, layout: tuple[bool, ...] = _layout()
     ) -> tuple[Any, ...]:
-        """Return the named products from one grouping. Those of voxels need "coors" among them."""
+        """Return the named products from one grouping.
+
+        If any product has a row for each voxel, the names must include "coors".
+        """
         return self._core.products(op, points, names, layout)
 
     def __call__(self, points: Points) -> Voxels:

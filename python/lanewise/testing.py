@@ -72,7 +72,7 @@ def _dtype_name(dtype: object) -> str:
 
 
 def _as_tensor(name: str, value: Any) -> Any:
-    """A NumPy array or a PyTorch tensor, since NumPy alone has no bfloat16 or float8."""
+    """Return a NumPy array, or keep a PyTorch tensor, since NumPy has no bfloat16 or float8."""
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, torch.Tensor):
         tensor = value.detach().cpu().resolve_neg()

@@ -19,12 +19,12 @@ def small_batches(monkeypatch):
     monkeypatch.setattr(_running_grid, "_LEAST_BATCH", 1)
 
 
-def run(xyz, fields, reduce, chunk, min_points=1):
+def run(xyz, fields, reduce, chunk):
     grid = RunningGrid(0.5, (0.1, 0, 0), reduce)
     for start in range(0, max(len(xyz), 1), chunk):
         part = slice(start, start + chunk)
         grid.add(xyz[part], {name: values[part] for name, values in fields.items()})
-    return grid, grid.finish(min_points)
+    return grid, grid.finish()
 
 
 @pytest.mark.parametrize("chunk", [61, 1000, 10_000])
@@ -51,11 +51,11 @@ def test_no_result_depends_on_the_chunks(chunk):
     fields["colour"] = rng.integers(0, 256, 5000, np.uint8)
     reduce |= {"xyz": "mean", "narrow": "mean", "sum": "sum", "colour": "mean"}
 
-    grid, result = run(xyz, fields, reduce, chunk, min_points=2)
+    grid, result = run(xyz, fields, reduce, chunk)
     _, index, ids, counts = reference.quantize(xyz, 0.5, (0.1, 0, 0))
     assert (grid.points, grid.skipped) == (5000, (ids < 0).sum())
-    assert_same_bits(grid.counts, counts[counts >= 2])
-    assert_same_bits(result["xyz"], lw.downsample(xyz, 0.5, origin=(0.1, 0, 0), min_points=2))
+    assert_same_bits(grid.counts, counts)
+    assert_same_bits(result["xyz"], lw.downsample(xyz, 0.5, origin=(0.1, 0, 0)))
     assert counts.max() > 4 * 64
     for name, how in reduce.items():
         values = fields[name]
@@ -66,7 +66,7 @@ def test_no_result_depends_on_the_chunks(chunk):
             expected = (np.rint(expected) if name == "colour" else expected).astype(values.dtype)
         else:
             expected, _ = reference.segment_reduce(values, ids, len(index), how)
-        assert_same_bits(result[name], expected[counts >= 2], any_nan=True)
+        assert_same_bits(result[name], expected, any_nan=True)
 
 
 def test_an_empty_cloud_keeps_its_fields():

@@ -4,11 +4,17 @@ import pytest
 from voxel_reference import assert_all_same, assert_same, wide
 
 import lanewise as lw
-from lanewise._scatter import bev_canvas_backward, scatter_reduce_backward
+from lanewise import _core
+from lanewise._scatter import bev_canvas_backward
 
 DTYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 REDUCTIONS = ["sum", "mean", "max"]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN.
+
+
+def scatter_reduce_backward(grad, features, ids, reduce="max"):
+    """Call the gradient of the C++ API, which the Python package does not need."""
+    return _core.scatter_reduce_backward(grad, features, ids, reduce)
 
 
 def rows(count, columns, dtype=np.float32, axes=3, extent=5):

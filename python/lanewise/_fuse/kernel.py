@@ -57,7 +57,7 @@ class FusedKernel:
                 results. Each may be exactly an input, which updates it in place.
         """
         if active.get() is not None and out is None:
-            return self._function(*args, **kwargs)  # It joins the caller's formula.
+            return self._function(*args, **kwargs)  # It is traced into the caller's formula.
         if out is None:
             return self._run(args, kwargs, None, False)
         self._run(args, kwargs, out if isinstance(out, tuple | list) else (out,), False)

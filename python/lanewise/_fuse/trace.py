@@ -65,8 +65,8 @@ class Traced:
     ) -> None:
         self._trace = trace
         # The place is an index into the formula's values or, for a number, into the trace's
-        # NumberProgram. A uint8 argument gets its place at its first use, so it holds the
-        # complement of its position among the tensors instead.
+        # NumberProgram. A uint8 argument has no place until its first use shows whether it is a
+        # mask. It holds ~position instead, which is negative, for its position among the tensors.
         self._place = place
         self._type = type
         self._is_number = is_number

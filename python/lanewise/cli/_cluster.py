@@ -59,7 +59,8 @@ def _submit_all(
         while waiting or running:
             while waiting and len(running) < depth:
                 call, (source, target) = step = waiting.popleft()
-                paths = source.absolute(), target and target.absolute()  # Workers run elsewhere.
+                # The workers have another working directory.
+                paths = source.absolute(), target and target.absolute()
                 future = client.submit(call, *paths, key=f"lanewise-{uuid.uuid4().hex}")
                 running[future] = step
                 finished.add(future)
@@ -92,7 +93,8 @@ def _submit_all(
 
 
 def _check_versions(client: Any) -> None:
-    def version() -> str:  # A local function travels whole, so it runs without Lanewise.
+    # Dask pickles a local function by value, so it also runs where Lanewise is missing.
+    def version() -> str:
         return str(importlib.import_module("lanewise").__version__)
 
     try:

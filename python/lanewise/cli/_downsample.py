@@ -71,7 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--format",
         choices=[suffix[1:] for suffix in WRITERS],
-        help="of the results in a folder (default: that of each input)",
+        help="format of the results in a folder (default: that of each input)",
     )
     _options.add_report_options(add)
     _options.add_folder_options(parser)

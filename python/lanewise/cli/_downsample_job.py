@@ -163,7 +163,7 @@ class DownsampleJob(Job):
     def _cloud(self, fields: Fields, source: Path, target: Path, request: Request) -> Cloud:
         """Prepare the reduced fields for the target's format."""
         header, doubts = request.header, request.doubts
-        # The options that read a raw input read its result too, so that needs no warning.
+        # A raw result with the layout of its raw input needs no warning on how to read it back.
         whole_rows = is_raw(source, request) and header.get("bare") and request.fields is None
         header["same_layout"] = whole_rows and columns_by_name(source) == columns_by_name(target)
         if "las" in header and target.suffix.lower() not in (".las", ".laz"):

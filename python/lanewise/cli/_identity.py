@@ -63,6 +63,6 @@ def digest(file: BinaryIO) -> str:
 
 
 def _digest(source: Path) -> str:
-    # A pipe would block here. The reader refuses it.
+    # Opening a pipe would block, so it gets the digest of no bytes. The reader then refuses it.
     with source.open("rb") if source.is_file() else io.BytesIO() as file:
         return digest(file)

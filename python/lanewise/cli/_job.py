@@ -50,7 +50,7 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Job(ABC):
-    """Everything that is the same for all the files of a run. Each command has a subclass."""
+    """The settings that all the files of a run share. Each command has a subclass."""
 
     SUFFIXES: ClassVar[tuple[str, ...]]  # those that a result may have
 
@@ -128,7 +128,7 @@ class Job(ABC):
         return request if is_raw(source, request) else replace(request, columns=None, dtype=None)
 
     def doubts_after(self, source: Path, request: Request) -> list[str]:
-        """Return the doubts about a file that has been read."""
+        """Return the warnings about a file that has been read."""
         stray = self.among and source.suffix.lower() == ".txt" and request.took_by_position
         if stray and not request.doubts:
             request.doubts.append(

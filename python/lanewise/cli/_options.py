@@ -32,25 +32,25 @@ def add_reading_options(add: AddArgument) -> None:
     add(
         "--dtype",
         metavar="TYPE",
-        help="of raw values (default: float32), or of a point: x:f4,y:f4,z:f4,ring:u2",
+        help="type of raw values (default: float32), or of a whole point: x:f4,y:f4,z:f4,ring:u2",
     )
     add("--glob", metavar="PATTERN", help="in folders, take only file names like '*.bin'")
     add(
         "--max-line-length",
         type=positive,
         metavar="N",
-        help="characters in a line of text (default: 1048576)",
+        help="most characters in a line of text (default: 1048576)",
     )
     add(
         "--max-expanded-bytes",
         type=positive,
         metavar="N",
-        help="of a compressed file (default: 200 times its size, and at least 256 MiB)",
+        help="most bytes to unpack from a file (default: 200 times its size, at least 256 MiB)",
     )
 
 
 def add_report_options(add: AddArgument) -> None:
-    add("--plot", type=Path, metavar="PICTURE", help="draw one file's result (.png, .svg, .pdf)")
+    add("--plot", type=Path, metavar="PICTURE", help="draw one file's result (.png .jpg .svg .pdf)")
     add("--json", action="store_true", help="print the report as JSON")
 
 

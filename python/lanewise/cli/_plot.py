@@ -16,7 +16,8 @@ from lanewise.io._request import Array, need
 
 PRODUCTS = ("statistics", "coors", "voxel_ids")  # what the picture needs of the grouping
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
-_MAX_PIXELS = 520  # A side of the map gets more than this in the picture, so none is dropped.
+# The map is drawn with more pixels a side than this, so resampling drops none of its cells.
+_MAX_PIXELS = 520
 _MAX_BARS = 100
 _MAX_DOTS = 50_000
 _KEPT, _LOST = "#33638d", "#d95f02"
@@ -30,6 +31,7 @@ def check_picture(path: Path) -> None:
 
 
 def write_picture(path: Path, points: Array, voxelizer: Voxelizer, title: str) -> None:
+    """Write the picture of `lanewise voxelize --plot` for points in memory, as the demo does."""
     check_picture(path)
     save_figure(path, draw(points, voxelizer, title))
 

@@ -22,16 +22,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--range", nargs=6, type=float, metavar=corners, help="three minima, then three maxima")
     add("--max-points", type=positive, metavar="N", help="points kept in each voxel")
     add("--max-voxels", type=positive, metavar="N", help="voxels kept in each file")
-    add("--order", choices=("first_seen", "sorted"), default="first_seen", help="of the voxels")
+    add(
+        "--order",
+        choices=("first_seen", "sorted"),
+        default="first_seen",
+        help="order of the voxels",
+    )
 
     _options.add_reading_options(parser.add_argument_group("input").add_argument)
 
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", metavar="PATH", help="a .npz file or a folder (default: only report)")
-    add("--mode", choices=("hard", "mean", "pillars"), default="hard", help="(default: hard)")
+    add(
+        "--mode",
+        choices=("hard", "mean", "pillars"),
+        default="hard",
+        help="each voxel's points, their mean, or PointPillars features (default: hard)",
+    )
     add("--legacy", action="store_true", help="pillars in mmdetection3d's legacy layout")
     add("--with-distance", action="store_true", help="pillars with the distance from the origin")
-    add("--no-z-offset", action="store_true", help="pillars without z less the cell's centre")
+    add("--no-z-offset", action="store_true", help="pillars without the z offset from the centre")
     add("--compress", action="store_true", help="smaller results that are slower to write")
     _options.add_report_options(add)
     _options.add_folder_options(parser)

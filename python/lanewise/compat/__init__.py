@@ -25,7 +25,7 @@ def _spellings() -> dict[str, dict[str, Any]]:
 
 def _fill(module: ModuleType) -> None:
     """Fill a module that has no file, and import those below it, as scripts expect."""
-    from lanewise.compat.tbe._graph import lacking
+    from lanewise.compat.tbe._lacking import lacking
 
     names = _spellings()[module.__name__]
     vars(module).update(names, __all__=list(names), __getattr__=lacking(module.__name__))
@@ -37,7 +37,7 @@ def _fill(module: ModuleType) -> None:
 class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     """Answers ``import tbe.dsl`` with the module ``lanewise.compat.tbe.dsl``.
 
-    It makes the modules of the other spellings, such as ``te.lang.cce``, from a table.
+    The modules of TBE's other names, such as ``te.lang.cce``, have no file, and come from a table.
     """
 
     def __init__(self) -> None:

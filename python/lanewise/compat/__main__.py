@@ -22,7 +22,7 @@ def _main() -> None:
         parser.error(f"there is no file {str(script)!r}")
     del sys.argv[0]
     if not getattr(sys.flags, "safe_path", False) and not sys.flags.isolated:
-        sys.path[0] = str(script.resolve().parent)  # As `python script.py` has it.
+        sys.path[0] = str(script.resolve().parent)  # `python script.py` does the same.
     install()
     _npu.install()
     runpy.run_path(sys.argv[0], run_name="__main__")

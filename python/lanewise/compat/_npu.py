@@ -36,7 +36,8 @@ def _module(name: str, **names: Any) -> ModuleType:
 
 
 def _adapt(torch: Any) -> None:
-    # These take a device by position. A string elsewhere is the script's own.
+    # Only these functions take a device as a positional argument. In any other call, a positional
+    # "npu" is just a string, and is left alone.
     movers = (torch.Tensor.to, torch._C._nn._parse_to)
 
     class NpuMeansCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
@@ -109,7 +110,7 @@ class _Hook(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def install() -> None:
-    """Does nothing where ``torch_npu`` is installed."""
+    """Make the device ``"npu"`` mean the CPU, unless ``torch_npu`` is installed."""
     if _is_installed("torch_npu"):
         return
     if "torch" in sys.modules:

@@ -17,7 +17,7 @@ def voxel_products(
     max_points: int = 1,
     max_voxels: int | None = None,
 ) -> tuple[Tensor, ...]:
-    """Return the products of one cloud whose names, separated by spaces, are given."""
+    """Return the products of one cloud. ``names`` lists them, separated by spaces."""
     size, bounds = [float(x) for x in voxel_size], [float(x) for x in point_range]
     request = Request(names, size, bounds, max_points, max_voxels)
     return call(torch.ops.lanewise._stand_in_voxel_products, "voxelize", [points], request)
@@ -34,5 +34,5 @@ def point_to_voxel(
         stored = torch.arange(voxels.shape[1], device=voxels.device) < rest[1][:, None]
         voxels = torch.where(stored[:, :, None], voxels, rest[-1][:, None])
         rest = rest[:-1]
-    # spconv's buffer holds float32, whatever the points do.
+    # spconv returns float32 voxels for float64 points too.
     return voxels.float() if voxels.dtype == torch.float64 else voxels, *rest

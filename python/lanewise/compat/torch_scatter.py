@@ -77,7 +77,8 @@ def _extremes_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, T
 
 
 def _extremes_backward(ctx: Any, grad: Tensor, _: object) -> tuple[Any, ...]:
-    # Only the spare last row, which the empty segments name, is written more than once.
+    # Empty segments point to a spare last row, which is dropped. Every other entry is written at
+    # most once, so the result is deterministic.
     by_rows = grad.new_zeros((ctx.count + 1, *grad.shape[1:])).scatter_(0, *ctx.saved_tensors, grad)
     return by_rows[:-1], None, None, None
 

@@ -12,8 +12,8 @@ from lanewise.io._request import ReadError, Request, quote
 
 _SAMPLE_BYTES = 1 << 14
 _BLOCK_CHARACTERS = 1 << 17
-# Only the digits and the separators have to be right. If all code pages compete, a table in UTF-8
-# is often taken for one of them.
+# A few candidates are enough, since only the digits and the separators have to be decoded right.
+# Among all code pages, charset-normalizer often mistakes a table in UTF-8 for one of them.
 _ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be latin_1 gbk cp932 cp949"
 _SIGNS = dict(zip("\u2212\uff0d\uff0b\uff0e\uff08\uff09\ufeff", [*"--+.()", ""], strict=True))
 _ODD_CHARACTER = re.compile(rf"[^\0-\x7f](?<=[\s\d{''.join(_SIGNS)}])")
@@ -65,7 +65,7 @@ class Lines:
         head, size = head[: self._data_start], _SAMPLE_BYTES
         while 4 < size < len(head) and head[size - 1] > 127:  # A character must not be cut in two.
             size -= 4
-        # No threshold applies, since a table is too unlike prose for the library's measure of mess.
+        # The threshold is lifted, since the library would reject a table as too unlike prose.
         best = from_bytes(
             head[:size], threshold=100, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
         ).best()

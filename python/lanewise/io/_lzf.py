@@ -10,7 +10,7 @@ from lanewise import _core
 from lanewise.io._bytes import FileBytes
 from lanewise.io._request import Array, ReadError
 
-_WINDOW_BYTES = 1 << 13  # A repeat reaches no further back than this.
+_WINDOW_BYTES = 1 << 13  # A back reference reaches no further than this.
 _LONGEST_REPEAT = 264
 _BLOCK_BYTES = 1 << 22
 

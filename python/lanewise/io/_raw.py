@@ -88,7 +88,7 @@ def _find_columns(path: Path, data: FileBytes, dtype: np.dtype[Any], request: Re
     if dtype.kind == "f" and implausible(first[:, :3]):
         doubt = f"read as {layout}, the coordinates are implausible"
     elif period and period % columns == 0:
-        # The rows may be longer, or the sensor's beams may just take turns.
+        # A longer period may be the true row length, or only the cycle of the sensor's beams.
         if period != columns and request.columns is None:
             request.doubts.append(
                 f"the layout is ambiguous: read as {layout}, but the values repeat every "
@@ -104,26 +104,25 @@ def _find_columns(path: Path, data: FileBytes, dtype: np.dtype[Any], request: Re
         request.doubts.append(doubt)
 
     values = _count_points(data, columns * dtype.itemsize, layout) * columns
+    if doubt:
+        return columns
+
+    # The layout is plausible, so the remaining checks only warn.
     told = request.columns or request.likely_columns or _named_nuscenes(path)
     others = [str(n) for n in (3, _NUSCENES_COLUMNS) if values and values % n == 0]
-    if doubt:
-        pass
-    elif not period and _stored_by_column(data, dtype, columns):
+    untyped = request.dtype is None
+    if not period and _stored_by_column(data, dtype, columns):
         request.doubts.append(
             f"read as {layout}, but the values look like all x, then all y, and so on; if they "
             "are, save the transposed array"
         )
-    elif request.dtype is None and _holds_16_bits(first):
+    elif untyped and _holds_16_bits(first):
         halves = _fits(sample.view("<f2")[:, None])
         request.doubts.append(
             f"read as {layout}, but the values look like "
             + ("float16; give dtype (--dtype)" if halves else f"16-bit numbers; {_DESCRIBE}")
         )
-    elif (
-        request.dtype is None
-        and request.fields is None
-        and _has_junk(_spread(data, dtype, columns))
-    ):
+    elif untyped and request.fields is None and _has_junk(_sample_rows(data, dtype, columns)):
         request.doubts.append(
             f"read as {layout}, but a column is not floats; {_advice(data, dtype)}"
         )
@@ -198,33 +197,36 @@ def _sample(data: FileBytes, dtype: np.dtype[Any]) -> Array:
     return data.array(dtype, 0, min(_SAMPLE_VALUES, data.size // dtype.itemsize))
 
 
-def _spread(data: FileBytes, dtype: np.dtype[Any], columns: int) -> Array:
+def _sample_rows(data: FileBytes, dtype: np.dtype[Any], columns: int) -> Array:
     """Return a sample of rows from the whole file."""
     values = data.size // dtype.itemsize
     row = np.dtype((dtype, (columns,)))
     return data.every(1 + values // _SAMPLE_VALUES, row, 0, values // columns)
 
 
-def _blank(values: Array) -> bool:
+def _are_low_halves(values: Array) -> bool:
     """Whether these could be the low halves of float64 values that came from float32."""
     return values.dtype == np.float32 and not (values.view(np.uint32) % 2**29).any()
 
 
 def _has_junk(rows: Array) -> bool:
-    """Whether any column looks like the bits of another type. A time may well be large."""
-    halves = len(rows) > 30 and _blank(rows[:, :3:2]) and not _blank(rows[:, 1])
+    """Whether any column looks like the bits of another type. The bound allows for timestamps."""
+    halves = len(rows) > 30 and _are_low_halves(rows[:, :3:2]) and not _are_low_halves(rows[:, 1])
     return halves or any(implausible(column, 1e20) for column in rows.T[:16])
 
 
 def _stored_by_column(data: FileBytes, dtype: np.dtype[Any], columns: int) -> bool:
-    """Whether equal parts of the file differ as columns do, while its rows show no columns."""
+    """Whether the file seems to hold all x, then all y, and so on.
+
+    Its rows then show no period, but its equal parts do when they are laid side by side.
+    """
     values = data.size // dtype.itemsize
 
     def side_by_side(parts: int) -> Array:
         step, starts = 1 + values // _SAMPLE_VALUES, (i * data.size // parts for i in range(parts))
         return np.stack([data.every(step, dtype, at, values // parts) for at in starts], axis=1)
 
-    return not _period(_spread(data, dtype, columns).ravel()) and any(
+    return not _period(_sample_rows(data, dtype, columns).ravel()) and any(
         _period(side_by_side(n).ravel()) == n for n in range(3, 7) if values % n == 0
     )
 
@@ -270,14 +272,14 @@ def _period(sample: Array) -> int | None:
 
 
 def _fits(rows: Array) -> bool:
-    """Whether every column is believable, which is what advice must ensure."""
+    """Whether every column is plausible, so that this layout may be suggested to the user."""
     if rows.dtype.kind != "f":
         return False
     if rows.itemsize > 2:
         # Two narrow values make a believable wide one, but then its low half is not noise.
         low = np.ascontiguousarray(rows[:, 0]).view("<f4")[::2]
         wide = rows.itemsize == 8
-        paired = not (_blank(low) or implausible(low)) if wide else _holds_16_bits(rows)
+        paired = not (_are_low_halves(low) or implausible(low)) if wide else _holds_16_bits(rows)
         return not (paired or implausible(rows[:, :3]) or _has_junk(rows))
     # Stray bits make float16 NaN one time in 32. Unsigned integers pass for it, but seldom have
     # the sign bit set, whereas a scan has points on both sides of its sensor.
@@ -287,11 +289,12 @@ def _fits(rows: Array) -> bool:
 
 
 def _advice(data: FileBytes, tried: np.dtype[Any]) -> str:
+    """Suggest a layout that fits the values, or else say how to describe the file."""
     for dtype in (tried, *map(np.dtype, ("<f4", "<f8", "<f2"))):
         columns = _period(_sample(data, dtype))
         if not columns or data.size % (columns * dtype.itemsize):
             continue
-        if _fits(_spread(data, dtype, columns)):
+        if _fits(_sample_rows(data, dtype, columns)):
             name = dtype.name if dtype.isnative else dtype.str
             return (
                 f"the values suggest columns={columns}, dtype='{name}' "

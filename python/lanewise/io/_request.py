@@ -16,7 +16,7 @@ Array = NDArray[Any]
 
 MAX_LINE_LENGTH = 1 << 20
 _MAX_CHUNK_BYTES = 1 << 26
-# Real scans shrink by a factor of up to about 30, and a small file may do anything.
+# Real scans compress by a factor of up to about 30. A small result is allowed at any ratio.
 _MAX_RATIO, _ALWAYS_ALLOWED_BYTES = 200, 1 << 28
 
 

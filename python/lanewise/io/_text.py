@@ -171,7 +171,8 @@ def _holds_poses(sample: Array) -> bool:
         last = sample[:, -4:]
         parts = last, last[:, 1:], last[:, :3]
         four, *three = (np.allclose(np.linalg.norm(p, axis=1), 1, atol=1e-3) for p in parts)
-        return four and not (any(three) and last[:, 1].any())  # That is a normal beside a zero.
+        # Four values of unit length may also be a surface normal beside a column of zeros.
+        return four and not (any(three) and last[:, 1].any())
     size = {4: 16 if len(sample) > 3 else 12, 12: 12, 13: 12, 16: 16, 17: 16}.get(width, 0)
     values = sample[:, width % 4 :].ravel()
     if not size or values.size < size:

@@ -193,7 +193,7 @@ def _find_first_row(lines: list[str], header: int | None) -> tuple[int, int | No
 
 
 def _is_units(line: str) -> bool:
-    """Whether a line under the header is units or a rule: no cell is a value, missing or not."""
+    """Whether a line under the header holds only units or dashes, and no values."""
     cells = [cell for cell in re.split(r'[\s,;|"]+', line) if cell]
     values = sum(
         bool(_count_numbers([cell]) or _LIKE_A_VALUE.match(cell))
@@ -209,16 +209,16 @@ def _find_separator(sample: list[str], header: str) -> str:
         return sum(_count_numbers(split_cells(line, separator)) for line in sample)
 
     separator = max(SEPARATORS, key=numbers)
-    if not numbers(separator):  # This choice only lets the error show one cell.
+    if not numbers(separator):  # The read will fail, and its message should quote a single cell.
         return max(SEPARATORS, key=lambda candidate: len(split_cells(sample[0], candidate)))
     if separator == " ":
-        # The spaces in "494 428,61" win the count, but do not separate columns.
+        # Splitting "494 428,61" at its spaces gives the most numbers, but they separate no columns.
         for candidate in (";", "\t", "|"):
             cells = split_cells(sample[0], candidate)
             if len(cells) >= 3 and any(map(_SPACED_THOUSANDS.fullmatch, cells[:3])):
                 return candidate
     if separator == ",":
-        # So do the commas in "1.234,5;2.345,6;7,8".
+        # The commas in "1.234,5;2.345,6;7,8" also give the most numbers, but separate no columns.
         cells = split_cells(sample[0], ";")
         if len(cells) >= 3 and any(map(_DOTTED_THOUSANDS.fullmatch, cells)):
             return ";"

@@ -175,7 +175,9 @@ def _place_fields(laspy: Any, header: Any, fields: Fields) -> Fields:
 
 def _as_stored(dimension: Any, values: Array) -> Array | None:
     """Return the values as a dimension stores them, or None if it cannot hold them."""
-    dtype = np.dtype(np.uint8) if dimension.dtype is None else dimension.dtype  # None is for bits.
+    dtype = (
+        np.dtype(np.uint8) if dimension.dtype is None else dimension.dtype
+    )  # A bit field has none.
     if values.shape[1:] != dtype.shape:
         return None
     if dimension.scales is not None:

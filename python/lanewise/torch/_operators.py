@@ -1,4 +1,4 @@
-"""This module registers compare and foreach_addcdiv as PyTorch operators."""
+"""`compare` and `foreach_addcdiv` as PyTorch operators."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeAlias
@@ -13,7 +13,7 @@ from lanewise.torch._register import refuse_tangents, register
 
 
 def _number(value: object) -> object:
-    """PyTorch's operators take only Python's own numbers."""
+    """Convert a NumPy scalar, since PyTorch's operators take only Python's own numbers."""
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -58,7 +58,7 @@ def _lists(*lists: Iterable[Tensor]) -> list[list[Tensor]]:
 
 
 def _check_number(name: str, value: object) -> None:
-    """Name a bad scalar, since PyTorch's own message would not."""
+    """Refuse a bad scalar by name, since PyTorch's own message would not say which it is."""
     if isinstance(value, Tensor):
         if value.numel() != 1:
             raise ValueError(

@@ -1,4 +1,4 @@
-"""permute and swap_last2_axes."""
+"""`permute` and `swap_last2_axes` as PyTorch operators."""
 
 import operator
 from collections.abc import Sequence

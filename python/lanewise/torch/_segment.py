@@ -43,6 +43,7 @@ register(
 
 
 def _spread(grad: Tensor, values: Tensor | None, ids: Tensor, reduce: SegmentReduce) -> Any:
+    """Spread the gradient of each segment over its rows."""
     if values is None:  # Only their shape and dtype matter.
         values = grad.new_zeros(()).expand(ids.shape[0], *grad.shape[1:])
     return segment_reduce_backward(grad, values, ids, reduce)
@@ -54,7 +55,11 @@ def _spread_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _spread_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
-    """The gradient is linear in ``grad``. Its transpose reduces the rows that it wrote to."""
+    """Return the second-order gradient.
+
+    `_spread` is linear in its first argument, so its own gradient sums or averages the rows that it
+    wrote to.
+    """
     values, ids = ctx.saved_tensors
     if values is not None:
         grad = grad.masked_fill(by_values(ctx, grad.new_ones(ctx.shape)) == 0, 0)

@@ -21,10 +21,12 @@ def kept_slots(voxel_ids: Tensor, max_points: int) -> tuple[Tensor, Tensor]:
 
 
 def by_points_of_voxels(grad: Tensor, ids: Tensor, slots: Tensor) -> Tensor:
+    """Return the row of ``grad`` at each point's voxel and slot, or zeros for a dropped point."""
     return torch.cat([grad.new_zeros((1, *grad.shape[1:])), grad])[ids + 1, slots]
 
 
 def by_points_of_means(grad: Tensor, num_points: Tensor, ids: Tensor) -> Tensor:
+    """Share the gradient of each voxel's mean equally among its stored points."""
     return gather_to_points(grad / num_points.clamp(min=1)[:, None], ids)
 
 

@@ -125,7 +125,10 @@ def by_clouds(
     grads: dict[str, Tensor],
     saved: dict[str, Tensor],
 ) -> list[Tensor]:
-    """Return each cloud's gradient. Grouping the points again spares the forward pass the ids."""
+    """Return each cloud's gradient.
+
+    The points are grouped again here, so that the forward pass need not compute their voxel ids.
+    """
     detached = [cloud.detach() for cloud in clouds]
     (ids,) = operator(detached, *request._replace(names="voxel_ids"))
     ids, slots = kept_slots(ids, request.max_points)

@@ -32,7 +32,8 @@ def _stand_in_products(
     return products(clouds, names, size, bounds, *rest)
 
 
-# Saved graphs need this operator, and importing the spconv stand-in does not import PyTorch.
+# The stand-ins' operator is registered here, so that `import lanewise.torch` is enough to load a
+# saved graph. The spconv stand-in cannot register it, because it does not import PyTorch.
 define_products("_stand_in_voxel_products", _stand_in_products)
 
 
@@ -68,7 +69,8 @@ class Voxelizer(lw.Voxelizer):
         if static_shapes and max_voxels is None:
             raise ValueError("Voxelizer: static_shapes needs max_voxels, which sets the shapes")
         self._static_shapes = bool(static_shapes)
-        # The compiler cannot call the library for this. A grid that only float64 resolves has none.
+        # torch.compile cannot trace the native call, so the size is computed here. It stays empty
+        # for a grid that only float64 can resolve.
         self._grid_size: tuple[int, ...] = ()
         with contextlib.suppress(ValueError):
             self._grid_size = super().grid_size

@@ -85,7 +85,7 @@ class _Generator:
         if empty_mean:
             pad_with_means(result.voxels, result.num_points, voxelizer.mean(points).features)
         voxels, *rest = result
-        if is_float64(voxels):  # spconv's buffer holds float32, whatever the points do.
+        if is_float64(voxels):  # spconv returns float32 voxels for float64 points too.
             with np.errstate(over="ignore"):
                 voxels = voxels.float() if _is_torch(voxels) else voxels.astype(np.float32)
         return voxels, *rest

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import lanewise as lw
-from lanewise._voxelize import whole_number
+from lanewise._arguments import whole_number
 from lanewise.compat.spconv._padding import pad_with_means
 
 

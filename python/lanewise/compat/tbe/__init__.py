@@ -2,7 +2,7 @@
 
 from lanewise.compat.tbe import common, dsl, tvm
 from lanewise.compat.tbe._build import kernel
-from lanewise.compat.tbe._graph import lacking
+from lanewise.compat.tbe._lacking import lacking
 from lanewise.compat.tbe._run import run
 
 __all__ = ["common", "dsl", "kernel", "run", "tvm"]

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import lanewise as lw
-from lanewise.compat.tbe import _graph
+from lanewise.compat.tbe import _checks, _scalars
 from lanewise.compat.tbe._convert import cast_to
-from lanewise.compat.tbe._graph import FLOATS, NUMBERS, SHORT_INTS, Scalar, Tensor
+from lanewise.compat.tbe._graph import Tensor
+from lanewise.compat.tbe._scalars import FLOATS, NUMBERS, SHORT_INTS, Scalar
 
 FLOATS_ONLY = ("vdiv", "vmod", "vexp", "vlog", "vrec", "vsqrt", "vrsqrt")
 
@@ -15,20 +16,20 @@ FLOATS_ONLY = ("vdiv", "vmod", "vexp", "vlog", "vrec", "vsqrt", "vrsqrt")
 def _arithmetic(
     op: str, compute: Callable[..., Any], dtypes: tuple[str, ...] = NUMBERS, **named: Any
 ) -> Tensor:
-    """Builds an operation on the named tensors and an optional ``scalar``.
+    """Build an operation on the named tensors and an optional ``scalar``.
 
     Integers are cast to the dtype of a float operand, and two different float dtypes give float32.
     8-bit and 16-bit integers are computed in float32 and cast back.
     """
     scalars = [named.pop("scalar")] if "scalar" in named else []
-    given = [_graph.check_tensor(op, name, x, NUMBERS).dtype for name, x in named.items()]
+    given = [_checks.check_tensor(op, name, x, NUMBERS).dtype for name, x in named.items()]
     if floats := {dtype for dtype in given if dtype in FLOATS}:
         common = floats.pop() if len(floats) == 1 else "float32"
         named = {name: cast_to(x, common) for name, x in named.items()}
-    tensors = _graph.check_alike(op, dtypes, **named)
+    tensors = _checks.check_alike(op, dtypes, **named)
     dtype = tensors[0].dtype
     wide = "float32" if dtype in SHORT_INTS else dtype
-    numbers = [_graph.check_scalar(op, "scalar", scalar, wide) for scalar in scalars]
+    numbers = [_scalars.check_scalar(op, "scalar", scalar, wide) for scalar in scalars]
     operands: list[Any] = [*(cast_to(x, wide) for x in tensors), *numbers]
     return cast_to(Tensor(op, tensors[0].shape, wide, compute, operands), dtype)
 
@@ -105,7 +106,7 @@ def vrelu(raw_tensor: Tensor) -> Tensor:
 
 def vlrelu(raw_tensor: Tensor, alpha: Scalar = 0) -> Tensor:
     """Leaky ReLU: keeps positive elements, and multiplies the others by ``alpha``."""
-    dtype = _graph.check_tensor("vlrelu", "raw_tensor", raw_tensor, NUMBERS).dtype
+    dtype = _checks.check_tensor("vlrelu", "raw_tensor", raw_tensor, NUMBERS).dtype
     scaled = vmuls(raw_tensor if dtype in FLOATS else cast_to(raw_tensor, "float32"), alpha)
     return _arithmetic(
         "vlrelu", lambda x, y: lw.select(x > 0, x, y), x=raw_tensor, y=cast_to(scaled, dtype)
@@ -184,13 +185,13 @@ def ceil(data: Tensor) -> Tensor:
 
 def trunc(data: Tensor) -> Tensor:
     """Round towards zero to int32."""
-    return cast_to(_graph.check_tensor("trunc", "data", data, NUMBERS), "int32")
+    return cast_to(_checks.check_tensor("trunc", "data", data, NUMBERS), "int32")
 
 
 def clip(data: Tensor, max_value: Tensor | Scalar, min_value: Tensor | Scalar) -> Tensor:
     """Limit each element to a range. The maximum comes first."""
-    _graph.check_tensor("clip", "data", data, NUMBERS)
-    given = _graph.check_operands(
+    _checks.check_tensor("clip", "data", data, NUMBERS)
+    given = _checks.check_operands(
         "clip", NUMBERS, data=data, max_value=max_value, min_value=min_value
     )
     wide = "float32" if data.dtype in SHORT_INTS else data.dtype

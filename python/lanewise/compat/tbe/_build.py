@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from lanewise import _core
+from lanewise.compat.tbe._checks import check_tensor
 from lanewise.compat.tbe._convert import cast_to
-from lanewise.compat.tbe._graph import DTYPES, Tensor, ancestors, check_tensor, element_shape
+from lanewise.compat.tbe._graph import Tensor, ancestors, element_shape
 from lanewise.compat.tbe._passes import Pass, Stage
+from lanewise.compat.tbe._scalars import DTYPES
 
 _ONE_BIT = "bool_storage_as_1bit"
 _KEYS = (
@@ -89,7 +91,7 @@ class Kernel:
         return f"argument {self._tensors.index(tensor)} ({tensor.name})"
 
     def _storage(self, tensor: Tensor) -> tuple[str, tuple[int, ...]]:
-        """Returns the dtype and shape of the array that stores a tensor."""
+        """Return the dtype and shape of the array that stores a tensor."""
         if self._one_bit and tensor.dtype == "bool" and tensor._compute is not None:
             return "uint8", (*tensor.shape[:-1], -(-tensor.shape[-1] // 8))
         return tensor.dtype, tensor.shape
@@ -114,7 +116,7 @@ class Kernel:
             )
 
     def _check_passes_apart(self, given: dict[Tensor, Any]) -> None:
-        """Refuses any output that overlaps another argument, before anything is written.
+        """Refuse any output that overlaps another argument, before anything is written.
 
         A single pass may update its inputs in place. With several passes, one could overwrite the
         input of the next, or an overlap could be found only after an earlier pass had written its

@@ -23,13 +23,13 @@ _UFUNCS: dict[str, np.ufunc] = {
 
 
 def _sum_or_mean(how: Any, rows: Any, ids: Any, count: int) -> Any:
-    """Reduces float32 rows of any rank by id, in the library's usual order of summation."""
+    """Reduce float32 rows of any rank by id, in the library's usual order of summation."""
     result = lw.segment_reduce(rows.reshape(len(rows), rows[0].size), ids, count, how)
     return result.reshape(count, *rows.shape[1:])
 
 
 def all_rows(how: str, rows: Any) -> Any:
-    """Returns the sum, mean, prod, max or min of the rows, and may overwrite them."""
+    """Return the sum, mean, prod, max or min of the rows, which may be overwritten."""
     if len(rows) == 0:
         return np.full(rows.shape[1:], how == "prod", rows.dtype)
     if rows.dtype != np.float32:  # The order of integers makes no difference.
@@ -46,7 +46,7 @@ def all_rows(how: str, rows: Any) -> Any:
 
 
 def rows_by_id(how: str, rows: Any, ids: Any, out: Any) -> None:
-    """Sets ``out[i]`` to the reduction of the rows whose id is ``i``, if there are any.
+    """Set ``out[i]`` to the reduction of the rows whose id is ``i``, if there are any.
 
     Rows with a negative id are ignored.
     """

@@ -7,8 +7,9 @@ import numpy as np
 
 import lanewise as lw
 from lanewise._fuse.numbers import as_number
-from lanewise.compat.tbe import _graph
-from lanewise.compat.tbe._graph import DTYPES, SHORT_INTS, Const, Scalar, Tensor
+from lanewise.compat.tbe import _checks, _graph, _scalars
+from lanewise.compat.tbe._graph import Tensor
+from lanewise.compat.tbe._scalars import DTYPES, SHORT_INTS, Const, Scalar
 
 
 def cast_to(data: Tensor, dtype: Any, f1628IntegerFlag: bool = True) -> Tensor:
@@ -17,8 +18,8 @@ def cast_to(data: Tensor, dtype: Any, f1628IntegerFlag: bool = True) -> Tensor:
     Args:
         f1628IntegerFlag: Tells an NPU that the floats are whole numbers. It has no effect here.
     """
-    _graph.check_tensor("cast_to", "data", data, DTYPES)
-    dtype = _graph.check_dtype("cast_to", "dtype", dtype, DTYPES)
+    _checks.check_tensor("cast_to", "data", data, DTYPES)
+    dtype = _scalars.check_dtype("cast_to", "dtype", dtype, DTYPES)
     if dtype == data.dtype:
         return data
     if dtype == "int64" and data.dtype in ("int32", *SHORT_INTS, "bool"):
@@ -38,12 +39,12 @@ def broadcast(var: Tensor | Scalar, shape: Any, output_dtype: Any = None) -> Ten
     Without ``output_dtype``, a ``tvm.const`` keeps its dtype, an int gives int32, and a float gives
     float16.
     """
-    lengths = _graph.check_shape("broadcast", shape)
+    lengths = _checks.check_shape("broadcast", shape)
     if not isinstance(var, Tensor):
         whole = type(as_number(var)) is int
         own = var.dtype if isinstance(var, Const) else "int32" if whole else "float16"
-        dtype = _graph.check_dtype("broadcast", "output_dtype", output_dtype or own, DTYPES)
-        number = _graph.check_scalar("broadcast", "var", var, dtype)
+        dtype = _scalars.check_dtype("broadcast", "output_dtype", output_dtype or own, DTYPES)
+        number = _scalars.check_scalar("broadcast", "var", var, dtype)
         if dtype == "int64":
             var = Tensor("const", (), dtype, lambda: np.int64(number), staged=True)
         else:

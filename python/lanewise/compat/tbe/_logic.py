@@ -6,9 +6,10 @@ from typing import Any
 
 import lanewise as lw
 from lanewise._fuse.numbers import COMPARISONS
-from lanewise.compat.tbe import _graph
+from lanewise.compat.tbe import _checks, _graph, _scalars
 from lanewise.compat.tbe._convert import broadcast
-from lanewise.compat.tbe._graph import DTYPES, MASKS, SHORT_INTS, Const, Scalar, Tensor
+from lanewise.compat.tbe._graph import Tensor
+from lanewise.compat.tbe._scalars import DTYPES, MASKS, SHORT_INTS, Const, Scalar
 
 COMPARABLE = ("float16", "float32", "int64")
 INTEGERS = (*SHORT_INTS, "int32", "int64", "bool")
@@ -17,10 +18,10 @@ INTEGERS = (*SHORT_INTS, "int32", "int64", "bool")
 def compare(
     op: str, dtypes: tuple[str, ...], lhs: Tensor, rhs: Tensor | Scalar, operation: Any, mode: Any
 ) -> Tensor:
-    _graph.check_choice(op, "operation", operation, COMPARISONS)
-    _graph.check_choice(op, "mode", mode, ("bool", "bit"))
-    shape: tuple[int, ...] = _graph.check_tensor(op, "lhs", lhs, dtypes).shape
-    operands = _graph.check_operands(op, dtypes, lhs=lhs, rhs=rhs)
+    _checks.check_choice(op, "operation", operation, COMPARISONS)
+    _checks.check_choice(op, "mode", mode, ("bool", "bit"))
+    shape: tuple[int, ...] = _checks.check_tensor(op, "lhs", lhs, dtypes).shape
+    operands = _checks.check_operands(op, dtypes, lhs=lhs, rhs=rhs)
     scalar = getattr(rhs, "value", rhs)
     if "int" in lhs.dtype and not isinstance(rhs, Tensor) and operands[1] != scalar:
         # Truncating the scalar would change the answer.
@@ -62,10 +63,10 @@ def _select(op: str, condition: Tensor, scalar_dtype: str, **named: object) -> T
     if not any(isinstance(x, Tensor) for x in named.values()):
         dtype = next((x.dtype for x in named.values() if isinstance(x, Const)), scalar_dtype)
         named = {
-            n: broadcast(_graph.check_scalar(op, n, x, dtype), shape, dtype)
+            n: broadcast(_scalars.check_scalar(op, n, x, dtype), shape, dtype)
             for n, x in named.items()
         }
-    branches = _graph.check_operands(op, DTYPES, **named)
+    branches = _checks.check_operands(op, DTYPES, **named)
     dtype = next(x.dtype for x in branches if isinstance(x, Tensor))
     return Tensor(op, shape, dtype, lw.select, [condition, *branches])
 
@@ -75,7 +76,7 @@ def vsel(condition: Tensor, lhs: Tensor | Scalar, rhs: Tensor | Scalar) -> Tenso
 
     A uint8 condition has one bit for each element.
     """
-    _graph.check_tensor("vsel", "condition", condition, MASKS)
+    _checks.check_tensor("vsel", "condition", condition, MASKS)
     return _select("vsel", _graph.as_mask(condition), "float16", lhs=lhs, rhs=rhs)
 
 
@@ -98,7 +99,7 @@ def vcmpsel(
 
 
 def _logic(op: str, compute: Callable[..., Any], dtypes: tuple[str, ...], **named: Any) -> Tensor:
-    operands = [_graph.as_mask(x) for x in _graph.check_alike(op, dtypes, **named)]
+    operands = [_graph.as_mask(x) for x in _checks.check_alike(op, dtypes, **named)]
     shape, dtype = operands[0].shape, operands[0].dtype
     # Fused formulas have bitwise operations only for masks, so NumPy handles the other integers.
     staged = dtype not in MASKS
@@ -107,7 +108,7 @@ def _logic(op: str, compute: Callable[..., Any], dtypes: tuple[str, ...], **name
 
 def vlogic(lhs: Tensor, rhs: Tensor | None = None, operation: str = "logic_and") -> Tensor:
     """``"logic_and"`` or ``"logic_or"`` of two masks, or ``"logic_not"`` of ``lhs``."""
-    _graph.check_choice("vlogic", "operation", operation, ("logic_and", "logic_or", "logic_not"))
+    _checks.check_choice("vlogic", "operation", operation, ("logic_and", "logic_or", "logic_not"))
     if operation == "logic_not":
         return _logic("vlogic", operator.invert, MASKS, lhs=lhs)
     compute = operator.and_ if operation == "logic_and" else operator.or_

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise.compat.tbe import _combine, _graph
+from lanewise.compat.tbe import _checks, _combine, _scalars
 from lanewise.compat.tbe._convert import cast_to
-from lanewise.compat.tbe._graph import FLOATS, NUMBERS, SHORT_INTS, Scalar, Tensor
+from lanewise.compat.tbe._graph import Tensor
+from lanewise.compat.tbe._scalars import FLOATS, NUMBERS, SHORT_INTS, Scalar
 
 _Axes = int | Iterable[int] | None
 _Ids = Sequence[int] | Tensor
@@ -25,7 +26,7 @@ def _widened(
     values: list[Tensor],
     ids: Tensor | None = None,
 ) -> Tensor:
-    """Makes a stage that runs ``compute`` in a wider dtype, and rounds its result once.
+    """Make a stage that runs ``compute`` in a wider dtype, and rounds its result once.
 
     ``compute`` receives an array for each of the values, and then the ids if there are any.
     """
@@ -33,7 +34,7 @@ def _widened(
     wide = "int32" if dtype == "int32" else "float32"
 
     def saturating(*arrays: Any) -> Any:
-        """Computes 8-bit and 16-bit integers in float64.
+        """Compute 8-bit and 16-bit integers in float64.
 
         In int32 they would wrap around before the last cast could saturate them, and in float32
         they would be rounded.
@@ -57,7 +58,7 @@ def _indices(op: str, name: str, values: Any) -> list[int]:
 
 def _reduce(op: str, how: str, tensor: Tensor, axis: _Axes, keepdims: object) -> Tensor:
     dtypes = NUMBERS if how == "sum" else (*NUMBERS, "bool")  # A bool cannot hold a count.
-    shape = _graph.check_tensor(op, "raw_tensor", tensor, dtypes).shape
+    shape = _checks.check_tensor(op, "raw_tensor", tensor, dtypes).shape
     given = list(range(len(shape))) if axis is None else _indices(op, "axis", axis)
     if any(not -len(shape) <= i < len(shape) for i in given):
         raise ValueError(f"{op}: axis is {axis}, but the shape is {shape}")
@@ -120,11 +121,11 @@ def tuple_sum(
 
 
 def _ids(op: str, name: str, ids: _Ids, tensor: Tensor) -> Tensor:
-    """Checks that there is one id for each row, and returns the ids as an int32 tensor."""
+    """Check that there is one id for each row, and return the ids as an int32 tensor."""
     if not isinstance(ids, Tensor):
         listed = _indices(op, name, ids)
         ids = Tensor(name, [len(listed)], "int32", lambda: np.array(listed, np.int32), staged=True)
-    if _graph.check_tensor(op, name, ids, ("int32",)).shape != tensor.shape[:1] or not ids.ndim:
+    if _checks.check_tensor(op, name, ids, ("int32",)).shape != tensor.shape[:1] or not ids.ndim:
         raise ValueError(f"{op}: {name} has shape {ids.shape}, but the rows have {tensor.shape}")
     return ids
 
@@ -145,14 +146,14 @@ def _segment_reduction(how: str) -> Callable[..., Tensor]:
         A segment without rows gets ``init_value``. That defaults to 0 if the ids are a list, and to
         the reduction's identity if they are a tensor.
         """
-        dtype = _graph.check_tensor(op, "tensor", tensor, NUMBERS).dtype
+        dtype = _checks.check_tensor(op, "tensor", tensor, NUMBERS).dtype
         if init_value is None:
             top = _LARGEST.get(dtype) or np.iinfo(dtype).max
             bottom = -top if dtype in FLOATS else np.iinfo(dtype).min
             identities = {"prod": 1, "min": top, "max": bottom}
             init_value = identities.get(how, 0) if isinstance(segment_ids, Tensor) else 0
-        fill = _graph.check_scalar(op, "init_value", init_value, dtype)
-        shape = _graph.check_shape(op, (num_segments, *tensor.shape[1:]))
+        fill = _scalars.check_scalar(op, "init_value", init_value, dtype)
+        shape = _checks.check_shape(op, (num_segments, *tensor.shape[1:]))
 
         def compute(rows: Any, ids: Any) -> Any:
             _check_ids(op, ids[ids >= shape[0]], shape[0])
@@ -167,7 +168,7 @@ def _segment_reduction(how: str) -> Callable[..., Tensor]:
 
 
 def _add_rows(out: Any, ids: Any, rows: Any) -> None:
-    """Adds ``rows[i]`` to ``out[ids[i]]``. The row of ``out`` is the first term of each sum."""
+    """Add ``rows[i]`` to ``out[ids[i]]``. The row of ``out`` is the first term of each sum."""
     changed = np.unique(ids)
     terms = np.concatenate([out[changed], rows])
     _combine.rows_by_id("sum", terms, np.concatenate([changed, ids]), out)
@@ -176,8 +177,8 @@ def _add_rows(out: Any, ids: Any, rows: Any) -> None:
 def _row_update(op: str, update: Callable[[Any, Any, Any], object]) -> Callable[..., Tensor]:
     def function(lhs: Tensor, inplace_ids: _Ids, rhs: Tensor) -> Tensor:
         """Return a copy of ``lhs`` in which ``rhs[i]`` has updated row ``inplace_ids[i]``."""
-        _graph.check_tensor(op, "lhs", lhs, NUMBERS)
-        _graph.check_tensor(op, "rhs", rhs, (lhs.dtype,))
+        _checks.check_tensor(op, "lhs", lhs, NUMBERS)
+        _checks.check_tensor(op, "rhs", rhs, (lhs.dtype,))
         if not lhs.shape or lhs.shape[1:] != rhs.shape[1:]:
             raise ValueError(f"{op}: the rows of lhs {lhs.shape} and rhs {rhs.shape} differ")
 

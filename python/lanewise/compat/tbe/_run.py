@@ -79,7 +79,7 @@ class _Call:
 
 
 def _fit(op: str, name: str, array: Any, placeholder: Tensor) -> Any:
-    """Reshapes and views an array to match its placeholder, without changing its bytes.
+    """Reshape and view an array to match its placeholder, without changing its bytes.
 
     Scripts often merge the axes of an input, and declare bools as int8.
     """
@@ -96,7 +96,7 @@ def _fit(op: str, name: str, array: Any, placeholder: Tensor) -> Any:
 
 
 def _unmerged(shape: _Shape, declared: list[_Shape], given: list[_Shape]) -> _Shape:
-    """Returns an output's shape, with the axes restored that the script merged in its inputs.
+    """Return an output's shape, with the axes restored that the script merged in its inputs.
 
     ``declared`` has the shapes of the placeholders, and ``given`` those of the caller's arrays. An
     output that is not element-wise keeps its shape.

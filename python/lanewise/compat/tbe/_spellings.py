@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from lanewise._fuse.numbers import as_number
-from lanewise.compat.tbe import _graph, _logic, dsl, tvm
+from lanewise.compat.tbe import _checks, _lacking, _logic, dsl, tvm
 from lanewise.compat.tbe._arithmetic import FLOATS_ONLY
-from lanewise.compat.tbe._graph import DTYPES, FLOATS, NUMBERS, Scalar, Tensor
+from lanewise.compat.tbe._graph import Tensor
+from lanewise.compat.tbe._scalars import DTYPES, FLOATS, NUMBERS, Scalar
 from lanewise.compat.tbe.common import buildcfg, platform, register
 from lanewise.compat.tbe.common.utils import para_check, shape_util
 
@@ -20,7 +21,7 @@ def _exports(*modules: ModuleType) -> dict[str, Any]:
 
 
 def _taking_integers(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Wraps a function of ``tbe.dsl`` so that it accepts integer tensors, as ``te`` does.
+    """Wrap a function of ``tbe.dsl`` so that it accepts integer tensors, as ``te`` does.
 
     They are cast to float32 if a scalar has a fraction, or if the function needs floats. The result
     stays a float, unless it is an output of the kernel.
@@ -54,10 +55,10 @@ def vcmp(lhs: Tensor, rhs: Tensor | Scalar, operation: str = "lt", mode: str = "
 def vmod(lhs: Tensor, rhs: Tensor) -> Tensor:
     """``tbe.dsl.vmod`` that also accepts integers. Their remainder is computed exactly."""
     if any(
-        _graph.check_tensor("vmod", "an operand", x, NUMBERS).dtype in FLOATS for x in (lhs, rhs)
+        _checks.check_tensor("vmod", "an operand", x, NUMBERS).dtype in FLOATS for x in (lhs, rhs)
     ):
         return dsl.vmod(lhs, rhs)
-    operands = _graph.check_operands("vmod", NUMBERS, lhs=lhs, rhs=rhs)
+    operands = _checks.check_operands("vmod", NUMBERS, lhs=lhs, rhs=rhs)
     remainder = np.errstate(all="ignore")(lambda x, y: x % y)
     return Tensor("vmod", lhs.shape, lhs.dtype, remainder, operands, staged=True)
 
@@ -77,8 +78,8 @@ def reuse_input_as_output(source: Tensor, result: Tensor, kernel_name: str) -> N
 
     This only checks its arguments, because a kernel here already accepts the same array for both.
     """
-    _graph.check_tensor("reuse_input_as_output", "the input", source, DTYPES)
-    _graph.check_tensor("reuse_input_as_output", "the output", result, DTYPES)
+    _checks.check_tensor("reuse_input_as_output", "the input", source, DTYPES)
+    _checks.check_tensor("reuse_input_as_output", "the output", result, DTYPES)
 
 
 def check_and_init_5hdc_reduce_support(tensor: Mapping[str, Any], axis: Iterable[int]) -> bool:
@@ -111,7 +112,7 @@ class _FusionManager:
     register = staticmethod(register.register_op_compute)
 
     def __getattr__(self, name: str) -> Any:
-        return _graph.lacking("fusion_manager")(name)
+        return _lacking.lacking("fusion_manager")(name)
 
 
 _WITH_SCALAR = ("vadds", "vsubs", "vmuls", "vmaxs", "vmins", "vaxpy")

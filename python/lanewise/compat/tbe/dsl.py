@@ -1,6 +1,6 @@
 """``tbe.dsl``: the operations on tensors, and the building of a kernel from them."""
 
-from lanewise.compat.tbe import _graph
+from lanewise.compat.tbe import _lacking
 from lanewise.compat.tbe._arithmetic import (
     ceil,
     clip,
@@ -63,7 +63,7 @@ __all__ = [
     "vmins", "vmla", "vmod", "vmul", "vmuls", "vnot", "vor", "vrec", "vrelu", "vrsqrt", "vsel",
     "vsqrt", "vsub", "vsubrelu", "vsubs",
 ]  # fmt: skip
-__getattr__ = _graph.lacking("tbe.dsl")
+__getattr__ = _lacking.lacking("tbe.dsl")
 
 round_to = clip
 sum = reduce_sum

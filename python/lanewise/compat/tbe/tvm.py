@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
-from lanewise.compat.tbe import _build, _graph
+from lanewise.compat.tbe import _build, _checks, _graph, _lacking, _scalars
 from lanewise.compat.tbe.common.buildcfg import get_current_build_config
 
 __all__ = ["build", "const", "placeholder", "target"]
-__getattr__ = _graph.lacking("tbe.tvm")
+__getattr__ = _lacking.lacking("tbe.tvm")
 
 Tensor = _graph.Tensor
 __path__: list[str] = []  # Lets `tbe.tvm.topi` be imported.
@@ -21,18 +21,18 @@ def placeholder(
     attrs: Mapping[str, Any] | None = None,
 ) -> _graph.Tensor:
     """Declare an input. ``attrs`` only fills ``op.attrs``, for the script's own use."""
-    dtype = _graph.check_dtype("placeholder", "dtype", dtype or "float32", _graph.DTYPES)
-    tensor = _graph.Tensor(str(name), _graph.check_shape("placeholder", shape), dtype)
+    dtype = _scalars.check_dtype("placeholder", "dtype", dtype or "float32", _scalars.DTYPES)
+    tensor = _graph.Tensor(str(name), _checks.check_shape("placeholder", shape), dtype)
     tensor.op.attrs.update(attrs or {})
     return tensor
 
 
-def const(value: _graph.Scalar, dtype: Any = None) -> _graph.Const:
+def const(value: _scalars.Scalar, dtype: Any = None) -> _scalars.Const:
     """Return a scalar, rounded to ``dtype``. The default is float32, int32 or bool."""
     if dtype is None:
-        number = _graph.check_scalar("const", "value", value, "float32")
+        number = _scalars.check_scalar("const", "value", value, "float32")
         dtype = {bool: "bool", int: "int32"}.get(type(number), "float32")
-    return _graph.constant(value, dtype)
+    return _scalars.constant(value, dtype)
 
 
 def build(
@@ -47,7 +47,7 @@ class _Target:
     """``tbe.tvm.target``."""
 
     def __getattr__(self, name: str) -> Any:
-        return _graph.lacking("tbe.tvm.target")(name)
+        return _lacking.lacking("tbe.tvm.target")(name)
 
     def cce(self, *args: object, **kwargs: object) -> contextlib.AbstractContextManager[None]:
         """Return the context in which scripts schedule. It has no effect here."""

@@ -1,6 +1,6 @@
 """``tbe.common``."""
 
-from lanewise.compat.tbe._graph import lacking
+from lanewise.compat.tbe._lacking import lacking
 from lanewise.compat.tbe.common import buildcfg, platform, register, utils
 
 __all__ = ["buildcfg", "platform", "register", "utils"]

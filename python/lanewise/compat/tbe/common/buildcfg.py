@@ -3,7 +3,7 @@
 from contextvars import ContextVar
 from typing import Any
 
-from lanewise.compat.tbe._graph import lacking
+from lanewise.compat.tbe._lacking import lacking
 
 __all__ = ["build_config", "get_current_build_config"]
 __getattr__ = lacking("tbe.common.buildcfg")

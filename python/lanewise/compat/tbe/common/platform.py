@@ -5,8 +5,9 @@ from typing import Any
 
 from lanewise.compat.tbe import dsl
 from lanewise.compat.tbe._arithmetic import FLOATS_ONLY
-from lanewise.compat.tbe._graph import FLOATS, NUMBERS, lacking
+from lanewise.compat.tbe._lacking import lacking
 from lanewise.compat.tbe._logic import COMPARABLE, INTEGERS
+from lanewise.compat.tbe._scalars import FLOATS, NUMBERS
 
 __all__ = [
     "AICORE_TYPE", "CORE_NUM", "L0A_SIZE", "L0B_SIZE", "L0C_SIZE", "L1_SIZE", "L2_SIZE",

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from lanewise.compat.tbe._graph import lacking
+from lanewise.compat.tbe._lacking import lacking
 
 __all__ = ["get_op_compute", "get_operator", "register_op_compute", "register_operator"]
 __getattr__ = lacking("tbe.common.register")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from lanewise.compat.tbe._graph import lacking
+from lanewise.compat.tbe._lacking import lacking
 
 __all__ = [
     "DIM_LIMIT", "DYNAMIC_INPUT", "DYNAMIC_OUTPUT", "KERNEL_NAME", "OPTION_ATTR_BOOL",
@@ -239,7 +239,7 @@ def _check_type(name: str, value: object, types: Any) -> None:
 def _checking(
     check: Callable[[str, Any, Any], None], rules: tuple[Any, ...], named: dict[str, Any]
 ) -> _Decorator:
-    """Makes a decorator that checks each argument that is passed against its parameter's rule."""
+    """Make a decorator that checks each argument that is passed against its parameter's rule."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         signature = inspect.signature(function)

@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from lanewise.compat.tbe._graph import lacking
+from lanewise.compat.tbe._lacking import lacking
 
 __all__ = [
     "axis_check", "axis_transform_5d", "broadcast_shapes", "compare_tensor_dict_key",
@@ -98,7 +98,7 @@ def axis_transform_5d(axis: int, data_format: str) -> int:
 def _simplify(
     shape: Iterable[int], axes: _Axes, *, squeeze: bool, merge: tuple[bool, ...]
 ) -> tuple[list[int], list[int]]:
-    """Returns a simpler shape and axes for the same reduction.
+    """Return a simpler shape and axes for the same reduction.
 
     ``squeeze`` drops axes of length 1. Adjacent reduced axes are merged if ``merge`` contains True,
     and adjacent kept axes if it contains False.
