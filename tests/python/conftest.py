@@ -44,3 +44,12 @@ def clouds():
 @pytest.fixture(scope="session")
 def torch():
     return pytest.importorskip("torch", reason="PyTorch is not installed: make test TORCH=1")
+
+
+@pytest.fixture
+def one_pytorch_thread(torch):
+    """On a busy machine, PyTorch's spinning workers make tiny operations very slow."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

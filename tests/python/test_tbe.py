@@ -1,85 +1,12 @@
+"""The element-wise functions, kernels and errors of the TBE stand-in."""
+
 import operator
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from voxel_reference import blocked_sum
+from tbe_kernels import SHAPE, A, B, C, N, a, b, build, c, check, compute, n, rng
 
 from lanewise.compat.tbe import dsl, tvm
-
-SHAPE = (3, 16)
-A, B, C = (tvm.placeholder(SHAPE, name=name, dtype="float16") for name in "abc")
-N = tvm.placeholder(SHAPE, name="n", dtype="int32")
-rng = np.random.default_rng(0)
-a, b, c = (rng.integers(1, 17, (3, *SHAPE)) * rng.choice([0.25, -0.25], SHAPE)).astype("float16")
-n = rng.integers(-9, 9, SHAPE, dtype="int32")
-
-SCRIPT = """
-from tbe import tvm, dsl
-import sys
-import numpy as np
-
-rng = np.random.default_rng(0)
-a_array, b_array = rng.choice([-1, -0.0, 0, 0.1, 2, np.inf, np.nan], (2, 1024, 1024)).astype("f2")
-for mode in ("bit", "bool"):
-    for op in sys.argv[1:]:
-        a = tvm.placeholder((1024, 1024), name="a", dtype="float16")
-        b = tvm.placeholder((1024, 1024), name="b", dtype="float16")
-        mask = dsl.vcmp(a, b, op, mode)
-        with tvm.target.cce():
-            schedule = dsl.auto_schedule(mask)
-        config = {"name": "less", "tensor_list": [a, b, mask], "bool_storage_as_1bit": False}
-        kernel = dsl.build(schedule, config)
-        mask_array = np.empty(mask.shape, mask.dtype)
-        kernel(a_array, b_array, mask_array)
-        expected = getattr(a_array, f"__{op}__")(b_array)
-        if mode == "bit":
-            expected = np.packbits(expected, axis=-1, bitorder="little")
-        print(np.array_equal(mask_array, expected))
-
-import tbe.dsl
-from tbe.common.utils.shape_util import shape_to_list
-import lanewise.compat.tbe.dsl
-print(tbe.dsl is lanewise.compat.tbe.dsl, shape_to_list(a.shape), __name__)
-"""
-
-
-def run_script(folder, text, *arguments):
-    (folder / "script.py").write_text(text)
-    command = [sys.executable, "-m", "lanewise.compat", os.fspath(folder / "script.py")]
-    return subprocess.run([*command, *arguments], capture_output=True, text=True)
-
-
-def test_a_script_runs_unchanged_in_both_modes_and_all_operations(tmp_path):
-    (tmp_path / "tbe").mkdir()  # A folder of kernels is not the real package.
-    result = run_script(tmp_path, SCRIPT, "eq", "ne", "lt", "gt", "le", "ge")
-    assert result.stdout == "True\n" * 12 + "True [1024, 1024] __main__\n", result.stderr
-
-
-def test_the_runner_keeps_a_real_package_the_arguments_and_the_exit_status(tmp_path):
-    (tmp_path / "tbe.py").write_text("real = True")
-    text = "import sys, tbe; print(tbe.real, sys.argv[1:]); sys.exit(3)"
-    result = run_script(tmp_path, text, "-h", "--")
-    assert (result.stdout, result.returncode) == ("True ['-h', '--']\n", 3)
-
-
-def build(outputs, inputs=(A, B, C, N), **config):
-    return dsl.build(dsl.auto_schedule(outputs), {"tensor_list": [*inputs, *outputs], **config})
-
-
-def compute(*outputs, inputs=None):
-    inputs = inputs or {A: a, B: b, C: c, N: n}
-    arrays = [np.empty(x.shape, x.dtype) for x in outputs]
-    build(outputs, inputs, bool_storage_as_1bit=False)(*inputs.values(), *arrays)
-    return arrays
-
-
-def check(cases, inputs=None):
-    arrays = compute(*(tensor for tensor, _ in cases), inputs=inputs)
-    for (tensor, expected), array in zip(cases, arrays, strict=True):
-        np.testing.assert_array_equal(array, expected, err_msg=tensor.name, strict=True)
 
 
 def pack(mask):
@@ -223,103 +150,9 @@ def test_arithmetic_on_constants_rounds_to_their_dtype():
     assert (A.shape[0] * A.shape[1] - 1).value == 47
 
 
-@pytest.mark.parametrize("axis", [0, -1, [1], (0, 2), [2, 1, 2], range(3), []], ids=str)
-@pytest.mark.parametrize("dtype", ["float16", "float32", "int32"])
-def test_reductions_equal_numpy(axis, dtype):
-    x = rng.choice([-1, 1, 1, 1, 1, 1, 1, 1, 2, -1], (3, 5, 7)).astype(dtype)  # Sums are exact.
-    tensor = tvm.placeholder(x.shape, dtype)
-    axes = axis if isinstance(axis, int) else tuple(set(axis))
-    functions = {dsl.sum: np.sum, dsl.reduce_max: np.max, dsl.reduce_min: np.min}
-    cases = [
-        (ours(tensor, axis, keep), np.atleast_1d(theirs(x, axes, keepdims=keep)).astype(dtype))
-        for ours, theirs in {**functions, dsl.reduce_prod: np.prod}.items()
-        for keep in (False, True)
-    ]
-    before = x.copy()
-    check(cases, {tensor: x})
-    assert np.array_equal(x, before)
-
-
-def test_sums_have_the_order_of_segment_reduce_on_every_path(isa, threads):
-    x = rng.standard_normal((64 * 5 + 7, 300)).astype("float32")
-    ids = rng.choice([0, 2, 2, 2], len(x))
-    tensor, transposed = tvm.placeholder(x.shape), tvm.placeholder(x.T.shape)
-    ones, one = dsl.broadcast(1.0, (3, 300), "float32"), np.ones((1, 300), "float32")
-    groups = [x[ids == i] for i in range(3)]
-    sums = [blocked_sum(rows) if len(rows) else 0 * one[0] for rows in groups]
-    means = [total / max(len(rows), 1) for total, rows in zip(sums, groups, strict=True)]
-    cases = [
-        (dsl.sum(tensor, 0), blocked_sum(x)),
-        (dsl.sum(transposed, 1), blocked_sum(x)),
-        (dsl.sum(transposed, [0, 1]), blocked_sum(x.T.reshape(-1, 1))),
-        (dsl.unsorted_segment_sum(tensor, ids, 3), sums),
-        (dsl.unsorted_segment_mean(tensor, ids, 3), means),
-        (dsl.inplace_add(ones, ids, tensor), [blocked_sum(np.r_[one, g]) for g in groups]),
-        (dsl.inplace_sub(ones, ids, tensor), [blocked_sum(np.r_[one, -g]) for g in groups]),
-    ]
-    check(cases, {tensor: x, transposed: x.T})
-
-
-def test_reductions_of_integers_do_not_overflow_on_the_way():
-    def full(value, count, dtype):
-        return dsl.broadcast(value, (count,), dtype)
-
-    cases = [
-        (dsl.sum(full(32767, 70000, "int16"), 0), np.int16([32767])),
-        (dsl.reduce_prod(full(-64, 7, "int8"), 0), np.int8([-128])),
-        (dsl.reduce_prod(full(128, 999, "uint8"), 0), np.uint8([255])),
-        (dsl.unsorted_segment_prod(full(64, 6, "int8"), [1] * 6, 2), np.int8([0, 127])),
-        (dsl.unsorted_segment_mean(full(2**30 + 1, 3, "int32"), [0] * 3, 1), np.int32([2**30 + 1])),
-        (dsl.inplace_sub(full(3, 2, "uint8"), [1, 1], full(2, 2, "uint8")), np.uint8([3, 0])),
-        (dsl.sum(full(2**30, 3, "int32"), 0), np.int32([-(2**30)])),
-    ]
-    check(cases)
-    with pytest.raises(TypeError, match="sum: the dtype of raw_tensor is bool"):
-        dsl.sum(dsl.vcmp(A, B), 0)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "int32"])
-@pytest.mark.parametrize(("shape", "ids"), [((0, 2), []), ((2, 0), [0, 1]), ((2,), [-1, -1])])
-def test_segments_of_nothing(shape, ids, dtype):
-    sums = dsl.unsorted_segment_sum(dsl.broadcast(1, shape, dtype), ids, 2, 5)
-    check([(sums, np.full((2, *shape[1:]), 5, dtype))])
-
-
 def test_a_length_or_a_numpy_integer_broadcasts_as_int32():
     lengths = tvm.placeholder((2049,)).shape[0], np.prod([3, 683])
     check([(dsl.broadcast(length, (1,)), np.int32([2049])) for length in lengths])
-
-
-def test_a_float16_sum_is_rounded_once_and_a_nan_wins():
-    x = np.full((2, 30000), 0.1, "float16")
-    x[1, 777] = np.nan
-    tensor = tvm.placeholder(x.shape, "float16")
-    total = np.float16([30000 * float(x[0, 0]), np.nan])
-    ends = [(f(tensor, 1), x[:, 777]) for f in (dsl.reduce_max, dsl.reduce_min)]
-    check([(dsl.sum(tensor, 1), total), *ends], {tensor: x})
-
-
-def test_segments_and_rows():
-    ids = tvm.placeholder((3,), "int32")
-    zero, one, top = (np.full(16, value, "float16") for value in (0, 1, 65504))
-    cases = [
-        (dsl.unsorted_segment_sum(A, [2, 0, 2], 3), [a[1], zero, a[0] + a[2]]),
-        (dsl.unsorted_segment_mean(A, [0, -1, 0], 2, 1), [(a[0] + a[2]) / 2, one]),
-        (dsl.unsorted_segment_max(A, ids, 3), [a[1], -top, np.maximum(a[0], a[2])]),
-        (dsl.unsorted_segment_min(A, ids, 3), [a[1], top, np.minimum(a[0], a[2])]),
-        (dsl.unsorted_segment_prod(A, ids, 3), [a[1], one, a[0] * a[2]]),
-        (dsl.inplace_add(A, [2, 0, 2], B), [a[0] + b[1], a[1], a[2] + b[0] + b[2]]),
-        (dsl.inplace_sub(A, [1, 0, 2], B), a - b[[1, 0, 2]]),
-        (dsl.inplace_update(A, [1, 0, 2], B), b[[1, 0, 2]]),
-        (dsl.tuple_sum([A, B], 0)[1], b.sum(0)),
-    ]
-    check([(x, np.array(y)) for x, y in cases], {A: a, B: b, ids: np.int32([2, 0, 2])})
-
-
-def test_a_kernel_with_a_reduction_works_in_place():
-    x = a.copy()
-    build([dsl.vsub(A, dsl.broadcast(dsl.reduce_max(A, 1, True), SHAPE))], [A])(x, x)
-    assert np.array_equal(x, a - a.max(1, keepdims=True))
 
 
 def test_bool_outputs_are_packed_by_default():

@@ -1,67 +1,25 @@
 """lanewise.torch.optim against PyTorch's optimizers, and against a NumPy model of its bits."""
 
 import copy
-import io
 import math
-import pickle
 
 import numpy as np
 import pytest
+from optimizer_runs import (
+    assert_close,
+    assert_same,
+    contents,
+    optim,
+    params_of,
+    random,
+    run,
+    set_grads,
+    torch,
+)
 
-torch = pytest.importorskip("torch", reason="PyTorch is not installed: make test TORCH=1")
-optim = pytest.importorskip("lanewise.torch.optim")
+pytestmark = pytest.mark.usefixtures("one_pytorch_thread")
 
 HALVES = [torch.float16, torch.bfloat16]
-SHAPES = [(7, 5), (), (0, 3), (33,), (2, 3, 4, 5)]
-
-
-@pytest.fixture(autouse=True)
-def one_pytorch_thread():
-    """On a busy machine, PyTorch's spinning workers make tiny operations very slow."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
-def random(shapes=SHAPES, dtype=torch.float32, seed=0):
-    rng = np.random.default_rng(seed)
-    values = [torch.tensor(rng.standard_normal((2, *shape))) for shape in shapes]
-    return [(x[0] + 1j * x[1] if dtype.is_complex else x[0].clone()).to(dtype) for x in values]
-
-
-def params_of(optimizer):
-    return [param for group in optimizer.param_groups for param in group["params"]]
-
-
-def set_grads(optimizer, seed, scale=1):
-    for i, param in enumerate(params_of(optimizer)):
-        param.grad = random([param.shape], param.dtype, (seed, i))[0] * scale
-
-
-def run(optimizer, seeds=range(5)):
-    for seed in seeds:
-        set_grads(optimizer, seed)
-        optimizer.step()
-    return optimizer
-
-
-def contents(optimizer):
-    return params_of(optimizer), optimizer.state_dict()["state"]
-
-
-def assert_close(ours, theirs):
-    torch.testing.assert_close(contents(ours), contents(theirs), rtol=1e-5, atol=1e-6)
-
-
-def assert_same(a, b):
-    torch.testing.assert_close(a, b, rtol=0, atol=0)
-
-
-def through_a_file(state):
-    file = io.BytesIO()
-    torch.save(state, file)
-    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.complex64], ids=str)
@@ -277,103 +235,6 @@ def test_grad_scaler(dtype, unscale, options):
     assert scaler.get_scale() == 32
     assert_same(contents(scaled), contents(run(plain, [0, 2, 3])))
     assert scaled.grad_norm == plain.grad_norm
-
-
-class Training:
-    """A small network that learns a wave."""
-
-    def __init__(self, module, checkpoint=None):
-        torch.manual_seed(0)
-        self.x = torch.rand(128, 2) * 4 - 2
-        self.y = torch.sin(self.x[:, :1] * 2) * self.x[:, 1:]
-        layers = torch.nn.Linear(2, 32), torch.nn.Tanh(), torch.nn.Linear(32, 1)
-        model = torch.nn.Sequential(*layers)
-        optimizer = module.AdamW(model.parameters(), lr=0.03)
-        self.parts = model, optimizer, torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 200)
-        for part, state in zip(self.parts, checkpoint or (), strict=False):
-            part.load_state_dict(state)
-
-    def losses(self, steps):
-        model, optimizer, schedule = self.parts
-
-        def closure():
-            optimizer.zero_grad()
-            loss = torch.nn.functional.mse_loss(model(self.x), self.y)
-            loss.backward()
-            return loss.item()
-
-        return [(optimizer.step(closure), schedule.step())[0] for _ in range(steps)]
-
-    def checkpoint(self):
-        return through_a_file([part.state_dict() for part in self.parts])
-
-
-@pytest.mark.parametrize(("first", "second"), [(optim, torch.optim), (torch.optim, optim)])
-def test_a_model_trains_to_pytorchs_loss_and_resumes_in_the_other_optimizer(first, second):
-    expected = Training(torch.optim).losses(200)
-    assert expected[-1] < expected[0] / 10
-    training = Training(first)
-    losses = training.losses(80)
-    resumed = Training(second, training.checkpoint())
-    assert losses + training.losses(120) == pytest.approx(expected, rel=1e-4)
-    assert losses + resumed.losses(120) == pytest.approx(expected, rel=1e-4)
-
-
-def reloaded(optimizer):
-    fresh = optim.AdamW(copy.deepcopy(params_of(optimizer)), max_grad_norm=1, master_weights=True)
-    fresh.load_state_dict(optimizer.state_dict())
-    return fresh
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "duplicate",
-    [reloaded, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))],
-    ids=["state_dict", "deepcopy", "pickle"],
-)
-def test_a_copy_continues_with_the_same_bits(duplicate):
-    params = [*random(dtype=torch.bfloat16), *random()]
-    optimizer = run(optim.AdamW(params, 0.1, amsgrad=True, max_grad_norm=1, master_weights=True))
-    twin = duplicate(optimizer)
-    assert_same(contents(run(twin)), contents(run(optimizer)))
-
-
-@pytest.mark.filterwarnings("ignore:Optimizer.load_state_dict currently casts")
-def test_16_bit_states_pass_to_pytorch_and_back():
-    params = random(dtype=torch.bfloat16)
-    ours = optim.AdamW(params, lr=0.05, master_weights=True)
-    theirs = torch.optim.AdamW(params)
-    theirs.load_state_dict(through_a_file(run(ours, range(2)).state_dict()))
-    ours.load_state_dict(through_a_file(run(theirs, range(2, 4)).state_dict()))
-    expected = run(torch.optim.AdamW(random(), lr=0.05))
-    found = [param.float() for param in params_of(run(ours, [4]))]
-    torch.testing.assert_close(found, params_of(expected), rtol=0.02, atol=0.01)
-
-
-def test_an_old_checkpoint_and_the_callers_hooks():
-    theirs = run(torch.optim.AdamW(random(), lr=0.1))
-    saved = through_a_file(theirs.state_dict())
-    for state in saved["state"].values():
-        state["step"] = int(state["step"])
-    keys = ("lr", "betas", "eps", "weight_decay", "params")
-    saved["param_groups"] = [{key: saved["param_groups"][0][key] for key in keys}]
-    ours = optim.AdamW(copy.deepcopy(params_of(theirs)))
-    ours.register_load_state_dict_pre_hook(lambda _, wrapped: wrapped["optimizer"])
-    ours.load_state_dict({"optimizer": saved})
-    assert_close(run(ours), run(theirs))
-
-
-def test_a_state_that_does_not_fit_is_refused_whole():
-    optimizer = run(optim.AdamW(random([(3,), (4,)])))
-    before = copy.deepcopy(contents(optimizer))
-    for other, message in [
-        (torch.optim.AdamW(random([(3,), (1,)])), r"exp_avg of parameter 1 has shape \[1\]"),
-        (torch.optim.RMSprop(random([(3,), (4,)])), "parameter 0 has no exp_avg"),
-        (torch.optim.AdamW(random([(3,)])), "doesn't match the size"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            optimizer.load_state_dict(run(other).state_dict())
-    assert_same(contents(optimizer), before)
 
 
 def test_autograd_notices_a_step():

@@ -1,0 +1,82 @@
+"""Packed masks and `lw.select` in fused kernels."""
+
+import numpy as np
+import pytest
+from fuse_values import DTYPES, assert_same_bits, pack, sample
+
+import lanewise as lw
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def test_uint8_is_a_number_under_a_cast_and_a_mask_elsewhere(isa):
+    @lw.fuse
+    def brighten(image, where, gain):
+        brighter = lw.cast(lw.round(lw.cast(image, "float32") * gain), "uint8")
+        return lw.select(where, brighter, lw.cast(image, "uint8"))
+
+    image = np.random.default_rng(0).integers(0, 256, (5, 77), "uint8")
+    where, gain = sample("bool", (5, 77), 1), np.linspace(0, 3, 77, dtype="float32")
+    expected = np.where(where, np.rint(image * gain).clip(0, 255).astype("uint8"), image)
+    assert_same_bits(brighten(image, pack(where), gain), expected)
+    brighten.foreach([image], [pack(where)], [gain], out=[image])
+    assert_same_bits(image, expected)
+
+
+@pytest.mark.parametrize("columns", [1, 5, 8, 64, 77, 256, 1001])
+def test_packed_masks_in_and_out(isa, columns):
+    a, b = (sample("float16", (6, columns), seed) for seed in (1, 2))
+    mask = sample("bool", (6, columns), 3)
+
+    @lw.fuse
+    def kernel(bits, a, b):
+        return lw.select(bits, a, b), ~bits | lw.compare(a, b, "le", mode="bit")
+
+    for rows in (mask, mask[0]):
+        chosen, bits = kernel(pack(rows), a, b)
+        assert_same_bits(chosen, np.where(rows, a, b))
+        assert_same_bits(bits, pack(~rows | (a <= b)))
+
+
+@pytest.mark.parametrize("shape", [(5,), (3, 1), (3, 13), (2, 64), (2, 3, 77), (3, 1001)])
+def test_a_stated_row_length_keeps_the_padding_zero(isa, shape):
+    a, b = (sample("bool", shape, seed) for seed in (1, 2))
+    n = shape[-1]
+    dirty = ~pack(~a)  # Its padding bits are set.
+    column = sample("float32", (*shape[:-1], 1), 3)
+
+    @lw.fuse
+    def kernel(a, b, n):
+        return ~a, a ^ b, lw.pack_bits(lw.unpack_bits(a, n) == lw.unpack_bits(b))
+
+    for actual, expected in zip(kernel(dirty, pack(b), n), (~a, a ^ b, a == b), strict=True):
+        assert_same_bits(actual, pack(expected))
+    assert_same_bits(lw.unpack_bits(dirty, length=n), a)
+    choose = lw.fuse(lambda bits, x: lw.select(lw.unpack_bits(bits, n), x, 0))
+    assert_same_bits(choose(dirty, column), np.where(a, column, 0))
+
+
+def test_masks_alone_have_eight_elements_a_byte():
+    assert lw.fuse(lambda bits: ~bits)(np.uint8([0b101])).tolist() == [0b11111010]
+    assert lw.unpack_bits(np.uint8([0b101])).tolist() == [1, 0, 1, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "uint8", "int8", "int16", "int64", "uint64"])
+def test_select_takes_every_real_dtype(isa, dtype):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 100, (2, 5, 131)).astype(dtype)
+    mask = rng.random((5, 131)) < 0.5
+    for condition in (mask, (mask.view("uint8") * 7).view(bool), lw.pack_bits(mask)):
+        assert_same_bits(lw.select(condition, a, b[0]), np.where(mask, a, b[0]))
+        assert_same_bits(lw.select(condition, True, b), np.where(mask, np.ones_like(b), b))
+    expected = np.where(mask, a, b)
+    assert lw.select(mask, a, b, out=b) is b
+    assert_same_bits(b, expected)
+
+
+def test_select_between_numbers():
+    mask = np.array([True, False, True])
+    assert_same_bits(lw.select(mask, 1, 0.5), np.array([1, 0.5, 1], "float32"))
+    assert_same_bits(lw.select(mask, 1, -1), np.array([1, -1, 1], "int32"))
+    assert lw.select(lw.pack_bits(mask), 1, 0).tolist() == [1, 0, 1, 0, 0, 0, 0, 0]
+    assert lw.select(False, 1, 2) == 2
