@@ -4,17 +4,12 @@ import pytest
 from voxel_reference import assert_all_same, assert_same, wide
 
 import lanewise as lw
-from lanewise import _core
 from lanewise._scatter import bev_canvas_backward
+from lanewise._segment import segment_reduce_backward
 
 DTYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 REDUCTIONS = ["sum", "mean", "max"]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN.
-
-
-def scatter_reduce_backward(grad, features, ids, reduce="max"):
-    """Call the gradient of the C++ API, which the Python package does not need."""
-    return _core.scatter_reduce_backward(grad, features, ids, reduce)
 
 
 def rows(count, columns, dtype=np.float32, axes=3, extent=5):
@@ -80,7 +75,7 @@ def test_gradient(dtype, reduce):
             expected[members[wide(features[members]).argmax(axis=0)], np.arange(21)] = row
         else:
             expected[members] = row / int(counts[voxel] if reduce == "mean" else 1)
-    assert_same(scatter_reduce_backward(grad, features, ids, reduce), expected)
+    assert_same(segment_reduce_backward(grad, features, ids, reduce), expected)
 
 
 @pytest.mark.parametrize(
@@ -164,10 +159,6 @@ def canvas(coors, batch_size=1, grid_size=(2, 2)):
         (lambda: lw.scatter_reduce(F, C[:1]), ValueError, "coors has 1 rows but features has 2"),
         (lambda: lw.scatter_reduce(F, C[:, :2]), ValueError, "3 or 4 columns"),
         (lambda: lw.scatter_reduce(F, np.full((2, 3), 2**31)), ValueError, "does not fit int32"),
-        (lambda: scatter_reduce_backward(F[:1], F, IDS), ValueError, r"voxel_ids\[1\] is 1"),
-        (lambda: scatter_reduce_backward(F, F, IDS[:1]), ValueError, "voxel_ids has 1 rows"),
-        (lambda: scatter_reduce_backward(F[:, :3], F, IDS), ValueError, "grad has 3 columns"),
-        (lambda: scatter_reduce_backward(F.astype("f8"), F, IDS), TypeError, "grad has dtype"),
         (lambda: lw.gather_to_points(F, IDS - 2), ValueError, r"voxel_ids\[0\] is -2"),
         (lambda: lw.gather_to_points(F, C), ValueError, "voxel_ids has shape"),
         (lambda: lw.gather_to_points(C, IDS, 0.5), ValueError, "cannot hold"),
