@@ -1,13 +1,13 @@
 #pragma once
 
-// Finds the rotated box that holds each point of a cloud.
+// This operator finds the rotated box that holds each point of a cloud.
 
 #include "lanewise/context.h"
 #include "lanewise/tensor.h"
 
 namespace lanewise {
 
-/// Returns int32 [N]: for each point, the index of the first box that holds it, or -1.
+/// Returns, as int32 [N], the index of the first box that holds each point, or -1 if none does.
 ///
 /// `points` is [N, 3 or more] and begins with x, y and z. `boxes` is [B, 7 or more] and begins with
 /// the centre, the size and the heading, in radians about z. Both hold floats in CPU memory.

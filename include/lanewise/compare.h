@@ -8,13 +8,14 @@
 
 namespace lanewise {
 
-/// IEEE rules hold: with a NaN only `ne` is true, and -0 equals +0.
+/// Comparisons follow IEEE 754: with a NaN only `ne` is true, and -0 equals +0.
 enum class CompareOp : std::uint8_t { eq, ne, lt, gt, le, ge };
 
 enum class MaskMode : std::uint8_t {
-  /// A bool tensor whose bytes are 0 or 1.
+  /// The mask is a bool tensor whose bytes are 0 or 1.
   boolean,
-  /// A uint8 tensor: element 8j + n of a row is bit n of byte j. Rows are padded with zero bits.
+  /// The mask is a uint8 tensor, in which element 8j + n of a row is bit n of byte j. Rows are
+  /// padded with zero bits.
   bit,
 };
 
@@ -27,7 +28,7 @@ LANEWISE_API Tensor compare(const TensorView& lhs, const TensorView& rhs,
 LANEWISE_API Tensor compare(const TensorView& lhs, Scalar rhs, CompareOp op = CompareOp::lt,
                             MaskMode mode = MaskMode::boolean, const Context& context = {});
 
-/// These two write the mask to `out`.
+/// These two forms write the mask to `out`.
 LANEWISE_API void compare(const TensorView& lhs, const TensorView& rhs, CompareOp op, MaskMode mode,
                           const TensorView& out, const Context& context = {});
 LANEWISE_API void compare(const TensorView& lhs, Scalar rhs, CompareOp op, MaskMode mode,

@@ -10,7 +10,7 @@
 
 namespace lanewise {
 
-/// A shape or its strides, of any rank. Up to four axes need no allocation.
+/// Holds a shape or its strides, of any rank. Up to four axes need no allocation.
 class Dims {
  public:
   using value_type = std::int64_t;

@@ -50,10 +50,11 @@ constexpr int size_of(DType dtype) noexcept {
   }
 }
 
-/// NumPy's name for the dtype, such as "float32".
+/// Returns NumPy's name for the dtype, such as "float32".
 LANEWISE_API const char* name_of(DType dtype) noexcept;
 
-/// The dtype of a C++ type. The 16-bit floats have no C++20 type: name their dtype instead.
+/// Returns the dtype of a C++ type. The 16-bit floats have no C++20 type, so name their dtype
+/// instead.
 template <class T>
 constexpr DType dtype_of() noexcept {
   using U = std::remove_cv_t<T>;

@@ -8,12 +8,13 @@
 namespace lanewise {
 
 enum class ErrorKind {
-  invalid_value,  ///< A wrong shape, length, setting or overlap. ValueError in Python.
-  invalid_type,   ///< A wrong dtype. TypeError in Python.
-  runtime,        ///< The machine or this build cannot do it. RuntimeError in Python.
+  invalid_value,  ///< A shape, length, setting or overlap is wrong. Python raises ValueError.
+  invalid_type,   ///< A dtype is wrong. Python raises TypeError.
+  runtime,        ///< The machine or this build cannot do it. Python raises RuntimeError.
 };
 
-/// Thrown for bad arguments, before any output is written. A failed allocation is std::bad_alloc.
+/// Operators throw this for bad arguments, before they write any output. A failed allocation throws
+/// std::bad_alloc.
 class LANEWISE_API Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}

@@ -11,8 +11,8 @@ namespace lanewise {
 
 /// Says how 16-bit floats are rounded. Both choices give the same float32 and float64 results.
 enum class Rounding : std::uint8_t {
-  once,      ///< Compute in float32 and round the result.
-  stepwise,  ///< Round after the division, the multiplication and the addition.
+  once,      ///< Computes in float32 and rounds the result.
+  stepwise,  ///< Rounds after the division, the multiplication and the addition.
 };
 
 /// Returns `x1[i] + (x2[i] / x3[i]) * scalar` for each position, in one parallel pass. The lists

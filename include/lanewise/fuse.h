@@ -18,7 +18,7 @@ struct Graph;
 struct Program;
 }  // namespace detail
 
-/// `round` takes ties to even. `reciprocal`, `sqrt`, `exp` and `log` need floats.
+/// `round` rounds ties to even. `reciprocal`, `sqrt`, `exp` and `log` need floats.
 enum class UnaryOp : std::uint8_t {
   negative,
   abs,
@@ -32,7 +32,7 @@ enum class UnaryOp : std::uint8_t {
   logical_not,
 };
 
-/// `divide` needs floats. `minimum` and `maximum` pass a NaN on, and put -0 below +0.
+/// `divide` needs floats. `minimum` and `maximum` propagate NaN, and order -0 below +0.
 enum class BinaryOp : std::uint8_t {
   add,
   subtract,
@@ -45,9 +45,9 @@ enum class BinaryOp : std::uint8_t {
   logical_xor,
 };
 
-/// An element-wise formula under construction. Arithmetic takes float16, bfloat16, float32, float64
-/// and int32 (which wraps), and rounds each result to its dtype. Logic takes masks, and compare()
-/// and select() take every real dtype. Operands must have one dtype: nothing is cast implicitly.
+/// Builds an element-wise formula. Arithmetic takes float16, bfloat16, float32, float64 and int32
+/// (which wraps), and rounds each result to its dtype. Logic takes masks, and compare() and
+/// select() take every real dtype. Operands must have one dtype: nothing is cast implicitly.
 class LANEWISE_API Formula {
  public:
   /// Stands for a tensor. It can be used only with the formula that made it.
@@ -102,8 +102,9 @@ class LANEWISE_API Formula {
   std::unique_ptr<detail::Graph> graph_;
 };
 
-/// A compiled formula, which makes all its outputs in one pass over memory. It does not depend on
-/// shapes or on the Formula, is cheap to copy, and may be called from several threads at once.
+/// A fused kernel is a compiled formula, which computes all its outputs in one pass over memory. It
+/// does not depend on shapes or on the Formula, is cheap to copy, and may be called from several
+/// threads at once.
 ///
 /// The inputs broadcast together as in NumPy, and every output has that shape. A packed mask never
 /// broadcasts along its last axis. Its rows have the length given to unpack_bits(), or else that of

@@ -1,6 +1,6 @@
 #pragma once
 
-// The whole public interface.
+// This header includes the whole public interface.
 
 #include "lanewise/adam.h"
 #include "lanewise/boxes.h"

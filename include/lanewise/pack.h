@@ -1,6 +1,6 @@
 #pragma once
 
-// Converts a sensor's records to the matrix of points that the voxelizer takes.
+// This operator converts a sensor's records to the matrix of points that the voxelizer takes.
 
 #include <cstdint>
 #include <span>
@@ -10,9 +10,10 @@
 
 namespace lanewise {
 
-/// One number in each record.
+/// Describes one number in each record.
 struct PointField {
-  std::int64_t offset = 0;  ///< In bytes, from the start of the record. It needs no alignment.
+  /// The offset counts bytes from the start of the record, and needs no alignment.
+  std::int64_t offset = 0;
   DType dtype = DType::float32;
   bool big_endian = false;
 };
@@ -23,7 +24,7 @@ LANEWISE_API Tensor pack_points(const void* records, std::int64_t count, std::in
                                 std::span<const PointField> fields, DType dtype = DType::float32,
                                 const Context& context = {});
 
-/// The same into `out`, whose dtype it takes. This form allocates nothing.
+/// Writes the same result to `out`, in the dtype of `out`. This form allocates nothing.
 LANEWISE_API void pack_points(const void* records, std::int64_t count, std::int64_t step,
                               std::span<const PointField> fields, const TensorView& out,
                               const Context& context = {});

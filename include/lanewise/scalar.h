@@ -6,7 +6,8 @@
 
 namespace lanewise {
 
-/// A number given to an operator. Integers stay exact until the operator knows the dtype.
+/// Holds a number that is passed to an operator. Integers stay exact until the operator knows the
+/// dtype.
 class Scalar {
  public:
   using Value = std::variant<double, std::int64_t, std::uint64_t>;

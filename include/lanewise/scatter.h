@@ -1,9 +1,9 @@
 #pragma once
 
-// Moving features between points, voxels and the bird's-eye canvas.
+// These operators move features between points, voxels and the bird's-eye-view canvas.
 //
-// An integer index that is out of range is an error on the CPU. A GPU would have to wait to report
-// it, so there it counts as -1: its row is skipped, filled, or given a gradient of zero.
+// An integer index that is out of range is an error on the CPU. A GPU could report it only by
+// synchronizing, so there it counts as -1: its row is skipped, filled, or given a gradient of zero.
 
 #include <array>
 #include <cstdint>
@@ -16,10 +16,10 @@
 namespace lanewise {
 
 struct Scattered {
-  Tensor features;    ///< [M, C], in the input's dtype.
-  Tensor coors;       ///< int32 [M, 3] or [M, 4], ascending.
-  Tensor num_points;  ///< int32 [M].
-  Tensor voxel_ids;   ///< int64 [N]: the result row of each input row, or -1.
+  Tensor features;    ///< [M, C]: the features keep the input's dtype.
+  Tensor coors;       ///< int32 [M, 3] or [M, 4]: the rows are in ascending order.
+  Tensor num_points;  ///< int32 [M]: each entry counts the input rows of a voxel.
+  Tensor voxel_ids;   ///< int64 [N]: each entry is an input row's result row, or -1.
 };
 
 /// Reduces the rows of `features` [N, C] that have equal `coors`, which are [N, 3] or [N, 4] in
@@ -27,8 +27,8 @@ struct Scattered {
 LANEWISE_API Scattered scatter_reduce(const TensorView& features, const TensorView& coors,
                                       Reduce reduce = Reduce::max, const Context& context = {});
 
-/// The gradient [N, C] of scatter_reduce() with respect to `features`, given that of its result,
-/// [M, C]. Among equal maxima, the first row gets all of it.
+/// Returns the gradient [N, C] of scatter_reduce() with respect to `features`, given that of its
+/// result, [M, C]. Among equal maxima, the first row gets all of it.
 LANEWISE_API Tensor scatter_reduce_backward(const TensorView& grad, const TensorView& features,
                                             const TensorView& voxel_ids,
                                             Reduce reduce = Reduce::max,
@@ -46,19 +46,21 @@ LANEWISE_API Tensor bev_canvas(const TensorView& features, const TensorView& coo
                                std::int64_t batch_size, std::array<std::int64_t, 2> grid_size,
                                const Context& context = {});
 
-/// What the canvas does with a row whose y and x are -1, as Voxelizer::into() leaves unused rows.
+/// Says what the canvas does with a row whose y and x are -1, which is how Voxelizer::into() marks
+/// unused rows.
 enum class UnusedRows : std::uint8_t { refuse, skip };
 
 LANEWISE_API Tensor bev_canvas(const TensorView& features, const TensorView& coors,
                                std::int64_t batch_size, std::array<std::int64_t, 2> grid_size,
                                UnusedRows unused, const Context& context = {});
 
-/// The same into a contiguous `out`, all of which is written.
+/// Writes the canvas to a contiguous `out`, and overwrites all of it.
 LANEWISE_API void bev_canvas(const TensorView& features, const TensorView& coors,
                              std::int64_t batch_size, std::array<std::int64_t, 2> grid_size,
                              UnusedRows unused, const TensorView& out, const Context& context = {});
 
-/// The gradient [M, C] of bev_canvas() with respect to `features`, given that of the canvas.
+/// Returns the gradient [M, C] of bev_canvas() with respect to `features`, given that of the
+/// canvas.
 LANEWISE_API Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors,
                                         const Context& context = {});
 LANEWISE_API Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors,

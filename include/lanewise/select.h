@@ -7,7 +7,7 @@ namespace lanewise {
 
 /// Returns `a` where the condition holds and `b` elsewhere. `condition` is a bool tensor, or a
 /// uint8 one in MaskMode::bit. `a` and `b` have one real dtype. All three broadcast as in NumPy,
-/// but a packed condition not along its last axis.
+/// except that a packed condition never broadcasts along its last axis.
 LANEWISE_API Tensor select(const TensorView& condition, const TensorView& a, const TensorView& b,
                            const Context& context = {});
 

@@ -14,7 +14,7 @@ LANEWISE_API void permute(const TensorView& x, const Dims& axes, const TensorVie
                           const Context& context = {});
 
 /// Returns the contiguous tensor with `result[..., j, i] = x[..., i, j]`. `x` has any dtype and a
-/// rank of 2 or more. Bits are copied: nothing is conjugated.
+/// rank of 2 or more. The bits are copied, so complex numbers are not conjugated.
 LANEWISE_API Tensor swap_last2_axes(const TensorView& x, const Context& context = {});
 
 /// Writes the result to `out`, which has any strides and must not overlap `x`.

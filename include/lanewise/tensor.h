@@ -39,17 +39,17 @@ class LANEWISE_API TensorView {
   static TensorView from_byte_strides(void* data, DType dtype, Dims shape, Dims byte_strides,
                                       Device device = {});
 
-  /// The address of the first element. Write through it only if writable().
+  /// Returns the address of the first element. Write through it only if writable().
   void* data() const noexcept { return data_; }
   DType dtype() const noexcept { return dtype_; }
   Device device() const noexcept { return device_; }
   const Dims& shape() const noexcept { return shape_; }
   const Dims& byte_strides() const noexcept { return strides_; }
   std::size_t rank() const noexcept { return shape_.size(); }
-  /// The number of elements.
+  /// Returns the number of elements.
   std::int64_t size() const noexcept { return size_; }
   bool writable() const noexcept { return writable_; }
-  /// Whether the elements lie in row-major order without gaps.
+  /// Returns whether the elements lie in row-major order without gaps.
   bool contiguous() const noexcept { return contiguous_; }
 
   TensorView read_only() const {
@@ -71,7 +71,7 @@ class LANEWISE_API TensorView {
   bool contiguous_ = true;
 };
 
-/// A view that keeps its memory alive. Copies share the elements.
+/// A tensor is a view that keeps its memory alive. Copies share the elements.
 class LANEWISE_API Tensor : public TensorView {
  public:
   /// Allocates uninitialised, contiguous CPU memory, aligned to 64 bytes.
@@ -80,7 +80,7 @@ class LANEWISE_API Tensor : public TensorView {
   Tensor(TensorView view, std::shared_ptr<void> owner) noexcept
       : TensorView(std::move(view)), owner_(std::move(owner)) {}
 
-  /// The first element, as a T. Throws Error unless T is the tensor's dtype.
+  /// Returns the first element, as a T. Throws Error unless T is the tensor's dtype.
   template <class T>
   T* data_as() const {
     check_dtype(dtype_of<T>());
@@ -96,7 +96,8 @@ class LANEWISE_API Tensor : public TensorView {
 };
 
 /// Large results and scratch memory are recycled through a bounded pool, as fresh pages cost more
-/// than the operators do. This gives the pool's idle memory back, and returns its size in bytes.
+/// than the operators do. This function gives the pool's idle memory back to the system, and
+/// returns its size in bytes.
 LANEWISE_API std::size_t release_memory();
 
 }  // namespace lanewise

@@ -13,22 +13,23 @@
 namespace lanewise {
 
 enum class VoxelOrder : std::uint8_t {
-  first_seen,  ///< By each voxel's first point.
-  sorted,      ///< The same voxels in ascending (z, y, x).
+  first_seen,  ///< Voxels are ordered by their first points.
+  sorted,      ///< The same voxels are sorted by ascending (z, y, x).
 };
 
-/// How points find their voxel. It never changes a result. On a GPU, `automatic` sorts, and `grid`
-/// and `hash` are one method with atomic operations.
+/// Chooses how points find their voxel, which never changes a result. On a GPU, `automatic` sorts.
+/// There `grid` and `hash` both use one table with atomic operations, unless the order is `sorted`
+/// or `max_points` is above 128, in which cases they sort too.
 enum class VoxelStrategy : std::uint8_t {
   automatic,  ///< Picks the fastest strategy whose memory grows with the points, not the grid.
-  grid,       ///< A table with a slot for each cell. Refused for large grids.
-  hash,
-  sort,
+  grid,       ///< Uses a table with a slot for each cell, and is refused for large grids.
+  hash,       ///< Uses a hash table.
+  sort,       ///< Uses a radix sort.
 };
 
 struct VoxelSettings {
-  std::array<double, 3> voxel_size{};   ///< x, y, z.
-  std::array<double, 6> point_range{};  ///< The three minima, then the three maxima.
+  std::array<double, 3> voxel_size{};   ///< The sizes are along x, y and z.
+  std::array<double, 6> point_range{};  ///< The three minima precede the three maxima.
   std::int64_t max_points = 0;          ///< Each voxel keeps its first points, up to this many.
   /// Once this many voxels exist, points that would open another are dropped.
   std::optional<std::int64_t> max_voxels{};
@@ -37,38 +38,38 @@ struct VoxelSettings {
 };
 
 struct Voxels {
-  Tensor voxels;      ///< [M, max_points, C] in the points' dtype, padded with zeros.
-  Tensor coors;       ///< int32 [M, 3] as z, y, x; for a batch [M, 4] as b, z, y, x.
-  Tensor num_points;  ///< int32 [M].
+  Tensor voxels;      ///< [M, max_points, C]: the points keep their dtype, and zeros pad them.
+  Tensor coors;       ///< int32 [M, 3]: each row is z, y, x. A batch has [M, 4] with b first.
+  Tensor num_points;  ///< int32 [M]: each entry counts the points that a voxel keeps.
 };
 
 struct VoxelsWithIds {
   Tensor voxels;
   Tensor coors;
   Tensor num_points;
-  Tensor voxel_ids;  ///< As Voxelizer::voxel_ids() gives them.
+  Tensor voxel_ids;  ///< These are the ids that Voxelizer::voxel_ids() returns.
 };
 
 struct VoxelFeatures {
-  Tensor features;  ///< In the points' dtype.
+  Tensor features;  ///< The features have the points' dtype.
   Tensor coors;
   Tensor num_points;
 };
 
 struct PillarLayout {
-  /// mmdetection3d's legacy layout: the offsets from the cell's centre also replace those raw
-  /// columns.
+  /// Selects mmdetection3d's legacy layout, in which the offsets from the cell's centre also
+  /// replace the raw coordinates.
   bool legacy = false;
   /// Appends the Euclidean length of the first three columns.
   bool with_distance = false;
-  /// Without it, only x and y have an offset from the cell's centre, as in Autoware and in
+  /// If this is false, only x and y have an offset from the cell's centre, as in Autoware and in
   /// mmdetection3d before 1.0.
   bool with_z_offset = true;
 };
 
-/// The memory that Voxelizer::into() fills. Each buffer is contiguous and on the points' device.
-/// `coors` has R rows, and rows beyond the last voxel get coordinates of -1 and zeros elsewhere.
-/// Features have the points' dtype, or may be float16 for float32 points.
+/// Describes the memory that Voxelizer::into() fills. Each buffer is contiguous and on the points'
+/// device. `coors` has R rows, and rows beyond the last voxel get coordinates of -1 and zeros
+/// elsewhere. Features have the points' dtype, or may be float16 for float32 points.
 struct VoxelBuffers {
   TensorView coors;                        ///< int32 [R, 3]; for a batch [R, 4].
   std::optional<TensorView> num_points{};  ///< int32 [R].
@@ -78,12 +79,13 @@ struct VoxelBuffers {
   std::optional<TensorView> voxel_ids{};   ///< int64 [N] or longer; the rest is set to -1.
   std::optional<TensorView> count{};       ///< int32 [1]. It is allocated if it is left out.
   PillarLayout layout{};
-  /// Scratch memory: uint8 [Voxelizer::workspace_bytes()] or longer, for one call at a time. With
-  /// this and `count`, a call allocates nothing, on the CPU once its threads exist.
+  /// The workspace is scratch memory for one call at a time, as uint8
+  /// [Voxelizer::workspace_bytes()] or longer. A call that is given this and `count` allocates
+  /// nothing, except that the CPU starts its threads on first use.
   std::optional<TensorView> workspace{};
 };
 
-/// Where the points went. `points` is the sum of the five counts after it.
+/// Counts what became of the points. `points` is the sum of the five counts after it.
 struct VoxelStatistics {
   std::int64_t points = 0;
   std::int64_t kept = 0;
@@ -105,35 +107,40 @@ class LANEWISE_API Voxelizer {
   using Batch = std::span<const TensorView>;
 
   explicit Voxelizer(const VoxelSettings& settings);
+  /// Returns a voxelizer with a detector's usual settings. presets() lists the names.
   static Voxelizer preset(std::string_view name);
   static std::vector<std::string_view> presets();
 
   const VoxelSettings& settings() const noexcept { return settings_; }
-  /// Cells along x, y and z: `round((max - min) / size)` in the arithmetic of such points.
+  /// Returns the number of cells along x, y and z. It is `round((max - min) / size)`, computed in
+  /// the precision that points of this dtype use.
   std::array<std::int64_t, 3> grid_size(DType points = DType::float32) const;
 
+  /// Returns the occupied voxels, each with its first `max_points` points.
   Voxels operator()(const TensorView& points, const Context& context = {}) const;
   Voxels operator()(Batch clouds, const Context& context = {}) const;
 
-  /// The voxels and voxel_ids(), in one pass.
+  /// Returns the voxels together with voxel_ids(), from one grouping.
   VoxelsWithIds with_ids(const TensorView& points, const Context& context = {}) const;
   VoxelsWithIds with_ids(Batch clouds, const Context& context = {}) const;
 
-  /// int64 [N]: the row of each point's voxel, or -1 if it has none. A point that did not fit into
-  /// a full voxel has that voxel's row.
+  /// Returns, as int64 [N], the row of each point's voxel, or -1 if it has none. A point that did
+  /// not fit into a full voxel has that voxel's row.
   Tensor voxel_ids(const TensorView& points, const Context& context = {}) const;
   Tensor voxel_ids(Batch clouds, const Context& context = {}) const;
 
-  /// int32 [N, 3]: each point's z, y, x, or three times -1 outside the grid. No limit applies.
+  /// Returns, as int32 [N, 3], each point's cell as z, y, x, or (-1, -1, -1) for a point outside
+  /// the grid. Neither `max_points` nor `max_voxels` applies.
   Tensor dynamic(const TensorView& points, const Context& context = {}) const;
   Tensor dynamic(Batch clouds, const Context& context = {}) const;
 
-  /// Features [M, C]: the sum of each voxel's kept points over their count.
+  /// Returns features [M, C], which are the means of the points that each voxel keeps.
   VoxelFeatures mean(const TensorView& points, const Context& context = {}) const;
   VoxelFeatures mean(Batch clouds, const Context& context = {}) const;
 
-  /// Features [M, max_points, C + 6]: the raw columns, then x, y, z less the mean of the voxel's
-  /// kept points, then x, y, z less the cell's centre. Padding rows are zero.
+  /// Returns features [M, max_points, C + 6]. Each row has the raw columns, then x, y, z minus the
+  /// mean of the voxel's kept points, and then x, y, z minus the cell's centre. Padding rows are
+  /// zero.
   VoxelFeatures pillars(const TensorView& points, PillarLayout layout = {},
                         const Context& context = {}) const;
   VoxelFeatures pillars(Batch clouds, PillarLayout layout = {}, const Context& context = {}) const;
@@ -149,8 +156,8 @@ class LANEWISE_API Voxelizer {
               const Context& context = {}) const;
   Tensor into(Batch clouds, const VoxelBuffers& buffers, const Context& context = {}) const;
 
-  /// The workspace that into() needs for these arguments, or for clouds of the same layout with
-  /// fewer points. It reads no point, and ignores `buffers.workspace`.
+  /// Returns the size of the workspace that into() needs for these arguments, or for clouds of the
+  /// same layout with fewer points. It reads no point, and ignores `buffers.workspace`.
   std::int64_t workspace_bytes(const TensorView& points, const VoxelBuffers& buffers,
                                const Context& context = {}) const;
   std::int64_t workspace_bytes(Batch clouds, const VoxelBuffers& buffers,
@@ -160,7 +167,7 @@ class LANEWISE_API Voxelizer {
   VoxelSettings settings_;
 };
 
-/// The one-off form of `Voxelizer(settings)(points)`.
+/// This is shorthand for `Voxelizer(settings)(points)`.
 LANEWISE_API Voxels voxelize(const TensorView& points, const VoxelSettings& settings,
                              const Context& context = {});
 

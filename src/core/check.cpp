@@ -38,6 +38,32 @@ Dims packed_shape(Dims shape) {
   return shape;
 }
 
+void check_float_dtype(const char* op, Name name, const TensorView& tensor) {
+  if (!is_float(tensor.dtype())) {
+    fail_type(op, name, " has dtype ", tensor.dtype(),
+              ", expected float16, bfloat16, float32 or float64");
+  }
+}
+
+void check_index_dtype(const char* op, Name name, const TensorView& tensor) {
+  if (tensor.dtype() != DType::int32 && tensor.dtype() != DType::int64) {
+    fail_type(op, name, " has dtype ", tensor.dtype(), ", expected int32 or int64");
+  }
+}
+
+void check_row_count(const char* op, Name name, std::int64_t rows) {
+  if (rows > kMostRows) fail_value(op, name, " has ", rows, " rows, expected at most ", kMostRows);
+}
+
+void check_points(const char* op, Name name, const TensorView& points) {
+  check_float_dtype(op, name, points);
+  if (points.rank() != 2 || points.shape()[1] < 3) {
+    fail_value(op, name, " has shape ", points.shape(),
+               ", expected [N, C] with at least 3 columns: x, y, z");
+  }
+  check_row_count(op, name, points.shape()[0]);
+}
+
 void check_output(const char* op, Name name, const TensorView& out, DType dtype,
                   const Dims& shape) {
   if (out.dtype() != dtype) fail_type(op, name, " has dtype ", out.dtype(), ", expected ", dtype);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Converts a number to one element of a real dtype. The element is in the low bytes of the result,
-// which come first in memory.
+// These functions convert a number to one element of a real dtype. The element is in the low bytes
+// of the result, which come first in memory.
 
 #include <cstdint>
 
@@ -10,7 +10,7 @@
 
 namespace lanewise::detail {
 
-// The nearest value of a floating dtype, with ties to even.
+// Returns the nearest value of a floating dtype, with ties to even.
 std::uint64_t float_bits(DType dtype, double value);
 
 // Rounds to a floating dtype, and refuses a number that any other dtype cannot hold exactly.

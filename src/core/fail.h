@@ -1,6 +1,6 @@
 #pragma once
 
-// Error messages. Each starts with the operator's name and shows the given and the expected value.
+// Every error message starts with the operator's name and shows the given and the expected value.
 
 #include <concepts>
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace lanewise::detail {
 
-// An argument, or an item of a list argument: prints as "x" or "x[3]".
+// Names an argument, or an item of a list argument. It prints as "x" or "x[3]".
 struct Name {
   Name(const char* argument, std::int64_t index = -1) : argument(argument), index(index) {}
   const char* argument;

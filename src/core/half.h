@@ -1,7 +1,7 @@
 #pragma once
 
-// Scalar conversions of the 16-bit floats. They use integer operations or exact float ones, so the
-// floating-point environment cannot change them.
+// These functions convert single 16-bit floats. They use integer operations or exact float ones, so
+// the floating-point environment cannot change them.
 
 #include <algorithm>
 #include <bit>
@@ -16,7 +16,7 @@ struct BFloat16 {
   std::uint16_t bits;
 };
 
-// The bits of the value nearest to `value`, ties to even, in a narrower IEEE format.
+// Returns the bits of the value nearest to `value`, ties to even, in a narrower IEEE format.
 template <int kExponentBits, int kFractionBits>
 constexpr std::uint32_t narrow_bits(double value) {
   constexpr std::uint32_t kInfinity = ((1U << kExponentBits) - 1) << kFractionBits;

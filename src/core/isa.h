@@ -6,14 +6,14 @@
 
 namespace lanewise::detail {
 
-// The instruction set that a call uses. Refuses one that this machine lacks.
+// Returns the instruction set that a call uses. Refuses one that this machine lacks.
 Isa resolve_isa(const char* op, const Context& context);
 
-// The available instruction set with this name, or `automatic` for "auto". `source` names the
-// setting in the error.
+// Returns the available instruction set with this name, or `automatic` for "auto". `source` names
+// the setting in the error.
 Isa parse_isa(const char* source, std::string_view name);
 
-// The instruction set that this thread's latest kernel was compiled for. Tests check it.
+// Returns the instruction set that this thread's latest kernel was compiled for. Tests check it.
 Isa& last_kernel_isa();
 
 }  // namespace lanewise::detail

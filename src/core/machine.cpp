@@ -43,8 +43,8 @@ CacheSizes read_cache_sizes() {
   const auto level = [&](int n, std::int64_t usual, std::int64_t least, std::int64_t most) {
     return std::clamp(by_level[n] > 0 ? by_level[n] : usual, least, most);
   };
-  // Servers report a last level of hundreds of MB that all their tenants share, and other data
-  // wants a part of any cache.
+  // The last level is capped, because servers report hundreds of MB that all their tenants share. A
+  // call counts on three quarters of it, because other data needs room too.
   return {level(1, 32 << 10, 16 << 10, 128 << 10), level(2, 512 << 10, 256 << 10, 2 << 20),
           level(3, 8 << 20, 2 << 20, 32 << 20) / 4 * 3};
 }
@@ -67,9 +67,10 @@ void read_cgroup_folder(const std::string& folder, CgroupLimits& limits) {
   }
 }
 
-// Where a hierarchy of cgroups is mounted. The folder's name says nothing about its controllers.
+// Says where a hierarchy of cgroups is mounted. The folder's name says nothing about its
+// controllers.
 struct CgroupMount {
-  std::string root;  // The group that `folder` shows.
+  std::string root;  // This is the group that `folder` shows.
   std::string folder;
   bool version_2;
   std::string options;  // In version 1, these name the controllers.
@@ -155,7 +156,7 @@ const CacheSizes& cache_sizes() { return caches.get(read_cache_sizes); }
 void set_cache_sizes(const CacheSizes& sizes) { caches.get(read_cache_sizes) = sizes; }
 
 int usable_cores() {
-  std::array<cpu_set_t, 8> allowed{};  // 8192 CPUs, the kernel's maximum.
+  std::array<cpu_set_t, 8> allowed{};  // These hold 8192 CPUs, the kernel's maximum.
   const int cores = sched_getaffinity(0, sizeof allowed, allowed.data()) == 0
                         ? CPU_COUNT_S(sizeof allowed, allowed.data())
                         : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));

@@ -1,6 +1,6 @@
 #pragma once
 
-// What the operating system says about this machine.
+// These functions report what the operating system says about this machine.
 
 #include <cstdint>
 #include <optional>
@@ -10,7 +10,7 @@ namespace lanewise::detail {
 
 inline constexpr std::int64_t kCacheLine = 64;
 
-// How far it is from `address` up to a multiple of the cache line: 0 to 63.
+// Returns the distance, from 0 to 63 bytes, from `address` up to the start of a cache line.
 inline std::int64_t bytes_to_line_start(const void* address) {
   return -reinterpret_cast<std::intptr_t>(address) & (kCacheLine - 1);
 }
@@ -19,7 +19,7 @@ inline std::int64_t bytes_to_line_start(const void* address) {
 struct CacheSizes {
   std::int64_t l1;
   std::int64_t l2;
-  std::int64_t last_level;  // The part that one call can count on.
+  std::int64_t last_level;  // This is the part of that cache that one call can count on.
 };
 
 const CacheSizes& cache_sizes();
@@ -27,13 +27,14 @@ const CacheSizes& cache_sizes();
 // Lets tests reach the paths for large inputs with small ones. No operator may be running.
 void set_cache_sizes(const CacheSizes& sizes);
 
-// Whether a call that touches this many bytes should use streaming stores.
+// Returns whether a call that touches this many bytes should use streaming stores.
 inline bool exceeds_cache(std::int64_t bytes) { return bytes > cache_sizes().last_level; }
 
-// The cores that CPU affinity and the cgroup quota allow. Affinity is read at each call.
+// Returns the number of cores that CPU affinity and the cgroup quota allow. Affinity is read at
+// each call.
 int usable_cores();
 
-// Physical memory, or the cgroup's limit if that is less.
+// Returns the size of physical memory, or the cgroup's limit if that is less.
 std::int64_t usable_memory();
 
 struct CgroupLimits {
@@ -41,7 +42,8 @@ struct CgroupLimits {
   std::optional<std::int64_t> memory;
 };
 
-// The tightest limits of the cgroups in `membership` and their parents. `mount` is the mountinfo.
+// Returns the tightest limits of the cgroups that the file `membership` lists, and of their
+// parents. `mount` is the path of the mountinfo file.
 CgroupLimits read_cgroup_limits(const std::string& membership, const std::string& mount);
 
 }  // namespace lanewise::detail

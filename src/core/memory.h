@@ -7,9 +7,9 @@
 
 namespace lanewise::detail {
 
-// Uninitialised memory, aligned to a cache line. Large blocks come from the pool, on huge pages
-// where the system has them, so repeated calls reuse their results' and scratch memory. Throws
-// std::bad_alloc.
+// Allocates uninitialised memory, aligned to a cache line. Large blocks come from the pool, on huge
+// pages where the system has them, so repeated calls reuse their results' and scratch memory.
+// Throws std::bad_alloc.
 std::shared_ptr<void> allocate(std::int64_t bytes);
 
 // Places several arrays in one block, so that one routine both sizes and lays out scratch memory.

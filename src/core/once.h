@@ -5,9 +5,9 @@
 
 namespace lanewise::detail {
 
-// A value made on first use and never destroyed, so that it can be used during exit. It stands in
-// for a function-local static, whose lock would hang a child forked during the initialisation.
-// Racing threads may each make a value; one is kept.
+// Holds a value that is made on first use and never destroyed, so that it can be used during exit.
+// It stands in for a function-local static, whose lock would hang a child forked during the
+// initialisation. Racing threads may each make a value; one is kept.
 template <class T>
 class Once {
  public:

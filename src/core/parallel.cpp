@@ -38,13 +38,14 @@ bool spin_until(const Condition& condition) {
 constinit std::atomic<bool> watching{false};
 constinit std::atomic<int> most_threads_watched{1};
 
-// One call of parallel_for. It lives on the caller's stack.
+// A job is one call of parallel_for(), and lives on the caller's stack. It has a seat for each
+// thread that may work on it.
 struct Job {
   FunctionRef<void(std::int64_t, int)> body;
   std::int64_t tasks;
   int seats;
   bool watched = threads_are_watched();
-  int seats_taken = 1;  // Guarded by the pool's mutex.
+  int seats_taken = 1;  // The pool's mutex guards this.
   std::atomic<int> helpers_inside{0};
   std::atomic<std::int64_t> next_task{0};
   std::atomic<bool> failed{false};

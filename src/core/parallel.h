@@ -10,10 +10,12 @@ namespace lanewise::detail {
 
 inline constexpr int kMaxThreads = 1024;
 
-// The least work that is worth waking a thread for. One core is fastest on data that fits its L2.
+// Returns the least work that is worth waking a thread for. One core is fastest on data that fits
+// its L2.
 std::int64_t bytes_per_thread();
 
-// The threads to use on work that takes as long as moving `bytes`: 1 for small inputs.
+// Returns how many threads to use on work that takes as long as moving `bytes`. Small inputs get
+// one.
 int plan_threads(const char* op, const Context& context, std::int64_t bytes);
 
 // Calls `body(task, worker)` for each task in [0, tasks) and returns when all are done. The caller

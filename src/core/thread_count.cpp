@@ -15,7 +15,7 @@ namespace {
 
 using detail::kMaxThreads;
 
-// The work for each thread while a test watches them, whatever the machine's caches are.
+// Each thread gets this much work while a test watches them, whatever the machine's caches are.
 constexpr std::int64_t kWatchedBytes = 1 << 10;
 
 constinit std::atomic<int> set_by_caller{0};

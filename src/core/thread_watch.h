@@ -1,6 +1,6 @@
 #pragma once
 
-// Lets tests prove that a call ran on the threads that they asked for.
+// These functions let tests prove that a call ran on the threads that they asked for.
 
 namespace lanewise::detail {
 
@@ -10,7 +10,8 @@ namespace lanewise::detail {
 void watch_threads(bool on);
 bool threads_are_watched();
 
-// The most threads that ran tasks of one watched parallel_for() since this was last called, or 1.
+// Returns the most threads that ran tasks of one watched parallel_for() since this was last called,
+// or 1.
 int take_threads_that_ran();
 
 }  // namespace lanewise::detail

@@ -10,12 +10,12 @@
 
 namespace lanewise::detail::gpu {
 
-inline constexpr int kThreads = 256;  // In every block.
+inline constexpr int kThreads = 256;  // Every block has this many threads.
 inline constexpr std::size_t kMaxKernelBytes = 4096;
 
 struct Thread {
   std::int64_t block;
-  int index;  // Within the block.
+  int index;  // This is the thread's index within its block.
 
   constexpr std::int64_t in_grid() const { return block * kThreads + index; }
 };

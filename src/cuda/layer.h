@@ -1,7 +1,8 @@
 #pragma once
 
-// All that kernels use of CUDA. The tests replace this header to run the same kernels on host
-// threads, so whatever is added here needs a twin in tests/cpp/cuda/host/cuda/layer.h.
+// This header holds everything that kernels use of CUDA. The tests replace this header to run the
+// same kernels on host threads, so whatever is added here needs a twin in
+// tests/cpp/cuda/host/cuda/layer.h.
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
@@ -28,8 +29,8 @@ LANEWISE_DEVICE void store(std::byte* address, const T& value) {
   *reinterpret_cast<T*>(address) = value;
 }
 
-// Atomic operations on a std::uint32_t or std::uint64_t in device memory. They order no other
-// access. Those that write return the previous value.
+// These atomic operations work on a std::uint32_t or std::uint64_t in device memory. They order no
+// other access. Those that write return the previous value.
 template <class T>
 LANEWISE_DEVICE T atomic_load(const T* address) {
   return *static_cast<const volatile T*>(address);

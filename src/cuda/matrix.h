@@ -1,14 +1,15 @@
 #pragma once
 
-// Matrices in device memory. Their dtype is a run-time value, since a branch that all threads take
-// alike costs little beside a scattered load, and one kernel then serves many dtypes.
+// These types describe matrices in device memory. Their dtype is a run-time value, since a branch
+// that is uniform across threads costs little beside a scattered load, and one kernel then serves
+// many dtypes.
 
 #include "cuda/pack.h"
 #include "cuda/threads.h"
 
 namespace lanewise::detail::gpu {
 
-// A matrix to read, with any strides and alignment. A vector is a matrix of one column.
+// Describes a matrix to read, with any strides and alignment. A vector is a matrix of one column.
 struct Matrix {
   Matrix() = default;
   explicit Matrix(const TensorView& view, std::int64_t first = 0)
@@ -23,7 +24,7 @@ struct Matrix {
     return data + ((row - first) * row_stride + column * column_stride);
   }
 
-  // The bits of an element of up to 8 bytes.
+  // Returns the bits of an element of up to 8 bytes.
   LANEWISE_DEVICE std::uint64_t bits(std::int64_t row, std::int64_t column) const {
     const std::byte* const address = at(row, column);
     if (width == 4) return load_anywhere<std::uint32_t>(address);
@@ -31,13 +32,13 @@ struct Matrix {
     return width == 2 ? load_anywhere<std::uint16_t>(address) : load<std::uint8_t>(address);
   }
 
-  // The value of a signed integer.
+  // Returns the value of a signed integer.
   LANEWISE_DEVICE std::int64_t integer(std::int64_t row, std::int64_t column = 0) const {
     const int unused = 64 - 8 * width;
     return static_cast<std::int64_t>(bits(row, column) << unused) >> unused;
   }
 
-  // The value of a float. Real is float or double, and at least as wide as the dtype.
+  // Returns the value of a float. Real is float or double, and at least as wide as the dtype.
   template <class Real>
   LANEWISE_DEVICE Real value(std::int64_t row, std::int64_t column) const {
     const std::byte* const address = at(row, column);
@@ -52,18 +53,19 @@ struct Matrix {
   const std::byte* data = nullptr;
   std::int64_t row_stride = 0;
   std::int64_t column_stride = 0;
-  std::uint32_t first = 0;  // The number of its first row, if it is part of a Stack.
+  std::uint32_t first = 0;  // In a Stack, this is the number of the matrix's first row.
   DType dtype = DType::float32;
   std::uint8_t width = 4;
   std::uint16_t padding = 0;  // It is set, since kernels read whole structs from device memory.
 };
 
-// Matrices of one dtype and width whose rows are numbered consecutively, as if concatenated.
+// A stack is a list of matrices of one dtype and width whose rows are numbered consecutively, as if
+// concatenated.
 struct Stack {
   Stack() = default;
   Stack(const Matrix& only) : head(only) {}
 
-  // The part that holds a row.
+  // Returns the part that holds a row.
   LANEWISE_DEVICE int part_of(std::int64_t row) const {
     int low = 0;
     for (int high = parts; high - low > 1;) {
@@ -79,12 +81,13 @@ struct Stack {
   LANEWISE_DEVICE Matrix part(int index) const { return index == 0 ? head : table[index]; }
   LANEWISE_DEVICE Matrix holding(std::int64_t row) const { return part(part_of(row)); }
 
-  Matrix head;                    // Part 0.
-  const Matrix* table = nullptr;  // All parts, in device memory. It is not read for a single one.
+  Matrix head;  // This is part 0.
+  // The table holds all parts in device memory. It is not read if there is only one.
+  const Matrix* table = nullptr;
   int parts = 1;
 };
 
-// Contiguous, aligned elements to write.
+// Describes contiguous, aligned elements to write.
 struct Output {
   Output(void* data, DType dtype)
       : data(static_cast<std::byte*>(data)), dtype(dtype), width(size_of(dtype)) {}

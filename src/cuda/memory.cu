@@ -1,4 +1,4 @@
-// Device memory for callers that set no Context::allocate.
+// This file allocates device memory for callers that set no Context::allocate.
 
 #include <map>
 #include <mutex>
@@ -14,7 +14,7 @@ namespace {
 // takes longer than voxelizing a scan. Ours keeps this much.
 constexpr std::uint64_t kIdleBytes = std::uint64_t{256} << 20;
 
-// Allows this thread the calls that CUDA forbids while any stream records a graph.
+// Lets this thread make the calls that CUDA forbids while any stream is capturing a graph.
 class RelaxedCapture {
  public:
   RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }

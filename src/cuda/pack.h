@@ -1,6 +1,6 @@
 #pragma once
 
-// Elements in registers, and their way to and from memory.
+// These helpers hold elements in registers, and move them to and from memory.
 
 #include <algorithm>
 #include <cstring>
@@ -10,7 +10,7 @@
 
 namespace lanewise::detail::gpu {
 
-inline constexpr int kVectorBytes = 16;  // The widest access of one thread.
+inline constexpr int kVectorBytes = 16;  // This is the widest load or store of one thread.
 
 struct alignas(16) Bits128 {
   std::uint64_t low;
@@ -26,7 +26,7 @@ void with_word(std::int64_t width, const Body& body) {
   body(std::uint64_t{});
 }
 
-// The same, for 16 bytes too.
+// Works like with_word(), and also takes a width of 16 bytes.
 template <class Body>
 void with_any_word(std::int64_t width, const Body& body) {
   if (width == 16) return body(Bits128{});
@@ -45,7 +45,7 @@ LANEWISE_DEVICE To bits_as(From from) {
   return to;
 }
 
-// The type that arithmetic on a float is done in, and the conversions to and from it.
+// Arithmetic on a float is done in this type. The next two functions convert to and from it.
 template <class T>
 using Wide = std::conditional_t<sizeof(T) == 2, float, T>;
 
@@ -69,8 +69,8 @@ LANEWISE_DEVICE WordOf<T> nearest(Wide<T> value) {
   }
 }
 
-// Adjacent words. Narrow ones share 32-bit registers, so an index must be a constant once loops are
-// unrolled; any other would put the pack in local memory.
+// A pack holds adjacent words. Narrow ones share 32-bit registers, so an index must be a constant
+// once loops are unrolled; any other would put the pack in local memory.
 template <class Word, int kCount>
 struct alignas(std::min<std::size_t>(kVectorBytes, sizeof(Word) * kCount)) Pack {
   static constexpr int kPerUnit = sizeof(Word) < 4 && kCount > 1 ? 4 / sizeof(Word) : 1;
@@ -101,7 +101,7 @@ LANEWISE_DEVICE bool aligned_for(const std::byte* address) {
   return reinterpret_cast<std::uintptr_t>(address) % alignof(T) == 0;
 }
 
-// For an address of any alignment: a GPU faults on a misaligned access.
+// These two take an address of any alignment, although a GPU faults on a misaligned access.
 template <class Word>
 LANEWISE_DEVICE Word load_anywhere(const std::byte* address) {
   if (aligned_for<Word>(address)) return load<Word>(address);
@@ -129,7 +129,8 @@ LANEWISE_DEVICE void store_anywhere(std::byte* address, Word word) {
   }
 }
 
-// The greatest power of two, up to kVectorBytes, that divides all of these addresses and sizes.
+// Finds the greatest power of two, up to kVectorBytes, that divides all of these addresses and
+// sizes.
 class Alignment {
  public:
   Alignment& add(std::int64_t bytes) {

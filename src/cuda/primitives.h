@@ -1,6 +1,6 @@
 #pragma once
 
-// Steps over whole arrays in device memory, from CUB and the CUDA runtime.
+// These operations on whole arrays in device memory come from CUB and the CUDA runtime.
 
 #include <cstddef>
 #include <cstdint>
@@ -16,7 +16,7 @@ struct Pairs {
   std::uint32_t* values;
 };
 
-// The workspaces that sort_pairs() and running_sum() need.
+// These return the sizes of the workspaces that sort_pairs() and running_sum() need.
 std::int64_t sort_workspace_bytes(const Queue& queue, int count, int key_bits);
 std::int64_t sum_workspace_bytes(const Queue& queue, std::int64_t count);
 
@@ -28,16 +28,17 @@ Pairs sort_pairs(const Queue& queue, std::span<std::byte> workspace, Pairs pairs
 void running_sum(const Queue& queue, std::span<std::byte> workspace, std::uint32_t* values,
                  std::int64_t count);
 
-// memset, in the order of the stream.
+// Queues a memset on the stream.
 void fill_bytes(const Queue& queue, void* to, int value, std::int64_t bytes);
 
-// Whether the stream is recording a CUDA graph, and so cannot be waited for.
+// Returns whether the stream is capturing a CUDA graph, and so cannot be waited for.
 bool is_capturing(const Queue& queue);
 
-// Waits for the stream, and copies device memory to the host.
+// Copies device memory to the host, and waits for the stream.
 void copy_to_host(const Queue& queue, void* to, const void* from, std::int64_t bytes);
 
-// The same for the first `columns` elements of a matrix's row, which an error is to show.
+// Copies the first `columns` elements of a matrix's row to the host, so that an error can show
+// them.
 inline void copy_row_to_host(const Queue& queue, std::byte* to, const TensorView& matrix,
                              std::int64_t row, std::int64_t columns) {
   const int width = size_of(matrix.dtype());
@@ -47,7 +48,7 @@ inline void copy_row_to_host(const Queue& queue, std::byte* to, const TensorView
   }
 }
 
-// The same for one object. It refuses a stream that is capturing.
+// Copies one object to the host, and waits for the stream. It refuses a stream that is capturing.
 template <class T>
 T read_back(const Queue& queue, const T* from) {
   if (is_capturing(queue)) {

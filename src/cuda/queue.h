@@ -7,14 +7,14 @@
 
 namespace lanewise::detail::gpu {
 
-// Where a call's work goes.
+// Names the device and the stream that a call's work is queued on.
 struct Queue {
   const char* op;
   Device device;
   const Context& context;
 };
 
-// Device memory that is allocated and freed in the order of the queue's stream.
+// Allocates device memory that is freed in the order of the queue's stream.
 std::shared_ptr<void> allocate(const Queue& queue, std::int64_t bytes);
 
 }  // namespace lanewise::detail::gpu

@@ -7,11 +7,11 @@
 
 namespace lanewise::detail {
 
-// An uninitialised, contiguous tensor on the CPU or a GPU.
+// Allocates an uninitialised, contiguous tensor on the CPU or a GPU.
 Tensor allocate_on(const char* op, Device device, DType dtype, const Dims& shape,
                    const Context& context);
 
-// lay_out() for scratch memory on a GPU.
+// Works like lay_out(), for scratch memory on a GPU.
 template <class Routine>
 Tensor lay_out_on(const gpu::Queue& queue, const Routine& routine) {
   ScratchLayout layout;

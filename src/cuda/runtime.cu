@@ -24,7 +24,7 @@ const char* advice_for(cudaError_t status) {
 
 void check(const Queue& queue, cudaError_t status) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // Or the next call that asks for the last error would fail too.
+  cudaGetLastError();  // Otherwise the next call that asks for the last error would fail too.
   if (status == cudaErrorMemoryAllocation) throw std::bad_alloc();
   fail_runtime(queue.op, "CUDA failed on ", queue.device, ": ", cudaGetErrorString(status),
                advice_for(status));

@@ -1,6 +1,6 @@
 #pragma once
 
-// For the few files that call the CUDA runtime.
+// Only the few files that call the CUDA runtime include this header.
 
 #include <cuda_runtime_api.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Helpers for kernels whose threads work independently of each other.
+// These helpers serve kernels whose threads work independently of each other.
 
 #include <algorithm>
 
@@ -25,14 +25,14 @@ void for_each_thread(const Queue& queue, std::int64_t count, const Body& body) {
   launch(queue, ceil_div(count, kThreads), ForEach<Body>{count, body});
 }
 
-// The threads for a pass that gathers `rows` into a few totals. Thread i takes the rows i,
-// i + threads and so on, so that few atomic operations reach the totals.
+// Returns the number of threads for a pass that reduces `rows` into a few totals. Thread i takes
+// the rows i, i + threads and so on, so that few atomic operations reach the totals.
 constexpr std::int64_t threads_for_totals(std::int64_t rows) {
   return std::min<std::int64_t>(ceil_div(rows, 8), 1 << 17);
 }
 
-// An atomic minimum that only reads if it would change nothing. Reads of one address proceed in
-// parallel, whereas atomic writes to it take turns.
+// Takes an atomic minimum, but skips the write if it would change nothing. Reads of one address
+// proceed in parallel, whereas atomic writes to it are serialized.
 template <class T>
 LANEWISE_DEVICE void lower_to(T* address, T value) {
   if (value < atomic_load(address)) atomic_min(address, value);

@@ -1,7 +1,7 @@
 #pragma once
 
-// The iteration planner of all element-wise operators. It reduces shapes, strides and lists to one
-// range of elements; run.h cuts that range into tiles whose operands are dense.
+// This is the iteration planner of all element-wise operators. It reduces shapes, strides and lists
+// to one range of elements; run.h cuts that range into tiles whose operands are dense.
 
 #include <cstddef>
 #include <cstdint>

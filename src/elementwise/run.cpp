@@ -12,7 +12,7 @@
 namespace lanewise::detail {
 namespace {
 
-// Rows at least this long get tiles of their own; shorter ones share a staged tile.
+// Rows that are at least this long get tiles of their own; shorter ones share a staged tile.
 constexpr std::int64_t kLongRow = 256;
 // Tiles start on multiples of this, which is a whole number of vectors and of mask words.
 constexpr std::int64_t kGrain = 64;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Copies between a strided operand and a dense buffer.
+// Staging copies elements between a strided operand and a dense buffer.
 
 #include <cstddef>
 #include <cstdint>

@@ -1,5 +1,5 @@
-// Transposes narrow rows into one vector for each column. Kernel files include this after
-// simd/vectors-inl.h.
+// These helpers load the first columns of rows, and transpose them into one vector for each column.
+// Kernel files include this after simd/vectors-inl.h.
 
 #if defined(LANEWISE_GROUPING_COLUMNS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LANEWISE_GROUPING_COLUMNS_INL_H_
@@ -12,10 +12,20 @@
 
 #include "grouping/rows.h"
 
-#if !LANEWISE_PORTABLE
-
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
+
+// Loads one element of type T, and widens it if it is a 16-bit float.
+template <class T>
+HWY_INLINE Wide<T> load_element(const std::byte* row, int column) {
+  if constexpr (kIsHalf<T>) {
+    return widen(load_unaligned<T>(row, column));
+  } else {
+    return load_unaligned<T>(row, column);
+  }
+}
+
+#if !LANEWISE_PORTABLE
 
 // Rows of narrow elements are loaded with four columns. With three, the fourth must be the start of
 // the next row. Returns how many of the `count` rows from `first` on can be loaded.
@@ -39,8 +49,8 @@ HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* row, std::int64_t step) 
   }
 }
 
-// The first four columns of the rows from `row` on. Loading rows and transposing them is faster
-// than gathering, and serves every stride.
+// Loads the first four columns of the rows from `row` on. Loading rows and transposing them is
+// faster than gathering, and serves every stride.
 template <class T, class D>
 requires(sizeof(T) < 8) HWY_INLINE std::array < hn::Vec<D>,
 4 > load_columns(D d, const std::byte* row, std::int64_t stride) {
@@ -56,7 +66,7 @@ requires(sizeof(T) < 8) HWY_INLINE std::array < hn::Vec<D>,
           hn::InterleaveLower(d, high02, high13), hn::InterleaveUpper(d, high02, high13)};
 }
 
-// The first three columns of float64 rows, from the pairs (x, y) and (y, z).
+// Loads the first three columns of float64 rows, from the pairs (x, y) and (y, z).
 template <std::same_as<double> T, class D>
 HWY_INLINE std::array<hn::Vec<D>, 3> load_columns(D d, const std::byte* row, std::int64_t stride) {
   const auto pairs = [=](std::int64_t at)
@@ -67,8 +77,8 @@ HWY_INLINE std::array<hn::Vec<D>, 3> load_columns(D d, const std::byte* row, std
           hn::InterleaveUpper(d, pairs(sizeof(T)), pairs(stride + sizeof(T)))};
 }
 
+#endif
+
 }  // namespace lanewise::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif
 #endif

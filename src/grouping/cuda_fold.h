@@ -1,11 +1,12 @@
 #pragma once
 
-// Folds each group's rows on a GPU, in the order of sums.h. One thread takes one column of one
-// block, so a crowded group is spread over many threads, and a tree then joins its blocks.
+// These kernels fold each group's rows on a GPU, in the order of sums.h. One thread takes one
+// column of one block, so a crowded group is spread over many threads, and a tree then joins its
+// blocks.
 //
 // A fold is a struct with a type `State` and these device functions:
-//   State empty();                        The state of no rows.
-//   State of(matrix, row, column);        The state of one element.
+//   State empty();                        Returns the state of no rows.
+//   State of(matrix, row, column);        Returns the state of one element.
 //   State join(earlier, later);
 //   void finish(state, count, matrix, column, index);    Writes the result with that index.
 
@@ -13,7 +14,7 @@
 
 namespace lanewise::detail::gpu {
 
-// The matrix, the groups of its rows, and scratch memory for folding them.
+// Holds the matrix, the groups of its rows, and scratch memory for folding them.
 struct GroupedRows {
   GroupedRows(const Stack& stack, std::int64_t columns, const GroupList& list, std::byte* partials)
       : stack(stack), columns(columns), list(list), partials(partials) {}
@@ -27,7 +28,7 @@ struct GroupedRows {
   Stack stack;
   std::int64_t columns;
   GroupList list;
-  std::byte* partials;  // A state for each slot and column.
+  std::byte* partials;  // There is a state for each slot and column.
 };
 
 // A thread joins this many states, which is three levels of the tree.
@@ -134,7 +135,7 @@ struct FinishGroups {
   }
 };
 
-// Finishes [results, columns] elements. The rows after the last group count as empty groups.
+// Writes a result of shape [results, columns]. The rows after the last group count as empty groups.
 template <class Fold>
 void fold_groups(const Queue& queue, const GroupedRows& rows, std::int64_t results,
                  const Fold& fold) {

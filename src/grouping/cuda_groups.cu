@@ -1,4 +1,4 @@
-// What both methods of grouping share.
+// This file holds what the two methods of grouping on a GPU share.
 
 #include <bit>
 
@@ -7,7 +7,7 @@
 namespace lanewise::detail::gpu {
 namespace {
 
-// One thread shares the room for groups among the parts, in their order.
+// A single thread divides the allowed number of groups among the parts, in their order.
 struct ShareGroups {
   FirstSeen first_seen;
   GroupingPlan plan;

@@ -1,16 +1,14 @@
 #pragma once
 
-// Groups rows by a key on a GPU, with a stable sort (cuda_sort.cu) or with a hash table
+// A GPU groups rows by a key with a stable sort (cuda_sort.cu) or with a hash table
 // (cuda_table.cu). Both mark each key's first row, its leader, and number the groups by a running
 // sum over those marks. Both list a group's rows in ascending order, so no result depends on
 // timing. The host waits only if it asks for the number of groups.
 
-#include <span>
-
+#include "core/check.h"
 #include "core/memory.h"
 #include "cuda/matrix.h"
 #include "cuda/primitives.h"
-#include "grouping/keys.h"
 #include "grouping/sums.h"
 
 namespace lanewise::detail::gpu {
@@ -37,14 +35,15 @@ struct GroupingPlan {
   std::int64_t groups_per_part = kMostRows;
   std::int64_t most_groups = kMostRows;
   std::int64_t rows_per_group = kMostRows;  // A group keeps its first rows, up to this many.
-  // Asks for the hash table. It serves first-seen order with up to kMostTableRows to a group.
+  // Asks for the hash table. It is used only for first-seen order, and if a group keeps at most
+  // kMostTableRows rows.
   bool prefers_table = false;
 };
 
 // Inserting a row into its group's ordered list takes up to this many dependent steps.
 inline constexpr std::int64_t kMostTableRows = 128;
 
-// Where the rows that a group keeps lie in GroupList::rows.
+// Says where the rows that a group keeps lie in GroupList::rows.
 struct alignas(8) Members {
   std::uint32_t start;
   std::uint32_t count;
@@ -63,7 +62,7 @@ struct alignas(8) Members {
   }
 };
 
-// The groups, in the order of their numbers.
+// Lists the groups in the order of their numbers.
 struct GroupList {
   LANEWISE_DEVICE std::int64_t size() const { return count != nullptr ? *count : most; }
   LANEWISE_DEVICE std::uint32_t leader(std::int64_t group) const {
@@ -72,15 +71,16 @@ struct GroupList {
 
   std::uint32_t* rows;
   Members* members;
-  std::uint32_t* count;  // The number of groups, in device memory. It is null if that is `most`.
+  // This points to the number of groups in device memory, or is null if there are `most`.
+  std::uint32_t* count;
   std::int64_t most;
   std::int64_t longest;  // No group keeps more rows than this.
-  Members* crowded;      // By slot: the group that has a block there, or else a count of 0.
+  Members* crowded;      // Each slot holds the group that has a block there, or a count of 0.
   std::int64_t slots;    // It is 0 if no group can be crowded.
 };
 
-// Each row's key. A key that fits 64 bits is packed into `low`; any other has its major half in
-// `high`. Rows without a key get `none` in the upper word, which puts them after all others.
+// Holds each row's key. A key that fits 64 bits is packed into `low`; any other has its major half
+// in `high`. Rows without a key get `none` in the upper word, which puts them after all others.
 struct RowKeys {
   LANEWISE_DEVICE void enter(std::int64_t row, bool has_key, Key key) const {
     if (order != nullptr) order[row] = static_cast<std::uint32_t>(row);
@@ -94,20 +94,20 @@ struct RowKeys {
 
   std::uint64_t* low;
   std::uint64_t* high;
-  std::uint32_t* order;  // The values of the sort. It is null for the table.
+  std::uint32_t* order;  // The sort moves these row numbers. It is null for the table.
   std::uint64_t none;
   int minor_bits;
   bool wide;
 };
 
-// The groups that one part keeps.
+// Describes the groups that one part keeps.
 struct Share {
   std::uint32_t leaders_before;
   std::uint32_t first_group;
   std::uint32_t groups;
 };
 
-// The groups' numbers in first-seen order.
+// Numbers the groups in first-seen order.
 struct FirstSeen {
   // Returns -1 for a group that is not kept.
   LANEWISE_DEVICE std::int64_t group_of(std::int64_t leader) const {
@@ -117,7 +117,7 @@ struct FirstSeen {
   }
 
   Stack stack;
-  std::uint32_t* leaders;  // By row: the number of leaders up to and including it.
+  std::uint32_t* leaders;  // Entry i counts the leaders up to and including row i.
   Share* shares;
 };
 
@@ -175,13 +175,14 @@ class Groups {
   RowKeys keys_{};
   FirstSeen first_seen_{};
   GroupList list_{};
-  std::byte* workspace_ = nullptr;  // For CUB.
+  std::byte* workspace_ = nullptr;  // CUB uses this memory.
   std::size_t workspace_bytes_ = 0;
 
   Pairs pairs_{};
   Pairs spare_{};
-  Pairs sorted_{};                 // Whichever of those two the sort ended in.
-  std::uint32_t* kept_ = nullptr;  // For sorted order, by place: the kept groups up to here.
+  Pairs sorted_{};  // The sort ends in one of the two above.
+  // In sorted order, entry i counts the kept groups up to and including place i.
+  std::uint32_t* kept_ = nullptr;
 
   std::uint32_t* table_ = nullptr;
   std::int64_t table_size_ = 0;

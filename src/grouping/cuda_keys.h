@@ -1,6 +1,6 @@
 #pragma once
 
-// Groups on a GPU with scratch memory of their own, by two common kinds of key.
+// These helpers group rows on a GPU by an id or by a cell, and allocate the scratch memory for it.
 
 #include <array>
 #include <bit>
@@ -44,7 +44,7 @@ inline OwnedGroups group_by_id(const Queue& queue, const TensorView& ids, std::i
   return groups;
 }
 
-// Four coordinates, of which the first is not negative. Cells sort as these do.
+// A cell has four coordinates, of which the first is not negative. Cells sort lexicographically.
 using Cell = std::array<std::int32_t, 4>;
 
 enum class CellStatus : std::uint8_t { found, none, too_far };

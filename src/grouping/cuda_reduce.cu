@@ -24,7 +24,7 @@ struct FloatSum {
   }
 };
 
-// Sums the upper and the lower 32 bits apart. Neither sum can overflow, so the mean is exact.
+// Sums the upper and the lower 32 bits separately. Neither sum can overflow, so the mean is exact.
 struct IntegerSum {
   struct alignas(16) State {
     std::int64_t high;
@@ -51,7 +51,7 @@ struct IntegerSum {
 
   LANEWISE_DEVICE void finish(State sum, std::uint32_t count, const Matrix& /*matrix*/,
                               std::int64_t /*column*/, std::int64_t index) const {
-    if (mean && count > 1) {  // A long division that rounds down.
+    if (mean && count > 1) {  // This long division rounds down.
       const std::int64_t quotient = sum.high / count - (sum.high % count < 0 ? 1 : 0);
       const auto remainder = static_cast<std::uint64_t>(sum.high - quotient * count);
       sum = {quotient, ((remainder << 32) + sum.low) / count};
@@ -76,7 +76,7 @@ struct Extreme {
   LANEWISE_DEVICE State empty() const { return {0, no_row}; }
 
   LANEWISE_DEVICE State of(const Matrix& matrix, std::uint32_t row, std::int64_t column) const {
-    constexpr std::uint64_t kAllOnes = ~std::uint64_t{0};  // A NaN in every float dtype.
+    constexpr std::uint64_t kAllOnes = ~std::uint64_t{0};  // This is a NaN in every float dtype.
     const std::uint64_t rank = ranking.rank(matrix.bits(row, column));
     if (is_float(matrix.dtype) && rank == ranking.rank(kAllOnes)) return {kAllOnes, row};
     return {min ? ~rank : rank, row};

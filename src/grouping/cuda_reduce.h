@@ -1,6 +1,7 @@
 #pragma once
 
-// Reductions of the groups' rows on a GPU, with the CPU's bits. An empty group gives zeros.
+// These functions reduce the groups' rows on a GPU, to the same bits as the CPU. An empty group
+// gives zeros.
 
 #include "grouping/cuda_fold.h"
 #include "lanewise/segment.h"
@@ -12,11 +13,11 @@ namespace lanewise::detail::gpu {
 void sum_floats(const Queue& queue, const GroupedRows& rows, DType precision, bool mean,
                 std::int64_t results, Output out);
 
-// Where a reduction writes a row for each group. For min and max, either may be null.
+// Says where a reduction writes a row for each group. For min and max, either pointer may be null.
 struct Reduced {
-  void* values;  // In the dtype of the input.
-  // For min, max and mode: the first row that holds each result, or the number of rows for an empty
-  // group.
+  void* values;  // The values have the dtype of the input.
+  // For min, max and mode, this receives the first row that holds each result, or the number of
+  // rows for an empty group.
   std::int64_t* holders = nullptr;
 };
 

@@ -1,7 +1,8 @@
-// Grouping with a stable radix sort, which puts each key's rows side by side and in order. A place
-// is an index into the sorted rows, and a run is the places of one key.
+// This file groups rows with a stable radix sort, which puts each key's rows side by side and in
+// order. A place is an index into the sorted rows, and a run is the places of one key.
 
 #include <bit>
+#include <span>
 
 #include "grouping/cuda_groups.h"
 
@@ -24,8 +25,8 @@ struct Runs {
     return has_key(place) && (place == 0 || !same(place - 1, place));
   }
 
-  // How many places the run goes on for in a direction, 1 or -1, up to `most`. The steps double and
-  // then halve, so the time follows the logarithm of the answer.
+  // Returns for how many more places, up to `most`, the run continues in a direction of 1 or -1.
+  // The steps double and then halve, so the time is logarithmic in the answer.
   LANEWISE_DEVICE std::int64_t reach(std::int64_t place, int direction, std::int64_t most) const {
     std::int64_t found = 0;
     std::int64_t step = 1;
@@ -56,7 +57,7 @@ struct RunNumbers {
   Numbering numbering;
   const std::uint32_t* kept;
 
-  // The group of the run that starts here, or -1.
+  // Returns the group of the run that starts here, or -1.
   LANEWISE_DEVICE std::int64_t operator()(std::int64_t start) const {
     if (numbering == Numbering::by_key) return static_cast<std::int64_t>(runs.sorted.keys[start]);
     const std::int64_t group = first_seen.group_of(runs.row(start));

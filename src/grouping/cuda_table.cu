@@ -1,6 +1,6 @@
-// Grouping with a hash table and atomic operations. A slot of the table holds the lowest row seen
-// with one key, and a group's list holds its lowest rows in order. Minima do not depend on the
-// order in which threads arrive, so neither do the results.
+// This file groups rows with a hash table and atomic operations. A slot of the table holds the
+// lowest row seen with one key, and a group's list holds its lowest rows in order. Minima do not
+// depend on the order in which threads arrive, so neither do the results.
 
 #include <bit>
 
@@ -14,7 +14,7 @@ constexpr std::uint32_t kNoRow = 0xFFFFFFFF;
 struct Table {
   RowKeys keys;
   std::uint32_t* slots;
-  std::uint64_t size;  // A power of two, unless there is a slot for every key.
+  std::uint64_t size;  // The size is a power of two, unless there is a slot for every key.
 
   LANEWISE_DEVICE bool has_key(std::int64_t row) const {
     return (keys.wide ? keys.high : keys.low)[row] != keys.none;
@@ -24,8 +24,8 @@ struct Table {
     return keys.low[a] == keys.low[b] && (!keys.wide || keys.high[a] == keys.high[b]);
   }
 
-  // Whether the `count` rows just before this one have its key. Such a row needs no atomic
-  // operation, which spares the table a buffer's padding of identical points.
+  // Returns whether the `count` rows just before this one have its key. Such a row needs no atomic
+  // operation, so a buffer that is padded with identical points causes no contention.
   LANEWISE_DEVICE bool repeats(std::int64_t row, std::int64_t count) const {
     if (row < count) return false;
     for (std::int64_t back = 1; back <= count; ++back) {
@@ -36,7 +36,7 @@ struct Table {
 
   LANEWISE_DEVICE std::uint64_t home(std::int64_t row) const {
     if (!keys.wide && size == keys.none) return keys.low[row];
-    constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;  // 2^64 over the golden ratio.
+    constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;  // This is 2^64 divided by the golden ratio.
     const std::uint64_t mixed = (keys.low[row] + (keys.wide ? keys.high[row] * kOdd : 0)) * kOdd;
     return (mixed ^ mixed >> 32) * kOdd >> 32 & (size - 1);
   }
@@ -153,10 +153,12 @@ void Groups::lay_out_table(ScratchLayout& layout) {
   // A hash table is at most half full. A grid that is no larger gets a slot for each cell instead.
   const std::uint64_t hashed = std::bit_ceil(static_cast<std::uint64_t>(2 * rows));
   table_size_ = static_cast<std::int64_t>(keys_.wide ? hashed : std::min(hashed, keys_.none));
-  table_ = layout.take<std::uint32_t>(table_size_ + rows);  // The lists follow, for one memset.
+  // The lists follow the table, so that one memset clears both.
+  table_ = layout.take<std::uint32_t>(table_size_ + rows);
   keys_.low = layout.take<std::uint64_t>(rows);
   keys_.high = layout.take<std::uint64_t>(keys_.wide ? rows : 0);
-  first_seen_.leaders = layout.take<std::uint32_t>(2 * rows);  // The sizes follow, for one sum.
+  // The sizes follow the leaders' marks, so that one running sum covers both.
+  first_seen_.leaders = layout.take<std::uint32_t>(2 * rows);
   leader_of_ = layout.take<std::uint32_t>(rows);
   workspace_bytes_ = sum_workspace_bytes(queue_, 2 * rows);
 }

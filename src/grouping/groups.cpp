@@ -12,7 +12,7 @@
 namespace lanewise::detail {
 namespace {
 
-// Up to this many tiles, it is faster for each to look through all entries than to sort them.
+// Up to this many tiles, it is faster for each tile to scan all entries than to sort them.
 constexpr int kMostScanningTiles = 2;
 
 }  // namespace
@@ -34,7 +34,9 @@ void Entries::for_each_chunk(int threads, FunctionRef<void(std::int64_t, Run)> b
 
 Groups::Groups(const GroupingPlan& plan, Isa isa, ScratchLayout& layout)
     : plan_(plan),
-      kernels_(&grouping_kernels(isa)),
+      key_kernels_(&key_kernels(isa)),
+      leader_kernels_(&leader_kernels(isa)),
+      member_kernels_(&member_kernels(isa)),
       entries_{Partition(layout, plan.rows),
                layout.take<Entries::Chunk>(ceil_div(plan.rows, chunk_size()) + 1),
                Keys(layout, plan.rows, plan.key.wide()),
@@ -60,8 +62,8 @@ void Groups::collect(CellWriter write_cells, int threads) {
   const std::int64_t size = chunk_size();
   const std::int64_t chunks = entries_.partition.chunks();
   const auto write = [&](std::int64_t begin, std::int64_t end) {
-    return kernels_->write_keys(plan_.key, write_cells, begin, end, entries_.keys + begin,
-                                entries_.rows + begin);
+    return key_kernels_->write_keys(plan_.key, write_cells, begin, end, entries_.keys + begin,
+                                    entries_.rows + begin);
   };
   std::int64_t total = 0;
   if (threads == 1) {
@@ -88,16 +90,16 @@ void Groups::collect(CellWriter write_cells, int threads) {
 std::int64_t Groups::find(CellWriter write_cells, int threads) {
   threads = threads_for_leaders(plan_, threads);
   collect(write_cells, threads);
-  const Leaders leaders = find_leaders(plan_, *kernels_, entries_, work_, threads);
+  const Leaders leaders = find_leaders(plan_, *leader_kernels_, entries_, work_, threads);
   Entries::Chunk* const chunks = entries_.chunks;
   entries_.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
-    chunks[chunk + 1].first_group = kernels_->mark_leaders(leaders, run, marks_);
+    chunks[chunk + 1].first_group = leader_kernels_->mark_leaders(leaders, run, marks_);
   });
   const std::int64_t last = entries_.partition.chunks();
   for (std::int64_t c = 0; c < last; ++c) chunks[c + 1].first_group += chunks[c].first_group;
   entries_.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
-    kernels_->number_leaders(leaders, marks_, run, chunks[chunk].first_group, entries_.keys,
-                             entries_.spare_keys, sizes_);
+    leader_kernels_->number_leaders(leaders, marks_, run, chunks[chunk].first_group, entries_.keys,
+                                    entries_.spare_keys, sizes_);
   });
   entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
     (threads > 1 || exceeds_cache(plan_.rows * 16) ? gather_far : gather)(
@@ -134,7 +136,7 @@ void Groups::sort_groups(int threads) {
   sorted.spare[dropped] = dropped;
   entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
     std::uint32_t* const groups = entries_.group + run.begin;
-    if (drops_) kernels_->clamp(groups, run.count, dropped, groups);
+    if (drops_) member_kernels_->clamp(groups, run.count, dropped, groups);
     gather(sorted.spare, groups, run.count, groups);
   });
 }
@@ -211,8 +213,8 @@ void Groups::walk(const GroupTile& tile, std::int64_t limit, std::int64_t most_c
   MemberBlock block{.row{}, .group{}, .slot{}, .count = 0, .groups_seen = first};
   const auto take = [&](Run run) {
     for (std::int64_t i = run.begin, last = i + run.count; i < last; i += kMostTaken) {
-      kernels_->take_members(rows + i, ids + i, counted ? entries_.spare + i : nullptr,
-                             std::min(kMostTaken, last - i), filter, members, block);
+      member_kernels_->take_members(rows + i, ids + i, counted ? entries_.spare + i : nullptr,
+                                    std::min(kMostTaken, last - i), filter, members, block);
       if (block.count <= MemberBlock::kSize - kMostTaken) continue;
       visit(block);
       block.count = 0;
@@ -221,9 +223,13 @@ void Groups::walk(const GroupTile& tile, std::int64_t limit, std::int64_t most_c
   entries_.partition.for_each_run(sorted ? first / tile_size_ : 0, take, rows, ids);
   visit(block);
   if (counts == nullptr) return;
-  kernels_->clamp((counted ? sizes_ : members) + first, end - first,
-                  static_cast<std::uint32_t>(most_counted), members + first);
+  member_kernels_->clamp((counted ? sizes_ : members) + first, end - first,
+                         static_cast<std::uint32_t>(most_counted), members + first);
 }
+
+OwnedGroups::OwnedGroups(const GroupingPlan& plan, Isa isa)
+    : memory_(lay_out(
+          [&](ScratchLayout& layout) { groups_.emplace(plan, isa, layout).cover_work(layout); })) {}
 
 void GroupTile::for_each_block(std::int64_t limit, std::int32_t* counts,
                                FunctionRef<void(const MemberBlock&)> visit) const {
@@ -241,8 +247,8 @@ void GroupTile::for_each_leader(std::int32_t* counts,
 
 void GroupTile::write_coordinates(std::optional<std::int32_t> prefix, std::int32_t* coors) const {
   const KeyLayout& layout = groups.plan_.key;
-  groups.kernels_->unpack_keys(layout, groups.entries_.spare_keys + first, end - first, prefix,
-                               coors + first * (prefix ? 4 : layout.axes));
+  groups.key_kernels_->unpack_keys(layout, groups.entries_.spare_keys + first, end - first, prefix,
+                                   coors + first * (prefix ? 4 : layout.axes));
 }
 
 }  // namespace lanewise::detail

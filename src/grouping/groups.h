@@ -1,13 +1,14 @@
 #pragma once
 
-// Groups rows by their integer coordinates on the CPU. Groups are numbered by their first row, the
-// leader, so no result depends on how threads share the work.
+// This engine groups rows by their integer coordinates on the CPU. Groups are numbered by their
+// first row, the leader, so no result depends on how threads share the work.
 //
 // Whether a key is new, or its group is full, cannot be predicted, so nothing here branches on it.
 // Each step is a short loop of random accesses, and vector code prepares and filters its indices.
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "core/function_ref.h"
@@ -17,8 +18,8 @@
 
 namespace lanewise::detail {
 
-// The coordinates of a few rows, one array for each axis. A row with a negative one has no group.
-// Every other coordinate must lie within the extents of the KeyLayout.
+// Holds the coordinates of a few rows, in one array for each axis. A row with a negative one has no
+// group. Every other coordinate must lie within the extents of the KeyLayout.
 struct CellBlock {
   static constexpr std::int64_t kSize = 256;
   alignas(64) std::array<std::array<std::int32_t, kSize>, 4> axis;
@@ -26,18 +27,18 @@ struct CellBlock {
 
 using CellWriter = FunctionRef<void(std::int64_t first_row, std::int64_t count, CellBlock&)>;
 
-// How a row finds its leader. `none` is for Groups::adopt().
+// Chooses how a row finds its leader. `none` is for Groups::adopt().
 enum class Lookup : std::uint8_t { automatic, table, hash, sort, none };
 
 struct GroupingPlan {
   KeyLayout key;
   std::int64_t rows = 0;
-  int threads = 1;  // The most that any step will be given.
+  int threads = 1;  // No step is given more threads than this.
   Lookup lookup = Lookup::automatic;
-  bool sorted = false;  // Numbers the groups by their keys instead.
+  bool sorted = false;  // If set, the groups are numbered in the order of their keys.
 };
 
-// Some members of a tile's groups, in the order of rows. A block stays in L1.
+// Holds some members of a tile's groups, in row order. A block stays in L1.
 struct MemberBlock {
   static constexpr std::int64_t kSize = 512;
   // Results are prefetched this many members ahead, as an earlier group has usually left the cache.
@@ -46,14 +47,17 @@ struct MemberBlock {
 
   alignas(64) Array row;
   Array group;
-  Array slot;  // How many members of the group come earlier.
+  Array slot;  // A member's slot is the number of earlier members in its group.
   std::int64_t count;
   std::int64_t groups_seen;  // Every group so far, in this block or before, is below this.
 };
 
-struct GroupingKernels;
+struct KeyKernels;
+struct LeaderKernels;
+struct MemberKernels;
 
-// The keyed rows. Chunk c has its entries from c * chunk_size() on, and may not fill that stretch.
+// An entry is a row that has a key. Chunk c has its entries from c * chunk_size() on, and may leave
+// the end of its range unused.
 struct Entries {
   struct Chunk {
     std::int64_t first_row;
@@ -66,15 +70,15 @@ struct Entries {
   void for_each_chunk(int threads, FunctionRef<void(std::int64_t, Run)> body) const;
 
   Partition partition;
-  Chunk* chunks;  // One more follows the last, and holds the totals.
+  Chunk* chunks;  // An extra chunk follows the last, and holds the totals.
   Keys keys;
   std::uint32_t* rows;
-  std::uint32_t* group;  // With a hash or a sort, it holds the entry of the leader at first.
+  std::uint32_t* group;  // With a hash or a sort, this first holds each leader's entry.
   Keys spare_keys;       // After find(), these are the keys of the groups.
   std::uint32_t* spare;
 };
 
-// A range of groups that one thread works on. Arrays that are passed in start at group 0.
+// A tile is a range of groups that one thread works on. Arrays that are passed in start at group 0.
 struct GroupTile {
   // Calls `visit` on the first `limit` members of each group, and leaves their number in `counts`.
   void for_each_block(std::int64_t limit, std::int32_t* counts,
@@ -98,23 +102,24 @@ struct GroupTile {
 // Call find(), then number(), and then write the results.
 class Groups {
  public:
-  // Takes memory from `layout` that is needed throughout. What is taken from `layout` next shares
-  // its memory with the steps up to number(). Call cover_work() after that.
+  // Takes memory from `layout` that is needed throughout. Arrays that the caller then takes from
+  // `layout` share their memory with the temporary arrays of find() and number(). Call cover_work()
+  // after taking them.
   Groups(const GroupingPlan& plan, Isa isa, ScratchLayout& layout);
   void cover_work(ScratchLayout& layout) const { layout.cover(work_end_); }
 
   // Returns the number of distinct keys.
   std::int64_t find(CellWriter write_cells, int threads);
-  // In place of find(): takes each row's key as the number of its group. Groups may then be empty.
+  // Replaces find(), and takes each row's key as the number of its group. Groups may then be empty.
   void adopt(CellWriter write_cells, int threads);
 
-  // Keeps the `count` groups that appear first, and cuts them into tiles for a writer whose results
-  // take `group_bytes` for each group, and who reads `row_bytes` of each member. If the first is 0,
-  // there are no tiles.
+  // Keeps the `count` groups that appear first, and divides them into tiles. The caller will write
+  // `group_bytes` for each group, and read `row_bytes` of each member. If `group_bytes` is 0, there
+  // are no tiles.
   void number(std::int64_t count, std::int64_t group_bytes, std::int64_t row_bytes, int threads);
 
   std::int64_t count() const { return count_; }
-  // The rows that have a key, counting those whose group was dropped.
+  // Returns the number of rows that have a key, including those whose group was dropped.
   std::int64_t keyed_rows() const { return entries_.chunks[entries_.partition.chunks()].count; }
 
   // Sets ids[row] to `first_id` plus the row's group, or to -1.
@@ -133,17 +138,33 @@ class Groups {
   void cut_tiles(std::int64_t group_bytes, std::int64_t row_bytes, int threads);
 
   GroupingPlan plan_;
-  const GroupingKernels* kernels_;
+  const KeyKernels* key_kernels_;
+  const LeaderKernels* leader_kernels_;
+  const MemberKernels* member_kernels_;
   Entries entries_;
-  std::uint64_t* marks_;  // A bit for each entry that is a leader.
+  std::uint64_t* marks_;  // An entry's bit is set if it is a leader.
   // A table counts each key's entries. That gives the groups' sizes, and leaves slots in `spare`.
   std::uint32_t* sizes_ = nullptr;
   ScratchLayout work_;
   ScratchLayout work_end_;
   std::int64_t count_ = 0;
-  bool drops_ = false;  // Whether some entries have a group of count_ or more.
+  bool drops_ = false;  // This is set if some entries have a group of count_ or more.
   std::int64_t tile_size_ = 1;
   bool tiles_are_parts_ = false;
+};
+
+// Holds Groups together with scratch memory that it allocates for them.
+class OwnedGroups {
+ public:
+  OwnedGroups() = default;
+  OwnedGroups(const GroupingPlan& plan, Isa isa);
+
+  Groups* operator->() { return &*groups_; }
+  const Groups& operator*() const { return *groups_; }
+
+ private:
+  std::optional<Groups> groups_;
+  std::shared_ptr<void> memory_;
 };
 
 }  // namespace lanewise::detail

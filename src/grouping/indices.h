@@ -1,6 +1,6 @@
 #pragma once
 
-// The arrays of 32-bit words that CPU grouping works on, and the loops that index them.
+// CPU grouping works on these arrays of 32-bit words, and indexes them with these loops.
 
 #include <array>
 #include <cstdint>
@@ -18,7 +18,8 @@ inline std::uint32_t* take_words(ScratchLayout& layout, std::int64_t count) {
   return layout.take<std::uint32_t>(count + 2 * kStride);
 }
 
-// An array of keys, split into their 32-bit halves so that the same vector code serves every width.
+// Holds an array of keys, split into their 32-bit halves so that the same vector code serves every
+// width.
 struct Keys {
   Keys() = default;
   Keys(std::uint32_t* low, std::uint32_t* high) : low(low), high(high) {}
@@ -42,7 +43,7 @@ struct Keys {
   }
 
   std::uint32_t* low = nullptr;
-  std::uint32_t* high = nullptr;  // Null for keys of at most 32 bits.
+  std::uint32_t* high = nullptr;  // This is null for keys of at most 32 bits.
 };
 
 // Calls `body(i, indices[i])` in order, for a body that stores through the index. Many servers run
@@ -62,19 +63,19 @@ template <class Index, class Body>
   for (; i < count; ++i) body(i, static_cast<std::int64_t>(indices[i]));
 }
 
-// to[i] = from[indices[i]]. `to` may be `indices`.
+// Sets to[i] = from[indices[i]]. `to` may be `indices`.
 void gather(const std::uint32_t* from, const std::uint32_t* indices, std::int64_t count,
             std::uint32_t* to);
 
-// The same for a source that is not in this core's caches.
+// Works like gather(), for a source that is not in this core's caches.
 void gather_far(const std::uint32_t* from, const std::uint32_t* indices, std::int64_t count,
                 std::uint32_t* to);
 
-// to[places[i]] = from[i].
+// Sets to[places[i]] = from[i].
 void scatter(const std::uint32_t* from, const std::uint32_t* places, std::int64_t count,
              std::uint32_t* to);
 
-// to[places[i]] = first + i.
+// Sets to[places[i]] = first + i.
 void scatter_count(std::int64_t first, const std::uint32_t* places, std::int64_t count,
                    std::uint32_t* to);
 

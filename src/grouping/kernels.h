@@ -1,6 +1,6 @@
 #pragma once
 
-// The steps of grouping that use vectors. Their arrays come from take_words().
+// These are the vectorized steps of grouping. Their arrays come from take_words().
 
 #include <cstdint>
 
@@ -9,7 +9,7 @@
 namespace lanewise::detail {
 
 struct HashScratch {
-  std::uint32_t* table;  // Two slots for each key.
+  std::uint32_t* table;  // The table has two slots for each key.
   std::array<std::uint32_t*, 2> lists;
 };
 
@@ -20,14 +20,20 @@ struct MemberFilter {
   std::uint32_t first;
   std::uint32_t end;
   std::uint32_t limit;
-  bool meets_others;  // Whether entries of other groups are offered to it.
+  bool meets_others;  // This is set if the entries include those of other groups.
 };
 
-struct GroupingKernels {
+struct KeyKernels {
   // Writes the key and the index of each row in [begin, end) that has a cell, without gaps, and
   // returns how many those are.
   std::int64_t (*write_keys)(const KeyLayout& layout, CellWriter write_cells, std::int64_t begin,
                              std::int64_t end, Keys keys, std::uint32_t* rows);
+  // Writes a row of coordinates for each key. A `prefix` becomes the first column.
+  void (*unpack_keys)(const KeyLayout& layout, Keys keys, std::int64_t count,
+                      std::optional<std::int32_t> prefix, std::int32_t* coors);
+};
+
+struct LeaderKernels {
   // Gives each key a number below `parts` that depends on nothing else.
   void (*hash_to_parts)(Keys keys, std::int64_t count, std::int64_t parts, std::uint32_t* part);
   // Sets leaders[i] to the lowest j with keys[j] == keys[i].
@@ -39,18 +45,22 @@ struct GroupingKernels {
   void (*number_leaders)(const Leaders& leaders, const std::uint64_t* marks, Run chunk,
                          std::int64_t first_group, Keys keys, Keys group_keys,
                          std::uint32_t* sizes);
-  // Appends those of at most kMostTaken entries that pass the filter. Without `slots`, it finds
-  // them by adding the entries to `counts`. Without either, it applies no limit and writes no slot.
+};
+
+struct MemberKernels {
+  // Appends to the block the entries that pass the filter, out of at most kMostTaken. Without
+  // `slots`, it computes the slots by adding the entries to `counts`. Without either, it applies no
+  // limit and writes no slot.
   void (*take_members)(const std::uint32_t* rows, const std::uint32_t* groups,
                        const std::uint32_t* slots, std::int64_t count, MemberFilter filter,
                        std::uint32_t* counts, MemberBlock& block);
-  // to[i] = min(from[i], limit).
+  // Sets to[i] = min(from[i], limit).
   void (*clamp)(const std::uint32_t* from, std::int64_t count, std::uint32_t limit,
                 std::uint32_t* to);
-  void (*unpack_keys)(const KeyLayout& layout, Keys keys, std::int64_t count,
-                      std::optional<std::int32_t> prefix, std::int32_t* coors);
 };
 
-const GroupingKernels& grouping_kernels(Isa isa);
+const KeyKernels& key_kernels(Isa isa);
+const LeaderKernels& leader_kernels(Isa isa);
+const MemberKernels& member_kernels(Isa isa);
 
 }  // namespace lanewise::detail

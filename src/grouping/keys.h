@@ -3,12 +3,9 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <limits>
 #include <span>
 
 namespace lanewise::detail {
-
-inline constexpr std::int64_t kMostRows = std::numeric_limits<std::int32_t>::max();
 
 // Packs up to four coordinates into bit fields, the first highest, so that keys sort as the
 // coordinates do and unpack without a division.
@@ -30,9 +27,6 @@ struct KeyLayout {
   }
 
   bool wide() const { return bits > 32; }
-  constexpr std::int32_t unpack(std::uint64_t key, int axis) const {
-    return static_cast<std::int32_t>((key >> shift[axis]) & mask[axis]);
-  }
 
   int axes = 0;
   int bits = 0;

@@ -9,7 +9,7 @@
 namespace lanewise::detail {
 namespace {
 
-// Keeps all scratch memory within 64 bytes a row.
+// This limit keeps all scratch memory within 64 bytes a row.
 constexpr std::int64_t kTableSlotsPerRow = 8;
 
 std::int64_t table_slots(const GroupingPlan& plan) {
@@ -47,7 +47,7 @@ void count_in_tables(const GroupingPlan& plan, const Entries& entries, std::uint
     for_each_key([=](std::int64_t i, std::int64_t key) { earlier[i] = table[key]++; });
   });
   if (count == 1) return;
-  // The first table gets the totals, and each other the sums of those before it.
+  // The first table gets the totals, and every other one gets the sums of those before it.
   for_each_range(threads, slots, 4096, [=](std::int64_t begin, std::int64_t end) {
     for (std::uint32_t* other = tables + slots; other < tables + count * slots; other += slots) {
       for (std::int64_t i = begin; i < end; ++i) tables[i] += std::exchange(other[i], tables[i]);
@@ -73,7 +73,7 @@ class Matcher {
     }
   }
 
-  void operator()(const GroupingKernels& kernels, Keys keys, std::int64_t count,
+  void operator()(const LeaderKernels& kernels, Keys keys, std::int64_t count,
                   std::uint32_t* leaders) const {
     if (!sorts_) return kernels.find_by_hash(keys, count, hash_, leaders);
     const KeySort::Result sorted = sort_(keys, count, 1);
@@ -91,7 +91,7 @@ class Matcher {
   HashScratch hash_{};
 };
 
-// What a thread needs for one part of the keys.
+// Holds what a thread needs for one part of the keys.
 struct PartScratch {
   PartScratch(const GroupingPlan& plan, std::int64_t size, ScratchLayout& layout)
       : keys(layout, size, plan.key.wide()),
@@ -116,8 +116,9 @@ std::int64_t count_parts(const GroupingPlan& plan) {
   return std::clamp<std::int64_t>(2 * plan.rows / chunk_size(), 1, Partition::most_parts());
 }
 
-// The memory that a thread reuses for its parts. One crowded cell can make a part as large as the
-// input, so a thread claims more whenever it meets a part that is larger than its earlier ones.
+// A claim is the memory that a thread reuses for its parts. One crowded cell can make a part as
+// large as the input, so a thread claims more whenever it meets a part that is larger than its
+// earlier ones.
 struct alignas(kCacheLine) Claim {
   std::byte* memory;
   std::int64_t bytes;
@@ -134,7 +135,7 @@ struct PartWork {
 };
 
 // Equal keys have equal hashes, so each part of the hashes is a small problem of its own.
-void find_by_parts(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& all,
+void find_by_parts(const GroupingPlan& plan, const LeaderKernels& kernels, Entries& all,
                    PartWork work, int threads) {
   const std::int64_t parts = count_parts(plan);
   all.partition.set_parts(parts);
@@ -184,7 +185,7 @@ void find_by_parts(const GroupingPlan& plan, const GroupingKernels& kernels, Ent
   });
 }
 
-// One hash table is faster than parts for as long as it stays in the last cache.
+// One hash table is faster than parts for as long as it stays in the last-level cache.
 bool uses_parts(const GroupingPlan& plan, int threads) {
   return threads > 1 || exceeds_cache(plan.rows * 8);
 }
@@ -220,7 +221,7 @@ void take_leader_work(const GroupingPlan& plan, ScratchLayout& layout) {
   }
 }
 
-Leaders find_leaders(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& entries,
+Leaders find_leaders(const GroupingPlan& plan, const LeaderKernels& kernels, Entries& entries,
                      ScratchLayout work, int threads) {
   if (plan.lookup == Lookup::table) {
     auto* const tables = work.take<std::uint32_t>(0);

@@ -1,15 +1,16 @@
 #pragma once
 
-// Finds each entry's leader: the first entry that has the same key.
+// These functions find each entry's leader, which is the first entry that has the same key.
 
 #include "grouping/groups.h"
 
 namespace lanewise::detail {
 
-// The plan's method, or the one that `automatic` stands for.
+// Returns the plan's method, or the one that `automatic` stands for.
 Lookup choose_lookup(const GroupingPlan& plan);
 
-// How many of `threads` are worth using for this step. With one, the entries must have no gaps.
+// Returns how many of `threads` are worth using for this step. With one, the entries must have no
+// gaps.
 int threads_for_leaders(const GroupingPlan& plan, int threads);
 
 // Takes the scratch memory of find_leaders().
@@ -25,7 +26,7 @@ struct Leaders {
 };
 
 // Overwrites `entries.group` and the spare arrays.
-Leaders find_leaders(const GroupingPlan& plan, const GroupingKernels& kernels, Entries& entries,
+Leaders find_leaders(const GroupingPlan& plan, const LeaderKernels& kernels, Entries& entries,
                      ScratchLayout work, int threads);
 
 }  // namespace lanewise::detail

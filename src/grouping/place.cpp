@@ -18,7 +18,7 @@ constexpr std::int64_t kAhead = MemberBlock::kAhead;
 template <std::int64_t kBytes>
 void place(RowView rows, const std::uint32_t* indices, const MemberBlock& block,
            std::int64_t group_bytes, std::byte* out) {
-  // The rows of a group that has a kernel of its own take less than 4 GiB.
+  // A kernel for a fixed row length is used only if a group's rows take less than 4 GiB.
   using Size = std::conditional_t<kBytes == 0, std::uint64_t, std::uint32_t>;
   const Size bytes = kBytes > 0 ? kBytes : rows.row_bytes();
   const std::int64_t count = block.count;
@@ -49,7 +49,7 @@ auto choose_place_rows(std::int64_t bytes) {
   return choose_place<8, 10, 12, 16, 20, 24, 32, 40>(bytes);
 }
 
-// Unlike memset, this fetches the lines ahead, which pays for a few kilobytes at a time.
+// Unlike memset, this prefetches the cache lines, which pays for a few kilobytes at a time.
 void clear(std::byte* to, std::int64_t bytes) {
   alignas(kCacheLine) static constexpr std::array<std::byte, kCacheLine> kZeros{};
   std::int64_t done = std::min(bytes, bytes_to_line_start(to));

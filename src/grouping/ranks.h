@@ -1,6 +1,6 @@
 #pragma once
 
-// The order in which the mode breaks ties, on every back end.
+// This header defines the order in which the mode breaks ties, on every back end.
 
 #include <cstdint>
 
@@ -25,7 +25,8 @@ class Ranking {
   constexpr std::uint64_t rank(std::uint64_t bits) const {
     if (infinity_ == 0) return bits ^ sign_;
     const std::uint64_t magnitude = bits & ~sign_;
-    if (magnitude > infinity_) return sign_ + (infinity_ | infinity_ >> 1);  // A quiet NaN.
+    // This is the rank of a quiet NaN.
+    if (magnitude > infinity_) return sign_ + (infinity_ | infinity_ >> 1);
     return bits == magnitude ? sign_ + magnitude : sign_ - magnitude;
   }
 

@@ -65,7 +65,8 @@ HWY_NOINLINE void close_block(Reduction::Partials& partials, std::int64_t group,
 template <class T>
 alignas(kCacheLine) constexpr std::array<T, 8> kZeros{};
 
-// Only the first has a limit. The others count the members themselves, which saves a pass.
+// Only `limited_sum` limits the members of a group. The others count the members themselves, which
+// saves a pass.
 enum class Fold : std::uint8_t { limited_sum, sum, extreme, extreme_and_holder };
 
 // Reduces rows of type In to results of type T. A kColumns above 0 is the number of columns.
@@ -148,7 +149,7 @@ class Kernel {
     return load_from_row<In>(d, row, column);
   }
 
-  // The first of equal values stays, and so does the first NaN.
+  // Updates a minimum or a maximum. The first of equal values stays, and so does the first NaN.
   template <class D>
   HWY_INLINE void compete(D d, hn::Vec<D> value, std::int64_t at, std::uint32_t row,
                           std::uint32_t slot) const {
@@ -183,7 +184,7 @@ class Kernel {
       const std::uint32_t row = block.row[j];
       const std::uint32_t slot = kFold == Fold::limited_sum ? block.slot[j] : k.counts_[group]++;
       T* const to = k.result(group);
-      // Whether the slot is a multiple of the block other than 0, in a single branch.
+      // A single branch tests whether the slot is a multiple of kSumBlock other than 0.
       if (kSums && HWY_UNLIKELY(((slot - 1) & (1U << 31 | (kSumBlock - 1))) == kSumBlock - 1)) {
         close_block(state_.partials, group, slot / kSumBlock, k.columns(), to);
       }
@@ -246,7 +247,7 @@ class Kernel {
   T flip_;  // A minimum is the maximum with the signs flipped.
 };
 
-// Has a kernel for each of these numbers of columns, and one for any other.
+// Chooses among a kernel for each of these numbers of columns, and one for any other.
 template <class In, class T, Fold kFold, std::int64_t... kColumns>
 auto kernel_for(std::int64_t columns) {
   auto kernel = Kernel<In, T, kFold, 0>::run;
@@ -254,7 +255,7 @@ auto kernel_for(std::int64_t columns) {
   return kernel;
 }
 
-// Points have three to five columns nearly always.
+// Points nearly always have three to five columns.
 template <class T>
 auto kernel_for(const Reduction::State& state) {
   const std::int64_t columns = state.rows.columns;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Reduces the rows of a tile's groups. `out` and `counts` start at group 0, and only the first
-// `limit` rows of a group count.
+// This class reduces the rows of a tile's groups. `out` and `counts` start at group 0, and only the
+// first `limit` rows of a group count.
 
 #include <cstddef>
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace lanewise::detail {
 
 struct ReductionOptions {
   DType precision = DType::float32;  // Sums are made in this dtype, or the rows' if that is wider.
-  std::int64_t* holders = nullptr;   // As in Reduced.
+  std::int64_t* holders = nullptr;   // This is as in Reduced, in segments.h.
 };
 
 // Reduces float32 or float64 rows to one for each group, by any method but the mode. Sums follow
@@ -28,18 +28,18 @@ class Reduction {
   Reduction(const RowView& rows, std::int64_t most_groups, std::int64_t limit, Reduce reduce,
             DType dtype, ScratchLayout& layout, ReductionOptions options = {});
 
-  // Several threads may call this, each tile once.
+  // Call this once for each tile. Several threads may do so at the same time.
   void operator()(const GroupTile& tile, void* out, std::int32_t* counts, Isa isa);
 
   // A group's finished blocks are a stack of partial sums, like the digits of a binary counter.
   struct Partials {
-    std::uint32_t* top;    // For each group of more than one block.
-    std::uint32_t* below;  // For each partial sum.
+    std::uint32_t* top;    // This is the top of each group's stack, if it has more than one block.
+    std::uint32_t* below;  // Each partial sum links to the one below it.
     std::byte* sums;
     std::uint32_t used;
   };
 
-  // What the kernels work with.
+  // The kernels work with this state.
   struct State {
     RowView rows;
     std::int64_t limit;
@@ -47,8 +47,8 @@ class Reduction {
     DType precision;
     DType dtype;
     Partials partials;
-    std::byte* wide;  // The results so far, unless they are built in place.
-    void* holders;    // Row numbers, in integers as wide as the rows' elements.
+    std::byte* wide;  // This holds the results so far, unless they are built in place.
+    void* holders;    // These row numbers are integers as wide as the rows' elements.
   };
 
  private:

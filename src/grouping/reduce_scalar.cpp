@@ -59,7 +59,7 @@ void find_extremes(const GroupTile& tile, const RowView rows, Reduce reduce, Red
   });
 }
 
-// The most frequent of at least one rank, and the lowest of those. It may reorder them.
+// Returns the most frequent of at least one rank, and the lowest of those. It may reorder them.
 std::uint64_t most_frequent(std::vector<std::uint64_t>& ranks) {
   if (2 * std::ranges::count(ranks, ranks[0]) > std::ssize(ranks)) return ranks[0];
   std::ranges::sort(ranks);

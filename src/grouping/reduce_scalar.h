@@ -5,8 +5,8 @@
 
 namespace lanewise::detail {
 
-// The reductions that round nothing, and so need no vector kernel to agree everywhere: all those of
-// integers, and the mode of any dtype.
+// Runs the reductions that have no vector kernel, which are all those of integers and the mode of
+// any dtype. They involve no floating-point rounding, so their results are the same everywhere.
 void reduce_scalar(const Groups& groups, const RowView& rows, Reduce reduce, Reduced out,
                    int threads);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Matrices as the grouping kernels read and write them.
+// These helpers present matrices in the form that the grouping kernels read and write.
 
 #include <cstddef>
 #include <cstdint>
@@ -28,7 +28,15 @@ inline std::int64_t load_index(const std::byte* from, DType dtype, std::int64_t 
                                : load_unaligned<std::int64_t>(from, position);
 }
 
-// A matrix whose columns are adjacent in memory. Rows have any stride and alignment.
+// Views a vector as a matrix of one column, and returns any other tensor as it is.
+inline TensorView as_matrix(const TensorView& values) {
+  if (values.rank() != 1) return values;
+  return TensorView::from_byte_strides(values.data(), values.dtype(), {values.size(), 1},
+                                       {values.byte_strides()[0], size_of(values.dtype())},
+                                       values.device());
+}
+
+// Describes a matrix whose columns are adjacent in memory. Rows have any stride and alignment.
 struct RowView {
   const std::byte* operator[](std::int64_t row) const { return data + row * stride; }
   std::int64_t row_bytes() const { return columns * size_of(dtype); }
@@ -49,13 +57,13 @@ inline std::int64_t prefetch_rows(const RowView& rows, const std::uint32_t* indi
   return 0;
 }
 
-// The rows of a matrix in `dtype`. If the matrix does not lie that way, they take scratch memory,
-// and are valid only after fill_rows(). One of two different dtypes is float32, and the other a
-// 16-bit float.
+// Returns the rows of a matrix in `dtype`. If the matrix has another dtype or its columns are not
+// adjacent, the rows take scratch memory, and are valid only after fill_rows(). If the dtypes
+// differ, one must be float32 and the other a 16-bit float.
 RowView plan_rows(const TensorView& matrix, DType dtype, ScratchLayout& layout);
 void fill_rows(const TensorView& matrix, const RowView& rows, Isa isa, int threads);
 
-// Both steps at once, with memory of its own.
+// Runs plan_rows() and fill_rows() at once, and owns the memory.
 struct Rows : RowView {
   Rows(const TensorView& matrix, DType dtype, Isa isa, int threads);
   std::shared_ptr<void> memory;
@@ -69,7 +77,7 @@ void convert(const void* from, DType from_dtype, std::int64_t count, void* to, D
 void for_each_row_run(const char* op, const Context& context, std::int64_t rows,
                       std::int64_t row_bytes, FunctionRef<void(std::int64_t, std::int64_t)> body);
 
-// The dtype that arithmetic on a floating dtype is done in.
+// Returns the dtype that arithmetic on a floating dtype is done in.
 constexpr DType wide_dtype(DType dtype) { return dtype == DType::float64 ? dtype : DType::float32; }
 
 // Calls `body(T{})` with the C++ type of wide_dtype(dtype).

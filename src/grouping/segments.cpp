@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "core/fail.h"
 #include "grouping/reduce.h"
 #include "grouping/reduce_scalar.h"
 
@@ -34,10 +35,7 @@ bool read_ids(const std::byte* from, std::int64_t stride, std::int64_t size, std
 Segments::Segments(const char* op, const char* name, const TensorView& ids, std::int64_t count,
                    std::int64_t group_bytes, std::int64_t row_bytes, Isa isa, int threads) {
   const std::array extent{std::max<std::int64_t>(count, 1)};
-  memory_ = lay_out([&](ScratchLayout& layout) {
-    groups_.emplace(GroupingPlan{KeyLayout(extent), ids.size(), threads, Lookup::none}, isa, layout)
-        .cover_work(layout);
-  });
+  groups_ = OwnedGroups({KeyLayout(extent), ids.size(), threads, Lookup::none}, isa);
   const auto* const data = static_cast<const std::byte*>(ids.data());
   const std::int64_t stride = ids.byte_strides()[0];
   const auto read = ids.dtype() == DType::int32 ? read_ids<std::int32_t> : read_ids<std::int64_t>;

@@ -1,11 +1,10 @@
 #pragma once
 
-// Whole reductions on the CPU, of every dtype, and groups whose numbers the caller already has.
+// This header groups rows on the CPU by ids that the caller already has, and reduces any groups in
+// every dtype.
 
-#include <memory>
-#include <optional>
+#include <cstdint>
 
-#include "core/fail.h"
 #include "grouping/groups.h"
 #include "lanewise/segment.h"
 
@@ -21,16 +20,15 @@ class Segments {
   const Groups& groups() const { return *groups_; }
 
  private:
-  std::optional<Groups> groups_;
-  std::shared_ptr<void> memory_;
+  OwnedGroups groups_;
 };
 
-// Where a reduction writes. Each array is contiguous, and has a row for each group.
+// Says where a reduction writes. Each array is contiguous, and has a row for each group.
 struct Reduced {
-  void* values;  // In the dtype of the input.
+  void* values;  // The values have the dtype of the input.
   std::int32_t* counts;
-  // Optional, for min, max and mode: the first row that holds each result, or the number of rows
-  // for an empty group.
+  // For min, max and mode, this optional array receives the first row that holds each result, or
+  // the number of rows for an empty group.
   std::int64_t* holders = nullptr;
 };
 

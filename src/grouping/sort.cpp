@@ -9,10 +9,11 @@
 namespace lanewise::detail {
 namespace {
 
-// The lines that this many buckets are filling just about fit L1.
+// With digits of this many bits, the cache lines that the buckets are filling just about fit L1.
 constexpr int kMostDigitBits = 10;
 
-// A word whose lower half is a digit, and whose upper half counts the earlier entries that have it.
+// The lower half of this word is a digit, and its upper half counts the earlier entries that have
+// it.
 struct Counted {
   std::uint16_t digit;
   std::uint16_t earlier;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Stable counting sorts. They work on chunks that fit L2, which are also the tasks of the threads.
+// These stable counting sorts work on chunks that fit L2, which are also the tasks of the threads.
 
 #include <algorithm>
 #include <array>
@@ -12,10 +12,10 @@
 
 namespace lanewise::detail {
 
-// The entries of a chunk: a power of two from 2^11 to 2^16.
+// Returns the number of entries in a chunk, which is a power of two from 2^11 to 2^16.
 std::int64_t chunk_size();
 
-// A range of entries.
+// A run is a range of entries.
 struct Run {
   std::int64_t begin;
   std::int64_t count;
@@ -67,7 +67,7 @@ class Partition {
   std::uint32_t* starts_ = nullptr;  // [chunks, parts + 1]
 };
 
-// A radix sort, and the scratch memory that holds its result.
+// This radix sort leaves its result in its own scratch memory.
 class KeySort {
  public:
   KeySort() = default;
@@ -75,8 +75,8 @@ class KeySort {
 
   struct Result {
     Keys keys;
-    const std::uint32_t* index;  // Where each key was before.
-    std::uint32_t* spare;        // As long as the others, and free for the caller.
+    const std::uint32_t* index;  // This gives each key's original position.
+    std::uint32_t* spare;        // The caller may use this array of the same length.
   };
   Result operator()(Keys keys, std::int64_t count, int threads) const;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The one order of summation, for every dtype and back end.
+// This is the one order of summation, for every dtype and back end.
 //
 // A group's rows are cut into blocks of kSumBlock. Each block is added up in order, from zero. The
 // blocks' sums are then added in pairs, and the pairs' sums in pairs, until one is left; where a

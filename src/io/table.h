@@ -1,6 +1,6 @@
 #pragma once
 
-// The one parser of text clouds: tables, and the ASCII data of PCD and PLY files.
+// This is the one parser of text clouds: tables, and the ASCII data of PCD and PLY files.
 
 #include <algorithm>
 #include <charconv>
@@ -40,13 +40,15 @@ inline std::optional<double> to_number(std::string_view cell) {
   if (end == last && std::from_chars(cell.data(), last, wide).ec == std::errc()) {
     return static_cast<double>(wide);
   }
-  for (const std::string_view nan : {"1.#QNAN", "1.#IND", "1.#qnan", "1.#ind"}) {  // From Windows.
+  // Windows writes NaN in these ways.
+  for (const std::string_view nan : {"1.#QNAN", "1.#IND", "1.#qnan", "1.#ind"}) {
     if (after(cell, "-").starts_with(nan)) return std::numeric_limits<double>::quiet_NaN();
   }
   return std::nullopt;
 }
 
-// Gives the cells of a line without quotes or padding. A space separates at every run of blanks.
+// Gives the cells of a line without quotes or padding. If the separator is a space, every run of
+// blanks separates cells.
 inline void split_cells(std::string_view line, char separator,
                         std::vector<std::string_view>& cells) {
   const auto separates = [&](char c) { return separator == ' ' ? is_blank(c) : c == separator; };
@@ -89,23 +91,25 @@ inline bool is_row(std::string_view line) {
 
 // Parses a table that arrives in blocks of whole lines.
 struct TableParser {
-  // Where a call stopped. If a line was at fault, `cells` is how many it has, and otherwise -1.
+  // Says where a call stopped. If a line was at fault, `cells` is how many it has, and otherwise
+  // -1.
   struct Stop {
     std::size_t offset = 0;
     std::size_t rows = 0;
     std::int64_t cells = -1;
-    std::int64_t column = -1;  // The column of a `cell` that is not a number, if that is the fault.
+    std::int64_t column = -1;  // If the fault is a `cell` that is not a number, this is its column.
     std::string_view cell;
   };
 
   char separator = ' ';
   std::size_t width = 0;            // Rows are only counted if this is 0.
   std::vector<std::size_t> chosen;  // Each is less than `width`.
-  std::vector<bool> lists;          // For PLY: which properties are a length and that many cells.
-  std::vector<std::string> absent;  // The words for a missing value, in lower case.
+  // This marks PLY's list properties, which are a length and then that many cells.
+  std::vector<bool> lists;
+  std::vector<std::string> absent;  // These words, in lower case, mean a missing value.
 
   std::int64_t line = 1;
-  char mark = ' ';  // The decimal mark, once a number has shown it.
+  char mark = ' ';  // This is the decimal mark, once a number has shown it.
   std::int64_t missing = 0;
   std::int64_t first_missing_line = 0;
   std::int64_t unsettled_line = 0;  // It is set while every comma could also mark thousands.

@@ -1,4 +1,4 @@
-// The back end of a build without CUDA.
+// A build without CUDA links this file in place of the GPU back end.
 
 #include "core/fail.h"
 #include "ops/compare/backend.h"

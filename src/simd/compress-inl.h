@@ -1,4 +1,4 @@
-// Moves chosen lanes to the front of a vector.
+// This helper moves chosen lanes to the front of a vector.
 
 #if defined(LANEWISE_SIMD_COMPRESS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LANEWISE_SIMD_COMPRESS_INL_H_

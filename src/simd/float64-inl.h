@@ -1,4 +1,4 @@
-// Helps kernels that are written once for float32 and float64. Kernel files include
+// These helpers serve kernels that are written once for float32 and float64. Kernel files include
 // simd/vectors-inl.h first.
 
 #if defined(LANEWISE_SIMD_FLOAT64_INL_H_) == defined(HWY_TARGET_TOGGLE)

@@ -1,4 +1,4 @@
-// The Highway operations that kernels may use, as the namespace `hn`.
+// The namespace `hn` holds the Highway operations that kernels may use.
 //
 // Highway leaves many edge cases to the target, and changes some between releases. An operation is
 // listed here only once tests/cpp/core/simd_test.cpp checks the cases that we rely on. A kernel

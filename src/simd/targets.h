@@ -1,6 +1,7 @@
 #pragma once
 
-// Chooses Highway's targets and dispatches among them. Include it before any Highway header.
+// This header chooses Highway's targets and dispatches among them. Include it before any Highway
+// header.
 //
 // Lanewise uses Highway's headers and not its library: dispatch follows the Context of each call
 // rather than one global choice, and nothing that links Lanewise needs Highway.

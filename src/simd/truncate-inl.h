@@ -1,4 +1,5 @@
-// Converts floats that are known to fit to int32. Kernel files include simd/vectors-inl.h first.
+// These helpers convert floats to int32, if they are known to fit. Kernel files include
+// simd/vectors-inl.h first.
 
 #if defined(LANEWISE_SIMD_TRUNCATE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LANEWISE_SIMD_TRUNCATE_INL_H_
@@ -29,7 +30,8 @@ HWY_INLINE hn::Vec<D> truncate([[maybe_unused]] D d, V v) {
   }
 }
 
-// The same, but it rounds float64 lanes down. Highway's Floor is exact where it is an instruction.
+// Converts like truncate(), but rounds float64 lanes down. Highway's Floor is exact where it is an
+// instruction.
 template <class D, class V>
 HWY_INLINE hn::Vec<D> floor_to_int(D d, V v) {
 #if LANEWISE_PORTABLE

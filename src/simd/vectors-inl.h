@@ -1,4 +1,4 @@
-// Vector helpers that give the same bits on every target and Highway version. Kernel files include
+// These vector helpers give the same bits on every target and Highway version. Kernel files include
 // this after <hwy/foreach_target.h>, so it is compiled once for each target.
 
 #if defined(LANEWISE_SIMD_VECTORS_INL_H_) == defined(HWY_TARGET_TOGGLE)

@@ -1,6 +1,7 @@
 #pragma once
 
-// Boxes in the form that the kernel tests, with an index that rules out most of them for a point.
+// A set holds boxes in the form that the kernel tests, with an index that rules out most of them
+// for a point.
 
 #include <array>
 #include <cstdint>

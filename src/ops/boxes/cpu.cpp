@@ -1,4 +1,4 @@
-// Makes one pass over the points for each set of boxes, in the order of the boxes.
+// The CPU back end makes one pass over the points for each set of boxes, in the order of the boxes.
 
 #include <cstring>
 

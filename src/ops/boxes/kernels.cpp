@@ -45,11 +45,7 @@ HWY_INLINE void load_positions(D d, RowView points, std::int64_t first, std::int
   for (int axis = 0; axis < 3; ++axis) {
     Wide<T>* const to = tile.position[axis];
     for (std::int64_t row = i; row < count; ++row) {
-      if constexpr (kIsHalf<T>) {
-        to[row] = widen(load_unaligned<T>(points[first + row], axis));
-      } else {
-        to[row] = load_unaligned<T>(points[first + row], axis);
-      }
+      to[row] = load_element<T>(points[first + row], axis);
     }
     std::fill(to + count, to + round_up(count, hn::MaxLanes(d)),
               std::numeric_limits<Wide<T>>::quiet_NaN());

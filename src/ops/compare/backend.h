@@ -1,6 +1,6 @@
 #pragma once
 
-// The back ends of compare. They get only calls whose arguments have passed the checks.
+// The back ends of compare get only calls whose arguments have passed the checks.
 
 #include <array>
 #include <span>

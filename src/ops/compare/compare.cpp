@@ -14,7 +14,7 @@ using namespace detail;
 
 constexpr const char* kOp = "compare";
 
-// A call whose inputs have passed the checks.
+// Describes a call whose inputs have passed the checks.
 struct Call {
   const TensorView& lhs;
   const TensorView* rhs;  // It is null when the right-hand side is a scalar.

@@ -1,6 +1,5 @@
 #include "ops/compare/plan.h"
 
-#include <bit>
 #include <cmath>
 
 #include "core/check.h"
@@ -21,8 +20,8 @@ struct KeyRange {
 
 std::uint64_t sign_bit(DType dtype) { return std::uint64_t{1} << (8 * size_of(dtype) - 1); }
 
-// Returns the keys of all values but NaN. A negative float with magnitude bits m has the key -1 -
-// m.
+// Returns the keys of all values but NaN. A negative float whose magnitude has the bits m has the
+// key `-1 - m`.
 KeyRange all_keys(DType dtype) {
   const Key top = sign_bit(dtype);
   if (is_signed_int(dtype)) return {-top, top - 1};

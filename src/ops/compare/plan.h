@@ -1,6 +1,6 @@
 #pragma once
 
-// Reduces six operations on thirteen dtypes to a few tests on bit patterns.
+// The planner reduces six operations on thirteen dtypes to a few tests on bit patterns.
 
 #include <cstdint>
 

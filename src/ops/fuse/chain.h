@@ -13,12 +13,14 @@
 
 namespace lanewise::detail {
 
-// An index into the table of pointers to a program's strips. The outputs come first, then the
-// inputs that are read (together they are the planner's operands), the uniforms and the buffers.
+// A slot is an index into the table of pointers to a program's strips. The outputs come first, then
+// the inputs that are read (together they are the planner's operands), the uniforms and the
+// buffers.
 using Slot = std::int32_t;
 inline constexpr Slot kNoSlot = -1;
 
-// One operation of a chain. Below, `x` is the accumulator and `y` is the strip in slot `operand`.
+// A link is one operation of a chain. Below, `x` is the accumulator and `y` is the strip in slot
+// `operand`.
 struct Link {
   // The operations before `divide` are the most common, so they are dispatched in fewer branches.
   enum class Op : std::uint8_t {

@@ -1,6 +1,4 @@
-// Checks the dtypes of a formula's operations and adds them to its graph.
-
-#include <algorithm>
+// This file checks the dtypes of a formula's operations and adds them to its graph.
 
 #include "core/check.h"
 #include "ops/fuse/graph.h"

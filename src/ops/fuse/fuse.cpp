@@ -1,4 +1,4 @@
-// Checks the arguments of a fused kernel and plans its pass.
+// This file checks the arguments of a fused kernel and plans its pass.
 
 #include "lanewise/fuse.h"
 

@@ -1,11 +1,10 @@
 #pragma once
 
-// The graph of a formula. It holds only the operations that have kernels, so that, for example, all
+// The graph of a formula holds only the operations that have kernels, so that, for example, all
 // logic on masks appears as selects.
 
 #include <array>
 #include <cstdint>
-#include <string>
 #include <unordered_map>
 #include <vector>
 
@@ -51,7 +50,8 @@ constexpr NodeOperands node_operands(NodeId a = kNoNode, NodeId b = kNoNode, Nod
   return {a, b, c, kNoNode};
 }
 
-// In a node, DType::boolean means a mask of one bit an element. A bool tensor enters as uint8.
+// In a node, DType::boolean means a mask with one bit for each element. A bool tensor enters as
+// uint8.
 struct Node {
   Opcode op;
   DType dtype;
@@ -95,7 +95,7 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Parameter> inputs;
   std::vector<Parameter> scalars;
-  std::vector<Node> row_lengths;  // The scalars and constants that unpack_bits was given.
+  std::vector<Node> row_lengths;  // unpack_bits was given these scalars and constants.
 
  private:
   struct Hash {

@@ -1,6 +1,6 @@
-// Runs every step of a program on one short strip of the operands, then moves on to the next.
-// Between steps, and within chains, it prefetches a few lines of a later strip, so that memory
-// stays busy during arithmetic.
+// The interpreter runs every step of a program on one short strip of the operands, then moves on to
+// the next. Between steps, and within chains, it prefetches a few lines of a later strip, so that
+// memory stays busy during arithmetic.
 
 #include "ops/fuse/interpreter.h"
 
@@ -27,7 +27,7 @@ constexpr std::int64_t kStripBytes = 2048;
 constexpr std::int64_t kPrefetchBytes = 2048;
 static_assert(Chain::kPrefetchBytes <= kPrefetchBytes);
 
-// A step with its kernel. Exactly one of the three kernels is set.
+// An instruction is a step with its kernel. Exactly one of the three kernels is set.
 struct Instruction {
   StepKernel kernel;
   CompareKernel compare;
@@ -41,7 +41,7 @@ struct Prefetch {
   std::int32_t offset;
 };
 
-// The way in which an output gets to memory.
+// Says how an output gets to memory.
 enum class Route : std::uint8_t {
   direct,    // Its step writes it where it belongs.
   copied,    // It is copied from a strip at the end, as it replaces an input that is still needed.

@@ -1,6 +1,6 @@
-// The element-wise functions of formulas, on vectors of float32, float64 or int32. They use only
-// operations that IEEE 754 defines exactly, and no fused multiply-add, so every target gives the
-// same bits.
+// These are the element-wise functions of formulas, on vectors of float32, float64 or int32. They
+// use only operations that IEEE 754 defines exactly, and no fused multiply-add, so every target
+// gives the same bits.
 
 #if defined(LANEWISE_OPS_FUSE_MATH_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LANEWISE_OPS_FUSE_MATH_INL_H_

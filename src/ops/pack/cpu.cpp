@@ -1,6 +1,6 @@
-// Converts a block of records one field at a time. The block stays in L1 from the first field to
-// the last, so memory is read once and each loop has a single type. Neighbours that need no
-// conversion, as x, y and z usually are, move together.
+// The CPU back end converts a block of records one field at a time. The block stays in L1 from the
+// first field to the last, so memory is read once and each loop has a single type. Neighbours that
+// need no conversion, as x, y and z usually are, move together.
 
 #include <algorithm>
 #include <array>
@@ -21,7 +21,7 @@ struct Column {
   std::byte* to;
   std::int64_t to_step;
   std::int64_t count;
-  std::int64_t from_ahead;  // How far ahead of each record to prefetch.
+  std::int64_t from_ahead;  // Prefetches run this many bytes ahead of each record.
 };
 
 template <class To, class From>
@@ -39,7 +39,7 @@ To nearest(From value) {
 
 template <class To, class From, bool kBigEndian>
 void convert(const Column& given) {
-  const Column column = given;  // A copy, which the stores cannot alias.
+  const Column column = given;  // The stores cannot alias this copy.
 #pragma GCC unroll 4
   for (std::int64_t i = 0; i < column.count; ++i) {
     prefetch(column.from + i * column.from_step, column.from_ahead);
@@ -64,7 +64,8 @@ void copy_words(const Column& column) {
   }
 }
 
-// How many of the fields, up to 16 bytes, lie side by side in a record just as they do in `out`.
+// Returns how many of the first fields, up to 16 bytes, lie side by side in a record just as they
+// do in `out`.
 std::int64_t count_unchanged(std::span<const PointField> fields, DType dtype, std::int64_t stride) {
   if (stride != size_of(dtype) || stride < 4) return 0;
   std::int64_t count = 0;

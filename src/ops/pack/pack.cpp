@@ -14,7 +14,7 @@ using namespace detail;
 
 constexpr const char* kOp = "pack_points";
 
-// The bytes of each record, up to the end of its last field.
+// Checks the arguments, and returns a view of each record's bytes up to the end of its last field.
 TensorView checked_records(const void* records, std::int64_t count, std::int64_t step,
                            std::span<const PointField> fields, DType dtype) {
   if (!is_float(dtype) || dtype == DType::bfloat16) {

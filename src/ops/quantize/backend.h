@@ -1,7 +1,7 @@
 #pragma once
 
-// What a back end does with arguments whose dtypes, shapes and devices have passed the checks. It
-// calls `reserve` once with the number of cells, and fills the tensors that it returns.
+// A back end gets arguments whose dtypes, shapes and devices have passed the checks. It calls
+// `reserve` once with the number of cells, and fills the tensors that `reserve` returns.
 
 #include <array>
 #include <cstdint>

@@ -12,7 +12,7 @@
 namespace lanewise::detail {
 namespace {
 
-// The columns that must lie side by side. A fourth lets the kernels load whole vectors.
+// Returns the columns that must lie side by side. A fourth lets the kernels load whole vectors.
 TensorView first_columns(const TensorView& points) {
   return TensorView::from_byte_strides(
       points.data(), points.dtype(),
@@ -80,12 +80,8 @@ void OccupiedCells::find_bounds(const char* op) {
 }
 
 std::int64_t OccupiedCells::group(const KeyLayout& key, bool sorted, CellWriter write_cells) {
-  memory_.reset();
-  memory_ = lay_out([&](ScratchLayout& layout) {
-    groups_
-        .emplace(GroupingPlan{key, xyz_.count, threads_, Lookup::automatic, sorted}, isa_, layout)
-        .cover_work(layout);
-  });
+  groups_ = {};  // The memory of an earlier step is freed first.
+  groups_ = OwnedGroups({key, xyz_.count, threads_, Lookup::automatic, sorted}, isa_);
   return groups_->find(write_cells, threads_);
 }
 

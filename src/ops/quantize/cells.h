@@ -1,9 +1,9 @@
 #pragma once
 
-// Groups the points of a cloud by their cells on the CPU, however far apart those are.
+// This class groups the points of a cloud by their cells on the CPU, however far apart those are.
 
-#include <memory>
-#include <optional>
+#include <array>
+#include <cstdint>
 
 #include "ops/quantize/kernels.h"
 
@@ -34,10 +34,9 @@ class OccupiedCells {
   Rows xyz_;
   QuantizeKernels kernels_;
   Bounds bounds_;
-  std::array<std::int32_t, 3> lowest_{};  // The cell of the bounds' low corner.
+  std::array<std::int32_t, 3> lowest_{};  // This is the cell of the bounds' low corner.
   bool keys_are_cells_ = true;
-  std::optional<Groups> groups_;
-  std::shared_ptr<void> memory_;
+  OwnedGroups groups_;
 };
 
 }  // namespace lanewise::detail

@@ -1,7 +1,6 @@
-// quantize, pick and downsample on the CPU.
+// This file runs quantize, pick and downsample on the CPU.
 
 #include <algorithm>
-#include <optional>
 
 #include "core/isa.h"
 #include "core/parallel.h"

@@ -1,4 +1,4 @@
-// quantize, pick and downsample on a GPU.
+// This file runs quantize, pick and downsample on a GPU.
 
 #include <cmath>
 
@@ -9,7 +9,7 @@
 namespace lanewise::detail::gpu {
 namespace {
 
-// The cell is 0, x, y, z.
+// Computes a point's cell as (0, x, y, z).
 struct CellOfPoint {
   Matrix points;
   std::array<double, 3> origin;

@@ -18,18 +18,9 @@ namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
 template <class T>
-HWY_INLINE Wide<T> read_coordinate(const RowView& points, std::int64_t row, int axis) {
-  if constexpr (kIsHalf<T>) {
-    return widen(load_unaligned<T>(points[row], axis));
-  } else {
-    return load_unaligned<T>(points[row], axis);
-  }
-}
-
-template <class T>
 std::array<double, 3> read_point(const RowView& points, std::int64_t row) {
-  return {read_coordinate<T>(points, row, 0), read_coordinate<T>(points, row, 1),
-          read_coordinate<T>(points, row, 2)};
+  return {load_element<T>(points[row], 0), load_element<T>(points[row], 1),
+          load_element<T>(points[row], 2)};
 }
 
 // Calls `body(i, x, y, z)` with vectors of the points from `first + i` on. The lanes after the last
@@ -51,7 +42,7 @@ HWY_INLINE void for_each_vector(const RowView points, std::int64_t first, std::i
     const auto column = [&](int axis) HWY_ATTR {
       std::array<Wide<T>, kStep> lanes;
       for (std::int64_t j = 0; j < kStep; ++j) {
-        lanes[j] = i + j < count ? read_coordinate<T>(points, first + i + j, axis)
+        lanes[j] = i + j < count ? load_element<T>(points[first + i + j], axis)
                                  : std::numeric_limits<Wide<T>>::quiet_NaN();
       }
       return hn::LoadU(d, lanes.data());
@@ -106,7 +97,8 @@ void find_cells(const UnboundedGrid& grid, const Bounds& bounds, std::array<std:
     low[axis] = hn::Set(given, static_cast<Real>(bounds.low[axis]));
     high[axis] = hn::Set(given, static_cast<Real>(bounds.high[axis]));
   }
-  // A point outside the bounds is rare. It stands at their corner until its cell is known.
+  // A point outside the bounds is rare. It is moved to their low corner for the arithmetic, and
+  // gets the cell -1 afterwards.
   std::array<std::uint16_t, CellBlock::kSize> outside;
   std::int64_t outsiders = 0;
   for_each_vector<T>(points, first, count, [&](auto i, Vector x, Vector y, Vector z) HWY_ATTR {

@@ -1,6 +1,6 @@
 #pragma once
 
-// From points to cells, with vectors.
+// These vector kernels compute the bounds and the cells of points.
 
 #include <array>
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace lanewise::detail {
 
-// A box that includes its faces. It starts empty.
+// The bounds include their faces, and start empty.
 struct Bounds {
   static constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -21,9 +21,9 @@ struct Bounds {
 };
 
 struct QuantizeKernels {
-  // The box around the finite points in [begin, end).
+  // Returns the box around the finite points in [begin, end).
   Bounds (*find_bounds)(const RowView& points, std::int64_t begin, std::int64_t end);
-  // Writes the cells less `lowest`, and -1 for a point outside of `bounds`. The box must not be
+  // Writes the cells minus `lowest`, and -1 for a point outside of `bounds`. The box must not be
   // empty, and its cells must fit int32 and be fewer than 2^31 along each axis.
   void (*find_cells)(const UnboundedGrid& grid, const Bounds& bounds,
                      std::array<std::int32_t, 3> lowest, const RowView& points, std::int64_t first,

@@ -5,7 +5,6 @@
 
 #include "core/check.h"
 #include "cuda/result.h"
-#include "grouping/keys.h"
 #include "ops/quantize/backend.h"
 
 namespace lanewise {
@@ -15,7 +14,7 @@ using namespace detail;
 
 constexpr const char* kPick = "pick";
 
-void check_cloud(const char* op, const TensorView& points, const UnboundedGrid& grid) {
+void check_grid_and_points(const char* op, const TensorView& points, const UnboundedGrid& grid) {
   for (int axis = 0; axis < 3; ++axis) {
     if (const double size = grid.voxel_size[axis]; !std::isfinite(size) || size <= 0) {
       fail_value(op, "voxel_size holds ", size, ", expected a finite number above 0");
@@ -24,24 +23,12 @@ void check_cloud(const char* op, const TensorView& points, const UnboundedGrid& 
       fail_value(op, "origin holds ", grid.origin[axis], ", expected a finite number");
     }
   }
-  if (!is_float(points.dtype())) {
-    fail_type(op, "points has dtype ", points.dtype(),
-              ", expected float16, bfloat16, float32 or float64");
-  }
-  if (points.rank() != 2 || points.shape()[1] < 3) {
-    fail_value(op, "points has shape ", points.shape(),
-               ", expected [N, C] with x, y, z as the first three columns");
-  }
-  if (points.shape()[0] > kMostRows) {
-    fail_value(op, "points has ", points.shape()[0], " rows, expected at most ", kMostRows);
-  }
+  check_points(op, "points", points);
   checked_bytes(op, DType::complex128, points.shape());  // Sums are wider than the points.
 }
 
 void check_indices(const char* name, const TensorView& indices) {
-  if (indices.dtype() != DType::int32 && indices.dtype() != DType::int64) {
-    fail_type(kPick, name, " has dtype ", indices.dtype(), ", expected int32 or int64");
-  }
+  check_index_dtype(kPick, name, indices);
   if (indices.rank() != 1 || indices.size() > kMostRows) {
     fail_value(kPick, name, " has shape ", indices.shape(), ", expected one axis");
   }
@@ -78,7 +65,7 @@ Quantized quantize(const TensorView& points, const UnboundedGrid& grid, VoxelOrd
                    const Context& context) {
   constexpr const char* kOp = "quantize";
   if (order > VoxelOrder::sorted) fail_value(kOp, "unknown order ", static_cast<int>(order));
-  check_cloud(kOp, points, grid);
+  check_grid_and_points(kOp, points, grid);
   std::optional<Quantized> result;
   const auto reserve = [&](std::int64_t cells) -> const Quantized& {
     const auto make = [&](DType dtype, const Dims& shape) {
@@ -110,7 +97,7 @@ Tensor downsample(const TensorView& points, const UnboundedGrid& grid, Downsampl
   constexpr const char* kOp = "downsample";
   if (reduce > Downsample::first) fail_value(kOp, "unknown reduction ", static_cast<int>(reduce));
   if (min_points < 0) fail_value(kOp, "min_points is ", min_points, ", expected 0 or more");
-  check_cloud(kOp, points, grid);
+  check_grid_and_points(kOp, points, grid);
   std::optional<Tensor> result;
   const auto reserve = [&](std::int64_t cells) -> const Tensor& {
     return result.emplace(

@@ -1,6 +1,6 @@
 #pragma once
 
-// How every back end reads and checks a row of a canvas's coordinates.
+// Every back end checks a row of a canvas's coordinates with this function.
 
 #include <cmath>
 
@@ -11,7 +11,7 @@
 namespace lanewise::detail {
 
 // Returns (b * ny + y) * nx + x on a canvas of this shape, or -1 for an unused row that is skipped.
-// Any other row outside the canvas is an error, which calls it row `index`.
+// Any other row outside the canvas is an error, whose message calls it row `index`.
 inline std::int64_t checked_cell(const char* op, const std::byte* row, DType dtype,
                                  std::int64_t columns, std::int64_t index, UnusedRows unused,
                                  const Dims& shape) {

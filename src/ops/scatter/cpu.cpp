@@ -1,4 +1,4 @@
-// scatter_reduce on the CPU.
+// This file runs scatter_reduce on the CPU.
 
 #include <algorithm>
 #include <array>
@@ -15,7 +15,7 @@
 namespace lanewise::detail {
 namespace {
 
-// A row of coordinates. With three columns, the fourth is 0.
+// A cell is a row of coordinates. With three columns, the fourth is 0.
 using Cell = std::array<std::int32_t, 4>;
 
 Largest find_largest(const char* op, const RowView& coors, Isa isa, int threads) {
@@ -41,7 +41,8 @@ KeyLayout key_for(Largest extents, std::int64_t axes) {
   return KeyLayout(std::span(extents).first(axes));
 }
 
-// For coordinates too large to share a key: each row's rank among the distinct ones.
+// Replaces coordinates that are too large to share a key by each row's rank among the distinct
+// rows.
 struct Ranks {
   explicit Ranks(const RowView& coors) : rows(coors.count) {
     const auto is_valid = [](const Cell& c) { return (c[0] | c[1] | c[2] | c[3]) >= 0; };
@@ -89,13 +90,7 @@ void cpu::scatter_reduce(const char* op, const TensorView& features, const Tenso
     largest = {std::ssize(ranks->distinct)};
   }
 
-  std::optional<Groups> groups;
-  const std::shared_ptr<void> memory = lay_out([&](ScratchLayout& layout) {
-    groups.emplace(
-        GroupingPlan{key_for(largest, axes), cells.count, threads, Lookup::automatic, true}, isa,
-        layout);
-    groups->cover_work(layout);
-  });
+  OwnedGroups groups({key_for(largest, axes), cells.count, threads, Lookup::automatic, true}, isa);
   const CoordinateKernels kernels = coordinate_kernels(isa, cells.dtype);
   const std::int64_t voxels = groups->find(
       [&](std::int64_t first, std::int64_t count, CellBlock& block) {

@@ -1,4 +1,4 @@
-// The bird's-eye canvas on the CPU, and its gradient.
+// This file computes the bird's-eye-view canvas and its gradient on the CPU.
 
 #include <algorithm>
 #include <array>
@@ -14,7 +14,7 @@ namespace {
 
 struct Placement {
   std::uint64_t key;    // (b * ny + y) * nx + x
-  std::uint32_t index;  // The pillar's row.
+  std::uint32_t index;  // This is the pillar's row.
 };
 
 // A task takes this many cells through all channels. One channel's share stays in L1 between being

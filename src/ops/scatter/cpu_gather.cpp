@@ -1,4 +1,4 @@
-// gather_to_points on the CPU.
+// This file runs gather_to_points on the CPU.
 
 #include <vector>
 
@@ -9,7 +9,7 @@
 namespace lanewise::detail {
 namespace {
 
-// A contiguous int32 copy, each id checked to be -1 or below `voxels`.
+// Checks that each id is -1 or below `voxels`, and returns a contiguous int32 copy.
 Tensor checked_voxel_ids(const char* op, const TensorView& voxel_ids, std::int64_t voxels) {
   Tensor copy(DType::int32, {voxel_ids.size()});
   auto* const ids = copy.data_as<std::int32_t>();

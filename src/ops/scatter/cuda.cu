@@ -1,4 +1,4 @@
-// scatter_reduce on a GPU: it groups the rows by their coordinates, and reduces those segments.
+// On a GPU, scatter_reduce groups the rows by their coordinates, and reduces those segments.
 
 #include "grouping/cuda_keys.h"
 #include "grouping/cuda_reduce.h"

@@ -1,5 +1,5 @@
-// The bird's-eye canvas on a GPU, and its gradient. A map says which row shows in each cell, so the
-// canvas is written once, in order, and needs no clearing.
+// This file computes the bird's-eye-view canvas and its gradient on a GPU. A map says which row
+// shows in each cell, so the canvas is written once, in order, and needs no clearing.
 
 #include <array>
 
@@ -30,7 +30,7 @@ struct Positions {
   Positions(const TensorView& view, const Dims& canvas)
       : coors(view), columns(view.shape()[1]), extent{canvas[0], canvas[2], canvas[3]} {}
 
-  // What a float that is no whole number reads as. It lies outside every canvas.
+  // A float that is not a whole number reads as this value, which lies outside every canvas.
   static constexpr std::int64_t kNotWhole = INT64_MIN;
 
   LANEWISE_DEVICE std::int64_t coordinate(std::int64_t row, std::int64_t column) const {
@@ -144,7 +144,8 @@ struct PickGradient {
   }
 };
 
-// Float coordinates get the CPU's checks and errors, at the price of a wait.
+// Float coordinates get the CPU's checks and errors, at the price of waiting for the stream. During
+// the capture of a CUDA graph they are not checked.
 void check_floats(const Queue& queue, const TensorView& coors, UnusedRows unused,
                   const Dims& shape) {
   if (!is_float(coors.dtype()) || is_capturing(queue)) return;

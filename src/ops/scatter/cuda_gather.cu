@@ -1,4 +1,4 @@
-// gather_to_points on a GPU.
+// This file runs gather_to_points on a GPU.
 
 #include <array>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Reads rows of three or four int32 or int64 coordinates.
+// These kernels read rows of three or four int32 or int64 coordinates.
 
 #include <array>
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace lanewise::detail {
 using Largest = std::array<std::int64_t, 4>;
 
 struct CoordinateKernels {
-  // For each column, its largest value in the rows [begin, end), and at least 0.
+  // Returns each column's largest value in the rows [begin, end), or 0 if that is more.
   Largest (*find_largest)(const RowView& coors, std::int64_t begin, std::int64_t end);
   // A coordinate above `largest` is ignored like a negative one, which keeps keys in bounds if
   // another thread of the caller's is writing `coors`.

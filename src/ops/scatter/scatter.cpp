@@ -6,7 +6,7 @@
 #include "core/element_bits.h"
 #include "core/overlap.h"
 #include "cuda/result.h"
-#include "grouping/keys.h"
+#include "grouping/rows.h"
 #include "ops/scatter/backend.h"
 #include "ops/segment/internal.h"
 
@@ -19,26 +19,15 @@ void check_matrix(const char* op, Name name, const TensorView& matrix) {
   if (matrix.rank() != 2) {
     fail_value(op, name, " has shape ", matrix.shape(), ", expected a matrix: two axes");
   }
-  if (matrix.shape()[0] > kMostRows) {
-    fail_value(op, name, " has ", matrix.shape()[0], " rows, expected at most ", kMostRows);
-  }
+  check_row_count(op, name, matrix.shape()[0]);
 }
 
 void check_reduction(const char* op, const TensorView& features, Reduce reduce) {
   if (reduce > Reduce::max) {
     fail_value(op, "unknown reduction ", static_cast<int>(reduce), ", expected sum, mean or max");
   }
-  if (!is_float(features.dtype())) {
-    fail_type(op, "features has dtype ", features.dtype(),
-              ", expected float16, bfloat16, float32 or float64");
-  }
+  check_float_dtype(op, "features", features);
   check_matrix(op, "features", features);
-}
-
-void check_index_dtype(const char* op, Name name, const TensorView& indices) {
-  if (indices.dtype() != DType::int32 && indices.dtype() != DType::int64) {
-    fail_type(op, name, " has dtype ", indices.dtype(), ", expected int32 or int64");
-  }
 }
 
 void check_coors_shape(const char* op, const TensorView& coors) {
@@ -147,16 +136,13 @@ Tensor gather_to_points(const TensorView& features, const TensorView& voxel_ids,
   constexpr const char* kOp = "gather_to_points";
   const DType dtype = features.dtype();
   if (is_complex(dtype)) fail_type(kOp, "features has dtype ", dtype, ", expected a real one");
-  const bool vector = features.rank() == 1;
-  const TensorView matrix =
-      vector ? TensorView::from_byte_strides(features.data(), dtype, {features.size(), 1},
-                                             {features.byte_strides()[0], 0}, features.device())
-             : features;
+  const TensorView matrix = as_matrix(features);
   check_matrix(kOp, "features", matrix);
   const std::uint64_t bits = element_bits(kOp, "fill", fill, dtype);
   check_ids(kOp, voxel_ids);
   check_same_device(kOp, "voxel_ids", voxel_ids, "features", features);
-  const Dims shape = vector ? Dims{voxel_ids.size()} : Dims{voxel_ids.size(), matrix.shape()[1]};
+  Dims shape = features.shape();
+  shape[0] = voxel_ids.size();
   Tensor out = allocate_on(kOp, features.device(), dtype, shape, context);
   if (out.device().type == DeviceType::cuda) {
     gpu::gather_to_points({kOp, out.device(), context}, matrix, voxel_ids, bits, out);

@@ -1,7 +1,7 @@
 #pragma once
 
-// What a back end does with arguments whose dtypes, shapes and devices have passed the checks.
-// `values` and `grad` are matrices, and the results are contiguous.
+// A back end gets arguments whose dtypes, shapes and devices have passed the checks. `values` and
+// `grad` are matrices, and the results are contiguous.
 
 #include <cstdint>
 

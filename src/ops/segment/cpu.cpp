@@ -1,4 +1,4 @@
-// segment_reduce and its gradient on the CPU.
+// This file computes segment_reduce and its gradient on the CPU.
 
 #include <algorithm>
 #include <optional>
@@ -12,7 +12,7 @@
 namespace lanewise::detail {
 namespace {
 
-// The rows of a call, grouped by their ids.
+// Holds the rows of a call, grouped by their ids.
 struct Grouped {
   Grouped(const SegmentCall& call, std::int64_t row_bytes, const Context& context)
       : isa(resolve_isa(call.op, context)),
@@ -36,7 +36,8 @@ std::int64_t wide_row_bytes(const TensorView& values) {
   return values.shape()[1] * size_of(wide_dtype(values.dtype()));
 }
 
-// Which part of a segment's gradient goes to each of its rows. With neither array, all of it does.
+// Says which part of a segment's gradient goes to each of its rows. With neither array, all of it
+// does.
 struct Shares {
   const std::int32_t* counts = nullptr;
   const std::int64_t* holders = nullptr;

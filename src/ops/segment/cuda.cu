@@ -1,4 +1,5 @@
-// segment_reduce and its gradient on a GPU. Neither waits, since `count` fixes every shape.
+// This file computes segment_reduce and its gradient on a GPU. Neither waits for the stream, since
+// `count` fixes every shape.
 
 #include "grouping/cuda_keys.h"
 #include "grouping/cuda_reduce.h"
@@ -9,8 +10,9 @@
 namespace lanewise::detail::gpu {
 namespace {
 
-// The mode groups one column's rows by id and value, in sorted order. Each segment then elects its
-// largest group, and among equals the first, with an atomic minimum of their ballots.
+// The mode groups one column's rows by id and value, in sorted order. Each group then casts a
+// ballot, which is its inverted size above its number. The atomic minimum of a segment's ballots
+// thus names its largest group, and the first among equals.
 constexpr std::uint64_t kNoBallot = ~std::uint64_t{0};
 
 struct IdAndValue {
@@ -87,8 +89,9 @@ struct SpreadGradient {
   IdKey id;
   Matrix grad;
   std::int64_t columns;
-  const Members* members;       // For a mean, whose gradient each row gets an equal part of.
-  const std::int64_t* holders;  // For min, max and mode, whose gradient one row gets.
+  const Members* members;  // This is set for a mean, whose gradient the rows share equally.
+  // This is set for min, max and mode, whose gradient goes to one row.
+  const std::int64_t* holders;
   Output out;
 
   LANEWISE_DEVICE void operator()(std::int64_t index) const {

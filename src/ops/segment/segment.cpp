@@ -2,7 +2,7 @@
 
 #include "core/check.h"
 #include "cuda/result.h"
-#include "grouping/keys.h"
+#include "grouping/rows.h"
 #include "ops/segment/backend.h"
 #include "ops/segment/internal.h"
 
@@ -12,14 +12,6 @@ namespace {
 using namespace detail;
 
 constexpr SegmentNames kForward{"segment_reduce", "values", "ids"};
-
-// Views a vector as one column.
-TensorView as_matrix(const TensorView& values) {
-  if (values.rank() == 2) return values;
-  return TensorView::from_byte_strides(values.data(), values.dtype(), {values.size(), 1},
-                                       {values.byte_strides()[0], size_of(values.dtype())},
-                                       values.device());
-}
 
 Dims reduced_shape(const TensorView& values, std::int64_t count) {
   Dims shape = values.shape();
@@ -38,12 +30,8 @@ SegmentCall checked_call(const SegmentNames& names, const TensorView& values, co
     fail_value(op, names.values, " has shape ", values.shape(), ", expected [N] or [N, C]");
   }
   const std::int64_t rows = values.shape()[0];
-  if (rows > kMostRows) {
-    fail_value(op, names.values, " has ", rows, " rows, expected at most ", kMostRows);
-  }
-  if (ids.dtype() != DType::int32 && ids.dtype() != DType::int64) {
-    fail_type(op, names.ids, " has dtype ", ids.dtype(), ", expected int32 or int64");
-  }
+  check_row_count(op, names.values, rows);
+  check_index_dtype(op, names.ids, ids);
   if (ids.rank() != 1) fail_value(op, names.ids, " has shape ", ids.shape(), ", expected one axis");
   if (ids.size() != rows) {
     fail_value(op, names.ids, " has ", ids.size(), " rows but ", names.values, " has ", rows);

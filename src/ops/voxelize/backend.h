@@ -1,6 +1,6 @@
 #pragma once
 
-// What each back end does with a checked request.
+// Each back end gets a request that has passed the checks.
 
 #include "core/function_ref.h"
 #include "cuda/queue.h"
@@ -12,7 +12,7 @@ namespace lanewise::detail {
 // A GPU passes 0 if no target's size depends on that number, so as not to wait for it.
 using Reserve = FunctionRef<void(std::int64_t voxels)>;
 
-// Whether the request needs the points to be grouped. Dynamic coordinates alone do not.
+// Returns whether the request needs the points to be grouped. Dynamic coordinates alone do not.
 inline bool needs_groups(const VoxelRequest& request) { return !request.out[Product::cells]; }
 
 namespace cpu {

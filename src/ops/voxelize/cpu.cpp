@@ -21,13 +21,13 @@ Lookup lookup_for(VoxelStrategy strategy) {
   return kLookups[static_cast<int>(strategy)];
 }
 
-// The most threads that are worth using for this many points. Each step may use fewer.
+// Returns the most threads that are worth using for this many points. Each step may use fewer.
 int threads_for(const VoxelRequest& request, std::int64_t points) {
   const std::int64_t useful = points * kPointCost / bytes_per_thread();
   return static_cast<int>(std::clamp<std::int64_t>(useful, 1, request.threads));
 }
 
-// One cloud of a request, and its scratch memory.
+// Holds one cloud of a request, and its scratch memory.
 class Cloud {
  public:
   Cloud(const VoxelRequest& request, std::int64_t index, int threads, Isa isa,
@@ -149,15 +149,15 @@ class Cloud {
   int threads_;
   RowView points_;
   Groups groups_;
-  RowView stacked_;  // The points in the dtype of `voxels`.
-  RowView wide_;     // The points in the dtype of the arithmetic.
+  RowView stacked_;  // These are the points in the dtype of `voxels`.
+  RowView wide_;     // These are the points in the dtype of the arithmetic.
   Reduction means_;
   PillarWriter pillars_;
   std::int32_t* own_counts_ = nullptr;
   std::int64_t voxels_ = 0;
   std::int64_t first_voxel_ = 0;
   std::int64_t first_point_ = 0;
-  std::int64_t members_ = 0;  // The points of the voxels, kept or not.
+  std::int64_t members_ = 0;  // This counts the points of the voxels, kept or not.
   std::int64_t kept_ = 0;
   std::int64_t not_finite_ = 0;
 };

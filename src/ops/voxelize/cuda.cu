@@ -1,5 +1,5 @@
-// The voxelizer on a GPU. One grouping serves the whole batch, and its number of voxels stays on
-// the device unless results must be allocated from it.
+// This file runs the voxelizer on a GPU. One grouping serves the whole batch, and its number of
+// voxels stays on the device unless results must be allocated from it.
 
 #include <optional>
 
@@ -56,7 +56,7 @@ struct Scratch {
   std::optional<Groups> groups;
   std::byte* partials = nullptr;
   std::byte* xyz_means = nullptr;
-  std::int64_t* ids = nullptr;  // For the statistics, if the caller wants no ids.
+  std::int64_t* ids = nullptr;  // The statistics use these if the caller wants no ids.
   Tallies* tallies = nullptr;
   std::int64_t bytes = 0;
 };

@@ -1,7 +1,7 @@
 #pragma once
 
-// The GPU kernels that find the points' cells and write a voxelizer's products. A batch is one
-// Stack of clouds, so each kernel takes all of it. Real is the type of the arithmetic.
+// These GPU kernels find the points' cells and write a voxelizer's products. A batch is one Stack
+// of clouds, so each kernel takes all of it. Real is the type of the arithmetic.
 
 #include <array>
 #include <cmath>
@@ -32,7 +32,7 @@ struct Cells {
     }
   }
 
-  // Whether the point lies in the grid. Only then does `zyx` mean anything.
+  // Returns whether the point lies in the grid. Only then does `zyx` mean anything.
   LANEWISE_DEVICE bool find(int cloud, std::int64_t row, std::int32_t (&zyx)[3]) const {
     const Matrix points = clouds.part(cloud);
     bool inside = true;
@@ -69,7 +69,7 @@ struct VoxelKey {
   }
 };
 
-// Rows of z, y, x, each after the cloud's index in a batch.
+// Holds rows of z, y, x. In a batch, each row starts with the cloud's index.
 struct Coordinates {
   std::int32_t* data;
   int width;

@@ -1,11 +1,10 @@
 #pragma once
 
-// The checked settings and the grid that they define, for every back end.
+// These functions check the settings and compute the grid that they define, for every back end.
 
 #include <array>
 #include <cstdint>
 
-#include "core/fail.h"
 #include "grouping/keys.h"
 #include "lanewise/voxelize.h"
 
@@ -23,10 +22,7 @@ struct VoxelGrid {
 // Refuses settings that are invalid whatever the dtype of the points.
 void check_settings(const char* op, const VoxelSettings& settings);
 
-// The grid for points of this dtype. Refuses one that float32 cannot resolve.
+// Returns the grid for points of this dtype. Refuses one that float32 cannot resolve.
 VoxelGrid make_grid(const char* op, const VoxelSettings& settings, DType points);
-
-// Refuses anything but [N, C] floats with C >= 3 and N < 2^31.
-void check_points(const char* op, Name name, const TensorView& points);
 
 }  // namespace lanewise::detail

@@ -60,13 +60,7 @@ void find_cells(const VoxelGrid& grid, const RowView& points, std::int64_t first
     const auto cells = static_cast<Real>(grid.cells[axis]);
     const RowView rows = points;
     for (std::int64_t i = done; i < count; ++i) {
-      Real cell;
-      if constexpr (kIsHalf<T>) {
-        cell = widen(load_unaligned<T>(rows[first + i], axis));
-      } else {
-        cell = load_unaligned<T>(rows[first + i], axis);
-      }
-      cell = (cell - min) / size;
+      const Real cell = (load_element<T>(rows[first + i], axis) - min) / size;
       const bool inside = (cell >= 0) & (cell < cells);
       block.axis[2 - axis][i] = static_cast<std::int32_t>(inside ? cell : -1);
     }

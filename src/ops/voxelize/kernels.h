@@ -14,7 +14,7 @@ using CellKernel = void (*)(const VoxelGrid& grid, const RowView& points, std::i
 
 CellKernel cell_kernel(Isa isa, DType dtype);
 
-// The points in [begin, end) whose x, y or z is NaN or infinite.
+// Counts the points in [begin, end) whose x, y or z is NaN or infinite.
 std::int64_t count_not_finite(const RowView& points, std::int64_t begin, std::int64_t end);
 
 }  // namespace lanewise::detail

@@ -4,10 +4,12 @@
 #include <cmath>
 #include <numeric>
 
+#include "grouping/place.h"
+
 namespace lanewise::detail {
 namespace {
 
-// What the features of a cloud's points are made from.
+// The features of a cloud's points are computed from these.
 struct Sources {
   const VoxelRequest& request;
   RowView points;

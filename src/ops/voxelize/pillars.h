@@ -2,7 +2,6 @@
 
 #include <cstdint>
 
-#include "grouping/place.h"
 #include "grouping/reduce.h"
 #include "ops/voxelize/request.h"
 
@@ -24,7 +23,7 @@ class PillarWriter {
   RowView points_;
   Reduction find_means_;
   std::byte* means_ = nullptr;    // [voxels, 3]
-  std::byte* buffers_ = nullptr;  // For 16-bit features, one block for each thread.
+  std::byte* buffers_ = nullptr;  // For 16-bit features, each thread has one block here.
 };
 
 }  // namespace lanewise::detail

@@ -114,9 +114,7 @@ void VoxelRequest::aim_at(const VoxelBuffers& buffers) {
   const ByProduct<const TensorView*> views = views_of(buffers);
   layout = buffers.layout;
   capacity = length(buffers.coors);
-  if (capacity > kMostRows) {
-    fail_value(op, "coors has ", capacity, " rows, expected at most ", kMostRows);
-  }
+  check_row_count(op, "coors", capacity);
   for (std::size_t i = 0; i < views.size(); ++i) {
     const auto product = static_cast<Product>(i);
     if (views[product] == nullptr) continue;

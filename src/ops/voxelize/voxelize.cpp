@@ -1,4 +1,4 @@
-// The methods of Voxelizer, each as a request.
+// Each method of Voxelizer that takes points makes one request.
 
 #include "lanewise/voxelize.h"
 
@@ -11,7 +11,7 @@ using namespace detail;
 using enum Product;
 using Batch = Voxelizer::Batch;
 
-// One cloud or a batch.
+// Holds one cloud or a batch.
 struct Points {
   Points(const TensorView& cloud) : clouds(&cloud, 1), batched(false) {}
   Points(Batch clouds) : clouds(clouds), batched(true) {}
@@ -24,7 +24,7 @@ VoxelRequest request(const char* op, const VoxelSettings& settings, Points point
   return {op, settings, points.clouds, points.batched, context, layout};
 }
 
-// A result whose members are these products.
+// Returns a result whose members are these products.
 template <class Result, Product... kProducts>
 Result make(VoxelRequest request) {
   auto results = request.allocate_and_fill(std::array{kProducts...});
@@ -51,6 +51,14 @@ std::int64_t measure(VoxelRequest request, const VoxelBuffers& buffers) {
 }
 
 }  // namespace
+
+Voxelizer::Voxelizer(const VoxelSettings& settings) : settings_(settings) {
+  check_settings("Voxelizer", settings);
+}
+
+std::array<std::int64_t, 3> Voxelizer::grid_size(DType points) const {
+  return make_grid("Voxelizer", settings_, points).cells;
+}
 
 Voxels Voxelizer::operator()(const TensorView& points, const Context& context) const {
   return kVoxels(request("voxelize", settings_, points, context));

@@ -37,7 +37,7 @@ class Cloud {
     return buffer_.data<float>()[row * columns_ + c];
   }
 
-  // Each voxel's cell and rows, by the definition.
+  // Returns each voxel's cell and rows, by the definition.
   Members members(const VoxelSettings& settings) const {
     Members members;
     std::map<Cell, std::size_t> numbers;
@@ -287,6 +287,21 @@ TEST(Scatter, ReducesAndSpreadsTheGradient) {
                 gradient);
     });
   }
+}
+
+TEST(Scatter, TheGradientsErrorsNameItsOwnArguments) {
+  const std::array<double, 8> data{};
+  const std::array<std::int64_t, 2> ids{0, 1};
+  const auto matrix = [&](Dims shape, DType dtype = DType::float32) {
+    return TensorView(data.data(), dtype, std::move(shape));
+  };
+  const auto backward = [&](const TensorView& grad, std::int64_t rows = 2) {
+    scatter_reduce_backward(grad, matrix({2, 4}), TensorView(ids.data(), {rows}));
+  };
+  EXPECT_TRUE(refuses("voxel_ids[1] is 1", [&] { backward(matrix({1, 4})); }));
+  EXPECT_TRUE(refuses("voxel_ids has 1 rows", [&] { backward(matrix({2, 4}), 1); }));
+  EXPECT_TRUE(refuses("grad has 3 columns but features", [&] { backward(matrix({2, 3})); }));
+  EXPECT_TRUE(refuses("grad has dtype", [&] { backward(matrix({2, 4}, DType::float64)); }));
 }
 
 TEST(Scatter, TheCanvasAndGatheringGiveRowsBack) {

@@ -85,7 +85,8 @@ TEST(Quantize, MatchesAMapOfCells) {
   check_grid<double>(17, 9, Edge::end, 0);
 }
 
-// The result of one segment's column, and the place in it of the first value that holds the result.
+// Returns the result of one segment's column, and the place in it of the first value that holds the
+// result.
 template <class T>
 std::pair<T, std::ptrdiff_t> reduce_plainly(const std::vector<T>& column, Reduce reduce) {
   const double sum = std::accumulate(column.begin(), column.end(), 0.0);
