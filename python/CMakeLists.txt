@@ -14,7 +14,7 @@ lanewise_ask_python(numpy "numpy.get_include()" numpy_include)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
-# NOMINSIZE: the time of a small call is spent here.
+# NOMINSIZE optimises for speed, since a small call spends its time in the bindings.
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN lanewise ${sources})
 lanewise_compile_options(_core)
 lanewise_use_internals(_core)
@@ -29,6 +29,6 @@ else()
   target_sources(_core PRIVATE bindings/testing/hooks.cpp)
   set_property(SOURCE bindings/testing/hooks.cpp bindings/arguments.cpp bindings/module.cpp
                APPEND PROPERTY COMPILE_DEFINITIONS LANEWISE_TEST_HOOKS)
-  # Makes python/ importable in a checkout.
+  # This makes python/ importable in a checkout.
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/lanewise)
 endif()

@@ -1,4 +1,4 @@
-// Reads the parameter groups and the state of a PyTorch optimizer for adam_step().
+// This binding reads the parameter groups and the state of a PyTorch optimizer for adam_step().
 
 #include "lanewise/adam.h"
 

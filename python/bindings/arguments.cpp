@@ -53,7 +53,7 @@ Context context_for(Device device) {
 }
 
 // Once the interpreter is exiting, Python before 3.14 ends a daemon thread that asks for the GIL by
-// unwinding its stack, which aborts the process in our frames. The thread sleeps for good instead.
+// unwinding its stack, which aborts the process in our frames. The thread sleeps forever instead.
 [[gnu::noinline]] ReleasedGil::~ReleasedGil() noexcept(false) {
   struct Sleeper {
     bool unwinding = true;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The memory layouts that version 1 of the DLPack protocol fixes.
+// Version 1 of the DLPack protocol fixes these memory layouts.
 
 #include <cstdint>
 
@@ -40,7 +40,7 @@ struct Tensor {
   std::int32_t rank;
   DataType dtype;
   std::int64_t* shape;
-  std::int64_t* strides;  // In elements. Older producers give null for row-major order.
+  std::int64_t* strides;  // They count elements. Older producers give null for row-major order.
   std::uint64_t byte_offset;
 };
 
@@ -58,8 +58,8 @@ struct VersionedTensor {
   Tensor tensor;
 };
 
-// The table behind a type's __dlpack_c_exchange_api__. Its functions return 0, or else -1 with a
-// Python exception set; `allocate` reports through its callback instead.
+// This is the table behind a type's __dlpack_c_exchange_api__. Its functions return 0, or else -1
+// with a Python exception set; `allocate` reports through its callback instead.
 struct ExchangeApi {
   Version version;
   const ExchangeApi* older;
@@ -67,7 +67,7 @@ struct ExchangeApi {
                   void (*set_error)(void* error_context, const char* kind, const char* message));
   int (*export_owned)(void* object, VersionedTensor** out);
   int (*import_owned)(VersionedTensor* tensor, void** object);
-  int (*export_borrowed)(void* object, Tensor* out);  // May be null.
+  int (*export_borrowed)(void* object, Tensor* out);  // This may be null.
   int (*current_stream)(std::int32_t device_type, std::int32_t device_index, void** stream);
 };
 

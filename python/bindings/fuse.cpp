@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "bindings/arguments.h"
-#include "bindings/interop.h"
 #include "core/check.h"
 #include "core/overlap.h"
 
@@ -110,7 +109,7 @@ nb::capsule compile_formula(nb::handle capsule, const nb::list& outputs, const s
   return wrap(std::make_unique<FusedKernel>(builder.formula, values_at(builder, outputs), name));
 }
 
-// The tensors of one call. A single tensor is held as a list of one.
+// Holds the tensors of one call. A single tensor is held as a list of one.
 class Operands {
  public:
   Operands(const char* op, bool foreach, std::size_t most) : op_(op), foreach_(foreach) {

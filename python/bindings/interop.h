@@ -3,6 +3,7 @@
 // These are the parts of tensors.h that are specific to NumPy, PyTorch or DLPack.
 
 #include <optional>
+#include <span>
 
 #include "bindings/dlpack.h"
 #include "bindings/tensors.h"

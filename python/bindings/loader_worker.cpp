@@ -9,7 +9,7 @@
 namespace lanewise::python {
 namespace {
 
-pid_t noticed_worker = 0;  // Guarded by the GIL.
+pid_t noticed_worker = 0;  // The GIL guards it.
 
 bool in_loader_worker() {
   // This imports nothing, since a worker has already loaded the module.

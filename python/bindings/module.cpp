@@ -5,7 +5,8 @@ namespace lanewise::python {
 
 void bind_readers(nb::module_& module);
 void bind_runtime(nb::module_& module);
-void bind_operators(nb::module_& module);
+void bind_compare(nb::module_& module);
+void bind_foreach(nb::module_& module);
 void bind_voxelize(nb::module_& module);
 void bind_adam(nb::module_& module);
 void bind_fuse(nb::module_& module);
@@ -40,7 +41,8 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate_error);
   bind_readers(module);
   bind_runtime(module);
-  bind_operators(module);
+  bind_compare(module);
+  bind_foreach(module);
   bind_voxelize(module);
   bind_adam(module);
   bind_fuse(module);

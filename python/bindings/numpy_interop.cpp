@@ -12,7 +12,7 @@
 namespace lanewise::python {
 namespace {
 
-// In the order of DType. bfloat16 comes from ml_dtypes.
+// The entries are in the order of DType. bfloat16 comes from ml_dtypes.
 constexpr std::array<int, 15> kTypeNumbers{NPY_BOOL,    NPY_INT8,      NPY_INT16,     NPY_INT32,
                                            NPY_INT64,   NPY_UINT8,     NPY_UINT16,    NPY_UINT32,
                                            NPY_UINT64,  NPY_FLOAT16,   NPY_NOTYPE,    NPY_FLOAT32,

@@ -43,8 +43,8 @@ Dims axes_arg(const char* op, nb::handle object) {
 template <class MakeRequest>
 nb::object run(const char* op, nb::handle x_object, nb::handle out_object,
                const MakeRequest& make_request) {
-  // Conjugating a lazy conjugate again gives its memory as it lies. The kernels then conjugate as
-  // they move it, which saves the pass and the temporary of resolve_conj().
+  // Conjugating a lazy conjugate again gives a view of the stored values. The kernels then
+  // conjugate as they move them, which saves the pass and the temporary of resolve_conj().
   const bool conjugate = is_torch_tensor(x_object) && x_object.attr("is_conj")().is(Py_True);
   const nb::object stored = conjugate ? x_object.attr("conj")() : nb::borrow(x_object);
   const TensorArg x = tensor_arg(op, "x", stored, {.bits_only = true});

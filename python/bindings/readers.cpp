@@ -1,4 +1,4 @@
-// Binds the parts of the file readers that need native speed.
+// This file binds the parts of the file readers that need native speed.
 
 #include "bindings/arguments.h"
 #include "io/lzf.h"
@@ -14,7 +14,6 @@
 namespace lanewise::python {
 namespace {
 
-namespace nb = nanobind;
 using detail::TableParser;
 
 template <typename Byte>

@@ -6,14 +6,10 @@
 namespace lanewise::python {
 namespace {
 
-Reduce reduce_arg(const char* op, nb::handle object) {
-  return choice_arg<Reduce>(op, "reduce", object, {"sum", "mean", "max"});
-}
-
 nb::object reduce_binding(nb::handle features_object, nb::handle coors_object,
                           nb::handle reduce_object) {
   constexpr const char* kOp = "scatter_reduce";
-  const Reduce reduce = reduce_arg(kOp, reduce_object);
+  const auto reduce = choice_arg<Reduce>(kOp, "reduce", reduce_object, {"sum", "mean", "max"});
   const TensorArg features = tensor_arg(kOp, "features", features_object);
   const TensorArg coors = tensor_arg(kOp, "coors", coors_object);
   const Context context = context_for(features.view.device());
@@ -23,20 +19,6 @@ nb::object reduce_binding(nb::handle features_object, nb::handle coors_object,
   const Framework to = features.framework;
   return nb::make_tuple(to_python(result.features, to), to_python(result.coors, to),
                         to_python(result.num_points, to), to_python(result.voxel_ids, to));
-}
-
-nb::object reduce_backward_binding(nb::handle grad_object, nb::handle features_object,
-                                   nb::handle ids_object, nb::handle reduce_object) {
-  constexpr const char* kOp = "scatter_reduce_backward";
-  const Reduce reduce = reduce_arg(kOp, reduce_object);
-  const TensorArg grad = tensor_arg(kOp, "grad", grad_object);
-  const TensorArg features = tensor_arg(kOp, "features", features_object, {.ignores_grad = true});
-  const TensorArg ids = tensor_arg(kOp, "voxel_ids", ids_object);
-  const Context context = context_for(grad.view.device());
-  const Tensor result = without_gil(features.view.size(), [&] {
-    return scatter_reduce_backward(grad.view, features.view, ids.view, reduce, context);
-  });
-  return to_python(result, grad.framework);
 }
 
 nb::object gather_binding(nb::handle features_object, nb::handle ids_object,
@@ -90,7 +72,6 @@ nb::object canvas_backward_binding(nb::handle grad_object, nb::handle coors_obje
 void bind_scatter(nb::module_& module) {
   const auto any = nb::arg().none();
   module.def("scatter_reduce", reduce_binding, any, any, any);
-  module.def("scatter_reduce_backward", reduce_backward_binding, any, any, any, any);
   module.def("gather_to_points", gather_binding, any, any, any);
   module.def("bev_canvas", canvas_binding, any, any, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              any);

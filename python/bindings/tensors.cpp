@@ -22,14 +22,14 @@ TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage) 
 }
 
 TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list, Usage usage) {
-  // A tensor is iterable too, but passing one is a slip.
+  // A tensor is iterable too, but passing one is a mistake.
   const bool iterable = PyList_Check(list.ptr()) || PyTuple_Check(list.ptr()) ||
                         (!is_tensor(list) && nb::hasattr(list, "__iter__"));
   if (!iterable) {
     detail::fail_type(op, name, " is of type ", Py_TYPE(list.ptr())->tp_name,
                       ", expected a list of tensors");
   }
-  const nb::tuple items(list);  // A snapshot: converting an item may run Python code.
+  const nb::tuple items(list);  // This is a snapshot, since converting an item may run Python code.
   const auto count = static_cast<std::int64_t>(items.size());
   TensorListArg result;
   result.items = items;

@@ -5,7 +5,6 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
-#include <span>
 #include <vector>
 
 #include "core/fail.h"
@@ -39,7 +38,7 @@ struct Argument {
 
 struct TensorArg {
   TensorView view;
-  nb::object owner;  // Keeps the memory alive.
+  nb::object owner;  // This keeps the memory alive.
   Framework framework;
 };
 

@@ -14,9 +14,9 @@ namespace {
 
 using detail::Product;
 using detail::VoxelRequest;
-using Layout = std::array<bool, 3>;  // The members of PillarLayout.
+using Layout = std::array<bool, 3>;  // These are the members of PillarLayout.
 
-// One cloud, or a list or tuple of them.
+// Holds one cloud, or a list or tuple of them.
 struct PointsArg {
   PointsArg(const char* op, nb::handle object, Usage usage)
       : batched(PyList_Check(object.ptr()) || PyTuple_Check(object.ptr())) {
@@ -112,7 +112,7 @@ nb::object preset_settings(std::string_view name) {
                         settings.max_voxels);
 }
 
-// The grid of these points, or with None that of float32.
+// Returns the grid size for these points, or with None that of float32.
 std::array<std::int64_t, 3> grid_size(const Voxelizer& self, nb::handle object) {
   if (object.is_none()) return self.grid_size();
   constexpr const char* kOp = "Voxelizer.grid_size_for";

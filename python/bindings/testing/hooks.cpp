@@ -1,5 +1,5 @@
-// Lets the tests choose the instruction set and the cache sizes, and see what ran. Only a checkout
-// compiles this file; a wheel does not.
+// These hooks let the tests choose the instruction set and the cache sizes, and see what ran. Only
+// a checkout compiles this file; a wheel does not.
 
 #include "bindings/testing/hooks.h"
 

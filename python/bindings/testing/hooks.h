@@ -7,7 +7,7 @@
 namespace lanewise::python {
 
 #ifdef LANEWISE_TEST_HOOKS
-// The instruction set that a test has chosen for later calls.
+// Returns the instruction set that a test has chosen for later calls.
 Isa forced_isa();
 void bind_test_hooks(nanobind::module_& module);
 #else

@@ -1,41 +1,13 @@
+#include "lanewise/foreach.h"
+
 #include <variant>
 
 #include "bindings/arguments.h"
 #include "bindings/interop.h"
 #include "core/check.h"
-#include "lanewise/compare.h"
-#include "lanewise/foreach.h"
 
 namespace lanewise::python {
 namespace {
-
-nb::object compare_binding(nb::handle lhs_object, nb::handle rhs_object, nb::handle op_object,
-                           nb::handle mode_object, nb::handle out_object) {
-  constexpr const char* kOp = "compare";
-  const auto op = choice_arg<CompareOp>(kOp, "op", op_object, {"eq", "ne", "lt", "gt", "le", "ge"});
-  const auto mode = choice_arg<MaskMode>(kOp, "mode", mode_object, {"bool", "bit"});
-  const TensorArg lhs = tensor_arg(kOp, "lhs", lhs_object, {.ignores_grad = true});
-  const Context context = context_for(lhs.view.device());
-
-  const auto run = [&](const auto& rhs, std::int64_t elements) {
-    if (out_object.is_none()) {
-      return to_python(
-          without_gil(elements, [&] { return compare(lhs.view, rhs, op, mode, context); }),
-          lhs.framework);
-    }
-    const TensorArg out = tensor_arg(kOp, "out", out_object, {.written = true});
-    without_gil(elements, [&] { compare(lhs.view, rhs, op, mode, out.view, context); });
-    mark_written(out);
-    return nb::borrow(out_object);
-  };
-  if (!is_tensor(rhs_object)) {
-    return run(scalar_arg(kOp, "rhs", rhs_object, !detail::is_float(lhs.view.dtype())),
-               lhs.view.size());
-  }
-  const TensorArg rhs = tensor_arg(kOp, "rhs", rhs_object, {.ignores_grad = true});
-  // Small operands of different shapes can broadcast to a large result.
-  return run(rhs.view, lhs.view.shape() == rhs.view.shape() ? lhs.view.size() : detail::kMaxBytes);
-}
 
 // Returns the numbers in a CPU tensor as Python's own, which converts them from any dtype.
 nb::object tensor_numbers(const char* op, Name name, nb::handle object, bool several) {
@@ -114,9 +86,8 @@ nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handl
 
 }  // namespace
 
-void bind_operators(nb::module_& module) {
+void bind_foreach(nb::module_& module) {
   const auto any = nb::arg().none();  // None gets our own error message.
-  module.def("compare", compare_binding, any, any, any, any, any);
   module.def("foreach_addcdiv", addcdiv_binding, any, any, any, any, any, any);
 }
 
