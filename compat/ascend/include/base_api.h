@@ -1,6 +1,6 @@
 #pragma once
 
-// Lanewise's stand-in for AsdSip's swapLast2Axes.
+// This is Lanewise's stand-in for AsdSip's swapLast2Axes.
 
 // Programs written for AsdSip expect this header to include these three.
 #include <complex>
@@ -12,7 +12,7 @@
 #pragma GCC visibility push(default)
 namespace AsdSip {
 
-/// 0, or one of the ACL_ERROR_ codes.
+/// A status is 0, or one of the ACL_ERROR_ codes.
 using AspbStatus = int;
 
 constexpr AspbStatus NO_ERROR = 0;

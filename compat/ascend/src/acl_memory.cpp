@@ -1,4 +1,4 @@
-// The entry points for memory.
+// These are the entry points for memory.
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-// The entry points for streams and events.
+// These are the entry points for streams and events.
 
 #include "runtime.h"
 

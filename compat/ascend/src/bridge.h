@@ -1,7 +1,7 @@
 #pragma once
 
-// The parts of the runtime that lanewise::ascendc uses. The symbols are exported, but this header
-// is not installed.
+// lanewise::ascendc uses these parts of the runtime. The symbols are exported, but this header is
+// not installed.
 
 #include <cstddef>
 #include <cstdint>

@@ -13,16 +13,17 @@ namespace lanewise::ascend {
 
 enum class Side : std::uint8_t { device, host };
 
-// A block of memory from aclrtMalloc or aclrtMallocHost.
+// Describes a block of memory from aclrtMalloc or aclrtMallocHost.
 struct Block {
-  std::shared_ptr<void> addresses;  // Keeps the range from being reused.
-  std::shared_ptr<void> pages;      // Keeps it accessible. Null once the block is freed.
+  std::shared_ptr<void> addresses;  // This keeps the range from being reused.
+  // This keeps it accessible, and is null once the block is freed.
+  std::shared_ptr<void> pages;
   std::size_t size;
   std::size_t mapped;
   Side side;
 };
 
-// The blocks that a piece of work touches.
+// Lists the blocks that a piece of work touches.
 class Uses {
  public:
   void add(Name name, std::shared_ptr<const Block> block);

@@ -10,14 +10,14 @@
 
 namespace lanewise::ascend {
 
-// The work that an aclnn GetWorkspaceSize call prepares, and the function that may launch it.
+// Holds the work that an aclnn GetWorkspaceSize call prepares, and the function that may launch it.
 struct Executor {
   std::string_view function;
   Work work;
 };
 
-// All of the library's state. One mutex guards it, and is released while a thread waits or runs
-// work.
+// Holds all of the library's state. One mutex guards it, and is released while a thread waits or
+// runs work.
 struct Runtime {
   // The instance is never destroyed, so that destructors may use it during exit. A forked child
   // gets a new one.
@@ -31,6 +31,9 @@ struct Runtime {
   aclrtStream resolve(aclrtStream stream);
   // Queues the task, and returns the position just after it.
   Mark submit(aclrtStream stream, Task task);
+
+  // This is the context that the thread chose last. It may since have been destroyed.
+  static inline constinit thread_local aclrtContext thread_context = nullptr;
 
   std::mutex mutex;
   bool initialised = false;

@@ -19,7 +19,7 @@ struct Failure : std::runtime_error {
   int status;
 };
 
-// The name of an argument in an error message, with an optional index, as in "x1[2]".
+// Names an argument in an error message, with an optional index, as in "x1[2]".
 struct Name {
   Name(const char* argument, std::int64_t position = -1) : text(argument), index(position) {}
   const char* text;
@@ -39,8 +39,8 @@ template <class... Parts>
 
 void check_not_null(Name name, const void* pointer);
 
-// A status and its message. It needs no allocation and no destructor, so it works when memory has
-// run out and during exit.
+// Holds a status and its message. It needs no allocation and no destructor, so it works when memory
+// has run out and during exit.
 struct Report {
   int status = ACL_SUCCESS;
   std::array<char, 512> message{};
@@ -49,7 +49,7 @@ struct Report {
 // Describes the exception that is being handled.
 Report report_exception(const char* function) noexcept;
 
-// The two families of status codes.
+// There are two families of status codes.
 enum class Codes : std::uint8_t { acl, aclnn };
 
 // Keeps the message for aclGetRecentErrMsg, and returns the status as one of `codes`.

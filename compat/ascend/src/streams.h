@@ -18,11 +18,11 @@ struct Stream;
 
 struct Work {
   Uses uses;
-  std::function<void()> body;  // Runs without the runtime's lock.
+  std::function<void()> body;  // It runs without the runtime's lock.
 };
 
-// The position in a stream after its first `tasks` tasks. A mark without a stream is always
-// reached.
+// A mark is the position in a stream after its first `tasks` tasks. A mark without a stream is
+// always reached.
 struct Mark {
   std::shared_ptr<Stream> stream;
   std::uint64_t tasks = 0;
@@ -43,17 +43,18 @@ struct Stream {
   std::uint64_t finished = 0;
   bool has_thread = false;
   bool closed = false;
-  Report failure;  // The first failure that no call has returned yet.
+  Report failure;  // This is the first failure that no call has returned yet.
   std::uint64_t failed_task = 0;
 };
 
 struct Event {
   Mark mark;
-  std::shared_ptr<std::chrono::steady_clock::time_point> time;  // Valid once the mark is reached.
+  // The time is valid once the mark is reached.
+  std::shared_ptr<std::chrono::steady_clock::time_point> time;
 };
 
-// The streams and their threads. Every caller holds `mutex`, which is released while a thread waits
-// or runs work.
+// Owns the streams and their threads. Every caller holds `mutex`, which is released while a thread
+// waits or runs work.
 class Streams {
  public:
   explicit Streams(std::mutex& mutex) : mutex_(mutex) {}

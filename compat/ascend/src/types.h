@@ -1,6 +1,6 @@
 #pragma once
 
-// Data types and formats.
+// These functions translate ACL's data types and formats.
 
 #include "acl/acl.h"
 #include "lanewise/dtype.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// Lanewise's stand-in for Ascend C's vector core. It needs C++17.
+// This is Lanewise's stand-in for Ascend C's vector core. It needs C++17.
 
 #include <cstdio>
 
@@ -20,7 +20,7 @@
 #ifndef __CCE_KT_TEST__
 #define __CCE_KT_TEST__ 1
 #endif
-// The architecture of the 910B.
+// This number names the architecture of the 910B.
 #ifndef __CCE_AICORE__
 #define __CCE_AICORE__ 220
 #endif
@@ -71,5 +71,5 @@ using detail::printf;
 using std::printf;
 }  // namespace AscendC
 
-// The namespace's name until 2023.
+// This was the namespace's name until 2023.
 namespace tik2 = AscendC;  // NOLINT(misc-unused-alias-decls)

@@ -1,6 +1,6 @@
 #pragma once
 
-// Runs kernels without the ACL runtime, as CANN's CPU mode does.
+// This header runs kernels without the ACL runtime, as CANN's CPU mode does.
 
 #include "kernel_operator.h"
 #include "lanewise/ascendc/launch.h"

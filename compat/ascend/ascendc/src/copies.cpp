@@ -1,4 +1,4 @@
-// Copies, scalar accesses and atomics.
+// This file implements copies, scalar accesses and atomics.
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The state of the vector core that runs one block.
+// A Core holds the state of the vector core that runs one block.
 
 #include <cstdint>
 #include <vector>
@@ -25,7 +25,8 @@ struct QueueState {
 };
 
 struct Flag {
-  int sets = 0;  // SetFlag calls minus WaitFlag calls. It is negative while a pipe waits.
+  // This counts SetFlag calls minus WaitFlag calls. It is negative while a pipe waits.
+  int sets = 0;
   bool reserved = false;
   Step last;
 };

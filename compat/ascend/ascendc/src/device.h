@@ -1,6 +1,6 @@
 #pragma once
 
-// The state that the blocks of one launch share.
+// A Device holds the state that the blocks of one launch share.
 
 #include <atomic>
 #include <condition_variable>
@@ -21,8 +21,8 @@ class Device {
   // Waits until the first `parties` blocks have all come to the same kind of barrier.
   void synchronise(Log& log, std::int64_t parties, bool in_software);
   void end_block(std::int64_t index);
-  // Is called when a block fails. The others then stop at their next barrier or access to global
-  // memory.
+  // This is called when a block fails. The others then stop at their next barrier or access to
+  // global memory.
   void stop();
   bool stopped() const { return stopped_; }
 
@@ -40,8 +40,9 @@ class Device {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::atomic<bool> stopped_{false};
-  std::map<std::pair<std::int64_t, bool>, Barrier> barriers_;  // Keyed by parties and in_software.
-  std::int64_t idle_ = 0;  // The blocks that wait or have ended.
+  // The key is the number of parties, and whether the barrier is in software.
+  std::map<std::pair<std::int64_t, bool>, Barrier> barriers_;
+  std::int64_t idle_ = 0;  // This counts the blocks that wait or have ended.
   std::int64_t lowest_ended_;
 };
 

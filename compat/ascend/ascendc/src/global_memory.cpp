@@ -31,7 +31,7 @@ struct GlobalMemory::Allocation {
   std::int64_t size_with_slack() const { return round_up(size(), kBlockBytes) + kBlockBytes; }
 
   ascend::bridge::DeviceBlock block;
-  std::mutex mutex;  // Guards the bytes and the history.
+  std::mutex mutex;  // It guards the bytes and the history.
   History history;
 };
 

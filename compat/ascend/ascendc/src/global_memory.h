@@ -1,6 +1,7 @@
 #pragma once
 
-// Checked access to the blocks from GmAlloc and aclrtMalloc, for the length of one launch.
+// GlobalMemory checks each access to the blocks from GmAlloc and aclrtMalloc, for the length of one
+// launch.
 
 #include <cstdint>
 #include <memory>
@@ -12,7 +13,7 @@
 
 namespace lanewise::ascendc::detail {
 
-// A range of bytes in a GlobalTensor.
+// Describes a range of bytes in a GlobalTensor.
 struct Range {
   const char* name;
   const Global& tensor;
@@ -49,7 +50,7 @@ class GlobalMemory {
 
   Allocation& find(Log& log, const Range& range);
 
-  std::vector<std::unique_ptr<Allocation>> allocations_;  // By ascending address.
+  std::vector<std::unique_ptr<Allocation>> allocations_;  // They are sorted by address.
 };
 
 }  // namespace lanewise::ascendc::detail

@@ -1,8 +1,8 @@
 #pragma once
 
-// Records which cores have accessed which bytes of one allocation since the last SyncAll. Nothing
-// else orders cores, so two conflicting accesses in one history are a race, whichever happened
-// first on this machine.
+// A history records which cores have accessed which bytes of one allocation since the last SyncAll.
+// Nothing else orders cores, so two conflicting accesses in one history are a race, whichever
+// happened first on this machine.
 
 #include <cstdint>
 #include <map>
@@ -35,14 +35,14 @@ class History {
     void add(const Step& step);
     const Step* other_than(std::int64_t core) const;
   };
-  // A run of bytes with the same users.
+  // The bytes of a run all have the same users.
   struct Run {
     std::int64_t end;
     Users readers{};
     Users writers{};
     Users atomic_writers{};
   };
-  // A line of a scalar cache that SetValue has changed.
+  // Describes a line of a scalar cache that SetValue has changed.
   struct Line {
     Step writer;
     bool is_dirty = true;
@@ -55,8 +55,8 @@ class History {
   Runs::iterator cover(std::int64_t begin, std::int64_t end);
   void check_lines(Log& log, Write kind, std::int64_t begin, std::int64_t end);
 
-  Runs runs_;                           // By their first byte.
-  std::map<std::int64_t, Line> lines_;  // By their first byte.
+  Runs runs_;                           // The key is the first byte.
+  std::map<std::int64_t, Line> lines_;  // The key is the first byte.
 };
 
 }  // namespace lanewise::ascendc::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-// Iterates over the lanes of a vector call, in its count form or its mask form.
+// These classes iterate over the lanes of a vector call, in its count form or its mask form.
 
 #include <optional>
 
@@ -32,11 +32,11 @@ class Walk {
   int lanes_;
   bool is_dense_;
   std::int64_t repeats_ = 0;
-  std::int64_t count_ = -1;  // The total number of lanes, or -1 if `mask_` selects them.
+  std::int64_t count_ = -1;  // This is the total number of lanes, or -1 if `mask_` selects them.
   MaskRegister mask_;
 };
 
-// An operand of a vector call: either a tensor that is addressed by repeat and lane, or a scalar.
+// An operand of a vector call is either a tensor that is addressed by repeat and lane, or a scalar.
 class Operand {
  public:
   Operand(Core& core, const Walk& walk, const char* name, const Local& tensor, Strides strides);
@@ -61,7 +61,7 @@ class Operand {
   std::optional<View> view_;
   std::uint64_t scalar_ = 0;
   int buffer_ = -1;
-  std::int64_t start_ = 0;  // Bytes from the start of the Unified Buffer.
+  std::int64_t start_ = 0;  // This counts bytes from the start of the Unified Buffer.
   std::int64_t width_ = 0;
   std::int64_t block_bytes_ = 0;
   std::int64_t repeat_bytes_ = 0;

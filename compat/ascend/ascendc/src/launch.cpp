@@ -19,7 +19,7 @@ namespace bridge = ascend::bridge;
 
 constexpr std::int64_t kMostBlocks = 65535;
 
-// The settings that a launch takes from the launching thread.
+// A launch takes these settings from the launching thread.
 struct Settings {
   Options options;
   bool cube_only = false;
@@ -138,7 +138,7 @@ class Execution {
 
   const Kernel& kernel_;
   Device device_;
-  std::mutex mutex_;  // Guards the report.
+  std::mutex mutex_;  // It guards the report.
   Report& report_;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Records one block's current call, its findings and its traffic.
+// A log records one block's current call, its findings and its traffic.
 
 #include <cstdint>
 #include <initializer_list>
@@ -11,19 +11,19 @@
 
 namespace lanewise::ascendc::detail {
 
-// A call that a block made.
+// A step is a call that a block made.
 struct Step {
   const char* name = "";
   Site site{"", 0};
   std::int64_t core = -1;
 };
 
-// Whether two steps are the same call on the same source line, on any core.
+// Returns whether two steps are the same call on the same source line, on any core.
 inline bool same_place(const Step& a, const Step& b) {
   return a.site.line == b.site.line && a.site.file == b.site.file && a.name == b.name;
 }
 
-// A piece of a message: text, a number, or a step as "DataCopy at file:line".
+// A piece of a message is text, a number, or a step as "DataCopy at file:line".
 struct Words {
   Words(const char* characters) : text(characters) {}
   Words(const std::string& characters) : text(characters.c_str()) {}
@@ -37,8 +37,8 @@ struct Words {
 
 std::string join(std::initializer_list<Words> message);
 
-// Is thrown to unwind a block that cannot continue. It does not derive from std::exception, so that
-// a kernel does not catch it.
+// This is thrown to unwind a block that cannot continue. It does not derive from std::exception, so
+// that a kernel does not catch it.
 struct Stop {};
 
 class Log {

@@ -1,4 +1,4 @@
-// The pipe, its queues, and the flags between a core's units.
+// This file implements the pipe, its queues, and the flags between a core's units.
 
 #include "core.h"
 

@@ -24,7 +24,8 @@ Lane sum_pairwise(Type type, std::vector<Lane> terms) {
   return terms.empty() ? Lane{} : terms[0];
 }
 
-// The reduction of some lanes. For a maximum or minimum, `index` is the first lane with that value.
+// Holds the reduction of some lanes. For a maximum or minimum, `index` is the first lane with that
+// value.
 struct Part {
   Lane value;
   std::int64_t index = -1;  // It stays negative if no lane takes part.

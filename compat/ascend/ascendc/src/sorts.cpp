@@ -13,7 +13,7 @@ constexpr std::int64_t kRecordBytes = 8;
 constexpr std::int64_t kRecordsPerRepeat = 32;
 
 struct Record {
-  std::uint64_t key;  // Its bits.
+  std::uint64_t key;  // These are the key's bits.
   double value;
   Lane index;
 };

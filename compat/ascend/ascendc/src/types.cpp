@@ -13,7 +13,7 @@ struct Format {
   const char* name;
   int bits;
   bool is_signed;
-  // For floats:
+  // The rest applies only to floats.
   int precision = 0;
   int min_exponent = 0;
   double largest = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
-// Arithmetic and conversions for the element types, and the sets of types that calls accept.
+// This header declares arithmetic and conversions for the element types, and the sets of types that
+// calls accept.
 
 #include <initializer_list>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// A core's Unified Buffer, and checked access to it.
+// This header models a core's Unified Buffer, and checks each access to it.
 //
 // Real kernels compute on whole repeats, and then discard the lanes past the end of their data.
 // Reading memory that was never written is therefore not a mistake in itself. Instead, each such
@@ -22,11 +22,11 @@ constexpr std::int64_t round_up(std::int64_t value, std::int64_t step) {
   return (value + step - 1) / step * step;
 }
 
-// An element and its marks.
+// A lane is an element with its marks.
 struct Lane {
   std::uint64_t bits = 0;
-  std::uint64_t unwritten = 0;  // The bits that depend on memory that was never written.
-  std::uint8_t origin = 0;      // The call that first read that memory, if one is known.
+  std::uint64_t unwritten = 0;  // These bits depend on memory that was never written.
+  std::uint8_t origin = 0;      // This identifies the call that first read it, if one is known.
 };
 
 // Makes a result in which every bit depends on both operands, so any mark spreads to all its bits.
@@ -42,7 +42,7 @@ struct Bytes {
   std::uint8_t* origin;
 };
 
-// A region that InitBuffer allocated: one of a queue's buffers, or a TBuf.
+// A buffer is a region that InitBuffer allocated: one of a queue's buffers, or a TBuf.
 struct Buffer {
   enum class State : std::uint8_t { free, held, queued, tbuf, retired };
 
@@ -60,7 +60,7 @@ class UnifiedBuffer {
   // Places a buffer after the others, and returns its number.
   int add_buffer(std::int64_t bytes, Buffer::State state);
   Buffer& buffer(int number) { return buffers_[number]; }
-  // Is called when the pipe ends, so that the space of its buffers can be allocated again.
+  // This is called when the pipe ends, so that the space of its buffers can be allocated again.
   void retire_buffers();
   std::int64_t bytes_left() const { return kBytes - used_; }
 
@@ -87,7 +87,8 @@ class UnifiedBuffer {
   std::int64_t used_ = 0;
 };
 
-// An operand of the current call. Offsets count bytes from its start, and indices count elements.
+// A view is an operand of the current call. Offsets count bytes from its start, and indices count
+// elements.
 class View {
  public:
   View(UnifiedBuffer& memory, const char* name, const Local& tensor,

@@ -1,7 +1,7 @@
 #pragma once
 
-// Lanewise's stand-in for the ACL runtime. Device 0 is this machine's CPU and memory.
-// After a failure, aclGetRecentErrMsg() says what was wrong.
+// This is Lanewise's stand-in for the ACL runtime. Device 0 is this machine's CPU and memory. After
+// a failure, aclGetRecentErrMsg() says what was wrong.
 
 #include <stddef.h>
 #include <stdint.h>

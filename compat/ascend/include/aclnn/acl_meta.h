@@ -1,7 +1,8 @@
 #pragma once
 
-// Descriptors of operator arguments. A descriptor may be destroyed as soon as the call that takes
-// it returns. The create calls copy their arguments, and return null on failure.
+// These descriptors describe the arguments of operators. A descriptor may be destroyed as soon as
+// the call that takes it returns. The create calls copy their arguments, and return null on
+// failure.
 
 #include "../acl/acl.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The checker's settings and results. Ascend C itself is in kernel_operator.h.
+// This header declares the checker's settings and results. Ascend C itself is in kernel_operator.h.
 
 #include <cstdint>
 #include <string>
@@ -12,12 +12,12 @@ namespace lanewise::ascendc {
 
 enum class Chip : std::uint8_t {
   ascend910b,
-  ascend950,  ///< A 910B with AtomicAdd and AtomicCas.
+  ascend950,  ///< This is modelled as a 910B with AtomicAdd and AtomicCas.
 };
 
 struct Options {
   Chip chip = Chip::ascend910b;
-  int cores = 48;              ///< Physical vector cores. This many blocks run at once.
+  int cores = 48;              ///< This many blocks run at once, one on each vector core.
   bool strict = false;         ///< Warnings fail the launch too.
   bool print_traffic = false;  ///< Prints the traffic to standard error after each launch.
 };
@@ -34,10 +34,10 @@ enum class Check : std::uint8_t {
   unwritten,    ///< A result depends on memory that was never written.
   unsupported,  ///< The chip lacks a type or a call.
   race,         ///< Cores use the same bytes or scalar cache line with nothing to order them.
-  usage,        ///< Any other broken rule, such as an argument out of range or a failed ASSERT.
+  usage,        ///< Another rule is broken, as by an argument out of range or a failed ASSERT.
 };
 
-/// A call in a kernel's source.
+/// Identifies a call in a kernel's source.
 struct Call {
   std::string name;
   std::string file;
@@ -48,17 +48,19 @@ struct Finding {
   Check check;
   bool is_error;  ///< Otherwise it is a warning.
   Call call;
-  std::int64_t core;  ///< The lowest block index that made the mistake; -1 for the launch itself.
+  /// This is the lowest block index that made the mistake, or -1 for the launch itself.
+  std::int64_t core;
   std::string message;
 };
 
-/// Accesses to global memory. A transfer is one copy call, however many bursts it has.
+/// Counts accesses to global memory. A transfer is one copy call, however many bursts it has.
 struct Traffic {
   std::int64_t bytes_read = 0;
   std::int64_t bytes_written = 0;
   std::int64_t transfers = 0;
-  std::int64_t scalar_accesses = 0;  ///< GetValue and SetValue.
-  std::int64_t atomics = 0;          ///< Atomic instructions, and transfers in an atomic mode.
+  std::int64_t scalar_accesses = 0;  ///< This counts calls of GetValue and SetValue.
+  /// This counts atomic instructions, and transfers in an atomic mode.
+  std::int64_t atomics = 0;
 };
 
 struct CallTraffic {
@@ -68,13 +70,13 @@ struct CallTraffic {
 
 struct Report {
   std::string kernel;
-  int status = 0;                 ///< ACL_SUCCESS, or the launch's failure.
+  int status = 0;                 ///< It is ACL_SUCCESS, or the launch's failure.
   std::vector<Finding> findings;  ///< Errors come first. There is one for each line and check.
   Traffic traffic;
   std::vector<CallTraffic> traffic_by_call;  ///< The calls that move the most bytes come first.
 };
 
-/// The report of the launch that ended last in this process. Synchronise its stream first.
+/// Returns the report of the launch that ended last in this process. Synchronise its stream first.
 LANEWISE_ASCENDC_API Report last_report();
 
 /// Formats a finding as it is printed: "file:line: error: DataCopy on core 3: ...".

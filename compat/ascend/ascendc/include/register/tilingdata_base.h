@@ -1,7 +1,7 @@
 #pragma once
 
-// Declares a tiling struct. One definition serves both sides: the host calls set_x and get_x, and
-// the kernel reads the member x.
+// These macros declare a tiling struct. One definition serves both sides: the host calls set_x and
+// get_x, and the kernel reads the member x.
 
 #include <cstddef>
 #include <cstdint>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The element-wise vector calls.
+// These are the element-wise vector calls.
 
 #include "lanewise/ascendc/masks.h"
 
@@ -157,7 +157,7 @@ LANEWISE_MATH(Log, ln)
 #undef LANEWISE_UNARY
 #undef LANEWISE_MATH
 
-/// dst += src * value. The source may be half where dst is float.
+/// Computes dst += src * value. The source may be half where dst is float.
 template <class T, class U>
 void Axpy(const LocalTensor<T>& dst, const LocalTensor<U>& src, detail::Scalar<U> value,
           std::int64_t count, LANEWISE_SITE) {

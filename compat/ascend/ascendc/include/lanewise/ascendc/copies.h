@@ -1,6 +1,6 @@
 #pragma once
 
-// Copies between global memory and the Unified Buffer, and the atomics.
+// This header declares the copies between global memory and the Unified Buffer, and the atomics.
 
 #include "lanewise/ascendc/tensors.h"
 
@@ -56,8 +56,8 @@ enum class DcciDst : std::uint8_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, 
 namespace lanewise::ascendc::detail {
 
 struct Bursts {
-  // The unit of `length`. Gaps count 32-byte blocks, except that with the unit `bytes`, gaps in
-  // global memory count bytes.
+  // This is the unit of `length`. Gaps count 32-byte blocks, except that with the unit `bytes`,
+  // gaps in global memory count bytes.
   enum class Unit : std::uint8_t { elements, blocks, bytes };
 
   Unit unit;

@@ -1,7 +1,7 @@
 #pragma once
 
-// Flags and barriers between the pipes of one core. Here every call ends before the next begins,
-// so these only check that they pair up.
+// Flags and barriers order the pipes of one core. Here every call ends before the next begins, so
+// these only check that they pair up.
 
 #include "lanewise/ascendc/qualifiers.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What ICPU_RUN_KF and ACLRT_LAUNCH_KERNEL expand to.
+// ICPU_RUN_KF and ACLRT_LAUNCH_KERNEL expand to the launcher in this header.
 
 #include <cstddef>
 #include <functional>

@@ -46,7 +46,7 @@ struct BinaryRepeatParams {
 
 namespace lanewise::ascendc::detail {
 
-// A mask argument: a number of leading lanes, or an array with a bit for each lane.
+// A mask argument is a number of leading lanes, or an array with a bit for each lane.
 struct Mask {
   template <class T, class = std::enable_if_t<std::is_integral_v<T> || std::is_enum_v<T>>>
   Mask(T lanes) : length(static_cast<std::int64_t>(lanes)) {}
@@ -56,13 +56,13 @@ struct Mask {
   const std::uint64_t* words = nullptr;
 };
 
-// An operand's strides between blocks and between repeats, in units of 32-byte blocks.
+// Holds an operand's strides between blocks and between repeats, in units of 32-byte blocks.
 struct Strides {
   std::int64_t block = 1;
   std::int64_t repeat = 8;
 };
 
-// The lanes of one call, and where they lie in its operands.
+// Describes the lanes of one call, and where they lie in its operands.
 struct Shape {
   enum class Form : std::uint8_t { count, mask, mask_register };
 
@@ -94,7 +94,7 @@ inline Shape masked(bool sets_mask, Mask mask, std::int64_t repeats,
                 {p.src0BlkStride, p.src0RepStride}, {p.src1BlkStride, p.src1RepStride});
 }
 
-// A source operand: a tensor, or one value for every lane.
+// A source operand is a tensor, or one value for every lane.
 struct Source {
   Source() = default;
   template <class T>

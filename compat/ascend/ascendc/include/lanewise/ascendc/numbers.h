@@ -1,6 +1,7 @@
 #pragma once
 
-// Element types. Calls pass a Type and raw bits to the library, which keeps the templates thin.
+// This header defines the element types. Calls pass a Type and raw bits to the library, which keeps
+// the templates thin.
 
 #include <cstring>
 #include <type_traits>
@@ -29,7 +30,7 @@ enum class Type : std::uint8_t {
 LANEWISE_ASCENDC_API std::uint64_t encode(Type type, double value);
 LANEWISE_ASCENDC_API double decode(Type type, std::uint64_t bits);
 
-// A 16-bit floating-point number. Scalar arithmetic on it is done in float.
+// Holds a 16-bit floating-point number. Scalar arithmetic on it is done in float.
 template <Type kType>
 class ShortFloat {
  public:

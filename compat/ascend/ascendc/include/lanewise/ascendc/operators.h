@@ -1,6 +1,6 @@
 #pragma once
 
-// Operators on whole tensors, as in `dst = a + b`.
+// These operators work on whole tensors, as in `dst = a + b`.
 
 #include "lanewise/ascendc/arithmetic.h"
 #include "lanewise/ascendc/selection.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-// TPipe, which allocates the Unified Buffer, and the queues and buffers that it allocates for.
+// TPipe divides the Unified Buffer among the queues and buffers that are declared here.
 
 #include "lanewise/ascendc/events.h"
 #include "lanewise/ascendc/tensors.h"
@@ -21,7 +21,7 @@ class TPipe;
 
 namespace lanewise::ascendc::detail {
 
-// The base class of TQue, TQueBind and TBuf. The queue's state is stored in the Core.
+// This is the base class of TQue, TQueBind and TBuf. The queue's state is stored in the Core.
 class LANEWISE_ASCENDC_API Queue {
  public:
   template <class T>

@@ -1,6 +1,6 @@
 #pragma once
 
-// The qualifiers and macros that are needed to declare a kernel, in host code as well.
+// These qualifiers and macros are needed to declare a kernel, in host code as well.
 
 #include <cstdint>
 
@@ -16,7 +16,7 @@
 
 namespace lanewise::ascendc::detail {
 
-// The source location of a call.
+// Holds the source location of a call.
 struct Site {
   const char* file;
   int line;
@@ -28,7 +28,7 @@ struct Site {
 
 }  // namespace lanewise::ascendc::detail
 
-// The last parameter of every checked call. Its default is evaluated on the caller's line.
+// This is the last parameter of every checked call. Its default is evaluated on the caller's line.
 #define LANEWISE_SITE \
   ::lanewise::ascendc::detail::Site site = ::lanewise::ascendc::detail::Site::here()
 

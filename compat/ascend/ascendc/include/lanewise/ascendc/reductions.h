@@ -1,6 +1,6 @@
 #pragma once
 
-// Reductions. Their scratch tensors are not used.
+// These reductions take scratch tensors, but do not use them.
 
 #include "lanewise/ascendc/arithmetic.h"
 

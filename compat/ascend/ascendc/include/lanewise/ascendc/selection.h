@@ -1,6 +1,7 @@
 #pragma once
 
-// Comparing, selecting, and rearranging lanes. Lane i of a bit tensor is bit i % 8 of byte i / 8.
+// These calls compare, select and rearrange lanes. Lane i of a bit tensor is bit i % 8 of byte i /
+// 8.
 
 #include "lanewise/ascendc/masks.h"
 

@@ -1,7 +1,6 @@
 #pragma once
 
-// The calls that concern the launch as a whole: block indices, barriers, the workspace and the
-// tiling.
+// These calls concern the launch as a whole: block indices, barriers, the workspace and the tiling.
 
 #include "lanewise/ascendc/tensors.h"
 
@@ -48,7 +47,7 @@ using IsSameType = std::is_same<T, U>;
 
 // These are templates so that a kernel's own functions of the same name are preferred.
 
-/// a / b, rounded up.
+/// Returns a / b, rounded up.
 template <class = void>
 constexpr std::uint32_t Ceil(std::uint32_t a, std::uint32_t b, LANEWISE_SITE) {
   return detail::divide_up("Ceil", a, b, site);
@@ -64,7 +63,7 @@ constexpr std::uint32_t AlignUp(std::uint32_t a, std::uint32_t b, LANEWISE_SITE)
   return detail::divide_up("AlignUp", a, b, site) * b;
 }
 
-/// The position of the lowest bit that equals `bit`, or -1.
+/// Returns the position of the lowest bit that equals `bit`, or -1.
 template <int bit>
 constexpr std::int64_t ScalarGetSFFValue(std::uint64_t value) {
   const std::uint64_t matches = bit != 0 ? value : ~value;
@@ -79,7 +78,7 @@ void SyncAll(LANEWISE_SITE) {
   detail::sync_all(site);
 }
 
-/// A barrier for the first `cores` blocks, or for all if that is 0.
+/// Waits for the first `cores` blocks, or for all if that is 0.
 template <bool isAIVOnly = true>
 void SyncAll(const GlobalTensor<std::int32_t>& flags, const LocalTensor<std::int32_t>& scratch,
              std::int32_t cores = 0, LANEWISE_SITE) {

@@ -1,6 +1,7 @@
 #pragma once
 
-// LocalTensor and GlobalTensor. Making a view checks nothing; each access through one is checked.
+// This header defines LocalTensor and GlobalTensor. Making a view checks nothing; each access
+// through one is checked.
 
 #include <utility>
 
@@ -8,12 +9,12 @@
 
 namespace lanewise::ascendc::detail {
 
-// A LocalTensor without its C++ type.
+// This is a LocalTensor without its C++ type.
 struct Local {
   Type type = Type::other;
-  int width = 1;            // Bytes in an element.
-  int buffer = -1;          // The buffer that it was taken from.
-  std::int64_t offset = 0;  // Bytes from the start of the Unified Buffer.
+  int width = 1;            // An element has this many bytes.
+  int buffer = -1;          // The tensor was taken from this buffer.
+  std::int64_t offset = 0;  // The offset counts bytes from the start of the Unified Buffer.
   std::int64_t bytes = 0;
 
   template <class T>
@@ -22,13 +23,13 @@ struct Local {
   }
 };
 
-// A GlobalTensor without its C++ type.
+// This is a GlobalTensor without its C++ type.
 struct Global {
   Type type = Type::other;
   int width = 1;
-  const void* base = nullptr;  // The pointer from SetGlobalBuffer. It selects the allocation.
-  std::int64_t offset = 0;     // Bytes from `base`.
-  std::int64_t declared = -1;  // The size in bytes that SetGlobalBuffer was given, or -1.
+  const void* base = nullptr;  // This pointer from SetGlobalBuffer selects the allocation.
+  std::int64_t offset = 0;     // The offset counts bytes from `base`.
+  std::int64_t declared = -1;  // This is SetGlobalBuffer's size in bytes, or -1 if it got none.
 };
 
 template <class T>
