@@ -1,6 +1,7 @@
 #pragma once
 
-// Tensors with random strides between guard pages, and plain access to their elements.
+// These helpers make tensors with random strides between guard pages, and give plain access to
+// their elements.
 
 #include <algorithm>
 #include <cstring>
@@ -30,7 +31,7 @@ inline std::int64_t pick_length(std::mt19937_64& random, std::int64_t most) {
   }
 }
 
-// At most about `elements` in all.
+// The shape has at most about `elements` elements.
 inline Dims pick_shape(std::mt19937_64& random, std::int64_t rank, std::int64_t elements) {
   Dims shape;
   for (; rank > 0; --rank) {
@@ -42,7 +43,8 @@ inline Dims pick_shape(std::mt19937_64& random, std::int64_t rank, std::int64_t 
   return shape;
 }
 
-// The address of an element, counted in the row-major order of `shape`, to which `view` broadcasts.
+// Returns the address of an element, counted in the row-major order of `shape`, to which `view`
+// broadcasts.
 inline std::byte* element(const TensorView& view, std::int64_t index, const Dims& shape) {
   auto* address = static_cast<std::byte*>(view.data());
   for (std::size_t back = 1; back <= view.rank(); ++back) {
@@ -65,8 +67,8 @@ T read(const std::byte* address) {
   return value;
 }
 
-// Random bits in a layout that is dense half of the time, and otherwise padded, stepped, reversed,
-// permuted or misaligned. Its first or its last byte touches a guard page.
+// Holds random bits in a layout that is dense half of the time, and otherwise padded, stepped,
+// reversed, permuted or misaligned. Its first or its last byte touches a guard page.
 class RandomTensor {
  public:
   RandomTensor(std::mt19937_64& random, DType dtype, const Dims& shape) {
@@ -99,7 +101,7 @@ class RandomTensor {
 
   const TensorView& view() const { return view_; }
 
-  // The bytes that the buffer should hold once `value(i, to)` has written each element i.
+  // Returns the bytes that the buffer should hold once `value(i, to)` has written each element i.
   template <class Value>
   std::vector<std::byte> with_elements(const Value& value) const {
     std::vector<std::byte> bytes = original_;

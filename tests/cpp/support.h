@@ -1,6 +1,6 @@
 #pragma once
 
-// What the C++ tests share.
+// The C++ tests share these helpers.
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>
@@ -108,7 +108,7 @@ class TinyCaches {
 
 enum class Edge : std::uint8_t { start, end };
 
-// Zeroed memory between two inaccessible pages. Its start or its end touches one of them.
+// Holds zeroed memory between two inaccessible pages. Its start or its end touches one of them.
 class GuardedBuffer {
  public:
   GuardedBuffer(std::int64_t bytes, Edge edge) {

@@ -1,6 +1,6 @@
-// Fuzzes the argument checks. Each input describes a call on views into one arena: any dtypes,
-// shapes, strides and overlaps. It must either throw Error and change nothing, or succeed and
-// change nothing but its outputs. The sanitizers watch for the rest.
+// This program fuzzes the argument checks. Each input describes a call on views into one arena: any
+// dtypes, shapes, strides and overlaps. It must either throw Error and change nothing, or succeed
+// and change nothing but its outputs. The sanitizers watch for the rest.
 
 #include <fuzzer/FuzzedDataProvider.h>
 
@@ -48,7 +48,7 @@ class Call {
   Enum choice(Enum last) {
     return static_cast<Enum>(pick(0, static_cast<int>(last) + 1));
   }
-  // Small, or so large that it overflows: what lies between would only take long.
+  // A number is either small or so large that it overflows, since those between would only be slow.
   std::int64_t length() {
     const std::int64_t value = pick(-1, 10);
     return value == 10 ? std::numeric_limits<std::int64_t>::max() - pick(0, 1) : value;

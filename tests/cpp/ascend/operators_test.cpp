@@ -124,7 +124,8 @@ TEST_F(Foreach, UpdatesInPlaceWithAScalarOfAnyRealType) {
 }
 
 TEST_F(Foreach, ReadsATensorScalarInStreamOrderAndRoundsOnce) {
-  // 60000 + (60000 / -1) * 2 in float16, which overflows if each step is rounded; 3 + (3 / -1) * 2.
+  // The first case is 60000 + (60000 / -1) * 2 in float16, which overflows if each step is rounded.
+  // The second is 3 + (3 / -1) * 2 in bfloat16.
   const std::tuple<aclDataType, std::vector<std::uint16_t>> cases[] = {
       {ACL_FLOAT16, {0x7B53, 0xBC00, 0}}, {ACL_BF16, {0x4040, 0xBF80, 0}}};
   for (const auto& [type, bits] : cases) {

@@ -1,4 +1,4 @@
-// Compares the results of the calls with values that are worked out here.
+// These tests compare the results of the calls with values that are worked out here.
 
 #include <cmath>
 #include <limits>

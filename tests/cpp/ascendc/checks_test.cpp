@@ -1,4 +1,4 @@
-// Runs a faulty kernel for each check. The race checks are in races_test.cpp.
+// These tests run a faulty kernel for each check. The race checks are in races_test.cpp.
 
 #include "findings.h"
 

@@ -14,7 +14,7 @@ using namespace AscendC;
 using ascendc::Check;
 using ascendc::Report;
 
-// A block from GmAlloc.
+// Owns a block from GmAlloc.
 template <class T>
 class Gm {
  public:
@@ -38,7 +38,7 @@ class Gm {
   T* data_;
 };
 
-// A new TBuf that was never written.
+// Returns a new TBuf that was never written.
 template <class T>
 LocalTensor<T> blank(int count) {
   TBuf<> buffer;
@@ -46,7 +46,7 @@ LocalTensor<T> blank(int count) {
   return buffer.Get<T>();
 }
 
-// A new TBuf that holds first, first + step, and so on.
+// Returns a new TBuf that holds first, first + step, and so on.
 template <class T>
 LocalTensor<T> ramp(int count, int first = 0, int step = 1) {
   const LocalTensor<T> tensor = blank<T>(count);

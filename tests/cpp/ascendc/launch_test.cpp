@@ -1,4 +1,4 @@
-// Launching, tiling, concurrency and the traffic report.
+// These tests cover launching, tiling, concurrency and the traffic report.
 
 #include <atomic>
 #include <cfenv>

@@ -1,4 +1,4 @@
-// Tests the checks for cores that access the same memory without synchronising.
+// These tests cover the checks for cores that access the same memory without synchronising.
 
 #include <memory>
 #include <thread>

@@ -1,4 +1,5 @@
-// Compares the kernel in examples/ascendc with Voxelizer. Any warning fails a launch here.
+// These tests compare the kernel in examples/ascendc with Voxelizer. Any warning fails a launch
+// here.
 
 #include <gtest/gtest.h>
 

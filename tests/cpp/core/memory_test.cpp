@@ -1,4 +1,4 @@
-// How much memory a block of the pool holds.
+// These tests check how much memory a block of the pool holds.
 
 #include "core/memory.h"
 

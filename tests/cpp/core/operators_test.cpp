@@ -1,5 +1,5 @@
-// Seeded random shapes and strides between guard pages, against plain loops. Whole buffers are
-// compared, so a write to the gaps of a strided output is found too.
+// These tests compare the operators with plain loops, on seeded random shapes and strides between
+// guard pages. Whole buffers are compared, so a write to the gaps of a strided output is found too.
 
 #include <array>
 
@@ -88,7 +88,8 @@ TEST(Compare, MatchesAPlainLoop) {
   }
 }
 
-// Half-precision arithmetic by search in a table of all finite values: slow, but plainly right.
+// Does half-precision arithmetic by searching a table of all finite values, which is slow but
+// plainly right.
 class Format {
  public:
   explicit Format(DType dtype) : dtype_(dtype) {

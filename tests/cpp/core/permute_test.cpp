@@ -1,5 +1,6 @@
-// Tests the planners alone, and then the operators against a plain loop, on seeded random shapes
-// and strides between guard pages. Whole buffers are compared, so a write to a gap is found too.
+// These tests check the planners alone, and then the operators against a plain loop, on seeded
+// random shapes and strides between guard pages. Whole buffers are compared, so a write to a gap is
+// found too.
 
 #include <array>
 #include <complex>

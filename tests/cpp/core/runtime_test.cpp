@@ -1,4 +1,4 @@
-// The thread pool and what it learns from the system.
+// These tests cover the thread pool and what it learns from the system.
 
 #include <sched.h>
 
@@ -98,7 +98,7 @@ TEST(Threads, FollowAffinity) {
   });
 }
 
-// A made-up /proc/self and cgroup file system in a temporary folder.
+// Creates a mock /proc/self and cgroup file system in a temporary folder.
 class Cgroups : public testing::Test {
  protected:
   void TearDown() override { std::filesystem::remove_all(top_); }
@@ -155,7 +155,7 @@ TEST_F(Cgroups, AContainerMountsItsOwnGroupAsTheRoot) {
   mount("/docker/1", "cpu", "cgroup cgroup rw,cpu");
   write_quota("cpu", 4);
   write_quota("cpu/inner", 2);
-  write_quota("cpu/docker/1", 1);  // A container in the container.
+  write_quota("cpu/docker/1", 1);  // This is a container inside the container.
   EXPECT_EQ(limits("4:cpu:/docker/1\n").cores, 4);
   EXPECT_EQ(limits("4:cpu:/docker/1/inner\n").cores, 2);
   EXPECT_EQ(limits("4:cpu:/docker/12\n").cores, std::nullopt);
@@ -164,7 +164,7 @@ TEST_F(Cgroups, AContainerMountsItsOwnGroupAsTheRoot) {
 TEST_F(Cgroups, AMountFromOutsideTheNamespaceShowsAParent) {
   mount("/../..", "outer", "cgroup2 cgroup2 rw");
   write("outer/cpu.max", "500000 100000\n");
-  write("outer/job/cpu.max", "100000 100000\n");  // Another group of the same name.
+  write("outer/job/cpu.max", "100000 100000\n");  // This is another group of the same name.
   EXPECT_EQ(limits("0::/job\n").cores, 5);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The inputs and comparisons of simd_test.cpp, which do not depend on the target.
+// These inputs and comparisons of simd_test.cpp do not depend on the target.
 
 #include <gtest/gtest.h>
 #include <hwy/base.h>
@@ -33,7 +33,7 @@ std::uint64_t bits_or_any_nan(T value) {
   EXPECT_EQ(actual, expected) << what << " of 0x" << std::hex << a << " and 0x" << b;
 }
 
-// Sixteen values, so that their pairs fill whole vectors on every target.
+// There are sixteen values, so that their pairs fill whole vectors on every target.
 template <class T>
 std::array<T, 16> edge_values() {
   using Limits = std::numeric_limits<T>;
@@ -76,8 +76,8 @@ struct Pairs {
   }
 };
 
-// The value of a 16-bit float with this many bits of fraction, from the format's definition. It
-// must be positive and finite.
+// Returns the value of a 16-bit float with this many bits of fraction, from the format's
+// definition. It must be positive and finite.
 inline float decode(int bits, int fraction_bits) {
   const int exponent = bits >> fraction_bits;
   const int bias = (1 << (14 - fraction_bits)) - 1;

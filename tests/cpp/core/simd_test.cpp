@@ -1,5 +1,5 @@
-// Pins the edge cases of every operation in simd/operations-inl.h, and of the helpers beside it, on
-// each target. The reference is plain C++ on one value at a time.
+// These tests pin the edge cases of every operation in simd/operations-inl.h, and of the helpers
+// beside it, on each target. The reference is plain C++ on one value at a time.
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-// Views, overlap and pooled memory.
+// These tests cover views, overlap and pooled memory.
 
 #include "lanewise/tensor.h"
 

@@ -1,4 +1,4 @@
-// bev_canvas, its gradient and gather_to_points against the CPU path, bit for bit.
+// These tests compare bev_canvas, its gradient and gather_to_points with the CPU path, bit for bit.
 
 #include "inputs.h"
 #include "lanewise/lanewise.h"
@@ -9,7 +9,7 @@ namespace {
 
 using enum DType;
 
-// Rows of b, z, y, x on a canvas of this shape. Many share a cell, and some are unused.
+// Returns rows of b, z, y, x on a canvas of this shape. Many share a cell, and some are unused.
 Twin make_coors(DType dtype, std::int64_t rows, std::int64_t columns, const Dims& canvas) {
   Twin coors(dtype, {{rows, columns}});
   std::int64_t index = 0;

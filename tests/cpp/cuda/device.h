@@ -1,6 +1,6 @@
 #pragma once
 
-// The device that the tests run on: host threads or a GPU, chosen at link time.
+// The tests run on host threads or on a GPU, which is chosen at link time.
 
 #include <cstdint>
 #include <functional>
@@ -21,7 +21,7 @@ void copy_bytes(void* to, const void* from, std::int64_t bytes);
 Context device_context();
 
 struct Graph {
-  std::int64_t steps;  // Kernel launches and memsets.
+  std::int64_t steps;  // This counts kernel launches and memsets.
   std::int64_t allocations;
   std::function<void()> replay;
 };

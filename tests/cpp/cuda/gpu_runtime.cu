@@ -1,4 +1,5 @@
-// The tests' device on a real GPU. compute-sanitizer guards the ends of its memory.
+// This file implements the tests' device on a real GPU. compute-sanitizer guards the ends of its
+// memory.
 
 #include <cuda_runtime_api.h>
 

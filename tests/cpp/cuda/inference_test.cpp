@@ -1,4 +1,4 @@
-// Voxelizer::into against the CPU path, and the promises that CUDA graphs rest on.
+// These tests compare Voxelizer::into with the CPU path, and check what CUDA graphs rely on.
 
 #include "inputs.h"
 #include "lanewise/lanewise.h"
@@ -20,7 +20,7 @@ Voxelizer small_voxelizer(VoxelStrategy strategy, VoxelOrder order = VoxelOrder:
   return Voxelizer(settings);
 }
 
-// Every buffer of into() for a batch of four columns, filled with random bits.
+// Holds every buffer of into() for a batch of four columns, filled with random bits.
 struct Buffers {
   Buffers(std::int64_t rows, std::int64_t points, DType dtype)
       : twins{Twin(int32, {{rows, 4}}), Twin(int32, {{rows}}),        Twin(dtype, {{rows, 3, 4}}),

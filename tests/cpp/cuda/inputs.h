@@ -1,6 +1,6 @@
 #pragma once
 
-// Random inputs that several of the tests use.
+// Several tests use these random inputs.
 
 #include <array>
 #include <string>
@@ -48,7 +48,7 @@ inline std::int64_t random_between(std::int64_t low, std::int64_t end) {
   return low + static_cast<std::int64_t>(random_bits() % (end - low));
 }
 
-// Whole numbers from `low` up to but not including `end`.
+// Makes whole numbers from `low` up to but not including `end`.
 inline Twin make_numbers(DType dtype, const Layout& layout, std::int64_t low, std::int64_t end) {
   Twin twin(dtype, layout);
   assign(twin, [=] { return random_between(low, end); });
@@ -78,7 +78,7 @@ inline std::pair<Twin, Twin> with_bad_indices(std::int64_t rows, std::int64_t co
   return twins;
 }
 
-// Coordinates in and around the grid of kSmallGrid. With `wild`, some are NaN, huge or on a
+// Makes coordinates in and around the grid of kSmallGrid. With `wild`, some are NaN, huge or on a
 // boundary.
 inline double random_coordinate(bool wild) {
   constexpr std::array<double, 8> kWild{NAN, INFINITY, -1e30, -0.0, 0.3, 0.6, -1.2, 1.2};

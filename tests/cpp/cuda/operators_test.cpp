@@ -1,4 +1,4 @@
-// Swap, compare and addcdiv against the CPU path, bit for bit.
+// These tests compare swap, compare and addcdiv with the CPU path, bit for bit.
 
 #include <cmath>
 #include <deque>
@@ -125,7 +125,8 @@ void check_addcdiv(DType dtype, const std::vector<Layout>& layouts, bool in_plac
     for (std::size_t list = 0; list < 4; ++list) {
       for (const Layout& layout : layouts) {
         Twin& twin = twins[list].emplace_back(dtype, list == 3 ? Layout{layout.shape} : layout);
-        // Elements of like size show the roundings, and random bits the special values.
+        // Elements of similar magnitude expose the rounding, and random bits give the special
+        // values.
         twin.edit([&](std::byte* element) {
           std::byte& top = element[size_of(dtype) - 1];
           if (random_bits() % 4 != 0) top = (top & std::byte{0x80}) | std::byte{0x3F};

@@ -1,4 +1,5 @@
-// Compares permute on the device with the CPU, which has its own tests against a plain loop.
+// These tests compare permute on the device with the CPU, which has its own tests against a plain
+// loop.
 
 #include <array>
 

@@ -1,4 +1,4 @@
-// quantize, pick and downsample against the CPU path, bit for bit.
+// These tests compare quantize, pick and downsample with the CPU path, bit for bit.
 
 #include "inputs.h"
 #include "lanewise/lanewise.h"

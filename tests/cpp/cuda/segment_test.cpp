@@ -1,4 +1,5 @@
-// segment_reduce, scatter_reduce and their gradients against the CPU path, bit for bit.
+// These tests compare segment_reduce, scatter_reduce and their gradients with the CPU path, bit for
+// bit.
 
 #include "inputs.h"
 #include "lanewise/lanewise.h"
@@ -11,7 +12,7 @@ namespace {
 using enum DType;
 using enum Reduce;
 
-// Floats of like size, whose sums show the order of the additions.
+// Makes floats of similar magnitude, whose sums show the order of the additions.
 Twin make_values(DType dtype, const Layout& layout) {
   return detail::is_float(dtype) ? make_cloud(dtype, layout, false) : Twin(dtype, layout);
 }
@@ -136,11 +137,11 @@ TEST(Scatter, DtypesAndCoordinates) {
 
 TEST(Scatter, ExtremeCoordinates) {
   Twin features = make_cloud(float32, {{700, 2}}, false);
-  for (const std::int64_t only : {-1, 0}) {  // No voxel, and one that is crowded.
+  for (const std::int64_t only : {-1, 0}) {  // One case has no voxel, and one has a crowded voxel.
     Twin coors = make_numbers(int32, {{700, 3}}, only, only + 1);
     check_scatter(features, coors);
   }
-  Twin coors(int64, {{700, 4}});  // Keys of 124 bits.
+  Twin coors(int64, {{700, 4}});  // These keys have 124 bits.
   assign(coors, [] { return std::array{0, 1 << 20, INT32_MAX}[random_bits() % 3]; });
   check_scatter(features, coors);
   Twin no_features(float32, {{0, 2}});

@@ -16,8 +16,9 @@ namespace lanewise::test {
 
 struct Layout {
   Dims shape;
-  Dims strides = {};        // In elements. Empty for row-major order.
-  std::int64_t offset = 0;  // Bytes between an aligned address and the lowest element.
+  Dims strides = {};  // The strides count elements, and are empty for row-major order.
+  // This many bytes lie between an aligned address and the lowest element.
+  std::int64_t offset = 0;
 };
 
 inline std::uint64_t random_bits() {
@@ -53,7 +54,7 @@ inline testing::AssertionResult same_bytes(const void* gpu, const void* cpu, std
   return testing::AssertionSuccess();
 }
 
-// A tensor of random bits, with the same layout on the CPU and on the device.
+// Holds a tensor of random bits, with the same layout on the CPU and on the device.
 class Twin {
  public:
   Twin(DType dtype, const Layout& layout) : dtype_(dtype), layout_(layout), first_(layout.offset) {
@@ -88,7 +89,7 @@ class Twin {
             kGpu};
   }
 
-  // Whether both hold the same bytes, in the gaps too.
+  // Checks that both hold the same bytes, in the gaps too.
   testing::AssertionResult agrees(bool any_nan = false) const {
     return same_bytes(device_.get(), host_.data(), std::ssize(host_), dtype_, layout_.offset,
                       any_nan);
@@ -102,7 +103,7 @@ class Twin {
   std::shared_ptr<void> device_;
 };
 
-// Whether a result on the device equals one on the CPU.
+// Checks that a result on the device equals one on the CPU.
 inline testing::AssertionResult same(const TensorView& gpu, const TensorView& cpu,
                                      bool any_nan = false) {
   if (gpu.device() != kGpu || gpu.dtype() != cpu.dtype() || gpu.shape() != cpu.shape()) {

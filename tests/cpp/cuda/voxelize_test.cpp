@@ -1,4 +1,4 @@
-// The voxelizer's allocating methods against the CPU path, bit for bit.
+// These tests compare the voxelizer's allocating methods with the CPU path, bit for bit.
 
 #include <deque>
 
@@ -81,11 +81,11 @@ TEST(Voxelize, ExtremeGrids) {
   const auto check = [&](const VoxelSettings& settings) {
     check_voxelize(settings, cloud.cpu(), cloud.gpu());
   };
-  check({{4, 4, 4}, {-2, -2, -2, 2, 2, 2}, 1000});           // One cell.
-  check({{1, 1, 1}, {5, 5, 5, 9, 9, 9}, 2});                 // No point inside.
-  check({{1e-6, 2e-6, 2e-6}, {-2, -2, -2, 2, 2, 2}, 1, 1});  // Keys of 64 bits.
+  check({{4, 4, 4}, {-2, -2, -2, 2, 2, 2}, 1000});           // The grid has one cell.
+  check({{1, 1, 1}, {5, 5, 5, 9, 9, 9}, 2});                 // No point is inside.
+  check({{1e-6, 2e-6, 2e-6}, {-2, -2, -2, 2, 2, 2}, 1, 1});  // The keys have 64 bits.
   check({{1e-6, 2e-6, 2e-6}, {-2, -2, -2, 2, 2, 2}, 2, {}, VoxelOrder::sorted});
-  check({{0x1p-20, 0x1p-19, 0x1p-19}, {-2, -2, -2, 2, 2, 2}, 1});  // 2^64 cells.
+  check({{0x1p-20, 0x1p-19, 0x1p-19}, {-2, -2, -2, 2, 2, 2}, 1});  // There are 2^64 cells.
 }
 
 TEST(Voxelize, BatchWhoseKeysExceed64Bits) {
@@ -105,7 +105,8 @@ TEST(Voxelize, CollisionsInTheHashTable) {
 }
 
 TEST(Voxelize, RunsOfIdenticalPoints) {
-  // Runs both shorter and longer than max_points, as padding and a sensor's rings make them.
+  // Padding and a sensor's rings make runs of points in one cell, both shorter and longer than
+  // max_points.
   Twin cloud(float32, {{1500, 4}});
   std::int64_t index = 0;
   double coordinate = 0;

@@ -26,7 +26,7 @@ bool same(double a, double b) {
          (std::isnan(a) && std::isnan(b));
 }
 
-// Special values and ties, then bit patterns from the whole range.
+// The values start with special ones and ties, and go on with bit patterns from the whole range.
 std::vector<float> awkward_floats() {
   std::vector<float> x{0.0F, -0.0F, 0.5F,    -0.5F,    1.5F,      2.5F,
                        1,    -1,    0x1p31F, -0x1p31F, kInfinity, -kInfinity};

@@ -1,4 +1,5 @@
-// Counts heap allocations. It is a program of its own, since it replaces operator new.
+// These tests count heap allocations. They are a program of their own, since they replace operator
+// new.
 
 #include <array>
 #include <atomic>

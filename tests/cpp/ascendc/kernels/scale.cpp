@@ -1,4 +1,4 @@
-// A kernel in the style of an operator project. Its build supplies the tiling struct.
+// This kernel is in the style of an operator project. Its build supplies the tiling struct.
 
 #include "kernel_operator.h"
 

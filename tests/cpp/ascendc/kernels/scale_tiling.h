@@ -1,6 +1,6 @@
 #pragma once
 
-// A host header in the style of an operator project.
+// This host header is in the style of an operator project.
 
 #include "register/tilingdata_base.h"
 

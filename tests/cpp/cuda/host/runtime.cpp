@@ -1,4 +1,4 @@
-// A GPU made of host threads and host memory.
+// This file emulates a GPU with host threads and host memory.
 
 #include <pthread.h>
 
@@ -32,7 +32,7 @@ class Barrier {
   pthread_barrier_t barrier_{};
 };
 
-// Host threads that are kept between launches, as starting them is slow under the sanitizers.
+// These host threads are kept between launches, as starting them is slow under the sanitizers.
 class Team {
  public:
   explicit Team(int size) : gate_(size + 1) {
@@ -66,7 +66,7 @@ class Team {
 
 thread_local Barrier* block_barrier = nullptr;
 
-// The threads of a grid that one host thread has yet to run.
+// Holds the threads of a grid that one host thread has yet to run.
 class Backlog {
  public:
   Backlog(std::span<const std::int64_t> blocks, std::span<const std::int64_t> indices, int first,
@@ -102,7 +102,7 @@ class Backlog {
 
 thread_local Backlog* backlog = nullptr;
 
-// The numbers below `count`, in another order on each call.
+// Returns the numbers below `count`, in another order on each call.
 std::vector<std::int64_t> shuffled(std::int64_t count) {
   static std::mt19937 engine(19);
   std::vector<std::int64_t> order(count);
@@ -111,7 +111,8 @@ std::vector<std::int64_t> shuffled(std::int64_t count) {
   return order;
 }
 
-// What a capture has recorded. Like a CUDA graph, it owns the memory that was allocated meanwhile.
+// Holds what a capture has recorded. Like a CUDA graph, it owns the memory that was allocated
+// meanwhile.
 struct Recording {
   std::vector<std::function<void()>> steps;
   std::vector<std::shared_ptr<void>> allocations;

@@ -1,6 +1,6 @@
 #pragma once
 
-// The calls of the CUDA runtime that src/cuda/memory.cu makes. memory_test.cpp defines them.
+// src/cuda/memory.cu makes these calls of the CUDA runtime. memory_test.cpp defines them.
 
 #include <cstddef>
 

@@ -1,4 +1,5 @@
-// The calls that device memory takes, on a mock runtime whose device 1 has no memory pools.
+// These tests check the calls that allocate and free device memory, on a mock runtime whose device
+// 1 has no memory pools.
 
 #include <gtest/gtest.h>
 

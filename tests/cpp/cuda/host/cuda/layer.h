@@ -1,6 +1,7 @@
 #pragma once
 
-// Stands in for src/cuda/layer.h, so that kernels run on host threads under the sanitizers.
+// This header stands in for src/cuda/layer.h, so that kernels run on host threads under the
+// sanitizers.
 
 #include <atomic>
 #include <cstring>
