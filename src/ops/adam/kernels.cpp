@@ -18,6 +18,11 @@ struct Adam {
   using D = hn::ScalableTag<State>;
   using V = hn::Vec<D>;
   static constexpr std::int64_t kLine = kCacheLine / sizeof(State);
+  // One element's operations form a chain so long that a core could overlap only two or three
+  // vectors. So a parameter is finished this many elements after its moments.
+  static constexpr std::int64_t kLag = 4 * kLine;
+  // Four to six tensors are read together, so each needs a quarter of the usual prefetch distance.
+  static constexpr std::int64_t kLead = 1024;
 
   // The tensors that a step updates. The last two are null in variants that lack them.
   struct Updated {
@@ -37,8 +42,19 @@ struct Adam {
 
   static HWY_INLINE V splat(double value) { return hn::Set(D(), static_cast<State>(value)); }
 
+  // Returns the value that the step starts from. The parameter wins over its master copy if the
+  // program has changed it since the last step.
+  static HWY_INLINE V weight(const Updated& in, bool mastered, std::int64_t i) {
+    const V p = load_wide(D(), in.param + i);
+    if (!mastered) return p;
+    const V master = hn::LoadU(D(), in.master + i);
+    return hn::IfThenElse(hn::Eq(round_to<Param>(D(), master), p), master, p);
+  }
+
   // Updates `size` elements, which fill whole cache lines of the state. The arguments are copies,
-  // so that the compiler knows that no store changes them.
+  // so that the compiler knows that no store changes them. With kUsual there is no AMSGrad and no
+  // coupled decay, and every 16-bit parameter has a master copy.
+  template <bool kUsual>
   static HWY_NOINLINE void whole_lines(const Updated out, const Updated in, const Grad* grad,
                                        std::int64_t size, const AdamCoefficients& c) {
     const V grad_factor = splat(c.grad_factor);
@@ -51,39 +67,45 @@ struct Adam {
     const V step_size = splat(c.step_size);
     const V root_correction = splat(c.root_correction);
     const V eps = splat(c.eps);
-    const bool coupled = c.coupled_decay != 0;
-    const bool amsgrad = in.peak != nullptr;
-    const bool mastered = kIsHalf<Param> && in.master != nullptr;
+    const bool coupled = !kUsual && c.coupled_decay != 0;
+    const bool amsgrad = !kUsual && in.peak != nullptr;
+    const bool mastered = kIsHalf<Param> && (kUsual || in.master != nullptr);
+    alignas(kCacheLine) std::array<State, 2 * kLag> ring;
+    const auto quotients = [&](std::int64_t line) { return &ring[line & (2 * kLag - 1)]; };
 
-    for (std::int64_t line = 0; line < size; line += kLine) {
-      prefetch_ahead<kLine>(grad + line);
-      prefetch_ahead<kLine>(in.param + line);
-      prefetch_ahead<kLine>(in.mean + line);
-      prefetch_ahead<kLine>(in.square + line);
-      if (amsgrad) prefetch_ahead<kLine>(in.peak + line);
-      if (mastered) prefetch_ahead<kLine>(in.master + line);
+    for (std::int64_t next = 0; next < size + kLag; next += kLine) {
+      if (const std::int64_t line = next; line < size) {
+        prefetch(grad + line, kLead);
+        prefetch(in.mean + line, kLead);
+        prefetch(in.square + line, kLead);
+        if (amsgrad) prefetch(in.peak + line, kLead);
 #pragma GCC unroll 2
-      for (std::int64_t lane = 0; lane < kLine; lane += kLanes<D>) {
-        const std::int64_t i = line + lane;
-        V p = load_wide(D(), in.param + i);
-        if (mastered) {
-          // The parameter wins if the program has changed it since the last step.
-          const V master = hn::LoadU(D(), in.master + i);
-          p = hn::IfThenElse(hn::Eq(round_to<Param>(D(), master), p), master, p);
+        for (std::int64_t lane = 0; lane < kLine; lane += kLanes<D>) {
+          const std::int64_t i = line + lane;
+          V g = hn::Mul(load_wide(D(), grad + i), grad_factor);
+          if (coupled) g = hn::Add(g, hn::Mul(weight(in, mastered, i), coupled_decay));
+          const V m = hn::Add(hn::Mul(hn::LoadU(D(), in.mean + i), beta1), hn::Mul(g, rest1));
+          const V v =
+              hn::Add(hn::Mul(hn::LoadU(D(), in.square + i), beta2), hn::Mul(hn::Mul(g, rest2), g));
+          const V peak = amsgrad ? hn::Max(v, hn::LoadU(D(), in.peak + i)) : v;
+          const V denominator = hn::Add(hn::Mul(hn::Sqrt(peak), root_correction), eps);
+          hn::StoreU(m, D(), out.mean + i);
+          hn::StoreU(v, D(), out.square + i);
+          if (amsgrad) hn::StoreU(peak, D(), out.peak + i);
+          hn::StoreU(hn::Div(hn::Mul(m, step_size), denominator), D(), quotients(line) + lane);
         }
-        V g = hn::Mul(load_wide(D(), grad + i), grad_factor);
-        if (coupled) g = hn::Add(g, hn::Mul(p, coupled_decay));
-        const V m = hn::Add(hn::Mul(hn::LoadU(D(), in.mean + i), beta1), hn::Mul(g, rest1));
-        const V v =
-            hn::Add(hn::Mul(hn::LoadU(D(), in.square + i), beta2), hn::Mul(hn::Mul(g, rest2), g));
-        const V peak = amsgrad ? hn::Max(v, hn::LoadU(D(), in.peak + i)) : v;
-        const V denominator = hn::Add(hn::Mul(hn::Sqrt(peak), root_correction), eps);
-        p = hn::Sub(hn::Mul(p, shrink), hn::Div(hn::Mul(m, step_size), denominator));
-        hn::StoreU(m, D(), out.mean + i);
-        hn::StoreU(v, D(), out.square + i);
-        if (amsgrad) hn::StoreU(peak, D(), out.peak + i);
-        if (mastered) hn::StoreU(p, D(), out.master + i);
-        store_narrow(p, D(), out.param + i);
+      }
+      if (const std::int64_t line = next - kLag; line >= 0) {
+        prefetch(in.param + line, kLead);
+        if (mastered) prefetch(in.master + line, kLead);
+#pragma GCC unroll 2
+        for (std::int64_t lane = 0; lane < kLine; lane += kLanes<D>) {
+          const std::int64_t i = line + lane;
+          const V quotient = hn::LoadU(D(), quotients(line) + lane);
+          const V p = hn::Sub(hn::Mul(weight(in, mastered, i), shrink), quotient);
+          if (mastered) hn::StoreU(p, D(), out.master + i);
+          store_narrow(p, D(), out.param + i);
+        }
       }
     }
   }
@@ -93,7 +115,9 @@ struct Adam {
     const auto* grad = reinterpret_cast<const Grad*>(tile.data[2 * outputs]);
     const std::int64_t rest = tile.size % kLine;
     const std::int64_t whole = tile.size - rest;
-    whole_lines(updated(tile.data, variant), updated(tile.data + outputs, variant), grad, whole, c);
+    const bool usual = !variant.amsgrad && c.coupled_decay == 0 && variant.master == kIsHalf<Param>;
+    const auto update = usual ? whole_lines<true> : whole_lines<false>;
+    update(updated(tile.data, variant), updated(tile.data + outputs, variant), grad, whole, c);
     if (rest == 0) return;
 
     // The last elements are padded to a line, and updated in place there.
@@ -107,7 +131,7 @@ struct Adam {
     std::array<Grad, kLine> grad_tail{};
     std::memcpy(grad_tail.data(), grad + whole, rest * sizeof(Grad));
     const Updated padded = updated(tail.data(), variant);
-    whole_lines(padded, padded, grad_tail.data(), kLine, c);
+    update(padded, padded, grad_tail.data(), kLine, c);
     for (int i = 0; i < outputs; ++i) {
       std::memcpy(tile.data[i] + whole * width(i), tail[i], rest * width(i));
     }
