@@ -27,7 +27,7 @@ void copy_view(const TensorView& from, const TensorView& to, ConjugateKernel con
 // Returns null for a method that has no buffers.
 BufferedKernel buffered_kernel(SwapMethod method, Isa isa) {
   return method == SwapMethod::bands      ? bands_kernel(isa)
-         : method == SwapMethod::staged   ? staged_kernel()
+         : method == SwapMethod::panels   ? panels_kernel()
          : method == SwapMethod::units    ? units_kernel(isa)
          : method == SwapMethod::gathered ? run_gathered
                                           : nullptr;
@@ -49,9 +49,9 @@ void cpu::permute(const char* op, const TensorView& from, const TensorView& to, 
                      threads);
   }
 
-  // A task fills and empties its pipeline once, so it should hold many tiles. Staged tiles are the
-  // largest.
-  const std::int64_t task_bytes = (plan.method == SwapMethod::staged ? 128 : 8) * cache_sizes().l2;
+  // A task fills and empties its pipeline once, so it should hold many tiles. A task of panels
+  // also has partial cache lines along its top and bottom.
+  const std::int64_t task_bytes = (plan.method == SwapMethod::panels ? 128 : 8) * cache_sizes().l2;
   const std::int64_t wanted_tasks =
       threads == 1 ? 1 : threads * std::clamp<std::int64_t>(bytes / threads / task_bytes, 1, 16);
   const std::int64_t share = ceil_div(plan.tiles, wanted_tasks);

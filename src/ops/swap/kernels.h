@@ -29,7 +29,7 @@ using BufferedKernel = void (*)(TransposeKernel, const SwapPlan&, std::int64_t b
 
 BufferedKernel bands_kernel(Isa isa);
 BufferedKernel units_kernel(Isa isa);
-BufferedKernel staged_kernel();  // It exists only for AVX2.
+BufferedKernel panels_kernel();  // It exists only for AVX2.
 void run_gathered(TransposeKernel transpose, const SwapPlan& plan, std::int64_t begin,
                   std::int64_t end, std::byte* scratch);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <optional>
 
 #include "core/check.h"
 
@@ -65,6 +66,10 @@ Triple direct_tile(Triple size, std::int64_t width, const CacheSizes& caches) {
   const std::int64_t elements = caches.l1 * 2 / 3 / width;
   if (size.row * size.column <= elements) {
     return {std::min(size.batch, elements / (size.row * size.column)), size.row, size.column};
+  }
+  // Short rows of wide elements, such as the attention heads of a token, are read whole instead.
+  if (width >= kCacheLine && size.row > size.column && size.column * width <= caches.l1 / 4) {
+    return {1, even_piece(size.row, ceil_div(kLongRun, width), 1), size.column};
   }
   const std::int64_t line = ceil_div(kCacheLine, width);
   const std::int64_t rows = even_piece(size.row, elements / std::min(line, size.column), line);
@@ -142,8 +147,6 @@ void plan_streaming(SwapPlan& plan, const CacheSizes& caches) {
   const SwapBlock& whole = plan.whole;
   const std::int64_t width = plan.width;
   const std::int64_t column_bytes = whole.size.row * width;
-  // Short rows of output would have a partial cache line at both ends, so they are written as one.
-  plan.dense_output = whole.to_strides.column == column_bytes && column_bytes <= caches.l1 / 32;
   const std::int64_t band_rows =
       plan.dense_output ? whole.size.row : std::min(whole.size.row, kBandBytes / width);
   plan.tile = streamed_tile(plan, band_rows, caches);
@@ -169,42 +172,69 @@ void plan_streaming(SwapPlan& plan, const CacheSizes& caches) {
   plan.scratch_bytes = 2 * plan.buffer_bytes + carry_bytes;
 }
 
-// Staging is for processors like Zen 3, which has AVX2 and 512 KB of L2. Zen 5 has AVX-512 and 1
+// Panels are for processors like Zen 3, which has AVX2 and 512 KB of L2. Zen 5 has AVX-512 and 1
 // MB, and comes close to the memory bandwidth with `bands`, so either feature keeps that method.
-bool suits_staging(const SwapPlan& plan, Isa isa, const CacheSizes& caches) {
+bool suits_panels(const SwapPlan& plan, Isa isa, const CacheSizes& caches) {
   const SwapBlock& whole = plan.whole;
-  // The first and the last band are slow, and wide elements gain too little to repay that soon.
-  const std::int64_t fewest_bands = plan.width < 8 ? 4 : 8;
-  return isa == Isa::avx2 && caches.l2 <= (512 << 10) && whole.from_strides.column == plan.width &&
-         whole.size.row * plan.width >= fewest_bands * kStagedBandBytes &&
-         whole.size.column * plan.width >= std::max(caches.l2 / 256, kCacheLine);
+  const std::int64_t rows = whole.size.row;
+  const std::int64_t row_bytes = whole.size.column * plan.width;
+  if (isa != Isa::avx2 || caches.l2 > (512 << 10) || whole.from_strides.column != plan.width ||
+      row_bytes < kCacheLine) {
+    return false;
+  }
+  if (plan.dense_output) {  // A panel of all the rows must fit L1 twice.
+    return rows >= panel_row_step(plan.width) && rows * kCacheLine <= caches.l1 / 2 &&
+           rows * row_bytes >= caches.l1 / 2;
+  }
+  // The first and the last band have partial cache lines, which cost narrow elements the most.
+  return rows * plan.width >= (plan.width < 4 ? 8 : 2) * kPanelColumnBytes;
 }
 
-void plan_staging(SwapPlan& plan, const CacheSizes& caches) {
+// Returns how many elements `base` lies past the start of a cache line, or nothing if the rows that
+// lie at these strides from it do not all start at the same element of a line.
+std::optional<std::int64_t> common_offset(const std::byte* base, std::int64_t strides,
+                                          const Dims& outer_strides, std::int64_t width) {
+  for (const std::int64_t stride : outer_strides) strides |= stride;
+  const std::int64_t offset = reinterpret_cast<std::intptr_t>(base) & (kCacheLine - 1);
+  if (strides % kCacheLine != 0 || offset % width != 0) return std::nullopt;
+  return offset / width;
+}
+
+void plan_panels(SwapPlan& plan, const CacheSizes& caches) {
   const SwapBlock& whole = plan.whole;
   const std::int64_t width = plan.width;
-  plan.method = SwapMethod::staged;
-
-  std::int64_t strides = whole.to_strides.column | whole.to_strides.batch;
-  for (const std::int64_t stride : plan.outer_to_strides) strides |= stride;
-  const std::int64_t offset = reinterpret_cast<std::intptr_t>(whole.to) & (kCacheLine - 1);
-  plan.carries = strides % kCacheLine != 0 || offset % width != 0;
-  plan.shift = plan.carries ? 0 : offset / width;
-
-  // A run is one or two pages long. The buffers then spill to L3, which costs less than shorter
-  // runs would.
-  const std::int64_t run = std::max(caches.l2 / (width < 8 ? 128 : 64), kCacheLine);
+  const std::int64_t rows = plan.dense_output ? whole.size.row : kPanelColumnBytes / width;
+  const std::int64_t columns = kCacheLine / width;
   const std::int64_t row_bytes = whole.size.column * width;
-  const std::int64_t runs = std::max<std::int64_t>(1, (row_bytes + run / 2) / run);
+  plan.method = SwapMethod::panels;
+  if (!plan.dense_output) {
+    const auto shift = common_offset(whole.to, whole.to_strides.column | whole.to_strides.batch,
+                                     plan.outer_to_strides, width);
+    plan.carries = !shift;
+    plan.shift = shift.value_or(0);
+  }
+  if (row_bytes >=
+      caches.l1 / 32) {  // Aligning the panels adds one, which a short row cannot repay.
+    const auto skew = common_offset(whole.from, whole.from_strides.row | whole.from_strides.batch,
+                                    plan.outer_from_strides, width);
+    plan.panel_skew = skew.value_or(0) * width;
+  }
+  plan.row_panels = ceil_div(row_bytes + plan.panel_skew, kCacheLine);
+
+  // A tile and the prefetched one take a quarter of L2. Longer runs than 2 KB gain nothing.
+  const std::int64_t wanted = std::clamp<std::int64_t>(caches.l2 / 8 / rows / kCacheLine, 1, 32);
+  const std::int64_t tiles = std::max<std::int64_t>(1, (plan.row_panels + wanted / 2) / wanted);
   // The carries of a strip are about as large as L2.
-  const std::int64_t strips = std::min(runs, ceil_div(whole.size.column * kCacheLine, caches.l2));
-  plan.strip_tiles = ceil_div(runs, strips);
-  const std::int64_t lines = ceil_div(row_bytes, strips * plan.strip_tiles * kCacheLine);
-  plan.tile = {1, kStagedBandBytes / width, lines * kCacheLine / width};
-  plan.tile_counts = {whole.size.batch, ceil_div(whole.size.row + plan.shift, plan.tile.row),
+  const std::int64_t strips =
+      plan.carries ? std::min(tiles, ceil_div(whole.size.column * kCacheLine, caches.l2)) : 1;
+  plan.strip_tiles = tiles / strips;
+  plan.dense_input = strips * plan.strip_tiles == 1 && whole.from_strides.row == row_bytes;
+  plan.tile = {1, rows, 0};  // Tiles differ in width, so band_at() counts their panels.
+  plan.tile_counts = {whole.size.batch, ceil_div(whole.size.row + plan.shift, rows),
                       strips * plan.strip_tiles};
-  plan.buffer_bytes = lines * staged_group(width) * staged_panel_bytes(width);
-  plan.scratch_bytes = 2 * plan.buffer_bytes + plan.strip_tiles * plan.tile.column * kCacheLine;
+  plan.buffer_bytes = kCacheLine + columns * (kCacheLine + rows * width);
+  const std::int64_t carried = plan.carries ? ceil_div(plan.row_panels, strips) * columns : 0;
+  plan.scratch_bytes = 2 * plan.buffer_bytes + carried * kCacheLine;
 }
 
 // Returns the same block in another stack of matrices. Stacks are counted over the outer axes.
@@ -233,6 +263,9 @@ SwapPlan plan_swap(const PermuteLayout& layout, Isa isa, const CacheSizes& cache
 
   const bool vectors = layout.has_word_width() && whole.to_strides.row == plan.width;
   const std::int64_t bytes = layout.bytes();
+  // Short rows of output would have a partial cache line at both ends, so they are written as one.
+  const std::int64_t column_bytes = whole.size.row * plan.width;
+  plan.dense_output = whole.to_strides.column == column_bytes && column_bytes <= caches.l1 / 32;
   if (vectors && suits_gathering(plan, bytes, caches)) {
     plan_gathering(plan, caches);
   } else if (!vectors || 2 * bytes <= caches.last_level / 2) {
@@ -240,12 +273,12 @@ SwapPlan plan_swap(const PermuteLayout& layout, Isa isa, const CacheSizes& cache
     // size.
     plan.method = SwapMethod::direct;
     plan.tile = direct_tile(whole.size, plan.width, caches);
-  } else if (suits_staging(plan, isa, caches)) {
-    plan_staging(plan, caches);
+  } else if (suits_panels(plan, isa, caches)) {
+    plan_panels(plan, caches);
   } else {
     plan_streaming(plan, caches);
   }
-  if (plan.method != SwapMethod::staged) {  // Staged tiles overlap, so it has counted its own.
+  if (plan.method != SwapMethod::panels) {  // Its tiles overlap, so it has counted its own.
     plan.tile_counts = {ceil_div(whole.size.batch, plan.tile.batch),
                         ceil_div(whole.size.row, plan.tile.row),
                         ceil_div(whole.size.column, plan.tile.column)};
@@ -270,7 +303,7 @@ SwapBlock SwapPlan::tile_at(std::int64_t index) const {
   return in_stack(*this, block, index / tile_counts.batch);
 }
 
-StagedBand SwapPlan::band_at(std::int64_t index, std::int64_t begin, std::int64_t end) const {
+PanelBand SwapPlan::band_at(std::int64_t index, std::int64_t begin, std::int64_t end) const {
   const std::int64_t strips = tile_counts.column / strip_tiles;
   const std::int64_t across = index % strip_tiles;
   const std::int64_t down = index / strip_tiles % tile_counts.row;
@@ -278,6 +311,9 @@ StagedBand SwapPlan::band_at(std::int64_t index, std::int64_t begin, std::int64_
   const std::int64_t matrix = strip / strips;
   const auto first_row = [&](std::int64_t band) {
     return std::clamp<std::int64_t>(band * tile.row - shift, 0, whole.size.row - tile.row);
+  };
+  const auto panel_of = [&](std::int64_t tile_in_strip) {
+    return (strip % strips * strip_tiles + tile_in_strip) * row_panels / tile_counts.column;
   };
   const SwapBlock block =
       in_stack(*this, whole.part({matrix % whole.size.batch, first_row(down), 0}, {}),
@@ -287,8 +323,9 @@ StagedBand SwapPlan::band_at(std::int64_t index, std::int64_t begin, std::int64_
   const bool overlaps = down > (first ? 0 : 1);
   return {block.from,
           block.to,
-          (strip % strips * strip_tiles + across) * tile.column * width,
-          across * tile.column,
+          panel_of(0),
+          panel_of(across),
+          panel_of(across + 1),
           overlaps ? (first_row(down - 1) + tile.row - first_row(down)) * width : 0,
           first,
           down + 1 == tile_counts.row || index + strip_tiles >= end};

@@ -54,20 +54,18 @@ struct SwapBlock {
 // or two. So a band is wide, and gives each row of the output only this many bytes.
 inline constexpr std::int64_t kBandBytes = 2 * kCacheLine;
 
-// Zen 3 needs runs of four lines when the output's rows are a power of two apart.
-inline constexpr std::int64_t kStagedBandBytes = 4 * kCacheLine;
+// Each column of a panel has this many bytes. Zen 3 needs runs of four cache lines when the
+// output's rows are a power of two apart.
+inline constexpr std::int64_t kPanelColumnBytes = 4 * kCacheLine;
 
-// Staging interleaves the elements of this many rows, which the transpose then moves as one.
-constexpr int staged_group(std::int64_t width) { return width < 4 ? 4 : width == 4 ? 2 : 1; }
+// A panel is transposed this many rows at a time.
+constexpr int panel_row_step(std::int64_t width) {
+  return width < 8 ? 32 / static_cast<int>(width) : 4;
+}
 
 // The length of a buffer's rows. An odd number of lines spreads them over all cache sets.
 constexpr std::int64_t padded_row_bytes(std::int64_t bytes) {
   return ((bytes + kCacheLine - 1) / kCacheLine | 1) * kCacheLine;
-}
-
-// A panel has one cache line for each group of rows in a staged band.
-constexpr std::int64_t staged_panel_bytes(std::int64_t width) {
-  return padded_row_bytes(kStagedBandBytes / width / staged_group(width) * kCacheLine);
 }
 
 enum class SwapMethod : std::uint8_t {
@@ -75,20 +73,21 @@ enum class SwapMethod : std::uint8_t {
   direct,    // Tiles go straight to the output, which is in cache or has gaps.
   gathered,  // A short side is joined with the batch, and tiles go through two buffers.
   bands,     // Large matrices are streamed out a band of rows at a time.
-  staged,    // As with `bands`, but each band is first copied to a buffer in memory order.
+  panels,    // As with `bands`, but a band is taller, and is read a cache line at a time.
   units,     // Thin or small matrices are streamed out a few cache lines at a time.
 };
 
-// One tile of the `staged` method. All have the same size, so a band overlaps the one above it
+// One tile of the `panels` method. All have the same height, so a band overlaps the one above it
 // where the rows do not divide evenly.
-struct StagedBand {
+struct PanelBand {
   const std::byte* from;  // These two point at column 0 of the band's first row.
   std::byte* to;
-  std::int64_t start;         // The band starts this many bytes into each row of the input.
-  std::int64_t strip_column;  // This is its first column, counted from the start of its strip.
-  std::int64_t skip;          // The band above has this many of the bytes of each output row.
-  bool first;                 // The task has no band directly above this one.
-  bool last;                  // The task has no band directly below this one.
+  std::int64_t strip_panel;  // Its strip starts at this panel of the row.
+  std::int64_t first_panel;  // It has the panels from this one to just before `end_panel`.
+  std::int64_t end_panel;
+  std::int64_t skip;  // The band above has this many of the bytes of each output row.
+  bool first;         // The task has no band directly above this one.
+  bool last;          // The task has no band directly below this one.
 };
 
 struct SwapPlan {
@@ -104,23 +103,26 @@ struct SwapPlan {
   Triple tile_counts;
   std::int64_t tiles;
   std::int64_t scratch_bytes;  // Each thread needs this much.
-  std::int64_t buffer_bytes;   // `gathered`, `staged` and `units` have two buffers of this size.
-  bool batch_joins_rows;       // Otherwise `gathered` joins the batch with the columns.
+  std::int64_t buffer_bytes;   // `gathered`, `panels` and `units` have two buffers of this size.
+  bool dense_output;      // A unit or a panel has all the rows, so its output is one run of bytes.
+  bool batch_joins_rows;  // Otherwise `gathered` joins the batch with the columns.
 
   // These are for `units` only.
   Triple unit;        // This much is transposed between two bursts of prefetching and streaming.
-  bool dense_output;  // The output of a unit is one run of bytes.
   std::int64_t lead;  // The prefetches are this many bytes ahead.
   Triple buffer_strides;
 
-  // These are for `staged` only. It goes down one strip of columns after another.
+  // These are for `panels` only. It goes down one strip of columns after another.
+  std::int64_t row_panels;   // A row of the input is this many panels wide.
+  std::int64_t panel_skew;   // Panels after the first start this many bytes early, on a cache line.
   std::int64_t strip_tiles;  // A strip is this many tiles wide.
   std::int64_t shift;        // Bands after the first start this many rows early, on a cache line.
+  bool dense_input;          // A tile has whole rows, which follow each other in memory.
   bool carries;              // No shift can make all rows of the output start on a cache line.
 
   SwapBlock tile_at(std::int64_t index) const;
   // Returns a tile of the task that has the tiles from `begin` to `end`.
-  StagedBand band_at(std::int64_t index, std::int64_t begin, std::int64_t end) const;
+  PanelBand band_at(std::int64_t index, std::int64_t begin, std::int64_t end) const;
 };
 
 // The layout is not empty.

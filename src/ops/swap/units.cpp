@@ -74,7 +74,9 @@ class Prefetcher {
 };
 
 // A transposed unit waits in its buffer as `count` runs of `bytes` each, until it is written out.
-struct Runs {
+// The alignment keeps it within one page of the stack, since a store across two pages would wait
+// for all earlier streaming stores.
+struct alignas(kCacheLine) Runs {
   std::byte* from;
   std::byte* to;
   std::int64_t count;

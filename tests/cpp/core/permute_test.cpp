@@ -110,22 +110,22 @@ TEST(SwapPlan, FollowsShapeAndCaches) {
   EXPECT_EQ(covered, 3'600'000'000);
 }
 
-TEST(SwapPlan, StagesOnlyWithAvx2AndASmallL2) {
+TEST(SwapPlan, UsesPanelsOnlyWithAvx2AndASmallL2) {
   const auto method = [](Isa isa, std::int64_t l2) {
     return detail::plan_swap(layout_of(complex64, {4099, 4097}, {1, 0}), isa,
                              {kCaches.l1, l2, kCaches.last_level})
         .method;
   };
-  EXPECT_EQ(method(Isa::avx2, 512 << 10), SwapMethod::staged);
+  EXPECT_EQ(method(Isa::avx2, 512 << 10), SwapMethod::panels);
   EXPECT_EQ(method(Isa::avx2, 1 << 20), SwapMethod::bands);
   for (const Isa isa : {Isa::avx512, Isa::neon, Isa::portable}) {
     EXPECT_EQ(method(isa, 512 << 10), SwapMethod::bands);
   }
 }
 
-// Checks one permutation in every context, and returns the method that `isa` takes for it.
-SwapMethod check(std::mt19937_64& random, DType dtype, const Dims& shape, const Dims& axes,
-                 bool conjugate, Isa isa = Isa::portable) {
+// Checks one permutation in every context, and returns the plan that `isa` has for it.
+SwapPlan check(std::mt19937_64& random, DType dtype, const Dims& shape, const Dims& axes,
+               bool conjugate, Isa isa = Isa::portable) {
   const RandomTensor x(random, dtype, shape);
   const TensorView from = permuted_view(x.view(), axes);
   const RandomTensor out(random, dtype, from.shape());
@@ -145,7 +145,7 @@ SwapMethod check(std::mt19937_64& random, DType dtype, const Dims& shape, const 
     ASSERT_TRUE(out.holds(expected));
   });
   const PermuteLayout layout = detail::plan_layout(from, out.view(), conjugate);
-  return detail::plan_swap(layout, isa, detail::cache_sizes()).method;
+  return detail::plan_swap(layout, isa, detail::cache_sizes());
 }
 
 TEST(Permute, MatchesAPlainLoop) {
@@ -162,32 +162,48 @@ TEST(Permute, MatchesAPlainLoop) {
     Dims axes;
     for (std::int64_t axis = rank; axis-- > 0;) axes.push_back(axis);
     if (rank > 2) std::shuffle(axes.begin(), axes.end(), random);
-    const SwapMethod method = check(random, dtype, shape, axes, kind >= 5);
+    const SwapMethod method = check(random, dtype, shape, axes, kind >= 5).method;
     if (method != SwapMethod::gathered) reached.emplace(method, kind);
   }
   EXPECT_EQ(reached.size(), 4 * 8)
       << "copy, direct, bands and units each must be reached with each kind of element";
 }
 
-TEST(Permute, StagedBandsMatchAPlainLoop) {
+TEST(Permute, PanelsMatchAPlainLoop) {
   const TinyCaches caches;
+  detail::set_cache_sizes({8 << 10, 32 << 10, 4 << 10});  // A dense panel needs room in L1.
   const EveryThreadRuns watch;
   std::mt19937_64 random(4);
-  std::set<int> reached;
-  for (int round = 0; round < 160 && !HasFailure(); ++round) {
+  std::set<std::pair<int, int>> reached;
+  int dense_inputs = 0;
+  int skewed = 0;
+  for (int round = 0; round < 480 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     const int kind = round % 8;
     const DType dtype = kOneOfEachWidth[kind < 5 ? kind : kind - 3];
-    // Half of the outputs have rows of whole cache lines, and need no carries.
-    const std::int64_t lines = (size_of(dtype) < 8 ? 16 : 32) + pick(random, 0, 8);
-    const std::int64_t row_bytes = 64 * lines + (round % 16 < 8 ? 0 : pick(random, 0, 63));
-    const std::int64_t column_bytes = pick(random, 64, 64 + 200 * size_of(dtype));
-    const Dims shape{row_bytes / size_of(dtype), pick(random, 1, 2), column_bytes / size_of(dtype)};
-    if (check(random, dtype, shape, {2, 1, 0}, kind >= 5, Isa::avx2) == SwapMethod::staged) {
-      reached.insert(kind);
-    }
+    const std::int64_t width = size_of(dtype);
+    // Rows of whole cache lines can be aligned, and need no carries.
+    const auto length = [&](std::int64_t fewest_lines, std::int64_t most_lines) {
+      const std::int64_t rest = pick(random, 0, 1) * pick(random, 0, 63);
+      return (64 * pick(random, fewest_lines, most_lines) + rest) / width;
+    };
+    const bool short_columns = round % 16 < 8;
+    const std::int64_t lines = width < 4 ? 32 : 8;
+    const Dims shape{pick(random, 1, 2),
+                     short_columns ? pick(random, detail::panel_row_step(width),
+                                          std::min<std::int64_t>(64, 256 / width))
+                                   : length(lines, lines + 8),
+                     length(1, short_columns ? 40 : 3 * width + 2)};
+    const SwapPlan plan = check(random, dtype, shape, {0, 2, 1}, kind >= 5, Isa::avx2);
+    if (plan.method != SwapMethod::panels) continue;
+    reached.emplace(kind, plan.dense_output ? 0 : plan.carries ? 1 : 2);
+    dense_inputs += plan.dense_input;
+    skewed += plan.panel_skew > 0;
   }
-  EXPECT_EQ(reached.size(), 8);
+  EXPECT_EQ(reached.size(), 8 * 3)
+      << "each kind of element needs dense, carried and aligned output";
+  EXPECT_GE(dense_inputs, 8);
+  EXPECT_GE(skewed, 8);
 }
 
 TEST(Permute, ReversesCubesWithAShortSide) {
@@ -200,7 +216,7 @@ TEST(Permute, ReversesCubesWithAShortSide) {
     const DType dtype = kOneOfEachWidth[kind < 5 ? kind : kind - 3];
     Dims shape{pick(random, 2, 7), pick(random, 2, 70), pick(random, 64, 600) / size_of(dtype)};
     if (round % 16 < 8) std::swap(shape[0], shape[2]);
-    gathered += check(random, dtype, shape, {2, 1, 0}, kind >= 5) == SwapMethod::gathered;
+    gathered += check(random, dtype, shape, {2, 1, 0}, kind >= 5).method == SwapMethod::gathered;
   }
   EXPECT_GE(gathered, 16);
 }
@@ -211,6 +227,7 @@ TEST(Permute, MovesRunsOfEveryLength) {
   for (std::int64_t bytes = 1; bytes < 1100 && !HasFailure(); bytes += bytes < 70 ? 1 : 127) {
     SCOPED_TRACE(bytes);
     for (int round = 0; round < 3; ++round) check(random, uint8, {9, 13, bytes}, {1, 0, 2}, false);
+    check(random, uint8, {50, 3, bytes}, {1, 0, 2}, false);
   }
 }
 
