@@ -123,28 +123,44 @@ TEST(SwapPlan, UsesPanelsOnlyWithAvx2AndASmallL2) {
   }
 }
 
-// Checks one permutation in every context, and returns the plan that `isa` has for it.
+// Leaves out the first `count` elements of the last axis.
+TensorView trimmed(const TensorView& x, std::int64_t count) {
+  Dims shape = x.shape();
+  shape.back() -= count;
+  return TensorView::from_byte_strides(element(x, count), x.dtype(), shape, x.byte_strides());
+}
+
+// Checks one permutation in every context, and returns the plan that `isa` has for it. If `axes`
+// swaps the last two, `trim` leaves out that many of the first rows and columns.
 SwapPlan check(std::mt19937_64& random, DType dtype, const Dims& shape, const Dims& axes,
-               bool conjugate, Isa isa = Isa::portable) {
-  const RandomTensor x(random, dtype, shape);
-  const TensorView from = permuted_view(x.view(), axes);
-  const RandomTensor out(random, dtype, from.shape());
-  const auto expected = out.with_elements([&](std::int64_t i, std::byte* to) {
-    std::memcpy(to, element(from, i), size_of(dtype));
+               bool conjugate, Isa isa = Isa::portable, std::int64_t trim = 0) {
+  const RandomTensor whole_x(random, dtype, shape);
+  const TensorView whole_from = permuted_view(whole_x.view(), axes);
+  const RandomTensor whole_out(random, dtype, whole_from.shape());
+  const auto trim_both = [&](const TensorView& view) {
+    if (trim == 0) return view;
+    return permuted_view(trimmed(permuted_view(trimmed(view, trim), axes), trim), axes);
+  };
+  const TensorView x = trim_both(whole_x.view());
+  const TensorView out = trim_both(whole_out.view());
+  const auto expected = whole_out.with_elements([&](std::int64_t i, std::byte* to) {
+    const std::int64_t rows = whole_from.shape().back();
+    if (i % rows < trim || i / rows % shape.back() < trim) return;
+    std::memcpy(to, element(whole_from, i), size_of(dtype));
     if (conjugate) to[size_of(dtype) - 1] ^= std::byte{0x80};
   });
   for_each_context([&](const Context& context) {
-    out.restore();
+    whole_out.restore();
     if (conjugate) {
-      auto request = detail::PermuteRequest::any_order(x.view(), axes);
+      auto request = detail::PermuteRequest::any_order(x, axes);
       request.conjugate();
-      request.run(out.view(), context);
+      request.run(out, context);
     } else {
-      permute(x.view().read_only(), axes, out.view(), context);
+      permute(x.read_only(), axes, out, context);
     }
-    ASSERT_TRUE(out.holds(expected));
+    ASSERT_TRUE(whole_out.holds(expected));
   });
-  const PermuteLayout layout = detail::plan_layout(from, out.view(), conjugate);
+  const PermuteLayout layout = detail::plan_layout(permuted_view(x, axes), out, conjugate);
   return detail::plan_swap(layout, isa, detail::cache_sizes());
 }
 
@@ -177,7 +193,8 @@ TEST(Permute, PanelsMatchAPlainLoop) {
   std::set<std::pair<int, int>> reached;
   int dense_inputs = 0;
   int skewed = 0;
-  for (int round = 0; round < 480 && !HasFailure(); ++round) {
+  int shifted = 0;
+  for (int round = 0; round < 640 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     const int kind = round % 8;
     const DType dtype = kOneOfEachWidth[kind < 5 ? kind : kind - 3];
@@ -189,21 +206,25 @@ TEST(Permute, PanelsMatchAPlainLoop) {
     };
     const bool short_columns = round % 16 < 8;
     const std::int64_t lines = width < 4 ? 32 : 8;
+    const std::int64_t widest = short_columns ? 40 : round % 32 < 16 ? 3 : 3 * width + 2;
     const Dims shape{pick(random, 1, 2),
                      short_columns ? pick(random, detail::panel_row_step(width),
                                           std::min<std::int64_t>(64, 256 / width))
                                    : length(lines, lines + 8),
-                     length(1, short_columns ? 40 : 3 * width + 2)};
-    const SwapPlan plan = check(random, dtype, shape, {0, 2, 1}, kind >= 5, Isa::avx2);
+                     length(1, widest)};
+    const std::int64_t trim = pick(random, 0, 1) * pick(random, 0, 3);
+    const SwapPlan plan = check(random, dtype, shape, {0, 2, 1}, kind >= 5, Isa::avx2, trim);
     if (plan.method != SwapMethod::panels) continue;
     reached.emplace(kind, plan.dense_output ? 0 : plan.carries ? 1 : 2);
     dense_inputs += plan.dense_input;
     skewed += plan.panel_skew > 0;
+    shifted += plan.shift > 0;
   }
   EXPECT_EQ(reached.size(), 8 * 3)
       << "each kind of element needs dense, carried and aligned output";
   EXPECT_GE(dense_inputs, 8);
   EXPECT_GE(skewed, 8);
+  EXPECT_GE(shifted, 8);
 }
 
 TEST(Permute, ReversesCubesWithAShortSide) {
