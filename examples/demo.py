@@ -1,6 +1,7 @@
 """Runs four operators, checks each against NumPy, and compares it with memory bandwidth."""
 
 import argparse
+import importlib.util
 import statistics
 import sys
 import time
@@ -121,8 +122,11 @@ def main():
     if not bandwidth_loops:
         print("Those loops are not built for this Python; `make demo` builds them.")
     print("Voxelizing is bound by finding each point's voxel, not by memory.")
-    write_picture(args.picture, points, voxelizer, source)
-    print(f"Wrote {args.picture}")
+    if importlib.util.find_spec("matplotlib"):
+        write_picture(args.picture, points, voxelizer, source)
+        print(f"Wrote {args.picture}")
+    else:
+        print("The picture needs Matplotlib, which the extra `plot` installs.")
     if not all(results):
         sys.exit("demo: a result was wrong")
 
