@@ -30,7 +30,7 @@ bool holds(nb::handle probe) {
   return answer.ptr() != Py_False && PyLong_AsLong(answer.ptr()) != 0;
 }
 
-// Never imports: a tracer that is running has been imported.
+// This imports nothing, because a tracer that is running has already been imported.
 nb::object loaded(const char* module) {
   return nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), module));
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The two passes of a checked step. Only the CPU has kernels for them.
+// These are the two passes of a checked step. Only the CPU has kernels for them.
 
 #include <span>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What each back end does with a permutation whose arguments have passed the checks.
+// Each back end receives a permutation whose arguments have passed the checks.
 
 #include "cuda/queue.h"
 #include "ops/swap/layout.h"

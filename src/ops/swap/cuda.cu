@@ -11,7 +11,7 @@ namespace {
 
 using Axis = SwapAxes::Axis;
 
-// Matrices whose rows are dense in the input and whose columns are dense in the output.
+// These matrices have dense rows in the input, and dense columns in the output.
 struct Matrices {
   std::byte* out;
   const std::byte* in;

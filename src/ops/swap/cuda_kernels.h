@@ -1,6 +1,6 @@
 #pragma once
 
-// The GPU kernels of permute and swap. Rows and columns are those of the input.
+// These are the GPU's kernels for every permutation. Rows and columns are those of the input.
 
 #include "cuda/pack.h"
 #include "elementwise/cuda_axes.h"
@@ -8,7 +8,7 @@
 
 namespace lanewise::detail::gpu {
 
-// The offsets that the kernels' axes give.
+// These name the offsets that the kernels' axes give.
 enum SwapOffset : std::uint8_t { kOut, kIn, kRow, kColumn };
 using SwapAxes = Axes<4>;
 
@@ -41,8 +41,8 @@ struct CopyStrided {
   std::byte* out;
   const std::byte* in;
   std::int64_t size;
-  // The words in each complex number that is conjugated, or 0. It is a power of two up to 16, so a
-  // thread meets the same word of each number.
+  // This counts the words in each conjugated complex number, or is 0. It is a power of two up to
+  // 16, so a thread meets the same word of each number.
   int conjugated_words;
   Axes<2> axes;
 
@@ -71,7 +71,7 @@ struct CopyStrided {
 template <class Word, int kLanes, int kSide>
 struct SwapTiles {
   using Vector = Pack<Word, kLanes>;
-  static constexpr int kTile = kSide * kLanes;  // Elements on a side.
+  static constexpr int kTile = kSide * kLanes;  // A tile has this many elements on a side.
   static constexpr int kStep = kThreads / kSide;
   static constexpr int kPasses = kSide / kStep;
   struct Shared {
@@ -143,11 +143,11 @@ struct Divisor {
   std::uint32_t inverse;
 };
 
-// How a slab lies in the input or the output: as runs of adjacent elements.
+// A slab lies in the input or the output as runs of adjacent elements.
 struct SlabSide {
-  Divisor run;         // Elements in each run of a whole slab.
-  std::uint32_t unit;  // Elements that one step along the long axis adds to each run.
-  std::int64_t pitch;  // Bytes between runs.
+  Divisor run;         // Each run of a whole slab has this many elements.
+  std::uint32_t unit;  // A step along the long axis adds this many elements to each run.
+  std::int64_t pitch;  // The runs are this many bytes apart.
 };
 
 // Transposes matrices that would leave most of a tile empty. A slab is some steps along one long
@@ -168,10 +168,11 @@ struct SwapSlabs {
 
   std::byte* out;
   const std::byte* in;
-  std::int64_t length;  // Of the long axis. Runs are multiples of kLanes, even in the last slab.
+  // This is the length of the long axis. Runs are multiples of kLanes, even in the last slab.
+  std::int64_t length;
   std::uint32_t steps;
-  std::uint32_t size;  // Elements in a whole slab.
-  Divisor rows;        // Of each matrix in a slab.
+  std::uint32_t size;  // A whole slab has this many elements.
+  Divisor rows;        // Each matrix in a slab has this many rows.
   Divisor columns;
   SlabSide out_side;
   SlabSide in_side;

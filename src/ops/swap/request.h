@@ -1,6 +1,6 @@
 #pragma once
 
-// What permute and swap_last2_axes have in common. The Python bindings use it to pass on PyTorch's
+// permute and swap_last2_axes share this request. The Python bindings use it to pass on PyTorch's
 // lazy conjugation, which a TensorView cannot express.
 
 #include "lanewise/context.h"
