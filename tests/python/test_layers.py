@@ -34,6 +34,8 @@ def allowed(source, header):
             return header.endswith("/backend.h")
         pair = rest[0], header.split("/")[1]
         return folder == "ops" and (pair[0] == pair[1] or pair in BUILDS_ON)
+    if used == "io":
+        return folder == "io"
     if used not in LAYERS or folder == "ops":
         return used != "bindings"
     return used in LAYERS[: LAYERS.index(folder) + 1 if folder in LAYERS else 2]
@@ -64,6 +66,7 @@ def test_every_include_keeps_to_the_layers():
         ("src/ops/scatter/cpu.cpp", "ops/voxelize/grid.h"),
         ("src/ops/swap/cuda.cu", "cuda_runtime_api.h"),
         ("src/ops/swap/swap.cpp", "bindings/tensors.h"),
+        ("src/ops/swap/swap.cpp", "io/lzf.h"),
         ("compat/ascend/src/aclnn.cpp", "core/check.h"),
         ("python/bindings/voxelize.cpp", "ops/voxelize/grid.h"),
     ],

@@ -44,10 +44,7 @@ void check_tensors(const AdamParameter& parameter, std::int64_t i, ListOverlapCh
     check_output(kOp, {name, i}, tensor, dtype, param.shape());
     overlap.add_output({name, i}, tensor);
   };
-  if (!is_float(param.dtype())) {
-    fail_type(kOp, Name("param", i), " has dtype ", param.dtype(),
-              ", expected float16, bfloat16, float32 or float64");
-  }
+  check_float_dtype(kOp, {"param", i}, param);
   check_written("param", param, param.dtype());
 
   const bool wide = param.dtype() == DType::float64;

@@ -24,7 +24,7 @@ struct Adam {
   // Four to six tensors are read together, so each needs a quarter of the usual prefetch distance.
   static constexpr std::int64_t kLead = 1024;
 
-  // The tensors that a step updates. The last two are null in variants that lack them.
+  // A step updates these tensors. The last two are null in variants that lack them.
   struct Updated {
     Param* param;
     State* mean;

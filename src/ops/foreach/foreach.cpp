@@ -23,9 +23,7 @@ constexpr const char* kOp = "foreach_addcdiv";
   }
   const List x1 = in[0];
   const DType dtype = x1.empty() ? DType::float32 : x1[0].dtype();
-  if (!is_float(dtype)) {
-    fail_type(kOp, "x1[0] has dtype ", dtype, ", expected float16, bfloat16, float32 or float64");
-  }
+  if (!x1.empty()) check_float_dtype(kOp, {"x1", 0}, x1[0]);
   const std::array<Parameter, 3> inputs{{{"x1", dtype}, {"x2", dtype}, {"x3", dtype}}};
   const Parameter output{"out", dtype};
   const ListCall call{kOp, inputs, {&output, 1}, in, {&out, 1}, results};

@@ -1,7 +1,7 @@
 #pragma once
 
-// The planner that the CPU and the GPU share. Every permutation of axes is a copy between two views
-// of one shape, and the planner reduces those views to a canonical form.
+// The CPU and the GPU share this planner. Every permutation of axes is a copy between two views of
+// one shape, and the planner reduces those views to a canonical form.
 
 #include <cstddef>
 #include <cstdint>
@@ -17,10 +17,10 @@ namespace lanewise::detail {
 struct PermuteLayout {
   const std::byte* from;
   std::byte* to;
-  // The bytes that move together. This is one element, or all of an axis that is dense on both
+  // This many bytes move together. They are one element, or all of an axis that is dense on both
   // sides, such as the channels of a pixel. That axis is then not listed.
   std::int64_t width;
-  // The size of the complex numbers that are conjugated on the way, or 0 for a plain copy.
+  // This is the size of the complex numbers that are conjugated on the way, or 0 for a plain copy.
   int conjugated_width;
   bool transposes;
   Dims lengths;
@@ -29,7 +29,8 @@ struct PermuteLayout {
 
   std::size_t rank() const { return lengths.size(); }
   std::int64_t bytes() const;
-  // Whether the kernels that transpose in registers or in shared memory can move `width` bytes.
+  // Returns whether the kernels that transpose in registers or in shared memory can move `width`
+  // bytes.
   bool has_word_width() const {
     return width <= 16 && (width & (width - 1)) == 0 &&
            (conjugated_width == 0 || conjugated_width == width);

@@ -1,7 +1,7 @@
 #pragma once
 
-// Chooses the CPU's method for a layout, and cuts the layout into tiles. The plan is a pure
-// function of the layout, the instruction set and the cache sizes.
+// This planner chooses the CPU's method for a layout, and cuts the layout into tiles. The plan is a
+// pure function of the layout, the instruction set and the cache sizes.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,7 +12,8 @@
 
 namespace lanewise::detail {
 
-// A size, a position or strides in a stack of matrices. Rows and columns are those of the input.
+// Holds a size, a position or strides in a stack of matrices. Rows and columns are those of the
+// input.
 struct Triple {
   std::int64_t batch;
   std::int64_t row;
@@ -63,7 +64,7 @@ constexpr int panel_row_step(std::int64_t width) {
   return width < 8 ? 32 / static_cast<int>(width) : 4;
 }
 
-// The length of a buffer's rows. An odd number of lines spreads them over all cache sets.
+// Returns the length of a buffer's rows. An odd number of lines spreads them over all cache sets.
 constexpr std::int64_t padded_row_bytes(std::int64_t bytes) {
   return ((bytes + kCacheLine - 1) / kCacheLine | 1) * kCacheLine;
 }
@@ -77,8 +78,8 @@ enum class SwapMethod : std::uint8_t {
   units,     // Thin or small matrices are streamed out a few cache lines at a time.
 };
 
-// One tile of the `panels` method. All have the same height, so a band overlaps the one above it
-// where the rows do not divide evenly.
+// Describes one tile of the `panels` method. All have the same height, so a band overlaps the one
+// above it where the rows do not divide evenly.
 struct PanelBand {
   const std::byte* from;  // These two point at column 0 of the band's first row.
   std::byte* to;
