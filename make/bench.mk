@@ -19,9 +19,10 @@ bench-smoke: extension ## Check that the benchmark runs and gives correct result
 
 bench-kernels: toolchain ## Run the C++ kernels under Google Benchmark, for profiling
 	@scripts/need-packages libbenchmark-dev
-	@cmake --preset release -DLANEWISE_BENCHMARKS=ON --log-level=WARNING $(CMAKE_ARGS) >/dev/null
-	@cmake --build --preset release -j $(JOBS)
-	build/release/bench/kernels $(BENCH_ARGS)
+	@cmake --preset release -B build/kernels -DLANEWISE_BENCHMARKS=ON --log-level=WARNING \
+	  $(CMAKE_ARGS) >/dev/null
+	@cmake --build build/kernels -j $(JOBS) --target kernels
+	build/kernels/bench/kernels $(BENCH_ARGS)
 
 # -Dlanewise=lanewise_baseline renames the C++ namespace and nanobind's domain, so that one process
 # can load both builds.
