@@ -1,5 +1,9 @@
-"""A simulated LiDAR scan, for demos, tests and benchmarks that have no real one."""
+"""A simulated LiDAR scan, for demos, tests and benchmarks that have no real one.
 
+`python examples/simulate.py scan.bin` writes one in KITTI's format.
+"""
+
+import argparse
 from typing import Any
 
 import numpy as np
@@ -62,3 +66,14 @@ def simulate_scene(points: int = 120_000, seed: int = 0) -> tuple[NDArray[np.flo
 def simulate_scan(points: int = 120_000, seed: int = 0) -> NDArray[np.float32]:
     """Return [points, 4] as x, y, z, reflectance: a street as a spinning 64-beam sensor sees it."""
     return simulate_scene(points, seed)[0]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Write a simulated scan in KITTI's format.")
+    parser.add_argument("output", help="a new file, such as scan.bin")
+    output = parser.parse_args().output
+    try:
+        with open(output, "xb") as file:
+            simulate_scan().tofile(file)
+    except OSError as error:
+        parser.exit(1, f"{output}: {error.strerror}\n")

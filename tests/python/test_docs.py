@@ -65,6 +65,18 @@ def test_demo(tmp_path):
     assert (tmp_path / "scan.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_readme_command_prints_the_report_in_the_manual(tmp_path):
+    def run(*arguments):
+        command = [sys.executable, *arguments]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    [line] = re.findall(r"^lanewise (.*)", PAGES[0].read_text(), re.MULTILINE)
+    assert run(ROOT / "examples/simulate.py", "scan.bin").returncode == 0
+    assert "File exists" in run(ROOT / "examples/simulate.py", "scan.bin").stderr
+    printed = run("-m", "lanewise", *line.split()).stdout
+    assert f"$ lanewise {line}\n{printed}```" in (ROOT / "docs/command-line.md").read_text()
+
+
 def test_the_cpp_page_shows_the_example_that_is_compiled():
     [block] = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/cpp.md").read_text(), re.DOTALL)
     assert block in (ROOT / "examples/operators.cpp").read_text()
