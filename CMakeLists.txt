@@ -30,7 +30,10 @@ target_include_directories(lanewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(lanewise PRIVATE Threads::Threads)
 
-add_subdirectory(compat/ascend)
+add_subdirectory(ascend/host)
+if(NOT SKBUILD)
+  add_subdirectory(ascend/ascendc)
+endif()
 if(LANEWISE_CUDA)
   include(cmake/cuda.cmake)
 endif()

@@ -1,4 +1,4 @@
-# Adds the CUDA back end to the library, in place of src/ops/absent_cuda.cpp.
+# Adds the CUDA back end to the library, in place of src/absent_cuda.cpp.
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   # sm_86 and sm_89 run the code for sm_80, but Jetson Orin needs its own. For GPUs after sm_90 the
@@ -17,7 +17,7 @@ find_package(CUDAToolkit 12 REQUIRED)
 
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.cu)
 target_sources(lanewise PRIVATE ${cuda_sources})
-set_source_files_properties(src/ops/absent_cuda.cpp PROPERTIES HEADER_FILE_ONLY ON)
+set_source_files_properties(src/absent_cuda.cpp PROPERTIES HEADER_FILE_ONLY ON)
 # The target was made before CUDA was enabled, so it lacks the defaults that come with the language.
 set_target_properties(lanewise PROPERTIES
   CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"

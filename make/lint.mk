@@ -20,7 +20,7 @@ lint-style: lint-tools ## Run clang-format, ruff and mypy, without changing any 
 	$(VENV_PYTHON) -m mypy
 
 lint-tidy: lint-tools ## Run clang-tidy
-	$(call sources,'*.cpp' 'src/grouping/*.cu' 'src/ops/*.cu') | xargs -0 -n 1 -P $(JOBS) \
+	$(call sources,'*.cpp' 'src/grouping/*.cu' 'src/*_ops/*.cu') | xargs -0 -n 1 -P $(JOBS) \
 	  clang-tidy -p build/dev --quiet --extra-arg=-fno-caret-diagnostics
 
 format: ## Reformat the sources with clang-format and ruff

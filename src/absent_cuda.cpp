@@ -1,13 +1,13 @@
 // A build without CUDA links this file in place of the GPU back end.
 
 #include "core/fail.h"
-#include "ops/compare/backend.h"
-#include "ops/foreach/backend.h"
-#include "ops/quantize/backend.h"
-#include "ops/scatter/backend.h"
-#include "ops/segment/backend.h"
-#include "ops/swap/backend.h"
-#include "ops/voxelize/backend.h"
+#include "point_ops/quantize/backend.h"
+#include "point_ops/scatter/backend.h"
+#include "point_ops/segment/backend.h"
+#include "point_ops/voxelize/backend.h"
+#include "tensor_ops/compare/backend.h"
+#include "tensor_ops/foreach/backend.h"
+#include "tensor_ops/permute/backend.h"
 
 namespace lanewise::detail::gpu {
 namespace {

@@ -6,7 +6,7 @@ add_library(lanewise_ascendc ${sources})
 add_library(lanewise::ascendc ALIAS lanewise_ascendc)
 lanewise_library(lanewise_ascendc)
 target_link_libraries(lanewise_ascendc PUBLIC lanewise_ascend PRIVATE Threads::Threads)
-target_include_directories(lanewise_ascendc PRIVATE ../src)
+target_include_directories(lanewise_ascendc PRIVATE ../host/src)
 set_target_properties(lanewise_ascendc PROPERTIES
   EXPORT_NAME ascendc INTERFACE_COMPILE_FEATURES cxx_std_17)
 # Kernels read integers through float pointers, which breaks strict aliasing. Floating-point

@@ -19,7 +19,3 @@ if(LANEWISE_PYTHON AND NOT SKBUILD)
   add_library(ascend_module MODULE EXCLUDE_FROM_ALL $<TARGET_OBJECTS:lanewise_ascend>)
   target_link_libraries(ascend_module PRIVATE lanewise Threads::Threads)
 endif()
-
-if(NOT SKBUILD)
-  add_subdirectory(ascendc)
-endif()

@@ -1,7 +1,7 @@
 # This is a standalone project. Configure it with:
-#   cmake -S examples/ascendc -B build/ascendc -DCMAKE_PREFIX_PATH=<where Lanewise is installed>
+#   cmake -S ascend/kernels -B build/ascendc -DCMAKE_PREFIX_PATH=<where Lanewise is installed>
 cmake_minimum_required(VERSION 3.22)
-project(ascendc_example LANGUAGES CXX)
+project(ascendc_kernels LANGUAGES CXX)
 
 if(NOT TARGET lanewise::ascendc)
   find_package(lanewise REQUIRED)
@@ -9,11 +9,11 @@ endif()
 enable_testing()
 
 # These two libraries use only Ascend's interfaces.
-lanewise_add_ascendc_library(voxelization_kernel kernel/voxelization.cpp)
-add_library(voxelization_host STATIC host.cpp)
+lanewise_add_ascendc_library(voxelization_kernel voxelize/kernel/voxelization.cpp)
+add_library(voxelization_host STATIC voxelize/host.cpp)
 target_link_libraries(voxelization_host PUBLIC voxelization_kernel)
-target_include_directories(voxelization_host PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(voxelization_host PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/voxelize)
 
-add_executable(ascendc_voxelize main.cpp)
+add_executable(ascendc_voxelize voxelize/main.cpp)
 target_link_libraries(ascendc_voxelize PRIVATE voxelization_host lanewise::lanewise)
 add_test(NAME ascendc_voxelize COMMAND ascendc_voxelize)

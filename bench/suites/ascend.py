@@ -32,7 +32,7 @@ SWAP = "_ZN6AsdSip13swapLast2AxesEPK9aclTensorPS0_PvS4_"
 def library() -> ctypes.CDLL:
     build = ["cmake", "--build", BUILD, "--target", "ascend_module"]
     subprocess.run(build, check=True, stdout=subprocess.DEVNULL)
-    acl = ctypes.CDLL(str(BUILD / "compat/ascend/libascend_module.so"))
+    acl = ctypes.CDLL(str(BUILD / "ascend/host/libascend_module.so"))
     acl.aclGetRecentErrMsg.restype = ctypes.c_char_p
     for create in (acl.aclCreateTensor, acl.aclCreateTensorList, acl.aclCreateScalar):
         create.restype = c_void_p

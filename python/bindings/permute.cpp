@@ -1,6 +1,6 @@
 #include "bindings/arguments.h"
 #include "bindings/interop.h"
-#include "ops/swap/request.h"
+#include "tensor_ops/permute/request.h"
 
 namespace lanewise::python {
 namespace {

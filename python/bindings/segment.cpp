@@ -1,5 +1,5 @@
 #include "bindings/arguments.h"
-#include "ops/segment/internal.h"
+#include "point_ops/segment/internal.h"
 
 namespace lanewise::python {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "bindings/arguments.h"
 #include "core/check.h"
-#include "ops/voxelize/request.h"
+#include "point_ops/voxelize/request.h"
 
 namespace lanewise::python {
 namespace {

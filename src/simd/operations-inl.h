@@ -6,7 +6,7 @@
 //
 //   Ne                    Ne(NaN, NaN) is false on x86 and true elsewhere. Use Not(Eq()).
 //   MulAdd, Approximate*  They round differently on each target.
-//   Round, Floor, Ceil    The portable ones are not exact. See ops/fuse/math-inl.h.
+//   Round, Floor, Ceil    The portable ones are not exact. See tensor_ops/fuse/math-inl.h.
 //   SumOfLanes            Its order of summation depends on the number of lanes.
 //   StoreMaskBits         It may write 8 bytes. Use mask_bits().
 //   Stream                It needs alignment and a fence. Use store<true>().

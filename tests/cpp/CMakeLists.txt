@@ -23,7 +23,7 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/examples/ascend ascend_examples)
 lanewise_compile_options(ascend_swap_last2_axes)
 lanewise_compile_options(ascend_foreach_addcdiv)
 
-add_subdirectory(${PROJECT_SOURCE_DIR}/examples/ascendc ascendc_example)
+add_subdirectory(${PROJECT_SOURCE_DIR}/ascend/kernels ascendc_example)
 lanewise_add_ascendc_library(scale_kernel ascendc/kernels/scale.cpp ascendc/kernels/fill.cpp
                              TILING ascendc/kernels/scale_tiling.h)
 foreach(target voxelization_kernel voxelization_host ascendc_voxelize scale_kernel)

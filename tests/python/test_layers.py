@@ -30,7 +30,7 @@ def allowed(source, header):
         inside = used in (*LAYERS[1:], "ops", "io")
         return not inside or (top == "python" and bool(re.fullmatch(FOR_BINDINGS, header)))
     if used == "ops":
-        if source == "src/ops/absent_cuda.cpp":
+        if source == "src/absent_cuda.cpp":
             return header.endswith("/backend.h")
         pair = rest[0], header.split("/")[1]
         return folder == "ops" and (pair[0] == pair[1] or pair in BUILDS_ON)
@@ -51,7 +51,7 @@ def includes():
 
 def test_every_include_keeps_to_the_layers():
     found = list(includes())
-    assert ("src/ops/swap/swap.cpp", "core/check.h") in found
+    assert ("src/tensor_ops/permute/permute.cpp", "core/check.h") in found
     assert [pair for pair in found if not allowed(*pair)] == []
 
 
@@ -62,13 +62,13 @@ def test_every_include_keeps_to_the_layers():
         ("include/lanewise/swap.h", "hwy/highway.h"),
         ("src/core/check.h", "simd/targets.h"),
         ("src/cuda/queue.h", "elementwise/plan.h"),
-        ("src/cuda/queue.h", "ops/compare/plan.h"),
-        ("src/ops/scatter/cpu.cpp", "ops/voxelize/grid.h"),
-        ("src/ops/swap/cuda.cu", "cuda_runtime_api.h"),
-        ("src/ops/swap/swap.cpp", "bindings/tensors.h"),
-        ("src/ops/swap/swap.cpp", "io/lzf.h"),
-        ("compat/ascend/src/aclnn.cpp", "core/check.h"),
-        ("python/bindings/voxelize.cpp", "ops/voxelize/grid.h"),
+        ("src/cuda/queue.h", "tensor_ops/compare/plan.h"),
+        ("src/point_ops/scatter/cpu.cpp", "point_ops/voxelize/grid.h"),
+        ("src/tensor_ops/permute/cuda.cu", "cuda_runtime_api.h"),
+        ("src/tensor_ops/permute/permute.cpp", "bindings/tensors.h"),
+        ("src/tensor_ops/permute/permute.cpp", "io/lzf.h"),
+        ("ascend/host/src/aclnn.cpp", "core/check.h"),
+        ("python/bindings/voxelize.cpp", "point_ops/voxelize/grid.h"),
     ],
 )
 def test_an_include_that_breaks_them_is_seen(source, header):

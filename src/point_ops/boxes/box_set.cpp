@@ -1,4 +1,4 @@
-#include "ops/boxes/box_set.h"
+#include "point_ops/boxes/box_set.h"
 
 #include <algorithm>
 #include <cmath>

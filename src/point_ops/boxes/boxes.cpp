@@ -5,7 +5,7 @@
 
 #include "core/check.h"
 #include "core/overlap.h"
-#include "ops/boxes/backend.h"
+#include "point_ops/boxes/backend.h"
 
 namespace lanewise {
 namespace {

@@ -5,8 +5,8 @@
 #include "core/float_environment.h"
 #include "core/isa.h"
 #include "core/ranges.h"
-#include "ops/boxes/backend.h"
-#include "ops/boxes/kernels.h"
+#include "point_ops/boxes/backend.h"
+#include "point_ops/boxes/kernels.h"
 
 namespace lanewise::detail {
 namespace {

@@ -1,7 +1,7 @@
 // A point can only lie in the boxes that reach into both its x bin and its y bin. Each vector of
 // points is tested against the boxes that remain for any of its lanes, which are usually none.
 
-#include "ops/boxes/kernels.h"
+#include "point_ops/boxes/kernels.h"
 
 #include <bit>
 #include <limits>
@@ -10,7 +10,7 @@
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/boxes/kernels.cpp"
+#define HWY_TARGET_INCLUDE "point_ops/boxes/kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "ops/boxes/box_set.h"
+#include "point_ops/boxes/box_set.h"
 
 namespace lanewise::detail {
 

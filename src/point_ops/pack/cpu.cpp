@@ -10,7 +10,7 @@
 #include "core/half.h"
 #include "core/prefetch.h"
 #include "core/ranges.h"
-#include "ops/pack/backend.h"
+#include "point_ops/pack/backend.h"
 
 namespace lanewise::detail {
 namespace {

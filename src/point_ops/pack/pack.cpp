@@ -5,7 +5,7 @@
 
 #include "core/check.h"
 #include "core/overlap.h"
-#include "ops/pack/backend.h"
+#include "point_ops/pack/backend.h"
 
 namespace lanewise {
 namespace {

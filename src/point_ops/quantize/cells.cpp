@@ -1,4 +1,4 @@
-#include "ops/quantize/cells.h"
+#include "point_ops/quantize/cells.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 #include "core/float_environment.h"
 #include "core/isa.h"
 #include "core/ranges.h"
-#include "ops/quantize/backend.h"
+#include "point_ops/quantize/backend.h"
 
 namespace lanewise::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "ops/quantize/kernels.h"
+#include "point_ops/quantize/kernels.h"
 
 namespace lanewise::detail {
 

@@ -6,8 +6,8 @@
 #include "core/parallel.h"
 #include "grouping/place.h"
 #include "grouping/segments.h"
-#include "ops/quantize/backend.h"
-#include "ops/quantize/cells.h"
+#include "point_ops/quantize/backend.h"
+#include "point_ops/quantize/cells.h"
 
 namespace lanewise::detail {
 

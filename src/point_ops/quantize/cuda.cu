@@ -4,7 +4,7 @@
 
 #include "grouping/cuda_keys.h"
 #include "grouping/cuda_reduce.h"
-#include "ops/quantize/backend.h"
+#include "point_ops/quantize/backend.h"
 
 namespace lanewise::detail::gpu {
 namespace {

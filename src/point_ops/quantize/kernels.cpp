@@ -1,11 +1,11 @@
-#include "ops/quantize/kernels.h"
+#include "point_ops/quantize/kernels.h"
 
 #include <bit>
 
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/quantize/kernels.cpp"
+#define HWY_TARGET_INCLUDE "point_ops/quantize/kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"

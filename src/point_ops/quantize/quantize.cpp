@@ -5,7 +5,7 @@
 
 #include "core/check.h"
 #include "cuda/result.h"
-#include "ops/quantize/backend.h"
+#include "point_ops/quantize/backend.h"
 
 namespace lanewise {
 namespace {

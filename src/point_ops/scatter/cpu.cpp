@@ -9,8 +9,8 @@
 #include "core/isa.h"
 #include "core/ranges.h"
 #include "grouping/segments.h"
-#include "ops/scatter/backend.h"
-#include "ops/scatter/kernels.h"
+#include "point_ops/scatter/backend.h"
+#include "point_ops/scatter/kernels.h"
 
 namespace lanewise::detail {
 namespace {

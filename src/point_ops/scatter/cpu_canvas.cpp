@@ -6,8 +6,8 @@
 
 #include "core/ranges.h"
 #include "grouping/sort.h"
-#include "ops/scatter/backend.h"
-#include "ops/scatter/canvas.h"
+#include "point_ops/scatter/backend.h"
+#include "point_ops/scatter/canvas.h"
 
 namespace lanewise::detail {
 namespace {

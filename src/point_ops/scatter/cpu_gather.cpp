@@ -4,7 +4,7 @@
 
 #include "core/fail.h"
 #include "grouping/rows.h"
-#include "ops/scatter/backend.h"
+#include "point_ops/scatter/backend.h"
 
 namespace lanewise::detail {
 namespace {

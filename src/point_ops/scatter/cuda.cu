@@ -2,7 +2,7 @@
 
 #include "grouping/cuda_keys.h"
 #include "grouping/cuda_reduce.h"
-#include "ops/scatter/backend.h"
+#include "point_ops/scatter/backend.h"
 
 namespace lanewise::detail::gpu {
 namespace {

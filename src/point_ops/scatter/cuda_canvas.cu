@@ -6,8 +6,8 @@
 #include "cuda/matrix.h"
 #include "cuda/primitives.h"
 #include "cuda/result.h"
-#include "ops/scatter/backend.h"
-#include "ops/scatter/canvas.h"
+#include "point_ops/scatter/backend.h"
+#include "point_ops/scatter/canvas.h"
 
 namespace lanewise::detail::gpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "cuda/matrix.h"
-#include "ops/scatter/backend.h"
+#include "point_ops/scatter/backend.h"
 
 namespace lanewise::detail::gpu {
 namespace {

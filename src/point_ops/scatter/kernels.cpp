@@ -1,9 +1,9 @@
-#include "ops/scatter/kernels.h"
+#include "point_ops/scatter/kernels.h"
 
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/scatter/kernels.cpp"
+#define HWY_TARGET_INCLUDE "point_ops/scatter/kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"

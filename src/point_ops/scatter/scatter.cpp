@@ -7,8 +7,8 @@
 #include "core/overlap.h"
 #include "cuda/result.h"
 #include "grouping/rows.h"
-#include "ops/scatter/backend.h"
-#include "ops/segment/internal.h"
+#include "point_ops/scatter/backend.h"
+#include "point_ops/segment/internal.h"
 
 namespace lanewise {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/parallel.h"
 #include "grouping/rows.h"
 #include "grouping/segments.h"
-#include "ops/segment/backend.h"
+#include "point_ops/segment/backend.h"
 
 namespace lanewise::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include "grouping/cuda_reduce.h"
 #include "grouping/ranks.h"
 #include "grouping/rows.h"
-#include "ops/segment/backend.h"
+#include "point_ops/segment/backend.h"
 
 namespace lanewise::detail::gpu {
 namespace {

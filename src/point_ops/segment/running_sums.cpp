@@ -6,7 +6,7 @@
 #include "core/prefetch.h"
 #include "grouping/rows.h"
 #include "grouping/sums.h"
-#include "ops/segment/internal.h"
+#include "point_ops/segment/internal.h"
 
 namespace lanewise::detail {
 

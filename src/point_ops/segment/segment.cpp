@@ -3,8 +3,8 @@
 #include "core/check.h"
 #include "cuda/result.h"
 #include "grouping/rows.h"
-#include "ops/segment/backend.h"
-#include "ops/segment/internal.h"
+#include "point_ops/segment/backend.h"
+#include "point_ops/segment/internal.h"
 
 namespace lanewise {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "core/function_ref.h"
 #include "cuda/queue.h"
-#include "ops/voxelize/request.h"
+#include "point_ops/voxelize/request.h"
 
 namespace lanewise::detail {
 

@@ -7,9 +7,9 @@
 #include "core/ranges.h"
 #include "grouping/place.h"
 #include "grouping/reduce.h"
-#include "ops/voxelize/backend.h"
-#include "ops/voxelize/kernels.h"
-#include "ops/voxelize/pillars.h"
+#include "point_ops/voxelize/backend.h"
+#include "point_ops/voxelize/kernels.h"
+#include "point_ops/voxelize/pillars.h"
 
 namespace lanewise::detail {
 namespace {

@@ -7,8 +7,8 @@
 #include "cuda/result.h"
 #include "grouping/cuda_reduce.h"
 #include "grouping/rows.h"
-#include "ops/voxelize/backend.h"
-#include "ops/voxelize/cuda_kernels.h"
+#include "point_ops/voxelize/backend.h"
+#include "point_ops/voxelize/cuda_kernels.h"
 
 namespace lanewise::detail::gpu {
 namespace {

@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "grouping/cuda_groups.h"
-#include "ops/voxelize/request.h"
+#include "point_ops/voxelize/request.h"
 
 namespace lanewise::detail::gpu {
 

@@ -1,4 +1,4 @@
-#include "ops/voxelize/grid.h"
+#include "point_ops/voxelize/grid.h"
 
 #include <cmath>
 

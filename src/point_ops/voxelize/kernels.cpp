@@ -1,9 +1,9 @@
-#include "ops/voxelize/kernels.h"
+#include "point_ops/voxelize/kernels.h"
 
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/voxelize/kernels.cpp"
+#define HWY_TARGET_INCLUDE "point_ops/voxelize/kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"

@@ -4,7 +4,7 @@
 
 #include "grouping/groups.h"
 #include "grouping/rows.h"
-#include "ops/voxelize/grid.h"
+#include "point_ops/voxelize/grid.h"
 
 namespace lanewise::detail {
 

@@ -1,4 +1,4 @@
-#include "ops/voxelize/pillars.h"
+#include "point_ops/voxelize/pillars.h"
 
 #include <array>
 #include <cmath>

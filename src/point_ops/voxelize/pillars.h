@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "grouping/reduce.h"
-#include "ops/voxelize/request.h"
+#include "point_ops/voxelize/request.h"
 
 namespace lanewise::detail {
 

@@ -1,11 +1,11 @@
-#include "ops/voxelize/request.h"
+#include "point_ops/voxelize/request.h"
 
 #include "core/check.h"
 #include "core/machine.h"
 #include "core/overlap.h"
 #include "core/parallel.h"
 #include "cuda/result.h"
-#include "ops/voxelize/backend.h"
+#include "point_ops/voxelize/backend.h"
 
 namespace lanewise::detail {
 namespace {

@@ -14,7 +14,7 @@
 
 #include "core/check.h"
 #include "lanewise/voxelize.h"
-#include "ops/voxelize/grid.h"
+#include "point_ops/voxelize/grid.h"
 
 namespace lanewise::detail {
 

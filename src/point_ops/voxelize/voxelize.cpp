@@ -2,7 +2,7 @@
 
 #include "lanewise/voxelize.h"
 
-#include "ops/voxelize/request.h"
+#include "point_ops/voxelize/request.h"
 
 namespace lanewise {
 namespace {

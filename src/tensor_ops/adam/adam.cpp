@@ -7,7 +7,7 @@
 #include "core/check.h"
 #include "core/float_environment.h"
 #include "core/overlap.h"
-#include "ops/adam/backend.h"
+#include "tensor_ops/adam/backend.h"
 
 namespace lanewise {
 namespace {

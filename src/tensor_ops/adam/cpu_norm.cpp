@@ -7,8 +7,8 @@
 #include "core/isa.h"
 #include "core/ranges.h"
 #include "elementwise/staging.h"
-#include "ops/adam/backend.h"
-#include "ops/adam/kernels.h"
+#include "tensor_ops/adam/backend.h"
+#include "tensor_ops/adam/kernels.h"
 
 namespace lanewise::detail {
 namespace {

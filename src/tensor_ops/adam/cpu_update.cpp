@@ -5,8 +5,8 @@
 
 #include "core/isa.h"
 #include "core/parallel.h"
-#include "ops/adam/backend.h"
-#include "ops/adam/kernels.h"
+#include "tensor_ops/adam/backend.h"
+#include "tensor_ops/adam/kernels.h"
 
 namespace lanewise::detail {
 namespace {

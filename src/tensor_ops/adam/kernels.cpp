@@ -1,9 +1,9 @@
-#include "ops/adam/kernels.h"
+#include "tensor_ops/adam/kernels.h"
 
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/adam/kernels.cpp"
+#define HWY_TARGET_INCLUDE "tensor_ops/adam/kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"

@@ -7,7 +7,7 @@
 
 #include "cuda/queue.h"
 #include "elementwise/plan.h"
-#include "ops/compare/plan.h"
+#include "tensor_ops/compare/plan.h"
 
 namespace lanewise::detail {
 

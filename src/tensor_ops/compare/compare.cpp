@@ -5,7 +5,7 @@
 #include "core/check.h"
 #include "core/overlap.h"
 #include "cuda/result.h"
-#include "ops/compare/backend.h"
+#include "tensor_ops/compare/backend.h"
 
 namespace lanewise {
 namespace {

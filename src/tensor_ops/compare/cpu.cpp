@@ -2,8 +2,8 @@
 #include "core/isa.h"
 #include "core/parallel.h"
 #include "elementwise/run.h"
-#include "ops/compare/backend.h"
-#include "ops/compare/kernels.h"
+#include "tensor_ops/compare/backend.h"
+#include "tensor_ops/compare/kernels.h"
 
 namespace lanewise::detail {
 

@@ -3,7 +3,7 @@
 #include "core/check.h"
 #include "cuda/pack.h"
 #include "elementwise/cuda_axes.h"
-#include "ops/compare/backend.h"
+#include "tensor_ops/compare/backend.h"
 
 namespace lanewise::detail::gpu {
 namespace {

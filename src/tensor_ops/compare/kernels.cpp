@@ -1,9 +1,9 @@
-#include "ops/compare/kernels.h"
+#include "tensor_ops/compare/kernels.h"
 
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/compare/kernels.cpp"
+#define HWY_TARGET_INCLUDE "tensor_ops/compare/kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"

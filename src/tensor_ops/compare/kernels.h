@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ops/compare/plan.h"
+#include "tensor_ops/compare/plan.h"
 
 namespace lanewise::detail {
 

@@ -1,4 +1,4 @@
-#include "ops/compare/plan.h"
+#include "tensor_ops/compare/plan.h"
 
 #include <cmath>
 

@@ -1,7 +1,7 @@
 #include "core/isa.h"
 #include "core/parallel.h"
-#include "ops/foreach/backend.h"
-#include "ops/foreach/kernels.h"
+#include "tensor_ops/foreach/backend.h"
+#include "tensor_ops/foreach/kernels.h"
 
 namespace lanewise::detail {
 

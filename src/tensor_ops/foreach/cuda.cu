@@ -1,7 +1,7 @@
 #include "core/check.h"
 #include "cuda/pack.h"
 #include "elementwise/cuda_axes.h"
-#include "ops/foreach/backend.h"
+#include "tensor_ops/foreach/backend.h"
 
 namespace lanewise::detail::gpu {
 namespace {

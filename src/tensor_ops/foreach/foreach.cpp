@@ -4,7 +4,7 @@
 
 #include "core/check.h"
 #include "elementwise/list_call.h"
-#include "ops/foreach/backend.h"
+#include "tensor_ops/foreach/backend.h"
 
 namespace lanewise {
 namespace {

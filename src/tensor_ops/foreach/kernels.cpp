@@ -1,9 +1,9 @@
-#include "ops/foreach/kernels.h"
+#include "tensor_ops/foreach/kernels.h"
 
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/foreach/kernels.cpp"
+#define HWY_TARGET_INCLUDE "tensor_ops/foreach/kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"

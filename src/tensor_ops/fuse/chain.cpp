@@ -1,16 +1,16 @@
-#include "ops/fuse/chain.h"
+#include "tensor_ops/fuse/chain.h"
 
 #include <span>
 
-#include "ops/fuse/kernels.h"
 #include "simd/targets.h"
+#include "tensor_ops/fuse/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/fuse/chain.cpp"
+#define HWY_TARGET_INCLUDE "tensor_ops/fuse/chain.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/fuse/math-inl.h"
 #include "simd/vectors-inl.h"
+#include "tensor_ops/fuse/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {

@@ -1,7 +1,7 @@
 // This file checks the dtypes of a formula's operations and adds them to its graph.
 
 #include "core/check.h"
-#include "ops/fuse/graph.h"
+#include "tensor_ops/fuse/graph.h"
 
 namespace lanewise {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "core/check.h"
 #include "elementwise/list_call.h"
-#include "ops/fuse/interpreter.h"
+#include "tensor_ops/fuse/interpreter.h"
 
 namespace lanewise {
 namespace {

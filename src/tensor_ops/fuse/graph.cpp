@@ -1,4 +1,4 @@
-#include "ops/fuse/graph.h"
+#include "tensor_ops/fuse/graph.h"
 
 #include <atomic>
 #include <bit>

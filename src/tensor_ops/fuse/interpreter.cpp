@@ -2,7 +2,7 @@
 // the next. Between steps, and within chains, it prefetches a few lines of a later strip, so that
 // memory stays busy during arithmetic.
 
-#include "ops/fuse/interpreter.h"
+#include "tensor_ops/fuse/interpreter.h"
 
 #include <algorithm>
 #include <bit>
@@ -14,8 +14,8 @@
 #include "core/parallel.h"
 #include "core/prefetch.h"
 #include "elementwise/run.h"
-#include "ops/compare/kernels.h"
-#include "ops/fuse/kernels.h"
+#include "tensor_ops/compare/kernels.h"
+#include "tensor_ops/fuse/kernels.h"
 
 namespace lanewise::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "elementwise/plan.h"
-#include "ops/fuse/program.h"
+#include "tensor_ops/fuse/program.h"
 
 namespace lanewise::detail {
 

@@ -1,13 +1,13 @@
-#include "ops/fuse/kernels.h"
+#include "tensor_ops/fuse/kernels.h"
 
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/fuse/kernels.cpp"
+#define HWY_TARGET_INCLUDE "tensor_ops/fuse/kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/fuse/math-inl.h"
 #include "simd/vectors-inl.h"
+#include "tensor_ops/fuse/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {

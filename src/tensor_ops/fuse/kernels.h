@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "ops/fuse/graph.h"
+#include "tensor_ops/fuse/graph.h"
 
 namespace lanewise::detail {
 
@@ -15,7 +15,8 @@ using StepKernel = void (*)(std::byte* out, const std::byte* a, const std::byte*
                             const std::byte* c, std::int64_t size);
 
 struct FuseKernels {
-  // Returns the kernel of a step. Chains (chain.h) and comparisons (ops/compare) have their own.
+  // Returns the kernel of a step. Chains (chain.h) and comparisons (tensor_ops/compare) have their
+  // own.
   StepKernel (*step)(Opcode op, DType dtype, DType source_dtype);
   // Copies whole cache lines with streaming stores. `to` must be aligned to a cache line.
   void (*stream)(std::byte* to, const std::byte* from, std::int64_t bytes);

@@ -1,4 +1,4 @@
-#include "ops/fuse/program.h"
+#include "tensor_ops/fuse/program.h"
 
 #include <algorithm>
 #include <utility>

@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "elementwise/plan.h"
-#include "ops/compare/plan.h"
-#include "ops/fuse/chain.h"
-#include "ops/fuse/graph.h"
+#include "tensor_ops/compare/plan.h"
+#include "tensor_ops/fuse/chain.h"
+#include "tensor_ops/fuse/graph.h"
 
 namespace lanewise::detail {
 

@@ -3,7 +3,7 @@
 // Each back end receives a permutation whose arguments have passed the checks.
 
 #include "cuda/queue.h"
-#include "ops/swap/layout.h"
+#include "tensor_ops/permute/layout.h"
 
 namespace lanewise::detail {
 

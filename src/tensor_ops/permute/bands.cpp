@@ -2,14 +2,14 @@
 // left to right while the next band is prefetched. Memory stays busy only if this takes few
 // instructions, so all but the edges of a tile go through one loop whose sizes are constants.
 
-#include "ops/swap/kernels.h"
 #include "simd/targets.h"
+#include "tensor_ops/permute/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/swap/bands.cpp"
+#define HWY_TARGET_INCLUDE "tensor_ops/permute/bands.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/swap/transpose-inl.h"
+#include "tensor_ops/permute/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {

@@ -7,8 +7,8 @@
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "elementwise/run.h"
-#include "ops/swap/backend.h"
-#include "ops/swap/kernels.h"
+#include "tensor_ops/permute/backend.h"
+#include "tensor_ops/permute/kernels.h"
 
 namespace lanewise::detail {
 namespace {

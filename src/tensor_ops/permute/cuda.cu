@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "core/check.h"
-#include "ops/swap/cuda_kernels.h"
+#include "tensor_ops/permute/cuda_kernels.h"
 
 namespace lanewise::detail::gpu {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "cuda/pack.h"
 #include "elementwise/cuda_axes.h"
-#include "ops/swap/backend.h"
+#include "tensor_ops/permute/backend.h"
 
 namespace lanewise::detail::gpu {
 

@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "core/prefetch.h"
-#include "ops/swap/kernels.h"
+#include "tensor_ops/permute/kernels.h"
 
 namespace lanewise::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "lanewise/context.h"
-#include "ops/swap/plan.h"
+#include "tensor_ops/permute/plan.h"
 
 namespace lanewise::detail {
 

@@ -1,4 +1,4 @@
-#include "ops/swap/layout.h"
+#include "tensor_ops/permute/layout.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -9,8 +9,8 @@
 #define LANEWISE_OPS_SWAP_PANEL_WRITERS_INL_H_
 #endif
 
-#include "ops/swap/plan.h"
 #include "simd/vectors-inl.h"
+#include "tensor_ops/permute/plan.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {

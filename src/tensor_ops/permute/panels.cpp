@@ -8,15 +8,15 @@
 #include <utility>
 
 #include "core/check.h"
-#include "ops/swap/kernels.h"
 #include "simd/targets.h"
+#include "tensor_ops/permute/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/swap/panels.cpp"
+#define HWY_TARGET_INCLUDE "tensor_ops/permute/panels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/swap/panel_writers-inl.h"
-#include "ops/swap/transpose-inl.h"
+#include "tensor_ops/permute/panel_writers-inl.h"
+#include "tensor_ops/permute/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {

@@ -3,8 +3,8 @@
 #include "core/check.h"
 #include "core/overlap.h"
 #include "cuda/result.h"
-#include "ops/swap/backend.h"
-#include "ops/swap/request.h"
+#include "tensor_ops/permute/backend.h"
+#include "tensor_ops/permute/request.h"
 
 namespace lanewise {
 namespace detail {

@@ -1,4 +1,4 @@
-#include "ops/swap/plan.h"
+#include "tensor_ops/permute/plan.h"
 
 #include <algorithm>
 #include <cmath>

@@ -8,7 +8,7 @@
 
 #include "core/machine.h"
 #include "lanewise/context.h"
-#include "ops/swap/layout.h"
+#include "tensor_ops/permute/layout.h"
 
 namespace lanewise::detail {
 

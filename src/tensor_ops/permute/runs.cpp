@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "ops/swap/kernels.h"
+#include "tensor_ops/permute/kernels.h"
 
 namespace lanewise::detail {
 namespace {

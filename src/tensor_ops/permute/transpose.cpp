@@ -1,13 +1,13 @@
 // Transposes blocks that are in cache, in vector registers where their layout allows.
 
-#include "ops/swap/kernels.h"
 #include "simd/targets.h"
+#include "tensor_ops/permute/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/swap/transpose.cpp"
+#define HWY_TARGET_INCLUDE "tensor_ops/permute/transpose.cpp"
 #include <hwy/foreach_target.h>
 
-#include "ops/swap/transpose-inl.h"
+#include "tensor_ops/permute/transpose-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {

@@ -6,11 +6,11 @@
 #include <utility>
 
 #include "core/check.h"
-#include "ops/swap/kernels.h"
 #include "simd/targets.h"
+#include "tensor_ops/permute/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "ops/swap/units.cpp"
+#define HWY_TARGET_INCLUDE "tensor_ops/permute/units.cpp"
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"

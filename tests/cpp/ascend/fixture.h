@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "../../../compat/ascend/src/runtime.h"
+#include "../../../ascend/host/src/runtime.h"
 
 namespace lanewise::test {
 

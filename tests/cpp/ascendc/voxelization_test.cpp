@@ -1,4 +1,4 @@
-// These tests compare the kernel in examples/ascendc with Voxelizer. Any warning fails a launch
+// These tests compare the kernel in ascend/kernels with Voxelizer. Any warning fails a launch
 // here.
 
 #include <gtest/gtest.h>

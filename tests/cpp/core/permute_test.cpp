@@ -8,8 +8,8 @@
 
 #include "lanewise/swap.h"
 #include "layouts.h"
-#include "ops/swap/plan.h"
-#include "ops/swap/request.h"
+#include "tensor_ops/permute/plan.h"
+#include "tensor_ops/permute/request.h"
 
 namespace lanewise::test {
 namespace {

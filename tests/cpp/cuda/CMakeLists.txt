@@ -12,7 +12,7 @@ endfunction()
 
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/grouping/*.cu
-     ${PROJECT_SOURCE_DIR}/src/ops/*/*.cu)
+     ${PROJECT_SOURCE_DIR}/src/*_ops/*/*.cu)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 lanewise_cuda_test(cuda_host_test ${tests} ${kernels} host/runtime.cpp)
 target_include_directories(cuda_host_test BEFORE PRIVATE host)

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "lanewise/swap.h"
-#include "ops/swap/request.h"
+#include "tensor_ops/permute/request.h"
 #include "twin.h"
 
 namespace lanewise::test {

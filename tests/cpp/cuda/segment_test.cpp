@@ -3,7 +3,7 @@
 
 #include "inputs.h"
 #include "lanewise/lanewise.h"
-#include "ops/segment/internal.h"
+#include "point_ops/segment/internal.h"
 #include "support.h"
 
 namespace lanewise::test {

@@ -9,8 +9,8 @@
 
 #include "core/half.h"
 #include "lanewise/select.h"
-#include "ops/fuse/program.h"
 #include "support.h"
+#include "tensor_ops/fuse/program.h"
 
 namespace lanewise::test {
 namespace {
