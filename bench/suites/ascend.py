@@ -111,10 +111,10 @@ def foreach(shapes: list, dtype: str) -> Contest:
         share_thread_count()
         out[-1].fill(0)
         ours()
-        return np.array_equal(out[-1], lw.foreach_addcdiv(x1[-1:], x2[-1:], x3[-1:], SCALAR)[0])
+        return np.array_equal(out[-1], native(x1[-1:], x2[-1:], x3[-1:])[0])
 
-    native = partial(lw.foreach_addcdiv, x1, x2, x3, SCALAR, out=out)
-    return Contest(ours, check, bandwidth={"native": native})
+    native = partial(lw.foreach_addcdiv, scalar=SCALAR, rounding="stepwise")
+    return Contest(ours, check, bandwidth={"native": partial(native, x1, x2, x3, out=out)})
 
 
 def stand_in(shapes: list, dtype: str) -> Contest:

@@ -99,7 +99,8 @@ aclnnStatus prepare(const char* function, const char* second_function, const Lis
     Work work;
     Views views = check_lists(runtime, lists, work.uses);
     work.body = [views = std::move(views), read = scalar_reader(runtime, scalar, work.uses)] {
-      foreach_addcdiv(views[0], views[1], views[2], read(), Rounding::once, views[3]);
+      // The operator's accuracy standard has a golden that rounds after each step.
+      foreach_addcdiv(views[0], views[1], views[2], read(), Rounding::stepwise, views[3]);
     };
     *executor =
         static_cast<aclOpExecutor*>(runtime.executors.add({second_function, std::move(work)}));

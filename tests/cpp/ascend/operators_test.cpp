@@ -1,3 +1,7 @@
+#include <bit>
+#include <cmath>
+#include <random>
+
 #include "aclnnop/aclnn_foreach_addcdiv_scalar.h"
 #include "aclnnop/aclnn_foreach_addcdiv_scalar_v2.h"
 #include "asdsip.h"
@@ -123,12 +127,12 @@ TEST_F(Foreach, UpdatesInPlaceWithAScalarOfAnyRealType) {
   EXPECT_OK(launch());
 }
 
-TEST_F(Foreach, ReadsATensorScalarInStreamOrderAndRoundsOnce) {
-  // The first case is 60000 + (60000 / -1) * 2 in float16, which overflows if each step is rounded.
+TEST_F(Foreach, ReadsATensorScalarInStreamOrderAndRoundsEachStep) {
+  // The first case is 60000 + (60000 / -1) * 2 in float16, which overflows at the multiplication.
   // The second is 3 + (3 / -1) * 2 in bfloat16.
-  const std::tuple<aclDataType, std::vector<std::uint16_t>> cases[] = {
-      {ACL_FLOAT16, {0x7B53, 0xBC00, 0}}, {ACL_BF16, {0x4040, 0xBF80, 0}}};
-  for (const auto& [type, bits] : cases) {
+  const std::tuple<aclDataType, std::vector<std::uint16_t>, int> cases[] = {
+      {ACL_FLOAT16, {0x7B53, 0xBC00, 0}, 0xFC00}, {ACL_BF16, {0x4040, 0xBF80, 0}, 0xC040}};
+  for (const auto& [type, bits, expected] : cases) {
     std::uint16_t* data = upload(bits);
     float* factor = upload(Floats{0});
     const float two = 2;
@@ -141,7 +145,59 @@ TEST_F(Foreach, ReadsATensorScalarInStreamOrderAndRoundsOnce) {
     EXPECT_OK(aclnnForeachAddcdivScalar(nullptr, size, executor, stream));
     gate.open();
     EXPECT_OK(aclrtSynchronizeStream(stream));
-    EXPECT_EQ(data[2], data[0] | 0x8000);
+    EXPECT_EQ(data[2], expected);
+  }
+}
+
+// Rounds to so many significant bits, and to a multiple of 2^lowest.
+float rounded(float value, int bits, int lowest) {
+  const int unit = std::max(std::ilogb(value == 0 ? 1 : value) + 1 - bits, lowest);
+  return std::ldexp(std::nearbyint(std::ldexp(value, -unit)), unit);
+}
+
+// The golden of the accuracy standard is x1 + (x2 / x3) * scalar, computed in the tensors' dtype.
+TEST_F(Foreach, GivesTheGoldenOnTheStandardsSampleData) {
+  constexpr std::int64_t kSize = 4096;
+  const std::tuple<aclDataType, int, int> formats[] = {
+      {ACL_FLOAT, 24, -149}, {ACL_FLOAT16, 11, -24}, {ACL_BF16, 8, -133}};
+  std::mt19937 random(0);
+  for (const auto& [each_type, bits, lowest] : formats) {
+    const aclDataType type = each_type;
+    const auto round = [bits = bits, lowest = lowest](float x) { return rounded(x, bits, lowest); };
+    const auto encode = [&](const Floats& values) {
+      std::vector<std::uint16_t> halves;
+      for (const float value : values) {
+        const auto word = std::bit_cast<std::uint32_t>(value);
+        if (type == ACL_FLOAT) halves.push_back(word & 0xFFFF);
+        halves.push_back(type == ACL_FLOAT16 ? aclFloatToFloat16(value) : word >> 16);
+      }
+      return halves;
+    };
+    Floats x1, x2, x3, golden;
+    for (std::int64_t i = 0; i < kSize; ++i) {
+      x1.push_back(round(std::normal_distribution<float>()(random)));
+      x2.push_back(round(std::normal_distribution<float>()(random)));
+      x3.push_back(round(std::uniform_real_distribution(0.1F, 1.1F)(random)));
+      golden.push_back(round(x1[i] + round(round(x2[i] / x3[i]) * 0.37F)));
+    }
+    const auto on_device = [&](std::uint16_t* data) { return list({tensor(data, type, {kSize})}); };
+    const auto input = [&](const Floats& values) { return on_device(upload(encode(values))); };
+    for (const bool version_2 : {false, true}) {
+      std::uint16_t* out = upload(encode(Floats(kSize)));
+      if (version_2) {
+        EXPECT_OK(
+            prepare(input(x1), input(x2), input(x3), scalar(0.37, ACL_DOUBLE), on_device(out)));
+        EXPECT_OK(launch());
+      } else {
+        EXPECT_OK(aclnnForeachAddcdivScalarGetWorkspaceSize(
+            input(x1), input(x2), input(x3), tensor(upload(Floats{0.37F}), ACL_FLOAT, {1}),
+            on_device(out), &size, &executor));
+        EXPECT_OK(aclnnForeachAddcdivScalar(nullptr, size, executor, stream));
+      }
+      EXPECT_OK(aclrtSynchronizeStream(stream));
+      const std::vector<std::uint16_t> expected = encode(golden);
+      EXPECT_TRUE(std::equal(expected.begin(), expected.end(), out)) << type;
+    }
   }
 }
 
