@@ -28,7 +28,7 @@ lanewise_library(lanewise)
 lanewise_use_internals(lanewise)
 target_include_directories(lanewise PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_link_libraries(lanewise PRIVATE Threads::Threads)
+target_link_libraries(lanewise PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 add_subdirectory(ascend/host)
 if(NOT SKBUILD)

@@ -40,5 +40,5 @@ target_compile_options(lanewise PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_optio
 # Users of the installed static library must link the CUDA runtime too.
 if(NOT BUILD_SHARED_LIBS)
   set(LANEWISE_FIND_CUDA "find_dependency(CUDAToolkit)")
-  set(LANEWISE_CUDA_LIBS " -L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -ldl -lrt")
+  set(LANEWISE_CUDA_LIBS " -L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -lrt")
 endif()

@@ -32,8 +32,8 @@ struct Context {
 };
 
 /// Sets the process's default thread count, from 1 to 1024. The value 0 restores the initial
-/// default, which is LANEWISE_NUM_THREADS, or else the cores that CPU affinity and the cgroup quota
-/// allow.
+/// default, which is LANEWISE_NUM_THREADS, or else OMP_NUM_THREADS, or else the cores that CPU
+/// affinity and the cgroup quota allow.
 LANEWISE_API void set_num_threads(int threads);
 LANEWISE_API int get_num_threads();
 

@@ -1,6 +1,5 @@
 #include "core/machine.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 #include <sstream>
 #include <vector>
 
+#include "core/affinity.h"
 #include "core/check.h"
 #include "core/once.h"
 
@@ -156,10 +156,9 @@ const CacheSizes& cache_sizes() { return caches.get(read_cache_sizes); }
 void set_cache_sizes(const CacheSizes& sizes) { caches.get(read_cache_sizes) = sizes; }
 
 int usable_cores() {
-  std::array<cpu_set_t, 8> allowed{};  // These hold 8192 CPUs, the kernel's maximum.
-  const int cores = sched_getaffinity(0, sizeof allowed, allowed.data()) == 0
-                        ? CPU_COUNT_S(sizeof allowed, allowed.data())
-                        : static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  const CpuSet allowed = allowed_cpus();
+  int cores = CPU_COUNT_S(sizeof allowed, allowed.data());
+  if (cores == 0) cores = static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
   return std::max(1, std::min(cores, cgroup_limits().cores.value_or(cores)));
 }
 

@@ -30,7 +30,7 @@ void set_cache_sizes(const CacheSizes& sizes);
 // Returns whether a call that touches this many bytes should use streaming stores.
 inline bool exceeds_cache(std::int64_t bytes) { return bytes > cache_sizes().last_level; }
 
-// Returns the number of cores that CPU affinity and the cgroup quota allow. Affinity is read at
+// Returns the number of cores that allowed_cpus() and the cgroup quota allow. Affinity is read at
 // each call.
 int usable_cores();
 

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "core/affinity.h"
 #include "core/float_environment.h"
 #include "core/once.h"
 #include "core/thread_watch.h"
@@ -122,7 +123,7 @@ class Pool {
     pthread_sigmask(SIG_BLOCK, &blocked, &previous);
     bool started = true;
     try {
-      std::thread([this] { serve(); }).detach();
+      std::thread([this, cpus = allowed_cpus()] { serve(cpus); }).detach();
     } catch (const std::exception&) {
       started = false;
     }
@@ -130,7 +131,8 @@ class Pool {
     return started;
   }
 
-  [[noreturn]] void serve() {
+  [[noreturn]] void serve(const CpuSet& cpus) {
+    sched_setaffinity(0, sizeof cpus, cpus.data());  // It has inherited any pinning of its starter.
     pthread_setname_np(pthread_self(), "lanewise");
     for (;;) {
       spin_until([&] { return has_open_job_.load(); });

@@ -21,9 +21,17 @@ constexpr std::int64_t kWatchedBytes = 1 << 10;
 constinit std::atomic<int> set_by_caller{0};
 constinit detail::Once<int> set_by_environment;
 
+// The variable may list a count for each level of nesting. Like the OpenMP runtimes, this ignores a
+// value that is no count, because the variable is not Lanewise's own.
+int read_openmp_threads() {
+  const char* value = std::getenv("OMP_NUM_THREADS");
+  if (value == nullptr) return 0;
+  return static_cast<int>(std::clamp<long>(std::strtol(value, nullptr, 10), 0, kMaxThreads));
+}
+
 int read_environment() {
   const char* value = std::getenv("LANEWISE_NUM_THREADS");
-  if (value == nullptr || *value == '\0') return 0;
+  if (value == nullptr || *value == '\0') return read_openmp_threads();
   const std::string_view text = value;
   int threads = 0;
   const char* end = std::from_chars(text.begin(), text.end(), threads).ptr;

@@ -1,5 +1,6 @@
 """Settings, threads, forks and memory."""
 
+import os
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -51,7 +52,39 @@ def test_thread_count(threads):
 
 def test_the_default_follows_affinity():
     code = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(lw.get_num_threads())"
-    assert run_python(code) == "1"
+    assert run_python(code, OMP_NUM_THREADS="") == "1"
+
+
+@pytest.mark.parametrize(
+    ("openmp", "own", "expected"),
+    [("3", "", 3), (" 5,2", "", 5), ("3", "4", 4), ("9999", "", 1024), ("x", "", 0), ("-1", "", 0)],
+)
+def test_the_default_follows_openmp(openmp, own, expected):
+    def count(openmp):
+        code = "print(lw.get_num_threads())"
+        return int(run_python(code, OMP_NUM_THREADS=openmp, LANEWISE_NUM_THREADS=own))
+
+    assert count(openmp) == (expected or count(""))
+
+
+@pytest.mark.parametrize("binding", [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}], ids=str)
+@pytest.mark.parametrize("cores", [1, 2])
+def test_openmp_pins_only_its_own_threads(binding, cores):
+    cpus = set(sorted(os.sched_getaffinity(0))[:cores])
+    code = f"""
+        import ctypes
+        os.sched_setaffinity(0, {cpus})
+        default = lw.get_num_threads()
+        earlier = set(os.listdir("/proc/self/task"))
+        ctypes.CDLL("libgomp.so.1")
+        assert len(os.sched_getaffinity(0)) == 1 and lw.get_num_threads() == default
+        lw.set_num_threads(2)
+        lw._core.watch_threads(True)
+        lw.compare(np.ones(1 << 20), 1)
+        (worker,) = set(os.listdir("/proc/self/task")) - earlier
+        assert os.sched_getaffinity(int(worker)) == {cpus}
+    """
+    run_python(code, OMP_NUM_THREADS="", **binding)
 
 
 @pytest.mark.parametrize("index", range(7))
