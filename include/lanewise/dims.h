@@ -6,7 +6,10 @@
 #include <cstdint>
 #include <initializer_list>
 #include <span>
+#include <type_traits>
 #include <vector>
+
+#include "lanewise/export.h"
 
 namespace lanewise {
 
@@ -17,13 +20,25 @@ class Dims {
   using iterator = std::int64_t*;
   using const_iterator = const std::int64_t*;
 
+  /// Lets one list in braces mix integer types, as in `{points.size(), 4}`.
+  struct Entry {
+    template <class T>
+    requires(std::is_convertible_v<T, std::int64_t> &&
+             !std::is_floating_point_v<T>) constexpr Entry(T number)
+        : value(static_cast<std::int64_t>(number)) {}
+    std::int64_t value;
+  };
+
   Dims() = default;
-  Dims(std::span<const std::int64_t> values) {
-    for (const std::int64_t value : values) push_back(value);
+  Dims(std::initializer_list<Entry> values) {
+    for (const Entry entry : values) push_back(entry.value);
   }
-  Dims(std::initializer_list<std::int64_t> values)
-      : Dims(std::span(values.begin(), values.size())) {}
-  Dims(const std::vector<std::int64_t>& values) : Dims(std::span(values)) {}
+  /// Takes a span, vector or array of any integer type.
+  template <class Range,
+            class T = std::remove_cvref_t<decltype(*std::begin(std::declval<const Range&>()))>>
+  requires(std::is_integral_v<T> && !std::is_same_v<T, char>) Dims(const Range& values) {
+    for (const Entry entry : values) push_back(entry.value);
+  }
 
   std::size_t size() const noexcept { return heap_.empty() ? local_size_ : heap_.size(); }
   bool empty() const noexcept { return size() == 0; }

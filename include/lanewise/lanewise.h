@@ -2,6 +2,10 @@
 
 // This header includes the whole public interface.
 
+#include "lanewise/export.h"
+
+// Under an older standard, the message in export.h is then the only error.
+#if __cplusplus > 201703L
 #include "lanewise/adam.h"
 #include "lanewise/boxes.h"
 #include "lanewise/compare.h"
@@ -17,3 +21,4 @@
 #include "lanewise/swap.h"
 #include "lanewise/tensor.h"
 #include "lanewise/voxelize.h"
+#endif

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <variant>
 
+#include "lanewise/export.h"
+
 namespace lanewise {
 
 /// Holds a number that is passed to an operator. Integers stay exact until the operator knows the

@@ -26,10 +26,9 @@ Scalar integer_scalar(PyObject* integer, bool saturate) {
 }  // namespace
 
 Scalar scalar_arg(const char* op, Name name, nb::handle object, bool saturate_integers) {
-  nb::object number = nb::borrow(object);
-  if (!PyFloat_Check(number.ptr()) && !PyLong_Check(number.ptr())) {
-    if (nb::object value = numpy_scalar_value(object); value.is_valid()) number = std::move(value);
-  }
+  const nb::object number = !PyFloat_Check(object.ptr()) && is_numpy_scalar(object)
+                                ? object.attr("item")()
+                                : nb::borrow(object);
   if (PyFloat_Check(number.ptr())) return PyFloat_AS_DOUBLE(number.ptr());
   if (PyLong_Check(number.ptr())) return integer_scalar(number.ptr(), saturate_integers);
   detail::fail_type(op, name, " is of type ", Py_TYPE(object.ptr())->tp_name,

@@ -12,8 +12,10 @@ namespace lanewise::python {
 
 void import_numpy();
 bool is_numpy_array(nb::handle object);
-// Returns a NumPy scalar as a Python number, and an invalid object for anything else.
-nb::object numpy_scalar_value(nb::handle object);
+bool is_numpy_scalar(nb::handle object);
+// Returns the object whose memory an array shows, or an invalid handle if NumPy or Lanewise
+// allocated that memory.
+nb::handle numpy_lender(nb::handle array);
 TensorArg from_numpy(const Argument& argument, nb::handle array);
 nb::object to_numpy(const Tensor& tensor, nb::handle dtype_from);
 

@@ -39,6 +39,7 @@ NB_MODULE(_core, module) {
   // Tracers and compilers keep objects alive until the interpreter exits, which is no leak.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
+  module.def("is_tensor", is_tensor, nb::arg().none());
   bind_readers(module);
   bind_runtime(module);
   bind_compare(module);

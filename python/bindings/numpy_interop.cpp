@@ -18,6 +18,8 @@ constexpr std::array<int, 15> kTypeNumbers{NPY_BOOL,    NPY_INT8,      NPY_INT16
                                            NPY_UINT64,  NPY_FLOAT16,   NPY_NOTYPE,    NPY_FLOAT32,
                                            NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
 
+constexpr const char* kResult = "lanewise.result";  // This names the capsule that owns a result.
+
 PyArrayObject* as_array(nb::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
@@ -67,8 +69,16 @@ void import_numpy() {
 
 bool is_numpy_array(nb::handle object) { return PyArray_Check(object.ptr()); }
 
-nb::object numpy_scalar_value(nb::handle object) {
-  return PyArray_IsScalar(object.ptr(), Generic) ? object.attr("item")() : nb::object();
+bool is_numpy_scalar(nb::handle object) { return PyArray_IsScalar(object.ptr(), Generic); }
+
+nb::handle numpy_lender(nb::handle array) {
+  PyObject* owner = array.ptr();
+  while (owner != nullptr && (PyArray_Check(owner) || PyMemoryView_Check(owner))) {
+    owner = PyArray_Check(owner) ? PyArray_BASE(as_array(owner)) : PyMemoryView_GET_BASE(owner);
+  }
+  const bool allocated = owner == nullptr || PyCapsule_IsValid(owner, kResult) != 0 ||
+                         PyBytes_Check(owner) || PyByteArray_Check(owner);
+  return allocated ? nullptr : owner;
 }
 
 TensorArg from_numpy(const Argument& argument, nb::handle object) {
@@ -87,7 +97,7 @@ TensorArg from_numpy(const Argument& argument, nb::handle object) {
 
 nb::object to_numpy(const Tensor& tensor, nb::handle dtype_from) {
   using Owner = std::shared_ptr<void>;
-  nb::capsule base(new Owner(tensor.owner()),
+  nb::capsule base(new Owner(tensor.owner()), kResult,
                    [](void* owner) noexcept { delete static_cast<Owner*>(owner); });
   nb::object descriptor =
       dtype_from.is_valid() && is_numpy_array(dtype_from)

@@ -1,6 +1,7 @@
 #include "lanewise/pack.h"
 
 #include "bindings/arguments.h"
+#include "core/overlap.h"
 
 namespace lanewise::python {
 namespace {
@@ -36,6 +37,8 @@ nb::object pack_binding(nb::handle records_object, const nb::list& field_objects
   if (!dtype_object.is_none() && dtype_arg("the result", dtype_object) != out.view.dtype()) {
     detail::fail_type(kOp, "out has dtype ", out.view.dtype(), ", which differs from dtype");
   }
+  // The operator takes a pointer, which does not say whether it points into a file.
+  detail::check_disjoint(kOp, "out", out.view, "records", records.view);
   pack(out.view);
   mark_written(out);
   return nb::borrow(out_object);

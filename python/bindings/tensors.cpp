@@ -1,24 +1,40 @@
 #include "bindings/tensors.h"
 
 #include "bindings/interop.h"
+#include "bindings/mapped_memory.h"
 #include "bindings/torch_stable.h"
 
 namespace lanewise::python {
 
 bool is_tensor(nb::handle object) {
   if (PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr())) return false;
-  return is_numpy_array(object) || is_torch_tensor(object) || nb::hasattr(object, "__dlpack__");
+  if (is_numpy_array(object) || is_torch_tensor(object)) return true;
+  // NumPy's scalars have __dlpack__ from version 2.6 on, and so do the classes of tensors.
+  return !is_numpy_scalar(object) && !PyType_Check(object.ptr()) &&
+         nb::hasattr(object, "__dlpack__");
 }
 
-TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage) {
-  const Argument argument{op, name, usage};
+namespace {
+
+TensorArg convert(const Argument& argument, nb::handle object) {
+  const auto& [op, name, usage] = argument;
   // This spares the later tensors of a PyTorch list a search through their base classes.
   if (usage.untraced && is_torch_tensor(object)) return from_torch(argument, object);
   if (is_numpy_array(object)) return from_numpy(argument, object);
   if (is_torch_tensor(object)) return from_torch(argument, object);
-  if (nb::hasattr(object, "__dlpack__")) return from_dlpack(argument, object);
+  if (is_tensor(object)) return from_dlpack(argument, object);
   detail::fail_type(op, name, " is of type ", Py_TYPE(object.ptr())->tp_name,
                     ", expected a NumPy array, a PyTorch tensor or an object with __dlpack__");
+}
+
+}  // namespace
+
+TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage) {
+  TensorArg result = convert({op, name, usage}, object);
+  if (may_be_mapped(result.view, object, usage.written)) {
+    result.view = std::move(result.view).as_mapped();
+  }
+  return result;
 }
 
 TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list, Usage usage) {

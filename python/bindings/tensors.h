@@ -42,6 +42,7 @@ struct TensorArg {
   Framework framework;
 };
 
+// Tells a tensor from a number or anything else. Python code asks this too, as `_core.is_tensor`.
 bool is_tensor(nb::handle object);
 
 // Views a NumPy array, a PyTorch tensor or anything with DLPack.

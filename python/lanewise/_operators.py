@@ -6,7 +6,6 @@ from typing import Any, Literal
 from lanewise import _core
 from lanewise._fuse.functions import traced_compare
 from lanewise._fuse.trace import Traced
-from lanewise._permute import swap_last2_axes as swap_last2_axes  # Older pickles name it here.
 from lanewise._types import Number, Tensor
 
 
@@ -22,8 +21,9 @@ def compare(
 
     Args:
         lhs: A tensor of floats, integers or bools.
-        rhs: A tensor of the same dtype, which broadcasts as in NumPy, or a number, which is first
-            rounded to the dtype if ``lhs`` holds floats.
+        rhs: A tensor of the same dtype, which broadcasts as in NumPy, or a number. As in NumPy,
+            a Python number is first rounded to the dtype if ``lhs`` holds floats, and a NumPy
+            scalar is not.
         op: The comparison, as in ``lhs < rhs`` for ``"lt"``.
         mode: ``"bool"`` gives a bool tensor. ``"bit"`` gives uint8 with eight results a byte, equal
             to ``np.packbits(mask, axis=-1, bitorder="little")``.

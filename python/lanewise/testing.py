@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lanewise import _core
 from lanewise._types import Tensor
 
 __all__ = ["AccuracyReport", "check_accuracy"]
@@ -78,7 +79,7 @@ def _as_tensor(name: str, value: Any) -> Any:
         tensor = value.detach().cpu().resolve_neg()
     elif isinstance(value, np.ndarray | np.generic):
         tensor = np.asarray(value)
-    elif hasattr(value, "__dlpack__"):
+    elif _core.is_tensor(value):
         tensor = np.from_dlpack(value)
     else:
         raise TypeError(f"check_accuracy: {name} is a {type(value).__name__}, expected a tensor")

@@ -22,6 +22,19 @@ std::uint64_t float_bits(DType dtype, double value) {
   }
 }
 
+double float_value(DType dtype, std::uint64_t bits) {
+  switch (dtype) {
+    case DType::float16:
+      return widen(Float16{static_cast<std::uint16_t>(bits)});
+    case DType::bfloat16:
+      return widen(BFloat16{static_cast<std::uint16_t>(bits)});
+    case DType::float32:
+      return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+    default:
+      return std::bit_cast<double>(bits);
+  }
+}
+
 std::uint64_t element_bits(const char* op, Name name, Scalar value, DType dtype) {
   __extension__ using Integer = __int128;
   const DefaultFloatEnvironment environment;

@@ -2,27 +2,15 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <deque>
 #include <numeric>
 #include <span>
+#include <vector>
+
+#include "core/file_mappings.h"
 
 namespace lanewise::detail {
 namespace {
-
-struct Extent {
-  std::uintptr_t begin;
-  std::uintptr_t end;
-};
-
-Extent extent_of(const TensorView& view) {
-  const auto first = reinterpret_cast<std::uintptr_t>(view.data());
-  if (view.contiguous()) return {first, first + view.size() * size_of(view.dtype())};
-  Extent extent{first, first + size_of(view.dtype())};
-  for (std::size_t axis = 0; axis < view.rank(); ++axis) {
-    const std::int64_t span = view.byte_strides()[axis] * (view.shape()[axis] - 1);
-    (span < 0 ? extent.begin : extent.end) += span;
-  }
-  return extent;
-}
 
 // Contributes step * k to an offset, for any k in [0, last].
 struct Term {
@@ -72,14 +60,16 @@ bool reachable(std::span<const Term> terms, std::int64_t target, int& budget) {
   return false;
 }
 
+[[noreturn]] void fail_overlap(const char* op, Name out_name, Name in_name) {
+  fail_value(op, out_name, " overlaps ", in_name, "; they must be separate memory");
+}
+
 [[noreturn]] void fail_partial_overlap(const char* op, Name out_name, Name in_name) {
   fail_value(op, out_name, " overlaps ", in_name,
              "; an output must be exactly one of its own inputs, or separate from all inputs");
 }
 
-}  // namespace
-
-bool may_overlap(const TensorView& a, const TensorView& b) {
+bool share_an_address(const TensorView& a, const TensorView& b) {
   if (a.size() == 0 || b.size() == 0 || a.device() != b.device()) return false;
   const Extent a_extent = extent_of(a);
   const Extent b_extent = extent_of(b);
@@ -95,6 +85,31 @@ bool may_overlap(const TensorView& a, const TensorView& b) {
                    static_cast<std::int64_t>(b_extent.end - 1 - a_extent.begin), budget);
 }
 
+// Returns whether each index gives the same bytes in both views.
+bool same_elements(const TensorView& a, const TensorView& b) {
+  return a.data() == b.data() && size_of(a.dtype()) == size_of(b.dtype()) &&
+         a.shape() == b.shape() && a.byte_strides() == b.byte_strides();
+}
+
+bool overlap_in_part(const TensorView& a, const TensorView& b) {
+  return !same_elements(a, b) && share_an_address(a, b);
+}
+
+bool holds_in_memory_or_file(const auto& test, const TensorView& out, const TensorView& in) {
+  if (test(out, in)) return true;
+  if (!out.mapped() || !in.mapped()) return false;
+  FileMappings mappings;
+  const std::optional<TensorView> written = mappings.in_file(out, true);
+  const std::optional<TensorView> read = written ? mappings.in_file(in, false) : std::nullopt;
+  return read && test(*written, *read);
+}
+
+}  // namespace
+
+bool may_overlap(const TensorView& out, const TensorView& in) {
+  return holds_in_memory_or_file(share_an_address, out, in);
+}
+
 bool may_overlap_itself(const TensorView& view) {
   if (view.contiguous()) return false;
   std::vector<Term> terms;
@@ -107,54 +122,55 @@ bool may_overlap_itself(const TensorView& view) {
   return false;
 }
 
-bool same_elements(const TensorView& a, const TensorView& b) {
-  return a.data() == b.data() && size_of(a.dtype()) == size_of(b.dtype()) &&
-         a.shape() == b.shape() && a.byte_strides() == b.byte_strides();
-}
-
 void check_disjoint(const char* op, Name out_name, const TensorView& out, Name in_name,
                     const TensorView& in) {
-  if (may_overlap(out, in)) {
-    fail_value(op, out_name, " overlaps ", in_name, "; they must be separate memory");
-  }
+  if (may_overlap(out, in)) fail_overlap(op, out_name, in_name);
 }
 
 void check_in_place_or_disjoint(const char* op, Name out_name, const TensorView& out, Name in_name,
                                 const TensorView& in) {
-  if (!same_elements(out, in) && may_overlap(out, in)) fail_partial_overlap(op, out_name, in_name);
+  if (holds_in_memory_or_file(overlap_in_part, out, in))
+    fail_partial_overlap(op, out_name, in_name);
 }
+
+// Repeats the check on the operands' places in their files.
+struct ListOverlapCheck::InFiles {
+  explicit InFiles(const char* op) : check(op) {}
+
+  FileMappings mappings;
+  std::deque<TensorView> outputs;
+  ListOverlapCheck check;
+};
+
+ListOverlapCheck::ListOverlapCheck(const char* op) : op_(op) {}
+ListOverlapCheck::~ListOverlapCheck() = default;
 
 void ListOverlapCheck::add_output(Name name, const TensorView& out) {
   if (out.size() == 0) return;
-  const Extent extent = extent_of(out);
-  outputs_.push_back({extent.begin, extent.end, &out, name});
+  outputs_.add({&out, name});
+  if (!out.mapped()) return;
+  if (!in_files_) in_files_ = std::make_unique<InFiles>(op_);
+  if (std::optional<TensorView> placed = in_files_->mappings.in_file(out, true)) {
+    in_files_->check.add_output(name, in_files_->outputs.emplace_back(std::move(*placed)));
+  }
 }
 
 void ListOverlapCheck::check_outputs() {
-  std::sort(outputs_.begin(), outputs_.end(), [](const Output& a, const Output& b) {
-    return a.begin != b.begin ? a.begin < b.begin : a.name.index < b.name.index;
+  outputs_.build([&](const ViewIndex::Item& a, const ViewIndex::Item& b) {
+    if (share_an_address(*a.view, *b.view)) fail_overlap(op_, a.name, b.name);
   });
-  for (std::size_t i = 1; i < outputs_.size(); ++i) {
-    Output& output = outputs_[i];
-    for (std::size_t j = i; j-- > 0 && outputs_[j].furthest_end > output.begin;) {
-      check_disjoint(op_, output.name, *output.view, outputs_[j].name, *outputs_[j].view);
-    }
-    output.furthest_end = std::max(output.furthest_end, outputs_[i - 1].furthest_end);
-  }
+  if (in_files_) in_files_->check.check_outputs();
 }
 
 void ListOverlapCheck::check_input(Name name, const TensorView& in) const {
   if (in.size() == 0 || outputs_.empty()) return;
-  const Extent extent = extent_of(in);
-  // Finds the last output that begins below the input's end, without unpredictable branches.
-  std::size_t last = 0;
-  for (std::size_t count = outputs_.size(); count > 1; count -= count / 2) {
-    last += outputs_[last + count / 2].begin < extent.end ? count / 2 : 0;
-  }
-  for (std::size_t j = last + 1; j-- > 0 && outputs_[j].furthest_end > extent.begin;) {
-    const Output& output = outputs_[j];
-    if (output.name.index == name.index && same_elements(*output.view, in)) return;
-    if (may_overlap(*output.view, in)) fail_partial_overlap(op_, output.name, name);
+  outputs_.find(in, [&](const ViewIndex::Item& output) {
+    const auto test = output.name.index == name.index ? overlap_in_part : share_an_address;
+    if (test(*output.view, in)) fail_partial_overlap(op_, output.name, name);
+  });
+  if (!in_files_ || in_files_->outputs.empty()) return;
+  if (const std::optional<TensorView> placed = in_files_->mappings.in_file(in, false)) {
+    in_files_->check.check_input(name, *placed);
   }
 }
 

@@ -1,22 +1,20 @@
 #pragma once
 
-#include <cstdint>
-#include <vector>
+#include <memory>
 
 #include "core/fail.h"
+#include "core/view_index.h"
 #include "lanewise/tensor.h"
 
 namespace lanewise::detail {
 
 // Returns whether two views share a byte. Interleaved views, such as two columns of one matrix, do
-// not. The search is bounded, and strides too tangled to decide count as overlapping.
-bool may_overlap(const TensorView& a, const TensorView& b);
+// not. The search is bounded, and strides too tangled to decide count as overlapping. Here and in
+// the checks below, two mapped() views are also compared by their places in their files.
+bool may_overlap(const TensorView& out, const TensorView& in);
 
 // The answer is exact for sliced and transposed views, and true for other interleavings of axes.
 bool may_overlap_itself(const TensorView& view);
-
-// Returns whether each index gives the same bytes in both views.
-bool same_elements(const TensorView& a, const TensorView& b);
 
 void check_disjoint(const char* op, Name out_name, const TensorView& out, Name in_name,
                     const TensorView& in);
@@ -29,7 +27,8 @@ void check_in_place_or_disjoint(const char* op, Name out_name, const TensorView&
 // and an output may be exactly an input only if their names have the same index.
 class ListOverlapCheck {
  public:
-  explicit ListOverlapCheck(const char* op) : op_(op) {}
+  explicit ListOverlapCheck(const char* op);
+  ~ListOverlapCheck();
 
   // Add every output, then call check_outputs(), then check each input. Views are borrowed.
   void add_output(Name name, const TensorView& out);
@@ -37,15 +36,11 @@ class ListOverlapCheck {
   void check_input(Name name, const TensorView& in) const;
 
  private:
-  struct Output {
-    std::uintptr_t begin;
-    std::uintptr_t furthest_end;  // No output up to this one ends at a higher address.
-    const TensorView* view;
-    Name name;
-  };
+  struct InFiles;
 
   const char* op_;
-  std::vector<Output> outputs_;
+  ViewIndex outputs_;
+  std::unique_ptr<InFiles> in_files_;  // It is null unless an output is mapped().
 };
 
 }  // namespace lanewise::detail

@@ -65,16 +65,32 @@ TensorView::TensorView(void* data, DType dtype, Device device, Dims&& shape, Dim
   }
 }
 
+TensorView TensorView::reinterpreted(DType dtype, Dims shape, Dims byte_strides) const {
+  TensorView view(data_, dtype, device_, std::move(shape), std::move(byte_strides), 1);
+  view.owner_ = owner_;
+  view.writable_ = writable_;
+  view.mapped_ = mapped_;
+  return view;
+}
+
+void TensorView::check_size(std::size_t elements) const {
+  if (elements != static_cast<std::size_t>(size_)) {
+    fail_value("TensorView", "the span has ", elements, " elements, but shape ", shape_, " has ",
+               size_);
+  }
+}
+
+void TensorView::check_access(DType wanted, bool writing) const {
+  if (wanted != dtype_) detail::fail_type("data_as", "the tensor holds ", dtype_, ", not ", wanted);
+  if (writing && !writable_) fail_value("data_as", "the view is read-only; ask for a const type");
+}
+
 Tensor::Tensor(DType dtype, Dims shape)
     : Tensor(detail::allocate(detail::checked_bytes("Tensor", dtype, shape)), dtype, shape) {}
 
 Tensor::Tensor(std::shared_ptr<void> memory, DType dtype, Dims& shape)
-    : TensorView(memory.get(), dtype, std::move(shape)), owner_(std::move(memory)) {}
-
-void Tensor::check_dtype(DType wanted) const {
-  if (wanted != dtype()) {
-    detail::fail_type("Tensor::data_as", "the tensor holds ", dtype(), ", not ", wanted);
-  }
+    : TensorView(memory.get(), dtype, std::move(shape)) {
+  owner_ = std::move(memory);
 }
 
 }  // namespace lanewise

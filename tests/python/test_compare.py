@@ -77,10 +77,25 @@ def test_integers(isa, dtype):
         check(values, scalar)
 
 
-def test_bools():
-    values = np.array([False, True])
-    for rhs in (values[:, None], True, 0, 2, 0.5):
-        check(values, rhs)
+def test_any_byte_but_zero_is_true(isa):
+    values, clean = np.arange(256, dtype=np.uint8).view(bool), np.arange(256) != 0
+    numbers = [(number, number) for number in (True, False, 0, 1, 2, 255, -1, 0.5, 1.0, 1.5)]
+    for rhs, clean_rhs in [(values[:, None], clean[:, None]), *numbers]:
+        for op in OPS:
+            assert_same_bits(lw.compare(values, rhs, op), reference(clean, clean_rhs, op, "bool"))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_a_numpy_scalar_is_not_rounded(dtype):
+    with np.errstate(all="ignore"):
+        values = np.concatenate([special_values(dtype), random_bits((20,), dtype)])
+        wide = values.astype(np.float64)
+        near = [*wide, *np.nextafter(wide, np.inf), *np.nextafter(wide, -np.inf)]
+    others = [np.float32(0.1), np.float16(0.1), np.int32(2**24 + 1), np.int16(2049), np.True_]
+    for scalar in [*near, *np.float64([1e300, -1e300, 1e-300, 65505, 65520]), *others]:
+        for op in OPS:
+            expected = getattr(operator, op)(wide, float(scalar))
+            assert_same_bits(lw.compare(values, scalar, op), expected)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "float16", "float32", "float64"])
@@ -112,7 +127,7 @@ def test_any_broadcast_and_layout(shapes, dtype, op, mode, layouts):
 
 def test_no_axes_and_numpy_scalars():
     assert lw.compare(np.array(1.0), np.array(2.0)).shape == ()
-    assert lw.compare(np.array([0.1], np.float32), np.float64(0.1), "eq").all()
+    assert lw.compare(np.float32([4877455.5]), np.float64(4877455.7), "lt").all()
     assert lw.compare(np.array([2**62 + 1]), np.int64(2**62), "gt").all()
 
 
@@ -138,6 +153,7 @@ BYTES = np.zeros(9, np.uint8)
         ((X, "1"), {}, TypeError, "rhs is of type str"),
         ((X, 1j), {}, TypeError, "rhs is of type complex"),
         ((1.0, X), {}, TypeError, "lhs is of type float"),
+        ((np.float32(1), 1), {}, TypeError, "lhs is of type numpy.float32"),
         ((np.array(1.0), 1), {"mode": "bit"}, ValueError, "no axes"),
         ((X, X), {"out": BYTES[:8]}, TypeError, "out has dtype uint8, expected bool"),
         ((X, X), {"out": BYTES, "mode": "bit"}, ValueError, r"expected \[1\]"),

@@ -44,6 +44,10 @@ LANEWISE_DEVICE void test_pairs(const Comparison& plan, const Pack<Word, kGroup>
                                 std::uint32_t (&masks)[kGroups]) {
   if (plan.test == Test::equal_bits) {
     collect(masks, [&](int g, int i) { return a[g][i] == b[g][i]; });
+  } else if (sizeof(Word) == 1 && plan.test == Test::equal_truth) {
+    collect(masks, [&](int g, int i) { return (a[g][i] == 0) == (b[g][i] == 0); });
+  } else if (sizeof(Word) == 1 && plan.test == Test::less_truth) {
+    collect(masks, [&](int g, int i) { return a[g][i] == 0 && b[g][i] != 0; });
   } else if (sizeof(Word) == 1 || plan.test == Test::less_int) {
     // Flipping the top bit too turns the signed comparison into an unsigned one.
     const auto flip = static_cast<Word>(plan.flip ^ std::uint64_t{1} << (8 * sizeof(Word) - 1));

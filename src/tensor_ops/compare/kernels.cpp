@@ -53,6 +53,11 @@ class Tester {
     }
   }
 
+  static HWY_INLINE V truth(V byte) {
+    const hn::RebindToUnsigned<D> du;
+    return hn::BitCast(D(), hn::Min(hn::BitCast(du, byte), hn::Set(du, 1)));
+  }
+
   // Converts sign and magnitude into two's complement, where both zeros are 0.
   static HWY_INLINE V signed_magnitude(V value, V magnitude) {
     const V negative = hn::BroadcastSignBit(value);
@@ -72,6 +77,10 @@ class Tester {
       const V b = hn::LoadU(D(), rhs);
       if constexpr (kTest == Test::less_int) {
         return ordered(hn::Xor(a, splat(plan_.flip)), hn::Xor(b, splat(plan_.flip)));
+      } else if constexpr (kTest == Test::equal_truth) {
+        return hn::Eq(truth(a), truth(b));
+      } else if constexpr (kTest == Test::less_truth) {
+        return hn::Lt(truth(a), truth(b));
       } else if constexpr (kTest == Test::equal_bits || std::is_floating_point_v<T>) {
         return ordered(a, b);
       } else {
@@ -166,6 +175,10 @@ CompareKernel choose_compare_kernel(const Comparison& plan) {
       return integer_kernel<Test::equal_bits>(plan.width);
     case Test::less_int:
       return integer_kernel<Test::less_int>(plan.width);
+    case Test::equal_truth:
+      return compare_dense<Test::equal_truth, std::int8_t>;
+    case Test::less_truth:
+      return compare_dense<Test::less_truth, std::int8_t>;
     case Test::equal_float:
       return float_kernel<Test::equal_float>(plan.width);
     case Test::less_float:

@@ -5,6 +5,7 @@
 #include "core/check.h"
 #include "core/element_bits.h"
 #include "core/float_environment.h"
+#include "tensor_ops/compare/internal.h"
 
 namespace lanewise::detail {
 namespace {
@@ -25,6 +26,7 @@ std::uint64_t sign_bit(DType dtype) { return std::uint64_t{1} << (8 * size_of(dt
 KeyRange all_keys(DType dtype) {
   const Key top = sign_bit(dtype);
   if (is_signed_int(dtype)) return {-top, top - 1};
+  if (dtype == DType::boolean) return {0, 1};
   if (!is_float(dtype)) return {0, 2 * top - 1};
   const Key infinity = float_bits(dtype, INFINITY);
   return {-1 - infinity, infinity};
@@ -71,7 +73,9 @@ KeyRange passing_keys(DType dtype, CompareOp op, Scalar rhs) {
   if (op == CompareOp::le) range = {all.first, range.last};
   if (op == CompareOp::gt) range = {range.last + 1, all.last};
   if (op == CompareOp::ge) range = {range.first, all.last};
-  return {std::max(range.first, all.first), std::min(range.last, all.last)};
+  range = {std::max(range.first, all.first), std::min(range.last, all.last)};
+  if (dtype == DType::boolean && range.first <= 1 && range.last == 1) range.last = 255;
+  return range;
 }
 
 }  // namespace
@@ -85,8 +89,10 @@ Comparison plan_comparison(DType dtype, CompareOp op) {
   if (is_float(dtype)) {
     plan.test = equality ? Test::equal_float : or_equal ? Test::less_equal_float : Test::less_float;
     plan.infinity = float_bits(dtype, INFINITY);
-  } else if (!equality) {
-    plan.test = Test::less_int;
+  } else if (equality) {
+    plan.test = dtype == DType::boolean ? Test::equal_truth : Test::equal_bits;
+  } else {
+    plan.test = dtype == DType::boolean ? Test::less_truth : Test::less_int;
     plan.flip = is_signed_int(dtype) ? 0 : sign_bit(dtype);
     plan.swap_operands = plan.swap_operands != or_equal;  // a <= b is !(b < a).
     plan.invert = or_equal;
@@ -104,6 +110,19 @@ Comparison plan_comparison(DType dtype, CompareOp op, Scalar rhs) {
   plan.first = static_cast<std::uint64_t>(range.first);
   plan.span = empty ? ~std::uint64_t{0} : static_cast<std::uint64_t>(range.last - range.first);
   return plan;
+}
+
+double equivalent_bound(DType dtype, CompareOp op, double rhs) {
+  if (std::isnan(rhs)) return rhs;
+  const DefaultFloatEnvironment environment;
+  const std::uint64_t bits = float_bits(dtype, rhs);
+  const double nearest = float_value(dtype, bits);
+  if (nearest == rhs) return rhs;
+  if (op == CompareOp::eq || op == CompareOp::ne) return NAN;
+  // No element lies between the two neighbours of `rhs`, so x < rhs if x is below the upper one.
+  const bool wants_upper = op == CompareOp::lt || op == CompareOp::ge;
+  if ((nearest > rhs) == wants_upper) return nearest;
+  return float_value(dtype, std::abs(nearest) < std::abs(rhs) ? bits + 1 : bits - 1);
 }
 
 }  // namespace lanewise::detail

@@ -11,7 +11,9 @@ namespace lanewise::detail {
 struct Comparison {
   enum class Test : std::uint8_t {
     equal_bits,
-    less_int,  // Each operand is xored with `flip`, and they are compared as signed integers.
+    less_int,     // Each operand is xored with `flip`, and they are compared as signed integers.
+    equal_truth,  // A bool is true if its byte is not 0.
+    less_truth,
     equal_float,
     less_float,
     less_equal_float,

@@ -10,9 +10,7 @@ namespace lanewise {
 namespace detail {
 
 PermuteRequest::PermuteRequest(const char* op, const TensorView& x, Dims shape, Dims strides)
-    : op_(op),
-      permuted_(TensorView::from_byte_strides(x.data(), x.dtype(), std::move(shape),
-                                              std::move(strides), x.device())) {}
+    : op_(op), permuted_(x.reinterpreted(x.dtype(), std::move(shape), std::move(strides))) {}
 
 PermuteRequest PermuteRequest::any_order(const TensorView& x, const Dims& axes) {
   constexpr const char* kOp = "permute";
