@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from processes import dask_cluster
 from reading import cloud
 
 import lanewise as lw
@@ -121,7 +120,7 @@ def test_other_files_are_replaced_only_by_force(run):
 
 @pytest.mark.parametrize("earlier", [False, True])
 def test_a_run_that_stops_between_the_record_and_the_result(run, monkeypatch, earlier):
-    write_clouds("in/0.ply")
+    write_clouds("in/0.ply", "other/0.ply")
     if earlier:
         run("in -o out --voxel-size 5")
     write_record = _downsample_job.write_record
@@ -134,6 +133,8 @@ def test_a_run_that_stops_between_the_record_and_the_result(run, monkeypatch, ea
         patch.setattr(_downsample_job, "write_record", stop_after)
         for _ in range(2):
             assert "interrupted" in run("in -o out")[1]
+    if earlier:
+        assert "result of another input" in run("other -o out")[1]
     assert run("in -o out")[0] == (1, 0, 0)
     run("in -o clean")
     assert contents("out") == contents("clean")
@@ -155,19 +156,15 @@ def test_version_1_of_the_record(run):
     assert set(record["result"]) == {"size", "mtime_ns", "inode", "sha256"}
 
 
-def test_a_dask_cluster_gives_the_same_files(run, tmp_path):
-    write_clouds(*(f"in/{i}.pcd" for i in range(4)))
-    os.truncate("in/3.pcd", 400)
-    with dask_cluster(tmp_path, 1) as cluster:
-        there = f"--scheduler {cluster.scheduler_address}"
-        counts, errors = run(f"in -o out {there}")
-        assert counts == (3, 0, 1) and "3.pcd: truncated" in errors
-        assert run(f"in -o out {there}")[0] == (0, 3, 1)
-        write_clouds("one.pcd")
-        assert run(f"in/0.pcd -o one.pcd {there}")[0] == (1, 0, 0)
-    run("in -o clean")
-    assert contents("out") == contents("clean")
-    assert Path("one.pcd").read_bytes() == contents("out")["0.pcd"]
+def test_a_file_in_a_records_place_is_kept(run):
+    write_clouds("in/0.ply")
+    os.makedirs("out/.lanewise")
+    (other := Path("out/.lanewise/0.ply.json")).write_text("[" * 100_000)
+    assert "is not a record of this command" in run("in -o out")[1]
+    assert run("in/0.ply -o out/0.ply")[0] == (1, 0, 0)
+    assert other.stat().st_size == 100_000
+    assert run("in -o out --force")[0] == (1, 0, 0)
+    assert run("in/0.ply -o out/0.ply")[0] == (1, 0, 0) and not other.exists()
 
 
 def test_force_does_not_write_through_a_link_to_another_input(run):

@@ -12,12 +12,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from processes import dask_cluster
+from deadly_job import workers_killed
 
 import lanewise as lw
-from lanewise.cli import _cluster, _workers, main
-from lanewise.cli._voxelize_job import VoxelizeJob
-from lanewise.io._request import Request
+from lanewise.cli import _workers, main
 
 VOXELIZE = ["voxelize", "--preset", "kitti-pillars"]
 
@@ -30,43 +28,56 @@ def folder(tmp_path, monkeypatch):
     np.save("a.npy", np.float32([[10, 0, 0, 1], [20, 0, 0, 1]]))
 
 
-class Deadly(VoxelizeJob):
-    """The file `always` kills its worker, and `once` does so one time, after writing its result."""
-
-    def process(self, source, target):
-        if source.stem == "always":
-            time.sleep(0.2)  # Other files are given to this worker meanwhile.
-            os.kill(os.getpid(), signal.SIGKILL)
-        first = not target.exists()
-        result = super().process(source, target)
-        if source.stem == "once" and first:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return result
-
-
-@pytest.mark.parametrize("where", ["here", "on Dask"])
-def test_a_dead_worker_fails_one_file_and_skips_none(where, tmp_path):
+def test_a_dead_worker_fails_one_file_and_skips_none():
     names = ["always", "0", "1", "once", "2", "3"]
-    for name in names:
-        np.save(f"{name}.npy", np.float32([[-10, 0, 0, 1]]))
-    tasks = [(Path(f"{name}.npy"), Path(f"{name}.npz")) for name in names]
-    job = Deadly(
-        lw.Voxelizer.preset("kitti-pillars"), None, "mean", False, False, request=Request()
-    )
-    if where == "here":
-        outcomes = list(_workers.run_locally(job, tasks, 2))
-    else:
-        pytest.importorskip("distributed")  # Its settings must exist before one is changed.
-        # By default a local cluster gives up on a worker that is slow to come back.
-        patience = {"distributed.deploy.lost-worker-timeout": "1h"}
-        with (
-            pytest.importorskip("dask").config.set(patience),
-            dask_cluster(tmp_path, 1, scheduler_kwargs={"allowed_failures": 0}) as cluster,
-        ):
-            outcomes = list(_cluster.run_on_cluster(job, tasks, cluster.scheduler_address))
-    statuses = sorted((outcome.source.stem, outcome.status) for outcome in outcomes)
-    assert statuses == sorted((name, "failed" if name == "always" else "done") for name in names)
-    assert all("out of range" in o.warnings[0] for o in outcomes if o.status == "done")
+    assert workers_killed(lambda job, tasks: _workers.run_locally(job, tasks, 2), names) == 3
+
+
+class Finalizer:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+
+def swallow():
+    with contextlib.suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+
+
+def disguise():
+    swallow()
+    raise ImportError("initialization failed")
+
+
+@pytest.mark.parametrize("press", [swallow, disguise, Finalizer])
+@pytest.mark.parametrize(
+    "command",
+    [
+        [*VOXELIZE, "a.npy", "b.npy", "-j", "1"],
+        [*VOXELIZE, "a.npy", "b.npy", "-j", "1", "-o", "."],
+        ["downsample", "a.npy", "--voxel-size", "1", "-o", "c.ply", "--json"],
+        ["swap", "a.npy", "c.npy"],
+    ],
+    ids=" ".join,
+)
+def test_ctrl_c_stops_the_run_even_if_a_library_hides_it(command, press, monkeypatch, capsys):
+    os.link("a.npy", "b.npy")
+    read_magic, reads = np.lib.format.read_magic, []
+
+    def interrupted(file):
+        reads.append(file)
+        if len(reads) == 1:
+            press()
+        return read_magic(file)
+
+    monkeypatch.setattr(np.lib.format, "read_magic", interrupted)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert main(command) == 130
+    finally:
+        assert signal.signal(signal.SIGINT, before) is signal.default_int_handler
+    text, errors = capsys.readouterr()
+    assert not text and len(errors.splitlines()) == len(reads) == 1
+    assert sorted(os.listdir()) == ["a.npy", "b.npy"]
 
 
 # The workers import this script too. Each file takes for ever, and so may the clean-up.

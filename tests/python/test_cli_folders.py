@@ -1,4 +1,4 @@
-"""`lanewise voxelize` on folders: names, reruns, bad files, kills and Dask."""
+"""`lanewise voxelize` on folders: names, reruns, bad files and kills."""
 
 import contextlib
 import json
@@ -13,11 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from processes import dask_cluster
 
 import lanewise as lw
-from lanewise.cli import _console, _workers, main
-from lanewise.cli._job import Outcome
+from lanewise.cli import _console, main
+from lanewise.cli._lock import locked
 
 OPTIONS = "--preset kitti-pillars --max-points 4"
 
@@ -191,17 +190,19 @@ def test_results_are_not_taken_for_inputs(run, output):
 
 
 def test_other_files_are_replaced_only_by_force(run):
-    write_clouds(["a/0.npy", "b/0.npy", "b/1.npy", "b/2.npy"])
+    write_clouds(["a/0.npy", "b/0.npy", "b/1.npy", "b/2.npy", "b/3.npy", "b/4.npy"])
     run("a -o out")
     np.savez("out/1.npy.npz", precious=1)
     np.savez("out/2.npy.npz", format_version=2)
-    before = contents("out")
+    Path("out/3.npy.npz").write_text("not an archive")
+    Path("out/4.npy.npz").write_bytes(Path("out/1.npy.npz").read_bytes()[:99])
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
     assert main(shlex.split(f"voxelize b/0.npy -o out {OPTIONS}")) == 1
     counts, errors = run("b -o out")
-    assert counts == (0, 0, 3) and contents("out") == before
+    assert counts == (0, 0, 5) and all(path.read_bytes() == data for path, data in before.items())
     for reason in ("result of another input", "not a result of this command", "format version 2"):
         assert reason in errors
-    assert run("b -o out --force")[0] == (3, 0, 0)
+    assert run("b -o out --force")[0] == (5, 0, 0)
 
 
 def test_a_result_never_replaces_another_input(run, capsys):
@@ -223,33 +224,26 @@ def test_bad_files_are_reported_and_the_rest_go_on(run, jobs):
     assert sorted(os.listdir("out")) == ["0.npy.npz", "2.npy.npz", "3.npy.npz"]
 
 
-def dies_on_three(source, target):
-    if source.name == "3":
-        os.kill(os.getpid(), signal.SIGKILL)
-    return Outcome(source, target, "done")
-
-
-def test_a_dead_worker_costs_only_its_own_file():
-    outcomes = _workers.run_locally(dies_on_three, [(Path(str(i)), None) for i in range(5)], 2)
-    statuses = sorted((outcome.source.name, outcome.status) for outcome in outcomes)
-    assert statuses == [(str(i), "failed" if i == 3 else "done") for i in range(5)]
-
-
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["killed", "Ctrl-C"])
 def test_stopped_midway_and_rerun_equals_a_clean_run(run, stop):
-    total = 120
+    total = 12
     write_clouds([f"in/{i}.npy" for i in range(total)], count=2000)
     command = [sys.executable, "-m", "lanewise", *f"voxelize in -o out -j 2 {OPTIONS}".split()]
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        # A shell starts background commands with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    os.mkdir("out")
+    # The lock keeps one result back, so the run cannot end before it is stopped.
+    with (
+        locked(Path("out/5.npy.npz")),
+        subprocess.Popen(
+            command,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            # A shell starts background commands with Ctrl-C ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        ) as process,
+    ):
         try:
             while len(list(Path("out").glob("*.npz"))) < 3 and process.poll() is None:
-                time.sleep(0.001)
+                time.sleep(0.005)
             process.send_signal(stop)
             # The workers hold the pipe too, so this also shows that they have all ended.
             errors = process.communicate(timeout=120)[1].decode()
@@ -272,25 +266,6 @@ def test_progress_is_a_bar_on_a_terminal_and_whole_lines_in_a_log(run, monkeypat
     assert lines[0].startswith("lanewise: progress: 50%, 1 of 2, ") and len(lines) == 3
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert "| 0/2 [" in run("in")[1]
-
-
-def test_a_dask_cluster_gives_the_same_arrays(run, tmp_path, monkeypatch, capsys):
-    write_clouds([f"work/in/{i}.npy" for i in range(20)])
-    shutil.copy("work/in/0.npy", "work/in/bad.pcd")
-    with dask_cluster(tmp_path, 2) as cluster:
-        os.chdir("work")  # the workers stay where they started
-        counts, errors = run(f"in -o out --scheduler {cluster.scheduler_address}")
-        assert counts == (20, 0, 1) and "bad.pcd: line 1" in errors
-        assert run(f"in -o out --scheduler {cluster.scheduler_address}")[0] == (0, 20, 1)
-        assert cluster.scheduler.n_tasks >= 42
-        with monkeypatch.context() as patch:
-            patch.setattr(lw, "__version__", "0.0.1")
-            assert (
-                main(f"voxelize in {OPTIONS} --scheduler {cluster.scheduler_address}".split()) == 1
-            )
-        assert "this is Lanewise 0.0.1, but the Dask cluster has" in capsys.readouterr().err
-    run("in -o clean")
-    assert contents("out") == contents("clean")
 
 
 def test_columns_apply_to_binary_pts_files_and_not_to_text(run):

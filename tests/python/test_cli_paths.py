@@ -1,10 +1,11 @@
-"""The command line with very long names, outputs that cannot be written, and nothing to read."""
+"""The command line with odd names, deep trees, unwritable outputs, and nothing to read."""
 
 import json
 import os
 import shutil
 import subprocess
 import sys
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -154,3 +155,75 @@ def test_an_empty_search_counts_the_commands_own_results(command, capsys):
     assert main([*command, "in", "-o", "out"]) == 0
     assert main([*command, "out", "-o", "out"]) == 1
     assert capsys.readouterr().err.endswith("out: passed over 1 result of this command\n")
+
+
+@both_commands
+def test_a_tree_deeper_than_pythons_stack(command, capsys):
+    folders = ["in" + "/d" * depth for depth in range(1, 301)]
+    os.makedirs(folders[-1])
+    write_cloud(f"{folders[-1]}/a.xyz")
+    assert main([*command, "in"]) == 0  # Imports need a deep stack of their own.
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(len(traceback.extract_stack()) + 200)
+    try:
+        assert main([*command, "in", "-o", "out"]) == main([*command, "in", "-o", "out"]) == 0
+        assert main([*command, "in", "-o", "new" + "/d" * 300]) == 0
+    finally:
+        sys.setrecursionlimit(limit)
+    assert "1 already done" in capsys.readouterr().out
+
+
+@both_commands
+def test_a_path_that_is_too_long_costs_only_itself(command, tmp_path, capsys):
+    write_cloud("in/a.xyz")
+    os.chdir("in")
+    for _ in range(17):
+        os.mkdir("d" * 255)
+        os.chdir("d" * 255)
+    os.chdir(tmp_path)
+    assert main([*command, "in", "-o", "out"]) == 1
+    text, errors = capsys.readouterr()
+    assert "1 done" in text and errors.endswith("File name too long\n")
+
+
+ODD, SHOWN = "点\x1b[2J\n\r\x9b\u202e\udcff", "点" + r"\x1b[2J\n\r\x9b\u202e\udcff"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [*VOXELIZE, f"in/{ODD}.npy", "-o", f"{ODD}.npz"],
+        [*DOWNSAMPLE, f"in/{ODD}.npy", "-o", f"{ODD}.csv"],
+        [*DOWNSAMPLE, "in", "-o", ODD],
+        [*DOWNSAMPLE, ODD],
+        [*VOXELIZE, "in", f"--{ODD}"],
+        ["swap", "in/matrix.npy", ODD],
+    ],
+    ids=ascii,
+)
+def test_names_cannot_control_the_terminal(arguments, capsys):
+    lw.write_points(f"in/{ODD}.npy", np.eye(4), fields=[*"xyz", ODD[:-1]])
+    Path(f"in/{ODD}.ply").write_text("damaged")
+    np.save("in/matrix.npy", np.eye(4))
+    main(arguments)
+    text, errors = capsys.readouterr()
+    assert SHOWN in text + errors and (text + errors).replace("\n", "").isprintable()
+    assert all(line.startswith("lanewise: ") for line in errors.splitlines())
+    assert "\n\\r" not in text
+
+
+def test_the_json_report_has_the_true_name(capsys):
+    Path(name := f"in/{ODD}.ply").write_text("damaged")
+    assert main([*VOXELIZE, "in", "--json"]) == 1
+    text = capsys.readouterr().out
+    (file,) = json.loads(text)["files"]
+    assert text.isascii() and file["input"] == name and file["error"].count(SHOWN) == 1
+
+
+@pytest.mark.parametrize("command", [[*VOXELIZE, "-o"], [*DOWNSAMPLE, "-o"], ["swap"]])
+def test_a_dash_is_not_taken_for_a_name(command, capsys):
+    np.save("in/a.npy", np.eye(4))
+    words = [command[0], "in/a.npy", *command[1:]]
+    assert main([*words, "-"]) == 2 and os.listdir() == ["in"]
+    assert "cannot go to standard output" in capsys.readouterr().err
+    assert main([*words, "./-"]) == 0 and os.path.exists("-")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from lanewise.cli import _swap, main
+from lanewise.cli import _swap_blocks, main
 from lanewise.io import _atomic
 
 
@@ -65,11 +65,11 @@ def test_memory_is_bounded():
 
 
 def test_blocks_keep_both_runs_long():
-    shape = _swap.Shape
-    assert _swap.block_shape(shape(1, 60000, 60000), 250_000_000) == (1, 15000, 15000)
-    assert _swap.block_shape(shape(1, 10**9, 4), 10**6) == (1, 250_000, 4)
-    assert _swap.block_shape(shape(1, 4, 10**9), 10**6) == (1, 4, 250_000)
-    assert _swap.block_shape(shape(10**6, 10, 10), 10**6) == (10_000, 10, 10)
+    shape = _swap_blocks.Shape
+    assert _swap_blocks.block_shape(shape(1, 60000, 60000), 250_000_000) == (1, 15000, 15000)
+    assert _swap_blocks.block_shape(shape(1, 10**9, 4), 10**6) == (1, 250_000, 4)
+    assert _swap_blocks.block_shape(shape(1, 4, 10**9), 10**6) == (1, 4, 250_000)
+    assert _swap_blocks.block_shape(shape(10**6, 10, 10), 10**6) == (10_000, 10, 10)
 
 
 @pytest.mark.parametrize(

@@ -74,9 +74,8 @@ class TestNumpy:
 
     def test_every_truncation_is_an_error(self, save):
         path = save(cloud(2))
-        data = path.read_bytes()
-        for size in range(len(data)):
-            path.write_bytes(data[:size])
+        for size in reversed(range(path.stat().st_size)):
+            os.truncate(path, size)
             with pytest.raises(ValueError, match=r"a\.np[yz]: "):
                 read_points(path)
 

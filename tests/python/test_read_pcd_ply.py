@@ -21,6 +21,7 @@ PLY_ENCODINGS = ["ascii", "binary_little_endian", "binary_big_endian"]
 def read(tmp_path):
     def read(data, **options):
         path = tmp_path / ("cloud.ply" if data[:3] == b"ply" else "cloud.pcd")
+        path.unlink(missing_ok=True)  # ext4 would flush a file that is overwritten.
         path.write_bytes(data)
         return read_points(path, **options)
 

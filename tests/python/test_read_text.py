@@ -17,6 +17,7 @@ POINTS = np.array([[1.5, 2.25, -0.75, 10], [494428.61, -3.5, 0.5, 200], [7, 8.5,
 @pytest.fixture
 def read(tmp_path):
     def read(content, name="cloud.csv", **options):
+        (tmp_path / name).unlink(missing_ok=True)  # ext4 would flush a file that is overwritten.
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         return lw.read_points(tmp_path / name, **options)
 

@@ -1,9 +1,11 @@
 """What `write_points` writes reads back equal, here and in independent readers."""
 
 import csv
+import errno
 import os
 import resource
 import signal
+import struct
 import sys
 
 import numpy as np
@@ -132,6 +134,28 @@ def test_names_stay_text_in_csv():
     ]
 
 
+@pytest.mark.parametrize(
+    "name",
+    ["a;=1", "a; +1", 'a;"@b', "a,-1", "a|=1", "a =1", "'=1", "a;'=1", " =1", "a;\uff1d1", "a-b"],
+)
+def test_no_separator_uncovers_a_formula(name):
+    lw.write_points("a.csv", np.eye(4) / 2, fields=[*"xyz", name])
+    with open("a.csv", encoding="utf-8-sig") as file:
+        header = file.readline()
+    for separator in ",;| ":
+        cells = [*header.split(separator), *next(csv.reader([header], delimiter=separator))]
+        assert not any(cell.lstrip(' "').startswith(tuple("=+-@\uff1d")) for cell in cells)
+    assert lw.read_points("a.csv", fields=[name])[:, 0].tolist() == [0, 0, 0, 0.5]
+
+
+def test_a_files_name_stays_text_in_errors_and_warnings():
+    with pytest.warns(UserWarning, match=r"^a\\x1b\.bin: "):
+        lw.write_points("a\x1b.bin", ONE)
+    for call in (lw.read_points, lambda name: lw.write_points(name + ".obj", ONE)):
+        with pytest.raises(ValueError, match=r"^a\\x1b\.bin"):
+            call("a\x1b.bin")
+
+
 def test_a_tensor(torch):
     lw.write_points("a.pcd", torch.from_numpy(scan()).requires_grad_())
     assert_array_equal(lw.read_points("a.pcd"), scan())
@@ -245,3 +269,87 @@ def test_a_folder_is_not_replaced_and_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "laspy", None)
     with pytest.raises(ImportError, match=r"pip install 'lanewise\[las\]'"):
         lw.write_points("a.las", ONE)
+
+
+def test_an_interrupt_passes_through_the_laz_encoder(laspy):
+    """The signal comes from a write, in the middle of the compressed points."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def interrupt(*_):
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGXFSZ, interrupt)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            lw.write_points("a.laz", scan(10_000))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, before)
+    assert not os.listdir()
+
+
+ACL = "system.posix_acl_access"
+
+
+def acl(group):
+    """Return an ACL that lets user 77 write, the owning group do `group`, and others read."""
+    entries = [(1, 6, -1), (2, 6, 77), (4, group, -1), (16, 6, -1), (32, 4, -1)]
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+
+
+def set_attribute(path, name, value):
+    try:
+        os.setxattr(path, name, value)
+    except OSError:
+        pytest.skip(f"this file system does not take {name}")
+
+
+class TestReplacing:
+    @pytest.fixture(autouse=True, params=["unnamed", "named"])
+    def old_file(self, request, monkeypatch, small_blocks):
+        if request.param == "named":
+            monkeypatch.delattr(os, "O_TMPFILE")
+        lw.write_points("a.ply", ONE)
+
+    def test_keeps_the_acl_and_other_attributes(self):
+        set_attribute("a.ply", ACL, acl(0))
+        set_attribute("a.ply", "user.site", b"7")
+        lw.write_points("a.ply", scan())
+        assert (os.getxattr("a.ply", ACL), os.getxattr("a.ply", "user.site")) == (acl(0), b"7")
+
+    def test_takes_no_acl_from_the_folder(self):
+        set_attribute(".", "system.posix_acl_default", acl(0))
+        lw.write_points("a.ply", scan())
+        lw.write_points("new.ply", scan())
+        assert ACL not in os.listxattr("a.ply") and ACL in os.listxattr("new.ply")
+
+    def test_is_refused_if_the_acl_would_be_lost(self, monkeypatch):
+        def refuse(file, *_):
+            raise OSError(errno.EINVAL, "Invalid argument", file)
+
+        set_attribute("a.ply", ACL, acl(0))
+        monkeypatch.setattr(os, "setxattr", refuse)
+        with pytest.raises(OSError, match=r"ACL.*a\.ply"):
+            lw.write_points("a.ply", scan())
+        assert os.listdir() == ["a.ply"] and len(lw.read_points("a.ply")) == 1
+
+    @pytest.mark.parametrize("with_acl", [False, True])
+    def test_gives_another_group_no_new_right(self, with_acl, monkeypatch):
+        try:
+            os.chown("a.ply", 76, 78)
+        except OSError:
+            pytest.skip("only root may give a file away")
+        os.chmod("a.ply", 0o664)
+        if with_acl:
+            set_attribute("a.ply", ACL, acl(6))
+        lw.write_points("a.ply", scan())
+        status = os.stat("a.ply")
+        assert (status.st_uid, status.st_gid, status.st_mode & 0o777) == (76, 78, 0o664)
+        monkeypatch.setattr(os, "fchown", lambda *_: None)
+        lw.write_points("a.ply", scan())
+        if with_acl:
+            assert os.getxattr("a.ply", ACL) == acl(4)
+        else:
+            assert os.stat("a.ply").st_mode & 0o777 == 0o644

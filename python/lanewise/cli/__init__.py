@@ -9,17 +9,15 @@ import os
 import re
 import signal
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from lanewise import __version__, runtime_info
 from lanewise.cli import _downsample, _info, _swap, _voxelize
-from lanewise.cli._console import EXPECTED_ERRORS, UsageError, describe, say
+from lanewise.cli._console import UsageError, describe, say
+from lanewise.cli._interrupts import INTERRUPTED, two_interrupts
 
 __all__ = ["main"]
-
-_INTERRUPTED = 128 + signal.SIGINT
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,20 +46,21 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command with these arguments (by default the process's), and return its exit code."""
-    with _standard_streams(), _two_interrupts(owns_process=argv is None):
+    with _standard_streams():
         try:
-            args = _parser().parse_args(argv)
-            runtime_info()  # A bad LANEWISE_ISA is one error, not one for every file.
-            code: int = args.run(args)
-            sys.stdout.flush()
+            with two_interrupts(owns_process=argv is None):
+                args = _parser().parse_args(argv)
+                runtime_info()  # A bad LANEWISE_ISA is one error, not one for every file.
+                code: int = args.run(args)
+                sys.stdout.flush()
         except BrokenPipeError:  # This happens in `lanewise info | head -1`.
             return 128 + signal.SIGPIPE
-        except EXPECTED_ERRORS as error:
+        except Exception as error:
             say("error", describe(error))
             return 2 if isinstance(error, UsageError) else 1
         except KeyboardInterrupt:
             say("error", "interrupted; no file was left half written")
-            return _INTERRUPTED
+            return INTERRUPTED
         return code
 
 
@@ -72,7 +71,7 @@ def _standard_streams() -> Iterator[None]:
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # File names need not be valid text.
+            stream.reconfigure(errors="backslashreplace")  # The encoding may lack a name's letters.
     try:
         yield
     finally:
@@ -81,22 +80,3 @@ def _standard_streams() -> Iterator[None]:
                 stream.flush()
             except OSError:  # Python would try again at exit, and complain.
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-@contextlib.contextmanager
-def _two_interrupts(owns_process: bool) -> Iterator[None]:
-    """Let the first Ctrl-C unwind the stack, and the second end the process at once."""
-
-    def first(*_: object) -> None:
-        signal.signal(signal.SIGINT, lambda *_: os._exit(_INTERRUPTED))
-        raise KeyboardInterrupt
-
-    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    ours = usual and threading.current_thread() is threading.main_thread()
-    if ours:
-        signal.signal(signal.SIGINT, first)
-    try:
-        yield
-    finally:
-        if ours and (signal.getsignal(signal.SIGINT) is first or not owns_process):
-            signal.signal(signal.SIGINT, signal.default_int_handler)

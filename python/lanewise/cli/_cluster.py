@@ -12,12 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import lanewise
 from lanewise.cli._console import describe, say
 from lanewise.cli._inputs import Task
 from lanewise.cli._job import KILLED, Job, Outcome
 from lanewise.io._request import need
 
-_Step = tuple[Callable[[Path, Path | None], Outcome | None], Task]
+_Call = Callable[[Path, Path | None], Outcome]
 _TASKS_PER_THREAD = 4
 
 
@@ -31,10 +32,7 @@ def run_on_cluster(job: Job, tasks: Sequence[Task], address: str) -> Generator[O
         raise OSError(f"cannot reach a Dask scheduler at {address}: {describe(error)}") from None
     with client:
         try:
-            if not client.nthreads():
-                say("note", f"waiting for a worker to join {address}")
-                client.wait_for_workers(1)
-            _check_versions(client)
+            _check_versions(client, address)
             yield from _submit_all(distributed, client, job, tasks)
         except Exception as error:
             if client.status == "running" and not isinstance(error, (CancelledError, OSError)):
@@ -45,61 +43,81 @@ def run_on_cluster(job: Job, tasks: Sequence[Task], address: str) -> Generator[O
 def _submit_all(
     distributed: Any, client: Any, job: Job, tasks: Sequence[Task]
 ) -> Iterator[Outcome]:
-    """Check each file, and then process it in a task of its own.
-
-    Dask repeats the tasks of a worker that dies. If one task did both, its repeat would find its
-    own result and call the file skipped.
-    """
-
-    def work_through(waiting: deque[_Step], depth: int) -> Generator[Outcome, None, list[_Step]]:
-        """Run `depth` steps at a time. Returns those that Dask blames for a worker's death."""
+    def work_through(
+        call: _Call, waiting: deque[Task], depth: int
+    ) -> Generator[Outcome, None, list[Task]]:
+        """Run `depth` tasks at a time. Returns those whose worker died."""
         finished = distributed.as_completed(loop=client.loop)
-        running: dict[Any, _Step] = {}
-        blamed = []
+        running: dict[Any, Task] = {}
+        lost = []
         while waiting or running:
             while waiting and len(running) < depth:
-                call, (source, target) = step = waiting.popleft()
+                source, target = task = waiting.popleft()
                 # The workers have another working directory.
                 paths = source.absolute(), target and target.absolute()
-                future = client.submit(call, *paths, key=f"lanewise-{uuid.uuid4().hex}")
-                running[future] = step
+                key = f"lanewise-{uuid.uuid4().hex}"
+                future = client.submit(_try_once, lanewise.__version__, key, call, *paths, key=key)
+                running[future] = task
                 finished.add(future)
             future = next(finished)
-            _, (source, target) = step = running.pop(future)
+            source, target = task = running.pop(future)
             try:
                 outcome = future.result()
             except distributed.KilledWorker:
-                blamed.append(step)
-                continue
+                outcome = None
             except Exception as error:
                 if future.status != "error":  # The fault is the cluster's, not the file's.
                     raise
                 outcome = Outcome.failure(source, target, describe(error))
             if outcome is None:
-                waiting.appendleft((job.run, (source, target)))
+                lost.append(task)
             else:
                 yield replace(outcome, source=source, target=target)
-        return blamed
+        return lost
 
-    steps: deque[_Step] = deque(
-        (job.check if task[1] and not job.force else job.run, task) for task in tasks
-    )
     # The queue is deep enough to hide round trips, and to show a growing cluster that work waits.
     depth = max(1000, _TASKS_PER_THREAD * sum(client.nthreads().values()))
-    suspects = yield from work_through(steps, depth)
-    # Dask blames every task that a dead worker held. Only a file that kills one alone has failed.
-    for _, task in (yield from work_through(deque(suspects), 1)):
+    suspects = yield from work_through(job, deque(tasks), depth)
+    # A worker may hold several files. Only one that kills a worker alone has failed. This try never
+    # skips a file, since the first may have written its result.
+    for task in (yield from work_through(job.run, deque(suspects), 1)):
         yield Outcome.failure(*task, KILLED)
 
 
-def _check_versions(client: Any) -> None:
+def _try_once(
+    version: str, name: str, call: _Call, source: Path, target: Path | None
+) -> Outcome | None:
+    """Process a file on a worker, or return None if the task of this name has begun before.
+
+    Dask repeats the task of a worker that dies, and a fatal file would kill a worker each time.
+    """
+    _require_version(version, {lanewise.__version__})  # This worker may have joined late.
+    client = importlib.import_module("distributed").get_client()
+    if client.get_metadata([name], False):
+        return None
+    client.set_metadata([name], True)  # The scheduler forgets this together with the task.
+    try:
+        return call(source, target)
+    finally:
+        lanewise.release_memory()  # Dask counts the idle pool, and pauses a worker that seems full.
+
+
+def _check_versions(client: Any, address: str) -> None:
     # Dask pickles a local function by value, so it also runs where Lanewise is missing.
     def version() -> str:
         return str(importlib.import_module("lanewise").__version__)
 
     try:
         versions = {client.run_on_scheduler(version), *client.run(version).values()}
+        if not client.nthreads():
+            say("note", f"waiting for a worker to join {address}")
+            # An adaptive cluster starts a worker only when a task waits.
+            versions.add(client.submit(version, pure=False).result())
     except ImportError as error:
         raise ImportError(f"install Lanewise on the Dask scheduler and workers: {error}") from None
-    if others := versions - {version()}:
-        raise ImportError(f"this is Lanewise {version()}, but the Dask cluster has {min(others)}")
+    _require_version(version(), versions)
+
+
+def _require_version(ours: str, theirs: set[str]) -> None:
+    if others := theirs - {ours}:
+        raise ImportError(f"this is Lanewise {ours}, but the Dask cluster has {min(others)}")

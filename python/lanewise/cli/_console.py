@@ -5,11 +5,14 @@ from __future__ import annotations
 import argparse
 import contextlib
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
-EXPECTED_ERRORS = (ValueError, OSError, ImportError, MemoryError)
+from lanewise.cli._interrupts import stop_if_interrupted
+from lanewise.io._request import printable
+
 _LOG_SECONDS = 30.0
 
 
@@ -18,23 +21,21 @@ class UsageError(ValueError):
 
 
 def describe(error: BaseException) -> str:
-    """Describe an exception in one line."""
+    """Describe an exception for the user."""
     if isinstance(error, OSError) and error.filename and error.strerror:
-        text = f"{error.filename}: {error.strerror}"
-    elif isinstance(error, MemoryError):
-        text = f"out of memory: {error}".removesuffix(": ")
-    elif isinstance(error, EXPECTED_ERRORS):
-        text = str(error)
-    else:
-        text = f"{type(error).__name__}: {error}"
-    return " ".join(text.splitlines())
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"out of memory: {error}".removesuffix(": ")
+    if isinstance(error, (ValueError, OverflowError, OSError, ImportError)):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
 
 
 def say(kind: str, message: str) -> None:
     """Print an error, warning or note, over the progress bar if there is one."""
     erase = "\r\x1b[K" if sys.stderr.isatty() else ""
     with contextlib.suppress(OSError):  # The work goes on even if nobody reads the messages.
-        print(f"{erase}lanewise: {kind}: {message}", file=sys.stderr, flush=True)
+        print(f"{erase}lanewise: {kind}: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def positive(text: str) -> int:
@@ -42,6 +43,15 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"wanted a whole number from 1, got {text!r}")
     return int(text)
+
+
+def output_name(text: str) -> str:
+    """Check the name of an output for argparse."""
+    if text == "-":
+        raise argparse.ArgumentTypeError(
+            "results cannot go to standard output; name a path, or write ./- for one named -"
+        )
+    return text
 
 
 def size_text(count: float) -> str:
@@ -61,6 +71,14 @@ def progress(total: int, unit: str) -> Iterator[Callable[[int], object]]:
         if text.strip():
             say("progress", text.strip())
 
+    def advance(count: int) -> None:
+        stop_if_interrupted()
+        bar.update(count)
+
+    # One thread draws the bar. tqdm's own thread may not fit a memory limit, and its lock between
+    # processes would leak from a worker.
+    tqdm.monitor_interval = 0
+    tqdm.set_lock(threading.RLock())
     options: dict[str, Any] = {"dynamic_ncols": True}
     if not sys.stderr.isatty():
         options = {
@@ -72,4 +90,4 @@ def progress(total: int, unit: str) -> Iterator[Callable[[int], object]]:
     with tqdm(
         total=total, unit=unit, unit_scale=unit != "file", miniters=1, leave=False, **options
     ) as bar:
-        yield bar.update
+        yield advance

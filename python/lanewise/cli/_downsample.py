@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lanewise.cli import _options, _run
 from lanewise.cli._attributes import REDUCTIONS
-from lanewise.cli._console import UsageError, positive
+from lanewise.cli._console import UsageError, output_name, positive
 from lanewise.cli._downsample_job import DownsampleJob
 from lanewise.io._write import WRITERS
 
@@ -67,7 +67,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("output").add_argument
     suffixes = " ".join(WRITERS)
-    add("-o", "--output", metavar="PATH", help=f"a folder, or {suffixes} (default: only report)")
+    add(
+        "-o",
+        "--output",
+        type=output_name,
+        metavar="PATH",
+        help=f"a folder, or {suffixes} (default: only report)",
+    )
     add(
         "--format",
         choices=[suffix[1:] for suffix in WRITERS],

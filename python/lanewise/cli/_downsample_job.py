@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -16,12 +18,18 @@ from lanewise.cli._console import progress
 from lanewise.cli._identity import identity, spellings
 from lanewise.cli._job import Drawing, Job, Outcome, Record
 from lanewise.cli._plot import draw_downsampled
-from lanewise.cli._records import read_record, record_path, recorded_sources, write_record
+from lanewise.cli._records import (
+    read_record,
+    record_path,
+    recorded_sources,
+    remove_record,
+    write_record,
+)
 from lanewise.io._atomic import check_output, require_writable
 from lanewise.io._chunks import read_chunks
 from lanewise.io._cloud import Cloud
 from lanewise.io._fields import XYZ, Fields, gather
-from lanewise.io._formats import is_raw, is_text
+from lanewise.io._formats import is_raw, is_text, unchanged
 from lanewise.io._raw import columns_by_name
 from lanewise.io._request import Array, ReadError, Request
 from lanewise.io._write import WRITERS, writing
@@ -80,7 +88,7 @@ class DownsampleJob(Job):
         return any(_lies_in(source, inputs) for source in recorded_sources(path))
 
     def record(self, target: Path) -> Record | None:
-        return None if self.named else read_record(target)
+        return read_record(target)
 
     def process(self, source: Path, target: Path | None) -> Outcome:
         return self._downsample(source, target, shown=False)[0]
@@ -106,14 +114,14 @@ class DownsampleJob(Job):
                 require_writable(record_path(target))
             if target.suffix.lower() in (".las", ".laz"):
                 load_laspy(target)  # A missing extra is reported before the work.
-        # The digest comes first, so that a change during the work is noticed later.
-        origin = identity(source) if target and not self.named else None
         request = self.request_for(source)
         try:
-            reduced = self._reduce(source, request, shown)
+            with unchanged(source):
+                origin = identity(source) if target and not self.named else {}
+                reduced = self._reduce(source, request, shown)
         except ReadError:
             raise
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             message = str(error)
             if message.startswith("the point at index"):  # The remedy names the command's options.
                 message = f"{message.partition(';')[0]}; raise --voxel-size, or move --origin"
@@ -133,14 +141,22 @@ class DownsampleJob(Job):
         if target:
             fields = {n: v if kept.all() else v[kept] for n, v in reduced.fields.items()}
             cloud = self._cloud(fields, source, target, request)
-            with writing(target, cloud) as file:
-                if origin:
-                    write_record(target, file, Record(self.settings(), origin, statistics))
-            if self.named:  # An earlier run's record does not describe this file.
-                record_path(target).unlink(missing_ok=True)
+            record = Record(self.settings(), origin, statistics)
+            with writing(target, cloud, partial(self._commit, source, target, record)):
+                pass
         warnings = [f"{source}: {doubt}" for doubt in doubts]
         outcome = Outcome(source, target, "done", statistics, warnings, None, reduced.reductions)
         return outcome, reduced
+
+    @contextlib.contextmanager
+    def _commit(self, source: Path, target: Path, record: Record, file: BinaryIO) -> Iterator[None]:
+        """Let a result and its record change together, as other runs see them."""
+        with self.claim(source, target):
+            if not self.named:
+                write_record(target, file, record)
+            yield
+            if self.named:  # An earlier run's record does not describe this file.
+                remove_record(target)
 
     def _reduce(self, source: Path, request: Request, shown: bool) -> _Reduced:
         grid, advance = None, None

@@ -80,7 +80,7 @@ def _file_key(path: Path) -> tuple[int, int] | None:
 
 
 class _Search:
-    """A recursive search that visits each folder once, and counts what it passes over."""
+    """A search of whole trees that visits each folder once, and counts what it passes over."""
 
     def __init__(self, pattern: str | None) -> None:
         self.errors: list[OSError] = []
@@ -119,22 +119,28 @@ class _Search:
         ]
         return f"passed over {' and '.join(parts)}" if parts else "there are no files"
 
-    def _walk(self, folder: Path) -> Iterator[Path]:
+    def _entries(self, folder: Path) -> list[os.DirEntry[str]]:
+        """List a folder that has not been visited, with its last name first."""
         try:
             status = folder.stat()
             if (status.st_dev, status.st_ino) in self._visited:
-                return
+                return []
             self._visited.add((status.st_dev, status.st_ino))
             with os.scandir(folder) as listing:
-                entries = sorted((e.name, e) for e in listing if e.name != RECORDS_FOLDER)
+                entries = [entry for entry in listing if entry.name != RECORDS_FOLDER]
         except OSError as error:
             self.errors.append(error)
-            return
-        for name, entry in entries:
-            if name.startswith("."):
+            return []
+        return sorted(entries, key=lambda entry: entry.name, reverse=True)
+
+    def _walk(self, folder: Path) -> Iterator[Path]:
+        stack = self._entries(folder)  # A tree may be deeper than Python's own stack.
+        while stack:
+            entry = stack.pop()
+            if entry.name.startswith("."):
                 self.passed_over["hidden"] += 1
                 continue
-            path = folder / name
+            path = Path(entry.path)
             try:
                 is_folder = entry.is_dir()
             except OSError as error:
@@ -145,7 +151,7 @@ class _Search:
             if is_folder and entry.is_symlink():
                 self._waiting.append(path)
             elif is_folder:
-                yield from self._walk(path)
+                stack += self._entries(path)
             elif self._matches(path):
                 yield path
             else:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from lanewise.cli._console import EXPECTED_ERRORS, describe
+from lanewise.cli._console import describe
 from lanewise.cli._identity import same_content, same_place
+from lanewise.cli._interrupts import stop_if_interrupted
+from lanewise.cli._lock import locked
 from lanewise.io._atomic import refuse_overwrite
 from lanewise.io._formats import is_raw
-from lanewise.io._request import Request
+from lanewise.io._request import Request, printable
 
 Drawing = Callable[[], Any]  # It returns a matplotlib figure.
 KILLED = "its worker was killed, perhaps for lack of memory"
@@ -29,6 +32,9 @@ class Record(NamedTuple):
 class ForeignFileError(ValueError):
     """A file is not a result of the kind and version that this code writes."""
 
+    def __init__(self, path: Path, problem: str = "is not a result of this command") -> None:
+        super().__init__(f"{path} exists and {problem}")
+
 
 @dataclass
 class Outcome:
@@ -44,8 +50,9 @@ class Outcome:
 
     @classmethod
     def failure(cls, source: Path, target: Path | None, message: str) -> Outcome:
-        named = message if message.startswith(f"{source}: ") else f"{source}: {message}"
-        return cls(source, target, "failed", error=named)
+        stop_if_interrupted()  # A library may have turned Ctrl-C into this error.
+        prefix = printable(f"{source}: ")
+        return cls(source, target, "failed", error=prefix + printable(message).removeprefix(prefix))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,21 +104,19 @@ class Job(ABC):
 
     def __call__(self, source: Path, target: Path | None) -> Outcome:
         """Process one file of many: skip it if it is done, and report an error, not raise it."""
-        return self.check(source, target) or self.run(source, target)
-
-    def check(self, source: Path, target: Path | None) -> Outcome | None:
-        """Return the outcome of a file that is done or must not be done. This writes nothing."""
         try:
-            record = self.finished(source, target) if target and not self.force else None
-        except EXPECTED_ERRORS as error:
+            record = self.finished(source, target) if target else None
+        except Exception as error:
             return Outcome.failure(source, target, describe(error))
-        return Outcome(source, target, "skipped", record.statistics) if record else None
+        if record:
+            return Outcome(source, target, "skipped", record.statistics)
+        return self.run(source, target)
 
     def run(self, source: Path, target: Path | None) -> Outcome:
-        """Process a file that has passed `check`. Running this twice gives the same outcome."""
+        """Process a file even if it is done, and report an error, not raise it."""
         try:
             return self.process(source, target)
-        except EXPECTED_ERRORS as error:
+        except Exception as error:
             return Outcome.failure(source, target, describe(error))
 
     def reading_settings(self) -> dict[str, Any]:
@@ -139,16 +144,33 @@ class Job(ABC):
 
     def finished(self, source: Path, target: Path) -> Record | None:
         """Return the record of an up-to-date result, and refuse to replace any other's file."""
+        record = self._own_record(source, target)
+        if record is None or record.settings != self.settings():
+            return None
+        edited = same_place(record.source, source) and not same_content(record.source, source)
+        return None if edited else record
+
+    @contextlib.contextmanager
+    def claim(self, source: Path, target: Path) -> Iterator[None]:
+        """Keep other runs from `target`, and refuse what was put there during the work."""
+        stop_if_interrupted()
+        with locked(target):
+            self._own_record(source, target)
+            yield
+
+    def _own_record(self, source: Path, target: Path) -> Record | None:
+        """Return the record of this input's earlier result, or None if `target` is free to take."""
+        if self.force or self.named:
+            return None
         remedy = "choose another output folder, or replace it with --force"
         refuse_overwrite(source, target)
         try:
             record = self.record(target)
         except ForeignFileError as error:
-            raise ValueError(f"{target} exists and {error}; {remedy}") from None
-        if record is None:
-            return None
-        unchanged = same_content(record.source, source)
-        if not unchanged and not same_place(record.source, source):
+            raise ValueError(f"{error}; {remedy}") from None
+        if record and not (
+            same_place(record.source, source) or same_content(record.source, source)
+        ):
             earlier = record.source.get("path")
             raise ValueError(f"{target} is the result of another input, {earlier}; {remedy}")
-        return record if unchanged and record.settings == self.settings() else None
+        return record

@@ -12,7 +12,7 @@ import numpy as np
 from lanewise import Voxelizer, VoxelStatistics
 from lanewise.cli._console import UsageError
 from lanewise.io._atomic import atomic_write
-from lanewise.io._request import Array, need
+from lanewise.io._request import Array, need, printable
 
 PRODUCTS = ("statistics", "coors", "voxel_ids")  # what the picture needs of the grouping
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -100,7 +100,7 @@ def _frame(title: str, kept: int, points: int, voxels: int) -> tuple[Any, Any, A
     figure = Figure(figsize=(12, 6.4), layout="constrained")
     above, histogram = figure.subplots(1, 2, width_ratios=(3, 2))
     # XML forbids control characters, and a file's name need not even be valid text.
-    title = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in title)
+    title = printable(title)
     figure.suptitle(
         f"{title}: {kept:,} of {points:,} points kept in {voxels:,} voxels", parse_math=False
     )

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 from lanewise.cli._identity import digest
 from lanewise.cli._job import ForeignFileError, Record
 from lanewise.cli._names import fitting_path
-from lanewise.io._atomic import atomic_write
+from lanewise.io._atomic import atomic_write, require_regular
 
 FORMAT_VERSION = 1
 RECORDS_FOLDER = ".lanewise"
@@ -43,18 +43,27 @@ def write_record(result: Path, new_file: BinaryIO, record: Record) -> None:
         "result": {**_status(os.fstat(new_file.fileno())), "sha256": digest(new_file)},
         "replaced": replaced,
     }
+    require_regular(record_path(result))
     with atomic_write(record_path(result)) as file:
         file.write(json.dumps(entries, indent=2).encode())
 
 
 def read_record(result: Path) -> Record | None:
-    """Return a result's record, or None if the result is absent or was about to be replaced."""
+    """Return a result's record, or None if the result is absent."""
     if not result.exists():
+        if record_path(result).exists():
+            _load(result)  # Some other file may have the record's place.
         return None
     entries = _load(result)
     if _description_of(result, entries) is not entries["result"]:
-        return None
+        entries["settings"] = {}  # It was about to be replaced, so no run finds it up to date.
     return Record(*(entries[key] for key in Record._fields))
+
+
+def remove_record(result: Path) -> None:
+    """Remove a result's record, but no other file that has its place."""
+    if recorded_sources(result):
+        record_path(result).unlink(missing_ok=True)
 
 
 def recorded_sources(result: Path) -> list[Path]:
@@ -67,8 +76,10 @@ def recorded_sources(result: Path) -> list[Path]:
 
 
 def _load(result: Path) -> dict[str, Any]:
+    path = record_path(result)
     try:
-        entries: dict[str, Any] = json.loads(record_path(result).read_bytes())
+        require_regular(path)
+        entries: dict[str, Any] = json.loads(path.read_bytes())
         if (version := entries["format_version"]) == FORMAT_VERSION:
             parts = {key: dict(entries[key]) for key in (*Record._fields, "result")}
             replaced = entries["replaced"] and dict(entries["replaced"])
@@ -77,10 +88,10 @@ def _load(result: Path) -> dict[str, Any]:
                 "replaced": replaced,
             }
     except FileNotFoundError:
-        raise ForeignFileError("is not a result of this command") from None
-    except (KeyError, TypeError, ValueError):
-        raise ForeignFileError(f"its record, {record_path(result)}, is damaged") from None
-    raise ForeignFileError(f"has a record of version {version}, not {FORMAT_VERSION}")
+        raise ForeignFileError(result) from None
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise ForeignFileError(path, "is damaged, or is not a record of this command") from None
+    raise ForeignFileError(path, f"is a record of version {version}, not {FORMAT_VERSION}")
 
 
 def _description_of(result: Path, entries: dict[str, Any]) -> dict[str, Any]:
@@ -94,7 +105,7 @@ def _description_of(result: Path, entries: dict[str, Any]) -> dict[str, Any]:
     for description in described:
         if description.get("sha256") == content:
             return description
-    raise ForeignFileError("has changed since this command wrote it")
+    raise ForeignFileError(result, "has changed since this command wrote it")
 
 
 def _status(status: os.stat_result) -> dict[str, Any]:

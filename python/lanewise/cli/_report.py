@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lanewise.cli._job import Outcome
+from lanewise.io._request import printable
 
 _STATUSES = ("done", "skipped", "failed")
 
@@ -64,7 +65,7 @@ def table(outcomes: Sequence[Outcome], losses: dict[str, str]) -> str:
     lines.append(f"  {'voxels':<28}{totals['voxels']:>12}")
     reductions = (outcomes[0].reductions if len(outcomes) == 1 else None) or {}
     for how in dict.fromkeys(reductions.values()):
-        names = (n if n.isprintable() else ascii(n) for n in reductions if reductions[n] == how)
+        names = (printable(n) for n in reductions if reductions[n] == how)
         wrapper = textwrap.TextWrapper(80, f"  {how} of".ljust(12), subsequent_indent=" " * 12)
         lines.append(wrapper.fill(", ".join(names)))
     return "\n".join(lines)

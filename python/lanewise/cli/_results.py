@@ -14,20 +14,23 @@ from typing import Any
 import numpy as np
 
 from lanewise.cli._job import ForeignFileError, Record
-from lanewise.io._atomic import atomic_write
+from lanewise.io._atomic import Commit, atomic_write
 from lanewise.io._numpy import ZIP_ERRORS
 from lanewise.io._request import Array
 
 FORMAT_VERSION = 1
+_FIRST_MEMBER, _FIRST_NAME_AT = b"format_version.npy", 30
 
 
-def write_result(path: Path, arrays: dict[str, Array], record: Record, compress: bool) -> None:
+def write_result(
+    path: Path, arrays: dict[str, Array], record: Record, compress: bool, commit: Commit
+) -> None:
     entries: dict[str, Any] = {
         "format_version": np.int64(FORMAT_VERSION),
         **{key: np.str_(json.dumps(part)) for key, part in record._asdict().items()},
         **arrays,
     }
-    with atomic_write(path) as file:
+    with atomic_write(path, commit) as file:
         (np.savez_compressed if compress else np.savez)(file, **entries)
 
 
@@ -40,14 +43,20 @@ def is_result(path: Path) -> bool:
 
 
 def read_record(path: Path) -> Record | None:
-    """Return a result's record, or None if there is no file or only a broken archive."""
+    """Return a result's record, or None if there is no file or only a damaged result."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as result:
             version = int(result["format_version"])
             if version == FORMAT_VERSION:
                 return Record(*(dict(json.loads(str(result[key]))) for key in Record._fields))
-    except (FileNotFoundError, *ZIP_ERRORS):
+    except FileNotFoundError:
         return None
-    except (KeyError, TypeError, ValueError):
-        raise ForeignFileError("is not a result of this command") from None
-    raise ForeignFileError(f"has format version {version}, not {FORMAT_VERSION}")
+    except ZIP_ERRORS:
+        with path.open("rb") as file:
+            file.seek(_FIRST_NAME_AT)
+            if file.read(len(_FIRST_MEMBER)) == _FIRST_MEMBER:
+                return None
+        raise ForeignFileError(path) from None
+    except (KeyError, TypeError, ValueError, RuntimeError):
+        raise ForeignFileError(path) from None
+    raise ForeignFileError(path, f"has format version {version}, not {FORMAT_VERSION}")

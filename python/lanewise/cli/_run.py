@@ -7,17 +7,19 @@ import contextlib
 import os
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from lanewise.cli import _report
-from lanewise.cli._console import EXPECTED_ERRORS, UsageError, describe, progress, say
+from lanewise.cli._console import UsageError, describe, progress, say
 from lanewise.cli._inputs import Task, plan
 from lanewise.cli._job import Job, Outcome
+from lanewise.cli._memory import may_reach_a_limit
 from lanewise.cli._names import fitting_path
 from lanewise.cli._plot import check_picture, save_figure
-from lanewise.io._atomic import check_output, require_writable
+from lanewise.io._atomic import check_output, make_folder, require_writable
 from lanewise.io._formats import is_raw
-from lanewise.io._request import Request
+from lanewise.io._request import Request, printable
 
 
 def run(job: Job, args: argparse.Namespace) -> int:
@@ -29,7 +31,7 @@ def run(job: Job, args: argparse.Namespace) -> int:
     one_file = len(args.inputs) == 1 and not os.path.isdir(args.inputs[0])
     try:
         outcomes = _outcomes(job, args, one_file)
-    except EXPECTED_ERRORS as error:
+    except Exception as error:
         if isinstance(error, UsageError) or not (args.json and one_file):
             raise
         outcomes = [Outcome.failure(args.inputs[0], None, describe(error))]
@@ -37,12 +39,13 @@ def run(job: Job, args: argparse.Namespace) -> int:
     if args.json:
         print(_report.as_json(outcomes, job.settings()))
     else:
-        print(args.inputs[0] if one_file else _report.files_line(outcomes))
+        print(printable(args.inputs[0]) if one_file else _report.files_line(outcomes))
         print(_report.table(outcomes, job.losses()))
         if args.output and any(outcome.status != "failed" for outcome in outcomes):
-            print(f"wrote {outcomes[0].target}" if one_file else f"results are in {args.output}")
+            where = f"wrote {outcomes[0].target}" if one_file else f"results are in {args.output}"
+            print(printable(where))
         if args.plot:
-            print(f"wrote {args.plot}")
+            print(f"wrote {printable(args.plot)}")
     return int(any(outcome.status == "failed" for outcome in outcomes))
 
 
@@ -53,6 +56,8 @@ def _outcomes(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcom
             raise UsageError(f"--glob chooses files in a folder, and {args.inputs[0]} is a file")
     if args.plot and (not one_file or args.scheduler):
         raise UsageError("--plot draws one file; give a single file, without --scheduler")
+    if args.plot:
+        check_picture(args.plot)
     if not one_file:
         return _run_many(job, args, *_plan_folders(job, args))
     source = args.inputs[0]
@@ -61,7 +66,12 @@ def _outcomes(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcom
     job = replace(job, named=bool(target) and target == Path(args.output))
     if args.scheduler:
         return _run_many(job, args, [(source, target)], [])
-    return [_run_one(job, source, target, args.plot)]
+    call = partial(_run_one, job, args.plot)
+    if may_reach_a_limit(source):
+        from lanewise.cli._workers import run_apart
+
+        return [run_apart(call, (source, target))]
+    return [call(source, target)]
 
 
 def _check_raw_options(request: Request, sources: list[Path]) -> None:
@@ -88,12 +98,11 @@ def _single_target(job: Job, source: Path, output: str | None) -> Path | None:
     return path
 
 
-def _run_one(job: Job, source: Path, target: Path | None, picture: Path | None) -> Outcome:
+def _run_one(job: Job, picture: Path | None, source: Path, target: Path | None) -> Outcome:
     if picture:
-        check_picture(picture)
         check_output(source, picture)
-    if target and not job.named and not job.force:
-        job.finished(source, target)  # The user did not name this file, so it may be another's.
+    if target:
+        job.finished(source, target)  # A file in the way is refused before the work.
     outcome, drawing = job.process_alone(source, target, drawn=bool(picture))
     _tell(outcome)
     if picture:
@@ -119,7 +128,7 @@ def _plan_folders(job: Job, args: argparse.Namespace) -> tuple[list[Task], list[
 
 def _prepare_folder(output: Path, tasks: list[Task], local: bool) -> None:
     """Make the output folder. If it can take no result, raise one error instead of one for each."""
-    output.mkdir(parents=True, exist_ok=True)
+    make_folder(output)
     entries = [output / target.relative_to(output).parts[0] for _, target in tasks if target]
     # A read-only folder may still hold finished results, or folders that can be written. The
     # workers of a cluster may have other rights than this process.

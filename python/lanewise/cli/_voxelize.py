@@ -6,7 +6,7 @@ import argparse
 
 from lanewise import Voxelizer
 from lanewise.cli import _options, _run
-from lanewise.cli._console import UsageError, positive
+from lanewise.cli._console import UsageError, output_name, positive
 from lanewise.cli._voxelize_job import VoxelizeJob
 
 SUMMARY = "Voxelize point cloud files or whole folders."
@@ -32,7 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _options.add_reading_options(parser.add_argument_group("input").add_argument)
 
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="PATH", help="a .npz file or a folder (default: only report)")
+    add(
+        "-o",
+        "--output",
+        type=output_name,
+        metavar="PATH",
+        help="a .npz file or a folder (default: only report)",
+    )
     add(
         "--mode",
         choices=("hard", "mean", "pillars"),

@@ -15,7 +15,7 @@ from lanewise.cli._job import Drawing, Job, Outcome, Record
 from lanewise.cli._plot import PRODUCTS, draw
 from lanewise.cli._results import is_result, read_record, write_result
 from lanewise.io._atomic import check_output
-from lanewise.io._formats import read
+from lanewise.io._formats import read, unchanged
 from lanewise.io._request import Array
 
 _RAW_COLUMNS = {"kitti": 4, "nuscenes": 5}  # by the first word of a preset's name
@@ -87,10 +87,11 @@ class VoxelizeJob(Job):
         """Read, voxelize and write one file. Also returns its points and the `wanted` products."""
         if target:
             check_output(source, target)
-            origin = identity(source)  # This comes first, so that a change meanwhile is noticed.
         request = self.request_for(source)
         request.likely_columns = _RAW_COLUMNS.get((self.preset or "").partition("-")[0])
-        points = read(source, request)
+        with unchanged(source):
+            origin = identity(source) if target else {}
+            points = read(source, request)
         doubts = self.doubts_after(source, request)
         stored = (_PRODUCTS[self.mode], "coors", "num_points") if target else ()
         names = list(dict.fromkeys(("statistics", *stored, *wanted)))
@@ -104,7 +105,9 @@ class VoxelizeJob(Job):
             record = Record(self.settings(), origin, statistics)
             keys = "voxels" if self.mode == "hard" else "features", *stored[1:]
             arrays = {key: products[name] for key, name in zip(keys, stored, strict=True)}
-            write_result(target, arrays, record, self.compress)
+            write_result(
+                target, arrays, record, self.compress, lambda _: self.claim(source, target)
+            )
         warnings = [f"{source}: {doubt}" for doubt in doubts]
         return Outcome(source, target, "done", statistics, warnings), points, products
 

@@ -21,58 +21,59 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from lanewise import get_num_threads, set_num_threads
+from lanewise import get_num_threads, release_memory, set_num_threads
 from lanewise.cli._console import describe
 from lanewise.cli._inputs import Task
 from lanewise.cli._job import KILLED, Job, Outcome
+from lanewise.cli._memory import may_reach_a_limit, most_workers
 
 _Call = Callable[[Path, Path | None], Outcome]
 _CLEANUP_SECONDS = 1.0  # A stopped worker has this long to remove its unfinished file.
 
 
 def run_locally(job: Job, tasks: Sequence[Task], jobs: int | None) -> Generator[Outcome]:
-    workers = min(jobs or get_num_threads(), len(tasks))
-    if workers <= 1:
+    workers = min(jobs or min(get_num_threads(), most_workers()), len(tasks))
+    if workers <= 1 and not any(may_reach_a_limit(source) for source, _ in tasks):
         yield from (job(*task) for task in tasks)
         return
-    # Memory may have run out because of the other workers, so a file gets a second try alone.
-    for task, stamp in (yield from _run_pool(job, deque(tasks), workers)):
-        wrote_its_result = _stamp(task) != stamp
-        if (yield from _run_pool(job.run if wrote_its_result else job, deque([task]), 1)):
+    # Memory may have run out because of the other workers, so a file gets a second try alone. That
+    # try never skips it, since the first may have written the result.
+    for task in (yield from _run_pool(job, deque(tasks), workers)):
+        if (yield from _run_pool(job.run, deque([task]), 1)):
             yield Outcome.failure(*task, KILLED)
 
 
-def _stamp(task: Task) -> int | None:
-    """Return a number that changes when the task's result is written."""
-    with contextlib.suppress(OSError):
-        return task[1].stat().st_ino if task[1] else None
-    return None
+def run_apart(call: _Call, task: Task) -> Outcome:
+    """Process one file in a worker, so that this process can report it if that one is killed."""
+    (outcome,) = list(_run_pool(call, deque([task]), 1)) or [Outcome.failure(*task, KILLED)]
+    if outcome.error:
+        raise ValueError(outcome.error)
+    return outcome
 
 
 def _run_pool(
     call: _Call, waiting: deque[Task], workers: int
-) -> Generator[Outcome, None, list[tuple[Task, int | None]]]:
-    """Work through `waiting`. Returns the tasks whose worker died, with their earlier stamps."""
+) -> Generator[Outcome, None, list[Task]]:
+    """Work through `waiting`. Returns the tasks whose worker died."""
     threads = max(1, get_num_threads() // workers)
     processes: list[BaseProcess] = []
     idle: list[Any] = []
-    running: dict[Any, tuple[Task, int | None]] = {}
+    running: dict[Any, Task] = {}
     lost = []
     try:
         while waiting or running:
             while waiting and len(running) < workers:
                 pipe = idle.pop() if idle else _start_worker(call, threads, processes)
-                task = waiting.popleft()
-                running[pipe] = task, _stamp(task)
+                running[pipe] = task = waiting.popleft()
                 with contextlib.suppress(OSError):  # A dead worker is noticed below.
                     pipe.send(task)
             ready: list[Any] = wait(list(running))
             for pipe in ready:
-                attempt = running.pop(pipe)
+                task = running.pop(pipe)
                 try:
                     outcome = pipe.recv()
                 except (EOFError, OSError):
-                    lost.append(attempt)
+                    lost.append(task)
                 else:
                     idle.append(pipe)
                     yield outcome
@@ -106,9 +107,12 @@ def _start_worker(call: _Call, threads: int, processes: list[BaseProcess]) -> Co
 
 def _serve(call: _Call, pipe: Connection, threads: int) -> None:
     set_num_threads(threads)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with contextlib.suppress(RuntimeError):  # A memory limit may leave no room for a thread.
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
     with contextlib.suppress(EOFError, OSError, SystemExit):
         while task := pipe.recv():
+            if may_reach_a_limit(task[0]):
+                release_memory()
             # While a file is under way, being stopped unwinds the stack, which removes its output.
             signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
             try:

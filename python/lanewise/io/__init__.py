@@ -43,8 +43,8 @@ def read_points(
             the file's size, and at least 256 MiB.
 
     Raises:
-        ValueError: The file is truncated, inconsistent or ambiguous, or lacks a field. The message
-            names the file and the place.
+        ValueError: The file is truncated, inconsistent or ambiguous, lacks a field, or changed
+            while it was read. The message names the file and the place.
         OSError: The file cannot be opened.
         ImportError: The format needs one of the extras ``las``, ``e57`` and ``feather``.
 
@@ -53,7 +53,7 @@ def read_points(
     """
     # The readers are imported on first use, to keep `import lanewise` quick.
     from lanewise.io._formats import read
-    from lanewise.io._request import Request
+    from lanewise.io._request import Request, printable
 
     request = Request.checked(
         fields,
@@ -64,7 +64,7 @@ def read_points(
     )
     points = read(path, request)
     for doubt in request.doubts:
-        warnings.warn(f"{os.fspath(path)}: {doubt}", stacklevel=2)
+        warnings.warn(printable(f"{os.fspath(path)}: {doubt}"), stacklevel=2)
     return points
 
 
@@ -99,9 +99,10 @@ def write_points(
     from pathlib import Path
 
     from lanewise.io._cloud import Cloud
+    from lanewise.io._request import printable
     from lanewise.io._write import writing
 
     cloud = Cloud.checked(points, fields)
     with writing(Path(path), cloud):
         for doubt in cloud.doubts:  # A warning that is turned into an error leaves no file.
-            warnings.warn(f"{os.fspath(path)}: {doubt}", stacklevel=2)
+            warnings.warn(printable(f"{os.fspath(path)}: {doubt}"), stacklevel=2)

@@ -7,9 +7,16 @@ import os
 import secrets
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
+
+from lanewise.io._permissions import copy_permissions
+from lanewise.io._request import printable
+
+# It is given the finished file, and its context surrounds the step that puts that file in place.
+Commit = Callable[[BinaryIO], contextlib.AbstractContextManager[object]]
 
 _OPEN_FILES = "/proc/self/fd"
 _PART_PREFIX, _PART_SUFFIX = ".lanewise-", ".part"
@@ -22,7 +29,9 @@ def require_regular(target: Path) -> None:
     except (FileNotFoundError, NotADirectoryError):
         return
     if not stat.S_ISREG(status.st_mode):
-        raise ValueError(f"{target}: exists and is not a regular file; choose another output")
+        raise ValueError(
+            f"{printable(target)}: exists and is not a regular file; choose another output"
+        )
 
 
 def refuse_overwrite(source: Path, target: Path) -> None:
@@ -52,51 +61,55 @@ def check_output(source: Path, target: Path) -> None:
     require_writable(target)
 
 
+def make_folder(path: Path) -> None:
+    """Make a folder and those above it. `Path.mkdir` would recurse once for each."""
+    if not os.path.isdir(path):
+        missing = takewhile(lambda above: not os.path.lexists(above), path.parents)
+        for folder in reversed([path, *missing]):
+            folder.mkdir(exist_ok=True)
+
+
 @contextlib.contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def atomic_write(path: Path, commit: Commit = contextlib.nullcontext) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of `path` once the block has ended well.
 
     Where the file system allows, the file has no name until then, so that even a killed process
     leaves nothing behind.
     """
     target = Path(os.path.realpath(path))
-    temporary = _PART_PREFIX + secrets.token_hex(8) + _PART_SUFFIX
+    temporary = target.parent / (_PART_PREFIX + secrets.token_hex(8) + _PART_SUFFIX)
     with contextlib.ExitStack() as cleanup:
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(target.parent)
             folder = os.open(target.parent, os.O_RDONLY)
             cleanup.callback(os.close, folder)
-            cleanup.callback((target.parent / temporary).unlink, missing_ok=True)
-            unnamed = _open_unnamed(target.parent)
-            with open(target.parent / temporary if unnamed is None else unnamed, "w+b") as file:
-                _copy_permissions(target, file.fileno())
+            cleanup.callback(temporary.unlink, missing_ok=True)
+            old = None
+            with contextlib.suppress(FileNotFoundError):
+                old = target.stat()
+            mode = 0o600 if old else 0o666  # Nobody may open it before it has the old one's rights.
+            unnamed = _open_unnamed(target.parent, mode)
+            flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
+            descriptor = os.open(temporary, flags, mode) if unnamed is None else unnamed
+            with open(descriptor, "w+b") as file:
+                if old:
+                    copy_permissions(target, old, file.fileno())
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-                if unnamed is not None:
-                    os.link(f"{_OPEN_FILES}/{unnamed}", temporary, dst_dir_fd=folder)
-            os.replace(target.parent / temporary, target)
+                with commit(file):
+                    if unnamed is not None:
+                        os.link(f"{_OPEN_FILES}/{unnamed}", temporary.name, dst_dir_fd=folder)
+                    file.close()
+                    os.replace(temporary, target)
         except OSError as error:
-            if error.filename is None or temporary in str(error.filename):
+            if error.filename is None or temporary.name in str(error.filename):
                 error.filename = str(path)
             raise
 
 
-def _copy_permissions(old: Path, new: int) -> None:
-    """Give a file the owner, group and mode of the one that it replaces, as far as we may."""
-    try:
-        status = old.stat()
-    except FileNotFoundError:
-        return
-    for owner in (-1, status.st_uid):  # Only root may give a file away, but others may set a group.
-        with contextlib.suppress(OSError):
-            os.fchown(new, owner, status.st_gid)
-    with contextlib.suppress(OSError):  # Some file systems have no modes.
-        os.fchmod(new, stat.S_IMODE(status.st_mode))
-
-
-def _open_unnamed(folder: Path) -> int | None:
+def _open_unnamed(folder: Path, mode: int) -> int | None:
     if hasattr(os, "O_TMPFILE") and os.path.isdir(_OPEN_FILES):
         with contextlib.suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode)
     return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import mmap
+import os
 from collections.abc import Iterator
 from itertools import compress
 from pathlib import Path
@@ -20,21 +20,25 @@ def read_feather(path: Path, request: Request) -> Iterator[Batch]:
     purpose = f"{path}: reading Feather files"
     pyarrow = need("pyarrow", "feather", purpose)
     need("pyarrow.dataset", "feather", purpose)
+    # Arrow's usual memory map would kill the process if the file shrank.
     with path.open("rb") as file:
-        mapped = request.chunk_points is not None and path.stat().st_size > _MAX_LOADED_BYTES
-        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mapped else file.read()
+        size = os.fstat(file.fileno()).st_size
+        loaded = request.chunk_points is None or size <= _MAX_LOADED_BYTES
+        data = pyarrow.py_buffer(file.read()) if loaded else pyarrow.OSFile(os.fsencode(path))
     try:
-        yield from _read(pyarrow, content, request)
+        yield from _read(pyarrow, data, size, request)
     except (ReadError, MemoryError):
         raise
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise ReadError(
             f"is truncated, damaged or not a Feather file of version 2: {quote(str(error))}"
         ) from None
+    finally:
+        if not loaded:
+            pyarrow.default_memory_pool().release_unused()
 
 
-def _read(pyarrow: Any, content: bytes | mmap.mmap, request: Request) -> Iterator[Batch]:
-    data = pyarrow.py_buffer(content)
+def _read(pyarrow: Any, data: Any, size: int, request: Request) -> Iterator[Batch]:
     schema = pyarrow.ipc.open_file(data).schema
     kinds = pyarrow.types.is_floating, pyarrow.types.is_integer, pyarrow.types.is_boolean
     chosen = []
@@ -52,9 +56,7 @@ def _read(pyarrow: Any, content: bytes | mmap.mmap, request: Request) -> Iterato
     # Counting the rows reads only the batches' headers, and unpacks nothing.
     request.count = count = pyarrow.dataset.IpcFileFormat().make_fragment(data).count_rows()
     wanted = sorted(set(chosen))
-    request.allow_expansion(
-        count * sum(schema.field(i).type.bit_width for i in wanted) // 8, data.size
-    )
+    request.allow_expansion(count * sum(schema.field(i).type.bit_width for i in wanted) // 8, size)
     options = pyarrow.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
     reader = pyarrow.ipc.open_file(data, options=options)
 
@@ -64,12 +66,11 @@ def _read(pyarrow: Any, content: bytes | mmap.mmap, request: Request) -> Iterato
             table = reader.read_all() if whole else pyarrow.table(reader.get_batch(number))
             table.validate(full=True)
             yield table
-            if isinstance(content, mmap.mmap):  # Mapped pages would stay resident.
-                content.madvise(mmap.MADV_DONTNEED)
 
     # A column with a missing value anywhere must be of floats in every batch.
     gaps = np.zeros(len(wanted), bool)
-    for table in tables() if request.chunk_points else ():
+    all_floats = all(pyarrow.types.is_floating(schema.field(i).type) for i in wanted)
+    for table in tables() if request.chunk_points and not all_floats else ():
         gaps |= [column.null_count > 0 for column in table.columns]
     gapped = (schema.field(i) for i in compress(wanted, gaps))
     request.gapped_integers = frozenset(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from lanewise.io._numpy import read_npy, read_npz
 from lanewise.io._pcd import read_pcd
 from lanewise.io._ply import read_ply
 from lanewise.io._raw import other_format, read_raw
-from lanewise.io._request import Array, ReadError, Request
+from lanewise.io._request import Array, ReadError, Request, printable
 from lanewise.io._text import read_text
 
 # A reader yields at least one batch, even if the file holds no points.
@@ -49,8 +50,31 @@ def is_text(path: Path, request: Request) -> bool:
 
 def read(name: str | os.PathLike[str], request: Request) -> Array:
     """Read any supported file as one matrix of floats."""
-    with _quiet_casts():
-        return stack(batch.floats() for batch in read_batches(Path(name), request))
+    with unchanged(path := Path(name), opened_once=True), _quiet_casts():
+        return stack(batch.floats() for batch in read_batches(path, request))
+
+
+@contextlib.contextmanager
+def unchanged(path: Path, opened_once: bool = False) -> Iterator[None]:
+    """Refuse a file that is written during the block, whatever else its reader made of that.
+
+    A file that is `opened_once` may be replaced meanwhile, since the old one stays as it was.
+    """
+    before = path.stat()
+
+    def check() -> None:
+        with contextlib.suppress(OSError):
+            now = path.stat()
+            written = (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
+            if written if now.st_ino == before.st_ino else not opened_once:
+                raise ReadError(f"{printable(path)}: changed while it was read") from None
+
+    try:
+        yield
+    except Exception:
+        check()
+        raise
+    check()
 
 
 def _quiet_casts() -> np.errstate:
@@ -84,4 +108,4 @@ def read_batches(path: Path, request: Request) -> Iterator[Batch]:
                 return
             yield batch
     except ReadError as error:
-        raise ReadError(f"{path}: {error}") from None
+        raise ReadError(printable(f"{path}: {error}")) from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import struct
 from collections.abc import Iterator
@@ -28,8 +29,8 @@ _CANNOT_DECODE = "is a kind of LAZ that lazrs cannot decode ({}); unpack it to .
 
 def read_las(path: Path, request: Request) -> Iterator[Batch]:
     laspy = need("laspy", "las", f"{path}: reading LAS and LAZ files")
-    size = path.stat().st_size
     with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
         _check_preamble(file, size)
         try:
             # The parallel decoder's threads would not survive a fork into a data loader's worker.

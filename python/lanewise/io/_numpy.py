@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import io
 import math
+import os
 import warnings
 import zipfile
 import zlib
@@ -60,7 +61,7 @@ def read_npy_header(file: IO[bytes], size: int) -> NpyHeader:
 
 def read_npy(path: Path, request: Request) -> Iterator[Batch]:
     with path.open("rb") as file:
-        header = _usable_header(file, path.stat().st_size)
+        header = _usable_header(file, os.fstat(file.fileno()).st_size)
         yield from _points(file, header, request, can_seek=True)
 
 
@@ -68,7 +69,7 @@ def read_npz(path: Path, request: Request) -> Iterator[Batch]:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive, contextlib.ExitStack() as members:
-                yield from _read_archive(archive, members, path.stat().st_size, request)
+                yield from _read_archive(archive, members, os.fstat(file.fileno()).st_size, request)
         except (*ZIP_ERRORS, OSError) as error:
             raise ReadError(f"is truncated, damaged or not a .npz archive: {error}") from None
 

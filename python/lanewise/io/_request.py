@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import operator
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -131,8 +132,23 @@ def need(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional package, or say how to install it."""
     try:
         return importlib.import_module(module)
-    except ImportError:
-        raise ImportError(f"{purpose} needs {module}: pip install 'lanewise[{extra}]'") from None
+    except ModuleNotFoundError:
+        problem = f"needs {module}: pip install 'lanewise[{extra}]'"
+    except ImportError as error:  # A memory limit may leave no room for its libraries.
+        problem = f"needs {module}, which does not load: {error}"
+    raise ImportError(printable(f"{purpose} {problem}"))
+
+
+def printable(value: object) -> str:
+    """Return text in which escapes stand for all that could control a terminal or hide a name."""
+
+    def is_plain(c: str) -> bool:  # Some scripts need other spaces, and the two joiners.
+        return c.isprintable() or unicodedata.category(c) == "Zs" or c in "\u200c\u200d"
+
+    text = str(value)
+    return (
+        text if text.isprintable() else "".join(c if is_plain(c) else ascii(c)[1:-1] for c in text)
+    )
 
 
 def quote(text: str) -> str:

@@ -20,7 +20,10 @@ COUNT_LINE = re.compile(r"\s*([0-9]{1,18})[\s,;]*")
 _HEADER_SEARCH_LINES = 200
 _SAMPLE_ROWS = 50
 _HEADER_PREFIX = re.compile(r"^ *(#+|//+|%+) *(\w+: +)?")
-_FORMULA_GUARD = re.compile(r"^'(?=\s*[-=+@])")
+# A spreadsheet may split a name at any separator, and then run a part that begins like a formula.
+_CELL_START, _FORMULA = r"(?<![^,;|\s])", r"""["']*[-=+@\uff0b\uff0d\uff1d\uff20]"""
+FORMULA_START = re.compile(rf"{_CELL_START}(?={_FORMULA})")
+_FORMULA_GUARD = re.compile(rf"{_CELL_START}'(?=\s*{_FORMULA})")
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
 _NO_BREAK_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}[\xa0\u2009\u202f]\d{3}(?!\d)")
 _ANY_THOUSANDS = re.compile(r"[-+]?\d{1,3}([\s,.']\d{3})+([.,]\d+)?")

@@ -12,11 +12,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lanewise import _core
-from lanewise.io._atomic import atomic_write, require_regular
+from lanewise.io._atomic import Commit, atomic_write, require_regular
 from lanewise.io._cloud import Cloud, WriteError, blocks, holds, scalar_fields
 from lanewise.io._fields import Fields, float_type
 from lanewise.io._raw import columns_by_name
-from lanewise.io._request import Array, quote
+from lanewise.io._request import Array, printable, quote
+from lanewise.io._text_layout import FORMULA_START
 from lanewise.io._write_las import write_las
 
 _PLY_TYPES = {"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort", "i4": "int"}
@@ -139,8 +140,7 @@ def _write_csv(file: BinaryIO, cloud: Cloud, _: Path) -> None:
     fields = scalar_fields(cloud.fields)
     if odd := [name for name in fields if not name.isprintable()]:
         raise WriteError(f"the name {quote(odd[0])} holds a control character")
-    # A spreadsheet would take these names for formulas. The apostrophe marks them as text.
-    names = ["'" * name.lstrip().startswith(tuple("=+-@")) + name for name in fields]
+    names = [FORMULA_START.sub("'", name) for name in fields]  # The apostrophe marks text.
     csv.writer(line := io.StringIO(), lineterminator="\n").writerow(names)
     file.write(line.getvalue().encode("ascii" if line.getvalue().isascii() else "utf-8-sig"))
     for block in blocks(fields):
@@ -161,16 +161,15 @@ WRITERS: dict[str, Callable[[BinaryIO, Cloud, Path], None]] = {
 
 
 @contextlib.contextmanager
-def writing(path: Path, cloud: Cloud) -> Iterator[BinaryIO]:
-    """Write a cloud, and yield the finished file just before it takes the place of `path`."""
+def writing(path: Path, cloud: Cloud, commit: Commit = contextlib.nullcontext) -> Iterator[None]:
+    """Write a cloud, and run the block before the finished file takes the place of `path`."""
     try:
         if path.suffix.lower() not in WRITERS:
             raise WriteError(f"cannot write this format; the suffixes are {', '.join(WRITERS)}")
         require_regular(path)
-        with atomic_write(path) as file:
+        with atomic_write(path, commit) as file:
             with np.errstate(invalid="ignore"):  # A signalling NaN may be among the values.
                 WRITERS[path.suffix.lower()](file, cloud, path)
-            file.flush()
-            yield file
+            yield
     except WriteError as error:
-        raise WriteError(f"{path}: {error}") from None
+        raise WriteError(printable(f"{path}: {error}")) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import io
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,7 +17,6 @@ from lanewise.io._request import Array, need, quote
 
 MAX_NAME_BYTES = 32
 _MOST_EXTRAS = 65535 // 192  # One header record describes them, in 192 bytes each.
-_PROBE_BYTES = 1 << 20
 _LARGEST_STEPS = 2**31 - 1
 _USUAL_DIGITS, _MOST_DIGITS = 3, 7  # A step of 1e-7 degrees is about a centimetre.
 
@@ -40,17 +40,21 @@ def write_las(file: BinaryIO, cloud: Cloud, path: Path) -> None:
     header.generating_software = f"Lanewise {_core.version}"
     dimensions = _place_fields(laspy, header, cloud.fields)
     dimensions |= {axis: cloud.fields[axis] for axis in XYZ}
-    try:
-        _write_points(laspy, file, header, dimensions, path)
-    except RuntimeError as error:
-        # lazrs hides why a write failed, so one more write is tried, which raises that error.
-        file.write(bytes(_PROBE_BYTES))
-        raise WriteError(f"the encoder failed: {error}") from None
-
-
-def _write_points(laspy: Any, file: BinaryIO, header: Any, dimensions: Fields, path: Path) -> None:
+    if path.suffix.lower() == ".las":
+        _write_points(laspy, file, header, dimensions, None)
+        return
+    # lazrs hides whatever a write raises, be it a full disk or Ctrl-C, so it writes to memory.
     # The parallel encoder's threads would not survive a fork into a data loader's worker.
-    backend = laspy.LazBackend.Lazrs if path.suffix.lower() == ".laz" else None
+    try:
+        _write_points(laspy, packed := io.BytesIO(), header, dimensions, laspy.LazBackend.Lazrs)
+    except RuntimeError as error:
+        raise WriteError(f"the encoder failed: {error}") from None
+    file.write(packed.getbuffer())
+
+
+def _write_points(
+    laspy: Any, file: BinaryIO, header: Any, dimensions: Fields, backend: Any
+) -> None:
     with laspy.LasWriter(
         file, header, backend is not None, backend, closefd=False, encoding_errors="ignore"
     ) as writer:
