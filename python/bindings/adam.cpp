@@ -157,7 +157,6 @@ class Step {
 
   TensorView convert(const char* name, bool written = true) {
     if (next_ + 10 < objects_.size()) __builtin_prefetch(objects_[next_ + 10].ptr());
-    if (next_ + 5 < objects_.size()) prefetch_torch_tensor(objects_[next_ + 5]);
     const Usage usage{.written = written, .ignores_grad = true, .untraced = next_ > 0};
     TensorArg tensor = tensor_arg(kOp, {name, index_}, objects_[next_], usage);
     objects_[next_++] = std::move(tensor.owner);

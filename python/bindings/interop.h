@@ -22,8 +22,10 @@ nb::object to_numpy(const Tensor& tensor, nb::handle dtype_from);
 // Never imports PyTorch: if the program has not, it has no such tensors.
 bool is_torch_tensor(nb::handle object);
 bool torch_grad_enabled();
-// Hints that from_torch() will be called on the object, if it is a tensor.
-void prefetch_torch_tensor(nb::handle object);
+// Returns a name from lanewise._torch_private, which alone knows PyTorch's private parts.
+nb::object torch_private(const char* name);
+// Raises if an item has a derivative that the call would lose. It asks PyTorch once for the list.
+void refuse_torch_derivatives(const char* op, const char* name, const nb::tuple& items);
 // Raises if a tracer of PyTorch's is recording, as it would not see this call.
 void refuse_torch_tracers(const Argument& argument);
 TensorArg from_torch(const Argument& argument, nb::handle tensor);

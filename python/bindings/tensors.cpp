@@ -2,7 +2,6 @@
 
 #include "bindings/interop.h"
 #include "bindings/mapped_memory.h"
-#include "bindings/torch_stable.h"
 
 namespace lanewise::python {
 
@@ -57,14 +56,13 @@ TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list,
   usage.ignores_grad |= checks_grad_last;
   for (std::int64_t i = 0; i < count; ++i) {
     if (i + 8 < count) __builtin_prefetch(PyTuple_GET_ITEM(items.ptr(), i + 8));
-    if (i + 4 < count) prefetch_torch_tensor(PyTuple_GET_ITEM(items.ptr(), i + 4));
     TensorArg item = tensor_arg(op, {name, i}, PyTuple_GET_ITEM(items.ptr(), i), usage);
     usage.untraced |= item.framework == Framework::torch;
     result.views.push_back(std::move(item.view));
     result.owners.push_back(std::move(item.owner));
     result.frameworks.push_back(item.framework);
   }
-  if (checks_grad_last) refuse_torch_gradients(op, name, items);
+  if (checks_grad_last) refuse_torch_derivatives(op, name, items);
   return result;
 }
 

@@ -1,6 +1,8 @@
 // GPU memory comes from PyTorch. A result is the tensor that torch.empty() made, as one that only
 // wrapped its memory would ignore record_stream().
 
+#include <string_view>
+
 #include "bindings/interop.h"
 
 namespace lanewise::python {
@@ -16,6 +18,29 @@ struct Release {
   }
 };
 
+// Only scratch memory can be of an unsigned dtype that PyTorch lacks, as it does before 2.3, so the
+// signed one of the same width will do.
+nb::object torch_dtype(nb::handle torch, DType dtype) {
+  const std::string_view name = name_of(dtype);
+  const bool lacking = name.starts_with("uint") && !nb::hasattr(torch, name_of(dtype));
+  return torch.attr(name_of(dtype) + (lacking ? 1 : 0));
+}
+
+// Inside torch.func.grad, a new tensor would be a wrapper that has no memory.
+class OutsideTransforms {
+ public:
+  OutsideTransforms() { guard_.attr("__enter__")(); }
+  ~OutsideTransforms() {
+    const nb::error_scope pending;
+    Py_XDECREF(PyObject_CallMethod(guard_.ptr(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+  }
+  OutsideTransforms(const OutsideTransforms&) = delete;
+  OutsideTransforms& operator=(const OutsideTransforms&) = delete;
+
+ private:
+  nb::object guard_ = torch_private("outside_transforms")();
+};
+
 }  // namespace
 
 Tensor allocate_with_torch(DType dtype, const Dims& shape, Device device, void* /*stream*/) {
@@ -23,10 +48,18 @@ Tensor allocate_with_torch(DType dtype, const Dims& shape, Device device, void* 
   const nb::module_ torch = nb::module_::import_("torch");
   nb::list lengths;
   for (const std::int64_t length : shape) lengths.append(length);
+  // Only tests allocate on the CPU.
+  const nb::object place = device.type == DeviceType::cpu
+                               ? nb::object(nb::str("cpu"))
+                               : torch.attr("device")("cuda", device.index);
+  // The GIL guards it, and it is never released.
+  static nb::handle inside_a_transform;
+  if (!inside_a_transform) inside_a_transform = torch_private("inside_a_transform").release();
+  std::optional<OutsideTransforms> outside;
+  if (nb::cast<bool>(inside_a_transform())) outside.emplace();
   // PyTorch allocates on its current stream, which is the context's.
-  nb::object tensor =
-      torch.attr("empty")(lengths, nb::arg("dtype") = torch.attr(name_of(dtype)),
-                          nb::arg("device") = torch.attr("device")("cuda", device.index));
+  nb::object tensor = torch.attr("empty")(lengths, nb::arg("dtype") = torch_dtype(torch, dtype),
+                                          nb::arg("device") = place);
   void* data = PyLong_AsVoidPtr(tensor.attr("data_ptr")().ptr());
   return {TensorView(data, dtype, shape, {}, device),
           std::shared_ptr<void>(data, Release{tensor.release().ptr()})};

@@ -11,7 +11,9 @@ struct Torch {
   nb::object tensor_type;
   nb::object parameter_type;
   nb::object is_grad_enabled;
-  nb::object any_requires_grad;  // Older versions lack it, and it is None.
+  nb::object any_may_require_grad;
+  nb::object dual_level;
+  nb::object storage_offset;
   nb::object is_neg;
   nb::object is_conj;
   nb::object increment_version;
@@ -52,7 +54,9 @@ const Torch* found = nullptr;  // The GIL guards it, and it is never destroyed.
   found = new Torch{type,
                     module.attr("nn").attr("Parameter"),
                     module.attr("is_grad_enabled"),
-                    nb::getattr(module.attr("_C"), "_any_requires_grad", nb::none()),
+                    torch_private("any_may_require_grad"),
+                    torch_private("dual_level"),
+                    type.attr("storage_offset"),
                     type.attr("is_neg"),
                     type.attr("is_conj"),
                     increment,
@@ -113,9 +117,8 @@ nb::object tensor_of(nb::handle owner) {
 // from null.
 bool lacks_storage(const dlpack::Tensor& description, nb::handle owner) {
   const auto address = reinterpret_cast<std::uintptr_t>(description.data) + description.byte_offset;
-  if (is_surely_memory(address)) return false;
   const nb::object tensor = tensor_of(owner);
-  const auto offset = nb::cast<std::uintptr_t>(tensor.attr("storage_offset")());
+  const auto offset = nb::cast<std::uintptr_t>(torch()->storage_offset(tensor));
   return (description.data == nullptr || address == offset * (description.dtype.bits / 8)) &&
          nb::cast<std::int64_t>(tensor.attr("numel")()) > 0;
 }
@@ -147,6 +150,23 @@ TensorView view_torch(const Argument& argument, nb::object& owner) {
   return view_of(argument, description);
 }
 
+bool in_forward_mode() {
+  const nb::object level = nb::steal(PyObject_CallNoArgs(torch()->dual_level.ptr()));
+  if (!level.is_valid()) throw nb::python_error();
+  return nb::cast<long>(level) >= 0;
+}
+
+// Grad mode does not apply to tangents. An output's tangent would stay, and no longer be true.
+[[gnu::noinline]] void refuse_tangent(const Argument& argument, nb::handle tensor) {
+  nb::object owner = nb::borrow(tensor);
+  view_torch(argument, owner);  // This refuses the wrappers of torch.func, which cannot be asked.
+  if (ask(torch_private("has_tangent"), tensor)) {
+    detail::fail_runtime(argument.op, argument.name,
+                         " has a tangent, but there is no forward-mode gradient; use backward() "
+                         "with lanewise.torch, or detach()");
+  }
+}
+
 }  // namespace
 
 bool is_torch_tensor(nb::handle object) {
@@ -158,34 +178,31 @@ bool is_torch_tensor(nb::handle object) {
 
 bool torch_grad_enabled() { return is_true(PyObject_CallNoArgs(torch()->is_grad_enabled.ptr())); }
 
-void refuse_torch_gradients(const char* op, const char* name, const nb::tuple& items) {
-  if (!torch_grad_enabled()) return;
-  // The items are separate arguments, because PyTorch stops reading a list at a NumPy array.
-  const nb::handle any = torch()->any_requires_grad;
-  if (!any.is_none() && !is_true(PyObject_Call(any.ptr(), items.ptr(), nullptr))) return;
-  std::int64_t index = 0;
-  for (const nb::handle item : items) {
-    if (is_torch_tensor(item)) refuse_gradient(op, {name, index}, item);
-    ++index;
-  }
+nb::object torch_private(const char* name) {
+  return nb::module_::import_("lanewise._torch_private").attr(name);
 }
 
-// Converting a long list waits mostly for cache misses. A tensor's first field points to its C++
-// object, which is allocated next to its storage's. If that layout changes, the hint is wasted and
-// nothing more: a prefetch cannot fault.
-void prefetch_torch_tensor(nb::handle object) {
-  if (found == nullptr || !has_plain_type(object)) return;
-  const auto address = *reinterpret_cast<const std::uintptr_t*>(object.ptr() + 1);
-  for (std::uintptr_t line = 0; line < 6; ++line) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(address - 128 + 64 * line));
+void refuse_torch_derivatives(const char* op, const char* name, const nb::tuple& items) {
+  // The items are separate arguments, because PyTorch stops reading a list at a NumPy array.
+  const bool gradients =
+      torch_grad_enabled() &&
+      is_true(PyObject_Call(torch()->any_may_require_grad.ptr(), items.ptr(), nullptr));
+  const bool tangents = in_forward_mode();
+  for (std::int64_t i = 0; (gradients || tangents) && i < std::ssize(items); ++i) {
+    const nb::handle item = PyTuple_GET_ITEM(items.ptr(), i);
+    if (!is_torch_tensor(item)) continue;
+    if (gradients) refuse_gradient(op, {name, i}, item);
+    if (tangents) refuse_tangent({op, {name, i}, {.bits_only = true}}, item);
   }
 }
 
 TensorArg from_torch(const Argument& argument, nb::handle tensor) {
-  const Torch& api = *torch();
   if (!argument.usage.untraced) refuse_torch_tracers(argument);
-  if (!argument.usage.ignores_grad) refuse_gradient(argument.op, argument.name, tensor);
+  if (!argument.usage.ignores_grad) {
+    refuse_gradient(argument.op, argument.name, tensor);
+    if (in_forward_mode()) refuse_tangent(argument, tensor);
+  }
+  const Torch& api = *torch();
   nb::object owner = nb::borrow(tensor);
   if (has_plain_type(tensor)) {
     if (const std::optional<PlainTensor> plain = describe_plain_tensor(tensor)) {

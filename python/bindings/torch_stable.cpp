@@ -49,6 +49,7 @@ class StableApi {
   Getter<std::int64_t*> sizes = find<Getter<std::int64_t*>>("aoti_torch_get_sizes");
   Getter<std::int64_t*> strides = find<Getter<std::int64_t*>>("aoti_torch_get_strides");
   Getter<void*> data = find<Getter<void*>>("aoti_torch_get_data_ptr");
+  Getter<std::int64_t> offset = find<Getter<std::int64_t>>("aoti_torch_get_storage_offset");
   std::int32_t cpu = constant("aoti_torch_device_type_cpu");
   std::int32_t strided = constant("aoti_torch_layout_strided");
   // These are PyTorch's numbers for the real dtypes, in the order of DType.
@@ -72,15 +73,20 @@ std::optional<PlainTensor> describe_plain_tensor(nb::handle tensor) {
   std::int64_t* sizes = nullptr;
   std::int64_t* strides = nullptr;
   void* data = nullptr;
-  const bool plain =
-      is(api.device_type, api.cpu) && is(api.layout, api.strided) && is(api.has_storage, true) &&
-      is(api.is_neg, false) && api.dtype(handle, &code) == 0 && api.rank(handle, &rank) == 0 &&
-      api.sizes(handle, &sizes) == 0 && api.strides(handle, &strides) == 0 &&
-      api.data(handle, &data) == 0 && is_surely_memory(reinterpret_cast<std::uintptr_t>(data));
+  std::int64_t offset = 0;
+  const bool plain = is(api.device_type, api.cpu) && is(api.layout, api.strided) &&
+                     is(api.has_storage, true) && is(api.is_neg, false) &&
+                     api.dtype(handle, &code) == 0 && api.rank(handle, &rank) == 0 &&
+                     api.sizes(handle, &sizes) == 0 && api.strides(handle, &strides) == 0 &&
+                     api.data(handle, &data) == 0 && api.offset(handle, &offset) == 0;
   const auto dtype = std::find(api.dtypes.rbegin(), api.dtypes.rend(), code);
   if (!plain || dtype == api.dtypes.rend()) return std::nullopt;
-  return PlainTensor{data, static_cast<DType>(api.dtypes.rend() - dtype - 1),
-                     std::span(sizes, rank), std::span(strides, rank)};
+  const auto type = static_cast<DType>(api.dtypes.rend() - dtype - 1);
+  // A tensor whose storage has no memory is described as its offset from null.
+  if (data == nullptr || reinterpret_cast<std::intptr_t>(data) == offset * size_of(type)) {
+    return std::nullopt;
+  }
+  return PlainTensor{data, type, std::span(sizes, rank), std::span(strides, rank)};
 }
 
 }  // namespace lanewise::python

@@ -25,11 +25,4 @@ struct PlainTensor {
 // tensor, and with a PyTorch before 2.16, there is no result and the caller must use DLPack.
 std::optional<PlainTensor> describe_plain_tensor(nb::handle tensor);
 
-// Raises if grad mode is on and an item requires grad. It asks PyTorch once for the whole list.
-void refuse_torch_gradients(const char* op, const char* name, const nb::tuple& items);
-
-// A tensor without memory is described as its offset from null. Real addresses are nearly always
-// too high to be such an offset.
-inline bool is_surely_memory(std::uintptr_t address) { return address >> 44 != 0; }
-
 }  // namespace lanewise::python

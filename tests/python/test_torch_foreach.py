@@ -97,6 +97,21 @@ def test_gradients_with_several_scalars(scalar):
     assert torch.autograd.gradcheck(function, [x for xs in lists(grad=True) for x in xs])
 
 
+@pytest.mark.parametrize("shape", [(), (1, 1), (3,)])
+def test_a_tensor_of_scalars_gets_its_gradient(shape):
+    scalar = torch.rand(shape, dtype=torch.float64, requires_grad=True)
+    x1, x2, x3 = lists(grad=True)
+
+    def function(scalar, b):
+        whole = lwt.foreach_addcdiv(x1, [b, *x2[1:]], x3, scalar)
+        return *whole, *lwt.foreach_addcdiv(x1, x2, x3, [scalar.sum(), 2, scalar.prod()])
+
+    assert torch.autograd.gradcheck(function, (scalar, x2[0]))
+    assert torch.autograd.gradgradcheck(function, (scalar, x2[0]), fast_mode=True)
+    with pytest.raises(RuntimeError, match="an update in place would not record"):
+        lwt.foreach_addcdiv_(*lists(), scalar)
+
+
 @compiles
 @pytest.mark.parametrize("name", ["foreach_addcdiv_scalars", "foreach_addcdiv_scalars_"])
 def test_opcheck(name):
@@ -134,8 +149,6 @@ def test_bad_scalars(function):
         function(*operands, [1, 2, torch.ones(2)])
     with pytest.raises(TypeError, match="scalar is of type range"):
         function(*operands, range(3))
-    with pytest.raises(RuntimeError, match="the scalar requires grad"):
-        function(*operands, torch.ones(3, requires_grad=True))
     torch.testing.assert_close(operands, lists(), rtol=0, atol=0)
 
 

@@ -1,4 +1,3 @@
-import pickle
 from itertools import permutations
 
 import numpy as np
@@ -10,11 +9,6 @@ torch = pytest.importorskip("torch", reason="PyTorch is not installed: make test
 lwt = pytest.importorskip("lanewise.torch")
 
 needs_compiler = pytest.mark.skipif(torch.__version__ < "2.5", reason="needs PyTorch 2.5")
-
-
-def test_pickles_that_name_the_former_modules():
-    assert pickle.loads(b"clanewise._operators\nswap_last2_axes\n.") is lw.swap_last2_axes
-    assert pickle.loads(b"clanewise.torch._operators\nswap_last2_axes\n.") is lwt.swap_last2_axes
 
 
 @pytest.mark.filterwarnings("ignore:ComplexHalf")

@@ -36,9 +36,7 @@ def _module(name: str, **names: Any) -> ModuleType:
 
 
 def _adapt(torch: Any) -> None:
-    # Only these functions take a device as a positional argument. In any other call, a positional
-    # "npu" is just a string, and is left alone.
-    movers = (torch.Tensor.to, torch._C._nn._parse_to)
+    from lanewise import _torch_private
 
     class NpuMeansCpu(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(
@@ -49,7 +47,8 @@ def _adapt(torch: Any) -> None:
                 given = args[0] if args else kwargs.get("type")
                 if _device(given) is not given:
                     return func("cpu")  # The CPU has no index.
-            elif func in movers:
+            elif func is torch.Tensor.to or _torch_private.parses_a_device(func):
+                # In any other call, a positional "npu" is just a string, and is left alone.
                 args = tuple(map(_device, args))
             return func(*args, **kwargs)
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise._segment import segment_extremes
-from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
+from lanewise.torch._register import refuse_traced_counts, register
 from lanewise.torch._segment import by_values, save_segments
 
 __all__ = ["scatter", "scatter_add", "scatter_max", "scatter_mean", "scatter_min", "scatter_sum"]
@@ -159,7 +159,6 @@ def _as_rows(
             )
         dim_size = out.size(dim)
     if not torch.jit.is_scripting():
-        refuse_tangents("torch_scatter", src)
         refuse_traced_counts("torch_scatter", dim_size=dim_size)
     return rows.flatten(1) if rows.dim() > 2 else rows, ids, dim_size
 

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise.torch._permute import swap_last2_axes as swap_last2_axes  # Older pickles use this.
-from lanewise.torch._register import refuse_tangents, register
+from lanewise.torch._register import register
 
 
 def _number(value: object) -> object:
@@ -51,10 +50,7 @@ _Scalars: TypeAlias = float | Tensor | Sequence[float | Tensor]
 def _lists(*lists: Iterable[Tensor]) -> list[list[Tensor]]:
     if any(isinstance(tensors, Tensor) for tensors in lists):
         raise TypeError("foreach_addcdiv: x1, x2 and x3 must be lists of tensors, not tensors")
-    result = [list(tensors) for tensors in lists]
-    for tensors in result:
-        refuse_tangents("foreach_addcdiv", *tensors)
-    return result
+    return [list(tensors) for tensors in lists]
 
 
 def _check_number(name: str, value: object) -> None:
@@ -90,9 +86,6 @@ def _scalar(count: int, *spellings: _Scalars | None) -> Any:
     if not isinstance(scalar, Tensor):
         _check_number("scalar", scalar)
         return _number(scalar)
-    refuse_tangents("foreach_addcdiv", scalar)
-    if scalar.requires_grad and torch.is_grad_enabled():
-        raise RuntimeError("foreach_addcdiv: the scalar requires grad, but gets none; detach() it")
     return scalar.cpu()
 
 
@@ -106,7 +99,7 @@ def foreach_addcdiv(
     value: float | Tensor | None = None,
     scalars: _Scalars | None = None,
 ) -> list[Tensor]:
-    """`lanewise.foreach_addcdiv`, with gradients for the three lists.
+    """`lanewise.foreach_addcdiv`, with gradients for the three lists and a tensor of scalars.
 
     It can replace ``torch._foreach_addcdiv``: the scalar is 1 by default, and ``value`` and
     ``scalars`` are PyTorch's names for it.
@@ -133,11 +126,6 @@ def foreach_addcdiv_(
     """Update ``x1`` in place, as ``torch._foreach_addcdiv_`` does under ``torch.no_grad()``."""
     lists = _lists(x1, x2, x3)
     factor = _scalar(len(lists[0]), scalar, value, scalars)
-    if torch.is_grad_enabled() and any(t.requires_grad for tensors in lists for t in tensors):
-        raise RuntimeError(
-            "foreach_addcdiv_: a tensor requires grad, which an update in place would not record; "
-            "use foreach_addcdiv or torch.no_grad()"
-        )
     if torch.jit.is_tracing():
         # torch.jit.trace misses a write to a list's tensors, and drops the call as dead code.
         results = foreach_addcdiv(lists[0], lists[1], lists[2], factor, rounding=rounding)
@@ -153,6 +141,7 @@ def _addcdiv_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:
     _, x2, x3, scalar, _ = inputs
     tensors = [scalar] if isinstance(scalar, Tensor) else []
     ctx.number = None if tensors else scalar
+    ctx.learns_scalar = any(tensor.requires_grad for tensor in tensors)
     ctx.save_for_backward(*x2, *x3, *tensors)
 
 
@@ -162,7 +151,13 @@ def _addcdiv_backward(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
     scalars = saved[-1].reshape(-1).expand(count) if ctx.number is None else [ctx.number] * count
     by_x2 = [grad * scalar / c for grad, scalar, c in zip(grads, scalars, x3, strict=True)]
     by_x3 = [-grad * (b / c) for grad, b, c in zip(by_x2, x2, x3, strict=True)]
-    return list(grads), by_x2, by_x3, None, None
+    by_scalar = None
+    if ctx.learns_scalar:
+        # These sums would overflow float16.
+        terms = [g.double() * b / c for g, b, c in zip(grads, x2, x3, strict=True)]
+        sums = torch.stack([term.sum() for term in terms]).to(saved[-1])
+        by_scalar = (sums.sum() if saved[-1].numel() == 1 else sums).reshape(saved[-1].shape)
+    return list(grads), by_x2, by_x3, by_scalar, None
 
 
 def _addcdiv(x1: Any, x2: Any, x3: Any, scalar: Any, rounding: Any) -> list[Tensor]:
@@ -181,10 +176,11 @@ for _name, _type in (("foreach_addcdiv", "Scalar"), ("foreach_addcdiv_scalars", 
         lambda x1, *_: [x.new_empty(x.shape) for x in x1],
         backward=_addcdiv_backward,
         setup_context=_addcdiv_context,
+        reads_on_host=_type == "Tensor",
     )
     register(
         f"{_name}_(Tensor(a!)[] x1, {_others}) -> ()",
         _addcdiv_in_place,
         lambda *_: None,
-        mutates=("x1",),
+        reads_on_host=_type == "Tensor",
     )

@@ -8,18 +8,16 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise.torch._register import refuse_tangents, register
+from lanewise.torch._register import library, register
 
 
 def permute(x: Tensor, axes: Sequence[int]) -> Tensor:
     """`lanewise.permute`, with a gradient."""
-    refuse_tangents("permute", x)
     return torch.ops.lanewise.permute(x, [operator.index(axis) for axis in axes])
 
 
 def swap_last2_axes(x: Tensor) -> Tensor:
     """`lanewise.swap_last2_axes`, with a gradient."""
-    refuse_tangents("swap_last2_axes", x)
     return torch.ops.lanewise.swap_last2_axes(x)
 
 
@@ -43,7 +41,6 @@ register(
 )
 
 # PyTorch would copy a lazily conjugated argument before the call. These kernels conjugate as they
-# transpose, so they take it as it is. The registrations last as long as this object.
-_library = torch.library.Library("lanewise", "FRAGMENT")
+# transpose, so they take it as it is.
 for _name in ("permute", "swap_last2_axes"):
-    _library.impl(_name, torch.library.fallthrough_kernel, "Conjugate")
+    library.impl(_name, torch.library.fallthrough_kernel, "Conjugate")

@@ -1,16 +1,23 @@
 """Registration with ``torch.library``."""
 
+import ast
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
-from torch.autograd.forward_ad import unpack_dual
+
+from lanewise import _torch_private
+from lanewise.torch._autograd import autograd_kernel
+from lanewise.torch._autograd import refuse_tangents as refuse_tangents
 
 if torch.__version__ < "2.1":
     raise ImportError(f"lanewise.torch needs PyTorch 2.1 or later, but this is {torch.__version__}")
 
 # Whether the operators can stay in the graphs of torch.compile and torch.export.
 COMPILES: bool = torch.__version__ >= "2.5"
+
+# The registrations last as long as this object.
+library = torch.library.Library("lanewise", "FRAGMENT")
 
 
 def register(
@@ -20,31 +27,37 @@ def register(
     *,
     backward: Callable[..., Any] | None = None,
     setup_context: Callable[..., None] | None = None,
-    mutates: tuple[str, ...] = (),
+    reads_on_host: bool = False,
 ) -> None:
     """Define ``torch.ops.lanewise.<name>`` from a schema such as ``"name(Tensor x) -> Tensor"``.
 
-    ``kernel`` serves every device, and ``fake`` gives the compiler the results' shapes. The other
-    arguments are those of ``torch.library``. A schema has no keyword-only arguments.
+    ``kernel`` serves every device, and ``fake`` gives the compiler the results' shapes.
+    ``backward`` and ``setup_context`` are those of ``torch.library.register_autograd``, and any
+    derivative that they do not give is refused. ``reads_on_host`` keeps the operator out of the
+    compiler's CUDA graphs. A schema has no keyword-only arguments.
     """
-    if not COMPILES:
-        from lanewise.torch._eager_operator import define
+    name, _, signature = schema.partition("(")
+    arguments = signature.partition(") -> ")[0].split(", ")
+    defaults = [ast.literal_eval(argument.partition("=")[2] or "None") for argument in arguments]
 
-        return define(schema, kernel, backward, setup_context)
-    name, bracket, signature = schema.partition("(")
-    op = torch.library.custom_op(
-        f"lanewise::{name}", kernel, mutates_args=mutates, schema=bracket + signature
-    )
-    op.register_fake(fake)
-    if backward is not None:
-        op.register_autograd(backward, setup_context=setup_context)
+    def refuse_fake_tensors(*_: object) -> NoReturn:
+        raise _torch_private.graph_break(
+            f"lanewise::{name} needs PyTorch 2.5 or later for torch.export, for fullgraph=True and"
+            f" for fake or meta tensors, but this is PyTorch {torch.__version__}"
+        )
 
-
-def refuse_tangents(op: str, *values: object) -> None:
-    """Refuse forward-mode differentiation, for which PyTorch would silently give zeros."""
-    for value in values:
-        if isinstance(value, torch.Tensor) and unpack_dual(value).tangent is not None:
-            raise NotImplementedError(f"{op}: there is no forward-mode gradient; use backward()")
+    if COMPILES:
+        tags = [torch.Tag.pt2_compliant_tag]
+        if reads_on_host and hasattr(torch.Tag, "cudagraph_unsafe"):
+            tags.append(torch.Tag.cudagraph_unsafe)
+        library.define(schema, tags=tags)
+        torch.library.register_fake(f"lanewise::{name}", fake, lib=library)
+    else:
+        library.define(schema)
+        library.impl(name, refuse_fake_tensors, "Meta")
+    recorder = autograd_kernel(name, defaults, backward, setup_context, in_place="!" in signature)
+    library.impl(name, torch.compiler.disable(kernel), "CompositeExplicitAutograd")
+    library.impl(name, torch.compiler.disable(recorder), "Autograd")
 
 
 def refuse_traced_counts(op: str, **counts: object) -> None:
@@ -52,17 +65,9 @@ def refuse_traced_counts(op: str, **counts: object) -> None:
     if not torch.jit.is_tracing():
         return
     for name, count in counts.items():
-        entries = count if isinstance(count, list | tuple) else [count]
-        values = [torch._C._get_value_trace(x) for x in entries if isinstance(x, torch.Tensor)]
-        seen = set()
-        while values:
-            value = values.pop()
-            if value.unique() in seen:
-                continue
-            seen.add(value.unique())
-            if value.node().kind() in ("prim::Param", "prim::TracedAttr"):
+        for entry in count if isinstance(count, list | tuple) else [count]:
+            if isinstance(entry, torch.Tensor) and _torch_private.depends_on_traced_inputs(entry):
                 raise RuntimeError(
                     f"{op}: {name} depends on the inputs, but torch.jit.trace would keep it as a"
                     " constant; use torch.export, or pass a Python int if it never changes"
                 )
-            values += value.node().inputs()

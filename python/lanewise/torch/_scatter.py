@@ -8,13 +8,12 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise._scatter import Reduce, bev_canvas_backward, canvas_size
-from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
+from lanewise.torch._register import refuse_traced_counts, register
 from lanewise.torch._segment import by_values, save_segments
 
 
 def scatter_reduce(features: Tensor, coors: Tensor, reduce: Reduce = "max") -> lw.Scattered:
     """`lanewise.scatter_reduce`, with a gradient. Among equal maxima, the first row gets it."""
-    refuse_tangents("scatter_reduce", features)
     return lw.Scattered(*torch.ops.lanewise.scatter_reduce(features, coors, reduce))
 
 
@@ -34,10 +33,11 @@ register(
     _scatter_fake,
     backward=lambda ctx, grad, *_: (by_values(ctx, grad), None, None),
     setup_context=lambda ctx, inputs, output: save_segments(ctx, inputs[0], output[3], inputs[2]),
+    reads_on_host=True,
 )
 
 
-def _holds(dtype: torch.dtype, value: float) -> bool:
+def _holds(dtype: torch.dtype, value: float | Tensor) -> bool:
     if dtype.is_floating_point or dtype.is_complex:
         return True
     if dtype == torch.bool:
@@ -45,7 +45,7 @@ def _holds(dtype: torch.dtype, value: float) -> bool:
     return bool(torch.iinfo(dtype).min <= value <= torch.iinfo(dtype).max) and value == int(value)
 
 
-def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: float = 0) -> Tensor:
+def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: float | Tensor = 0) -> Tensor:
     """`lanewise.gather_to_points`, with a gradient, for features of any rank and on any device.
 
     It is written with PyTorch's own indexing, so it also has forward-mode gradients and exports to
@@ -66,7 +66,11 @@ def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: float = 0) -> Te
             f"gather_to_points: features is on {features.device} but voxel_ids is on"
             f" {voxel_ids.device}, expected one device"
         )
-    padded = torch.cat([features.new_full((1, *features.shape[1:]), fill), features])
+    shape = (1, *features.shape[1:])
+    if isinstance(fill, Tensor):  # As a number, it would lose its derivative.
+        padded = torch.cat([fill.to(features).reshape(()).expand(shape), features])
+    else:
+        padded = torch.cat([features.new_full(shape, fill), features])
     return padded.index_select(0, voxel_ids + 1)
 
 
@@ -79,7 +83,6 @@ def bev_canvas(
     skip_unused: bool = False,
 ) -> Tensor:
     """`lanewise.bev_canvas`, with a gradient."""
-    refuse_tangents("bev_canvas", features)
     refuse_traced_counts("bev_canvas", batch_size=batch_size, grid_size=grid_size)
     return torch.ops.lanewise.bev_canvas(
         features, coors, batch_size, *canvas_size(grid_size), skip_unused
@@ -100,6 +103,18 @@ def _canvas_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     return by_features, *[None] * 5
 
 
+def _unpaint_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[1])
+    ctx.shape, ctx.skip_unused = inputs[0].shape, inputs[2]
+
+
+def _unpaint_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+    """Return the second-order gradient. The canvas is linear, so that is a canvas again."""
+    b, _, ny, nx = ctx.shape
+    canvas = torch.ops.lanewise.bev_canvas(grad, *ctx.saved_tensors, b, nx, ny, ctx.skip_unused)
+    return canvas, None, None
+
+
 register(
     "bev_canvas(Tensor features, Tensor coors, SymInt batch_size, SymInt nx, SymInt ny,"
     " bool skip_unused=False) -> Tensor",
@@ -112,4 +127,6 @@ register(
     "bev_canvas_backward(Tensor grad, Tensor coors, bool skip_unused=False) -> Tensor",
     bev_canvas_backward,
     lambda grad, coors, *_: grad.new_empty((coors.shape[0], grad.shape[1])),
+    backward=_unpaint_backward,
+    setup_context=_unpaint_context,
 )

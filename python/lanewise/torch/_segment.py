@@ -7,7 +7,7 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise._segment import SegmentReduce, segment_reduce_backward
-from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
+from lanewise.torch._register import refuse_traced_counts, register
 
 
 def segment_reduce(
@@ -17,7 +17,6 @@ def segment_reduce(
 
     For ``"min"``, ``"max"`` and ``"mode"``, the first row that holds the result gets all of it.
     """
-    refuse_tangents("segment_reduce", values)
     refuse_traced_counts("segment_reduce", count=count)
     return torch.ops.lanewise.segment_reduce(values, ids, count, reduce)
 
@@ -67,15 +66,10 @@ def _spread_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     return segment_reduce(grad, ids, ctx.shape[0], reduce), None, None, None
 
 
-# Graphs that an earlier release saved use the second schema, and refer to its arguments by name.
-for _schema in (
+register(
     "segment_reduce_backward(Tensor grad, Tensor? values, Tensor ids, str reduce) -> Tensor",
-    "scatter_reduce_backward(Tensor grad, Tensor features, Tensor voxel_ids, str reduce) -> Tensor",
-):
-    register(
-        _schema,
-        _spread,
-        lambda grad, values, ids, _: grad.new_empty((ids.shape[0], *grad.shape[1:])),
-        backward=_spread_backward,
-        setup_context=_spread_context,
-    )
+    _spread,
+    lambda grad, values, ids, _: grad.new_empty((ids.shape[0], *grad.shape[1:])),
+    backward=_spread_backward,
+    setup_context=_spread_context,
+)

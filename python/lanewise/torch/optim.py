@@ -101,7 +101,7 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
                 raise ValueError("differentiable=True needs torch.optim; autograd misses this step")
         super().add_param_group(param_group)
 
-    @torch._disable_dynamo  # type: ignore[untyped-decorator]
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update every parameter that has a gradient, and return the result of ``closure``."""
         loss = None
