@@ -15,7 +15,8 @@ namespace lanewise {
 /// A box holds a point if |z - cz| <= dz / 2, and the point's offset from the centre, rotated by
 /// minus the heading, is strictly within half the size plus `margin` on x and y. The boxes and the
 /// margin are first rounded to the type of the arithmetic, which is float64 for float64 points and
-/// float32 for any others. A NaN in a point or a box matches nothing.
+/// float32 for any others, but a centre keeps its precision where rounding would move it by more
+/// than 1/4096 of the box's shortest edge. A NaN in a point or a box matches nothing.
 LANEWISE_API Tensor points_in_boxes(const TensorView& points, const TensorView& boxes,
                                     double margin = 0, const Context& context = {});
 

@@ -96,9 +96,10 @@ struct VoxelStatistics {
   std::int64_t voxels = 0;
 };
 
-/// Groups points by the cell `floor((p - min) / size)`, computed in float32, or in float64 for
-/// float64 points. Points are [N, C] floats with x, y, z first. A voxelizer holds only its
-/// settings, so threads may share one.
+/// Groups points by the cell `floor((p - min) / size)`. The arithmetic is in float32, unless the
+/// points are float64 or the range reaches more than 65,536 cells from the origin. In such a range,
+/// a dtype whose values are all further apart than the cells is refused. Points are [N, C] floats
+/// with x, y, z first. A voxelizer holds only its settings, so threads may share one.
 ///
 /// The overloads for a batch take clouds of one dtype and width. They concatenate the results, put
 /// the cloud's index before each coordinate, and apply `max_voxels` to each cloud.

@@ -30,11 +30,11 @@ nb::object pack_binding(nb::handle records_object, const nb::list& field_objects
                          context);
     });
   };
-  if (out_object.is_none()) {
-    return to_python(pack(dtype_arg("the result", dtype_object)), Framework::numpy);
-  }
+  std::optional<DType> dtype;
+  if (!dtype_object.is_none()) dtype = dtype_arg("the result", dtype_object);
+  if (out_object.is_none()) return to_python(pack(dtype), Framework::numpy);
   const TensorArg out = tensor_arg(kOp, "out", out_object, {.written = true});
-  if (!dtype_object.is_none() && dtype_arg("the result", dtype_object) != out.view.dtype()) {
+  if (dtype && dtype != out.view.dtype()) {
     detail::fail_type(kOp, "out has dtype ", out.view.dtype(), ", which differs from dtype");
   }
   // The operator takes a pointer, which does not say whether it points into a file.

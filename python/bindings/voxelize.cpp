@@ -74,11 +74,11 @@ nb::object make_products(const Voxelizer& self, const char* op, nb::handle objec
   return nb::tuple(results);
 }
 
-// `objects` are coors, num_points, voxels, means, pillars, voxel_ids and count, or None.
+// `objects` are coors, num_points, voxels, means, pillars, voxel_ids, count and places, or None.
 nb::object into(const Voxelizer& self, nb::handle object, const nb::tuple& objects, Layout layout) {
   constexpr const char* kOp = "Voxelizer.into";
   constexpr std::array kNames{"coors",   "num_points", "voxels", "means",
-                              "pillars", "voxel_ids",  "count"};
+                              "pillars", "voxel_ids",  "count",  "places"};
   const bool has_features = !objects[2].is_none() || !objects[3].is_none() || !objects[4].is_none();
   const PointsArg points(kOp, object, {.ignores_grad = !has_features});
   std::vector<TensorArg> written;
@@ -88,9 +88,11 @@ nb::object into(const Voxelizer& self, nb::handle object, const nb::tuple& objec
   };
   const VoxelBuffers buffers{*view(0), view(1), view(2), view(3),
                              view(4),  view(5), view(6), {layout[0], layout[1], layout[2]}};
+  const std::optional<TensorView> places = view(7);
   const Tensor count = without_gil(detail::kMaxBytes, [&] {
-    return points.batched ? self.into(points.clouds(), buffers, points.context)
-                          : self.into(points.one->view, buffers, points.context);
+    VoxelRequest request(kOp, self.settings(), points.clouds(), points.batched, points.context);
+    if (places) request.places_buffer = &*places;
+    return request.fill(buffers);
   });
   for (const TensorArg& tensor : written) mark_written(tensor);
   return buffers.count ? nb::object(objects[6]) : to_python(count, points.framework());
@@ -112,13 +114,24 @@ nb::object preset_settings(std::string_view name) {
                         settings.max_voxels);
 }
 
-// Returns the grid size for these points, or with None that of float32.
+// Returns the grid size for these points, or with None for float32 points.
 std::array<std::int64_t, 3> grid_size(const Voxelizer& self, nb::handle object) {
   if (object.is_none()) return self.grid_size();
   constexpr const char* kOp = "Voxelizer.grid_size_for";
   const PointsArg points(kOp, object, {.ignores_grad = true});
   return VoxelRequest(kOp, self.settings(), points.clouds(), points.batched, points.context)
       .grid.cells;
+}
+
+// Returns a voxel size and a range that give float64 points the grid of float32 points.
+nb::object grid_of_float32(const Voxelizer& self) {
+  const detail::VoxelGrid grid = detail::make_grid("Voxelizer", self.settings(), DType::float32);
+  std::array<double, 6> range{};
+  for (int axis = 0; axis < 3; ++axis) {
+    range[axis] = grid.min[axis];
+    range[axis + 3] = grid.min[axis] + static_cast<double>(grid.cells[axis]) * grid.size[axis];
+  }
+  return nb::make_tuple(grid.size, range);
 }
 
 }  // namespace
@@ -128,6 +141,9 @@ void bind_voxelize(nb::module_& module) {
   nb::class_<Voxelizer>(module, "Voxelizer")
       .def("__init__", construct, nb::arg(), nb::arg(), nb::arg(), any, any, any)
       .def("grid_size", grid_size, any)
+      .def("grid_of_float32", grid_of_float32)
+      .def("needs_float64",
+           [](const Voxelizer& self) { return detail::needs_float64(self.settings()); })
       .def("products", make_products, nb::arg(), any, nb::arg(), nb::arg())
       .def("into", into, any, nb::arg(), nb::arg());
   module.def("voxel_presets", Voxelizer::presets);

@@ -50,7 +50,8 @@ def pack_points(
             A field that is an array gives a column for each element.
         dtype: float16, float32 or float64. The default is that of ``out``, or else float32, unless
             a field is a float64 or an integer of more than 16 bits, which needs float64.
-        out: Receives the result and is returned.
+        out: Receives the result and is returned. It is refused if it would round float64 x, y, z
+            beyond 65,536, such as survey coordinates.
     """
     if isinstance(records, np.ma.MaskedArray):
         raise TypeError("pack_points: records is a masked array; fill it or drop its masked rows")
@@ -65,8 +66,6 @@ def pack_points(
             " without Python objects"
         )
     columns = _columns(records.dtype, fields)
-    if dtype is None and out is None:
-        dtype = np.result_type(np.float32, *{kind for _, kind in columns})
     rows = np.reshape(records, (-1, 1))
     if abs(rows.strides[0]) < rows.itemsize:
         rows = rows.copy()

@@ -9,39 +9,61 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, SupportsIndex
+from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 _SERIALIZATION = "torch.serialization"
 # torch.save pickles with this protocol. Under any other, arrays keep NumPy's own, quicker format.
-TORCH_PROTOCOL = 2
+_TORCH_PROTOCOL = 2
 
 _safe: list[Callable[..., Any]] = []
+_View = TypeVar("_View", bound="View")
 
 
 def rebuild_array(dtype: str, shape: tuple[int, ...], data: str) -> NDArray[Any]:
-    """Undo `reduce_array`. Saved files name this function, so it must stay here."""
+    """Undo `_reduce_array`. Saved files name this function, so it must stay here."""
     kind = importlib.import_module("ml_dtypes").bfloat16 if dtype == "bfloat16" else dtype
     # frombuffer() refuses dtypes that hold objects, so a file can ask for nothing but plain data.
     return np.frombuffer(bytearray(data, "latin-1"), kind).reshape(shape)
 
 
-def rebuild_view(dtype: str, shape: tuple[int, ...], data: str) -> Any:
-    """Rebuild a result of the spconv stand-in, whose module may not be imported yet."""
-    tensorview = importlib.import_module("lanewise.compat.spconv.tensorview")
-    return tensorview.from_numpy(rebuild_array(dtype, shape, data))
+class View(np.ndarray[Any, Any]):
+    """A NumPy array that also has a tensor's ``numpy()`` and ``cpu()``, and keeps them if saved."""
+
+    def numpy(self) -> NDArray[Any]:
+        """Return a plain array of the same memory. No later voxelization writes to it."""
+        return np.asarray(self)
+
+    numpy_view = numpy
+
+    def cpu(self: _View) -> _View:
+        return self
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        if protocol == _TORCH_PROTOCOL and _can_reduce(self):
+            return rebuild_view, _reduce_array(self)[1]
+        return super().__reduce_ex__(protocol)
 
 
-def can_reduce(value: object) -> bool:
+# Views are loaded as this class. The module that makes them puts its own subclass here.
+view_class: type[View] = View
+
+
+def rebuild_view(dtype: str, shape: tuple[int, ...], data: str) -> View:
+    """Rebuild a `View`. Saved files name this function too."""
+    return rebuild_array(dtype, shape, data).view(view_class)
+
+
+def _can_reduce(value: object) -> bool:
     """Whether ``value`` is an array of numbers."""
     return isinstance(value, np.ndarray) and (
         value.dtype.kind in "biufc" or value.dtype.name == "bfloat16"
     )
 
 
-def reduce_array(array: NDArray[Any]) -> tuple[Any, ...]:
+def _reduce_array(array: NDArray[Any]) -> tuple[Any, ...]:
     """Describe an array without NumPy's own functions, which ``torch.load`` refuses."""
     dtype = "bfloat16" if array.dtype.name == "bfloat16" else array.dtype.str
     return rebuild_array, (dtype, array.shape, array.tobytes().decode("latin-1"))
@@ -54,15 +76,15 @@ class _SavedArray:
         self._array = array
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return reduce_array(self._array)
+        return _reduce_array(self._array)
 
 
 def _reduce_result(result: Any, protocol: SupportsIndex) -> Any:
     reduced: Any = object.__reduce_ex__(result, protocol)
-    if protocol != TORCH_PROTOCOL:
+    if protocol != _TORCH_PROTOCOL:
         return reduced
     build, fields, *rest = reduced
-    fields = (_SavedArray(x) if type(x) is np.ndarray and can_reduce(x) else x for x in fields)
+    fields = (_SavedArray(x) if type(x) is np.ndarray and _can_reduce(x) else x for x in fields)
     return build, tuple(fields), *rest
 
 

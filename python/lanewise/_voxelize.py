@@ -61,6 +61,10 @@ def _layout(
 class Voxelizer:
     """Groups points by the cell ``floor((p - min) / size)``, bit for bit as spconv and mmcv do.
 
+    The arithmetic is in float32, unless the points are float64 or the range reaches more than
+    65,536 cells from the origin. In such a range, a dtype whose values are all further apart than
+    the cells is refused.
+
     Every method takes ``points``: an [N, C] float tensor with x, y, z first, or a list of them. For
     a list the results are concatenated, ``coors`` become (b, z, y, x), and ``max_voxels`` applies
     to each cloud. A voxelizer holds only its settings: share it among threads or pickle it freely.
@@ -94,6 +98,7 @@ class Voxelizer:
             strategy,
         )
         self._core = _core.Voxelizer(*self._settings)
+        self._needs_float64 = self._core.needs_float64()
 
     @classmethod
     def preset(cls, name: str, **overrides: Any) -> "Voxelizer":
@@ -133,7 +138,7 @@ class Voxelizer:
 
     @property
     def grid_size(self) -> tuple[int, ...]:
-        """Cells along x, y and z: ``round((max - min) / size)`` in float32."""
+        """Cells along x, y and z: ``round((max - min) / size)``, for float32 points."""
         return tuple(self._core.grid_size(None))
 
     def grid_size_for(self, points: Points) -> tuple[int, ...]:
@@ -142,6 +147,10 @@ class Voxelizer:
         For float64 points it is computed in float64, and can differ from `grid_size`.
         """
         return tuple(self._core.grid_size(points))
+
+    def _grid_of_float32(self) -> tuple[Sequence[float], Sequence[float]]:
+        """Return a voxel size and a range that give float64 points the grid of float32 points."""
+        return self._settings[:2] if self._needs_float64 else self._core.grid_of_float32()
 
     def _products(
         self, op: str, points: Points, *names: str, layout: tuple[bool, ...] = _layout()
@@ -233,7 +242,7 @@ class Voxelizer:
             count: Receives the number of voxels and is returned.
             legacy, with_distance, with_z_offset: The layout of ``pillars``, as in `pillars`.
         """
-        buffers = coors, num_points, voxels, means, pillars, voxel_ids, count
+        buffers = coors, num_points, voxels, means, pillars, voxel_ids, count, None
         return self._core.into(points, buffers, _layout(legacy, with_distance, with_z_offset))
 
     def _keywords(self) -> dict[str, Any]:

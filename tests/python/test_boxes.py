@@ -101,6 +101,21 @@ def test_float64_resolves_utm_coordinates():
     assert lw.points_in_boxes(points, box).tolist() == [0, -1]
 
 
+def test_float32_points_do_not_move_a_distant_box(isa):
+    points, boxes = scene()
+    points[:, :3] += [494428.61, 4877455.58, 131.57]
+    boxes[:, :3] += [494428.61, 4877455.58, 131.57]
+    points = points.astype(np.float32)
+    wanted = reference(points.astype(np.float64), boxes)
+    assert (reference(points, boxes) != wanted).sum() > 10
+    np.testing.assert_array_equal(lw.points_in_boxes(points, boxes), wanted)
+
+
+def test_a_box_near_the_origin_is_rounded_as_in_openpcdet(isa):
+    boxes = scene(boxes=60)[1] * [8, 8, 1, 1, 1, 1, 1]
+    check(near_corners(boxes, 1e-5).astype(np.float32), boxes)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_special_values(isa, dtype):
     rng = np.random.default_rng(0)

@@ -1,7 +1,5 @@
 """The stand-ins for spconv and mmcv. tests/peers compares them with the real ones."""
 
-import pickle
-
 import numpy as np
 import pytest
 import voxel_reference as reference
@@ -98,34 +96,6 @@ def test_spconv_gives_float32_voxels_for_float64_points(convert, settings, point
     assert_all_same([view.numpy() for view in views], (voxels, coors, counts))
 
 
-def test_a_grid_that_float32_cannot_resolve_is_refused():
-    from lanewise._float32_grid import float32_grid
-
-    with pytest.raises(ValueError, match=r"cannot resolve .* use lanewise\.Voxelizer"):
-        float32_grid([0.01] * 3, [5e6, 0, 0, 5e6 + 0.1, 1, 1])
-
-
-# Point2VoxelCPU3d(SIZE, RANGE, 4, 200, 3) as the first release pickled it, with | for a newline.
-RELEASED = (
-    b"ccopy_reg|_reconstructor|p0|(clanewise.compat.spconv|Point2VoxelCPU3d|p1|c__builtin__|object"
-    b"|p2|Ntp3|Rp4|(dp5|V_voxelizer|p6|cfunctools|partial|p7|(clanewise|Voxelizer|p8|tp9|Rp10|(g8|"
-    b"(t(dp11|Vvoxel_size|p12|(F0.5|F0.4|F1.0|tp13|sVpoint_range|p14|(F-4.0|F-3.0|F-2.0|F4.0|F3.4|"
-    b"F1.0|tp15|sVmax_points|p16|I3|sVmax_voxels|p17|I200|sVorder|p18|Vfirst_seen|p19|sVstrategy|p"
-    b"20|Vauto|p21|sNtp22|b(tRp23|sVnum_point_features|p24|I4|sVmax_num_voxels|p25|I200|sVmax_num_"
-    b"points_per_voxel|p26|I3|sVgrid_size|p27|(lp28|I3|aI16|aI16|asVgrid_stride|p29|(lp30|I256|aI1"
-    b"6|aI1|asVvsize|p31|(lp32|F1.0|aF0.4000000059604645|aF0.5|asVcoors_range|p33|(lp34|F-2.0|aF-3"
-    b".0|aF-4.0|aF1.0|aF3.4000000953674316|aF4.0|asb."
-)
-
-
-def test_a_generator_pickled_by_the_first_release_works():
-    generator = pickle.loads(RELEASED.replace(b"|", b"\n"))
-    assert_all_same(generator.point_to_voxel(POINTS), expected(200).padded)
-    points = cloud(1500, dtype=np.float64)
-    fresh = spconv.Point2VoxelCPU3d(SIZE, RANGE, 4, 200, 3)
-    assert_all_same(generator.point_to_voxel(points), fresh.point_to_voxel(points))
-
-
 @pytest.fixture
 def mmcv(torch):
     from lanewise.compat import mmcv
@@ -154,19 +124,6 @@ def test_mmcv_keeps_float64_points_on_a_float32_grid(torch, mmcv, settings, poin
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         compiled = torch.compile(module, backend="eager", fullgraph=torch.__version__ >= "2.5")
         assert_all_same(compiled(tensor), module(tensor))
-
-
-@FLOAT64_CASES
-def test_the_float64_operator_of_saved_graphs_still_works(torch, mmcv, settings, points):
-    operator, tensor = torch.ops.lanewise._mmcv_voxelize_float64.default, torch.from_numpy(points)
-    assert str(operator._schema) == (
-        "lanewise::_mmcv_voxelize_float64(Tensor points, float[] voxel_size, float[] point_range,"
-        " SymInt max_points, SymInt? max_voxels) -> (Tensor, Tensor, Tensor)"
-    )
-    arguments = tensor, *settings, 2, 500
-    assert_all_same(operator(*arguments), mmcv.voxelization(*arguments))
-    if torch.__version__ >= "2.5":
-        torch.library.opcheck(operator, arguments, test_utils=("test_schema", "test_faketensor"))
 
 
 def test_grid_size_rounds_a_half_to_even(mmcv):

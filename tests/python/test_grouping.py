@@ -94,17 +94,3 @@ def test_the_error_of_a_mean_does_not_grow(count):
     from_pillars = points[0] - voxelizer.pillars(points).features[0, 0, 3:6]
     for mean in (voxelizer.mean(points).features[0], scattered, from_pillars):
         np.testing.assert_allclose(mean, exact, rtol=3e-7)
-
-
-def test_float64_points_can_have_another_grid():
-    voxelizer = lw.Voxelizer(
-        voxel_size=(0.1, 0.1, 4),
-        point_range=(494428.6, 4877455.3, 0, 494438.6, 4877465.1, 4),
-        max_points=1,
-    )
-    points = np.array([[494438.55, 4877465.05, 1]])
-    assert voxelizer.grid_size_for(points) == voxelizer.grid_size_for([points]) == (100, 98, 1)
-    assert voxelizer.grid_size_for(points.astype("f4")) == voxelizer.grid_size == (100, 95, 1)
-    means, coors, _ = voxelizer.mean(points)
-    canvas = lw.bev_canvas(means, coors, batch_size=1, grid_size=voxelizer.grid_size_for(points))
-    assert canvas[0, :, 97, 99].tolist() == points[0].tolist()

@@ -72,6 +72,25 @@ assert 8e6 < peak() - before < 64 * len(points), peak() - before
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+def test_memory_follows_the_points_of_thousands_of_tiny_clouds():
+    program = """
+import re, numpy as np, lanewise as lw
+def status(key):
+    return int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+lw.set_num_threads(1)
+clouds = list(np.random.default_rng(0).random((3000, 2, 4)).astype(np.float16))
+ballast = np.empty(status("VmPeak") - status("VmSize"), np.uint8)
+before = status("VmSize")
+for strategy in ("auto", "grid", "hash", "sort"):
+    for order in ("first_seen", "sorted"):
+        voxelizer = lw.Voxelizer.preset("waymo-pillars", strategy=strategy, order=order)
+        for method in (voxelizer.with_ids, voxelizer.pillars, voxelizer.statistics):
+            method(clouds)
+assert status("VmPeak") - before < 12e6, status("VmPeak") - before
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 def test_pickle_and_deepcopy(make):
     voxelizer, points = make(**SMALL, max_voxels=50), cloud(500)
     for twin in (pickle.loads(pickle.dumps(voxelizer)), copy.deepcopy(voxelizer)):
@@ -85,6 +104,7 @@ def test_workers(method):
     preset = lw.Voxelizer.preset("kitti-pillars")
     expected = preset(points)  # The parent's threads exist from here on.
     stand_in = spconv_style(preset.voxel_size, preset.point_range, 32, 40_000)
+    stand_in.device = "cpu"  # A torch.device would make the worker import PyTorch, which is slow.
     with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as workers:
         for voxelizer in (preset, stand_in):
             assert_all_same(workers.submit(voxelizer, points).result(timeout=120), expected)

@@ -44,6 +44,21 @@ def test_the_default_dtype_loses_nothing():
     assert lw.pack_points(random_records(5, [("t", "u4")])).dtype == np.float64
 
 
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_a_buffer_does_not_round_survey_coordinates(order, dtype):
+    record = [(name, order + "f8") for name in ("x", "y", "z", "time")]
+    records = np.array([(0.1, np.nan, -np.inf, 1.7e9), (60000.1, 0, 1e300, 0)], record)
+    out = np.empty((2, 4), dtype)
+    assert_same(lw.pack_points(records, out=out), stacked(records, records.dtype.names, dtype))
+    records["y"][1], out[:] = -4877455.7, 1
+    with pytest.raises(ValueError, match=r"-4877455.7 in records\[1\]; make out float64"):
+        lw.pack_points(records, out=out)
+    assert (out == 1).all()
+    assert lw.pack_points(records, out=np.empty((2, 4)))[1, 1] == -4877455.7
+    assert lw.pack_points(records, dtype="f4")[1, 1] == -4877455.5
+
+
 def test_array_fields_and_padding():
     records = np.zeros(2, [("xyz", "f4", 3), ("_", "V3"), ("valid", "?")])
     records["xyz"], records["valid"] = [[1, 2, 3], [4, 5, 6]], [True, False]

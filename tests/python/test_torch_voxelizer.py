@@ -5,7 +5,6 @@ import pickle
 
 import numpy as np
 import pytest
-from processes import run_python
 from voxel_reference import SMALL, assert_all_same, assert_same
 
 import lanewise as lw
@@ -136,6 +135,38 @@ def test_dropped_points_get_zero(name, dtype):
             assert (points.grad[len(rows) :] >= 1).all()
 
 
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_the_points_are_grouped_once_and_only_a_gradient_needs_their_places(name, monkeypatch):
+    calls, original = [], lw.Voxelizer._products
+
+    def spy(self, op, points, *names, **options):
+        calls.append(names)
+        return original(self, op, points, *names, **options)
+
+    monkeypatch.setattr(lw.Voxelizer, "_products", spy)
+    function, leaf = DIFFERENTIABLE[name], cloud()
+    function(leaf.detach())
+    with torch.no_grad():
+        function(leaf)
+    wanted = gradient(function(leaf), leaf)
+    assert ["places" in names for names in calls] == [False, False, True]
+    points = leaf.clone()
+    result = function(points)
+    points.zero_()  # The backward pass does not read them.
+    torch.testing.assert_close(gradient(result, leaf), wanted)
+
+
+@pytest.mark.parametrize("name", DIFFERENTIABLE)
+def test_a_graph_that_was_recorded_without_a_gradient_has_one(name):
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    function, points = DIFFERENTIABLE[name], cloud()
+    graph = make_fx(function)(cloud().detach())
+    assert "places" not in graph.code
+    assert ("lanewise.voxelize" in graph.code) == (name == "voxelize")
+    torch.testing.assert_close(gradient(graph(points), points), gradient(function(points), points))
+
+
 def test_it_is_a_value_like_the_plain_voxelizer():
     voxelizer = lwt.Voxelizer.preset("kitti-pillars", static_shapes=True)
     copy = pickle.loads(pickle.dumps(voxelizer))
@@ -160,8 +191,8 @@ def test_bad_arguments_are_named():
 @pytest.mark.parametrize(
     ("names", "static"),
     [
-        ("voxels means pillars coors num_points voxel_ids", False),
-        ("means coors num_points", True),
+        ("voxels means pillars coors num_points voxel_ids places", False),
+        ("means coors num_points places", True),
         ("cells", True),
     ],
 )
@@ -222,7 +253,7 @@ def test_everything_is_exported(strict):
 
 
 @needs_the_compiler
-def test_another_process_loads_an_exported_point_to_voxel(tmp_path):
+def test_an_exported_point_to_voxel_is_saved_and_loaded(tmp_path):
     class Counts(torch.nn.Module):
         generator = spconv.PointToVoxel(SIZE, RANGE, 4, 5, 4)
 
@@ -231,11 +262,9 @@ def test_another_process_loads_an_exported_point_to_voxel(tmp_path):
 
     path = str(tmp_path / "counts.pt2")
     torch.export.save(torch.export.export(Counts(), (torch.zeros(3, 4),)), path)
-    printed = run_python(f"""
-        import torch, lanewise.torch, lanewise.compat.spconv
-        print(torch.export.load({path!r}).module()(torch.ones(3, 4)).tolist())
-    """)
-    assert printed == "[3]"
+    loaded = torch.export.load(path)
+    assert "lanewise._stand_in_voxel_products" in str(loaded.graph)
+    assert loaded.module()(torch.ones(3, 4)).tolist() == [3]
 
 
 class FrontEnd(torch.nn.Module):

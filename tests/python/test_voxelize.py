@@ -159,17 +159,20 @@ def test_the_cell_decides_and_not_the_range(isa):
     assert kept("kitti-pillars", 1, 39.679996, 0) == 0
 
 
-def test_float64_points_keep_their_precision():
-    voxelizer = lw.Voxelizer(
-        voxel_size=(0.01, 0.01, 1),
-        point_range=(494428.6, 4877455.5, 131, 494428.7, 4877455.6, 132),
-        max_points=1,
-    )
-    points = np.array([[494428.615, 4877455.585, 131.57]])
-    assert voxelizer(points).coors.tolist() == [[0, 8, 1]]
-    assert voxelizer.grid_size_for(points) == (10, 10, 1)
-    with pytest.raises(ValueError, match="use float64 points"):
-        voxelizer(points.astype(np.float32))
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_a_long_batch_of_tiny_and_larger_clouds(threads, tiny_caches, strategy):
+    voxelizer = lw.Voxelizer(**SMALL, max_voxels=90, strategy=strategy)
+    clouds = [cloud(count, 8, np.float16)[:, ::2] for count in [0, 1, 256, 257, 40, 3000] * 5]
+    clouds[2] = clouds[2].copy()
+    batch, alone = voxelizer.with_ids(clouds), [voxelizer.with_ids(c) for c in clouds]
+    starts = np.cumsum([0] + [len(part.coors) for part in alone])
+    ids = [np.where(p.voxel_ids < 0, -1, p.voxel_ids + starts[b]) for b, p in enumerate(alone)]
+    assert_same(batch.voxel_ids, np.concatenate(ids))
+    assert_same(batch.coors, np.vstack([np.insert(p.coors, 0, b, 1) for b, p in enumerate(alone)]))
+    for method in (voxelizer, voxelizer.mean, voxelizer.pillars):
+        assert_same(method(clouds)[0], np.concatenate([method(c)[0] for c in clouds]))
+    totals = np.sum([voxelizer.statistics(c) for c in clouds], axis=0)
+    assert voxelizer.statistics(clouds) == tuple(totals)
 
 
 def test_presets():

@@ -38,7 +38,8 @@ def assert_all_same(actual, expected):
 
 def cells_of(points, voxelizer):
     """int32 [N, 3] as z, y, x, with -1 outside the grid."""
-    xyz = wide(points[:, :3])
+    far = (np.abs(voxelizer.point_range) / np.tile(voxelizer.voxel_size, 2)).max() > 2**16
+    xyz = points[:, :3].astype(np.float64) if far else wide(points[:, :3])
     size = np.array(voxelizer.voxel_size, xyz.dtype)
     low, high = np.array(voxelizer.point_range, xyz.dtype).reshape(2, 3)
     grid = np.floor(((high - low) / size).astype(np.float64) + 0.5)

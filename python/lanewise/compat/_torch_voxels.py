@@ -34,5 +34,6 @@ def point_to_voxel(
         stored = torch.arange(voxels.shape[1], device=voxels.device) < rest[1][:, None]
         voxels = torch.where(stored[:, :, None], voxels, rest[-1][:, None])
         rest = rest[:-1]
-    # spconv returns float32 voxels for float64 points too.
-    return voxels.float() if voxels.dtype == torch.float64 else voxels, *rest
+    if voxels.dtype == torch.float64 and not voxelizer._needs_float64:
+        voxels = voxels.float()  # spconv returns float32 voxels for float64 points too.
+    return voxels, *rest

@@ -8,23 +8,13 @@ from torch import Tensor
 
 import lanewise as lw
 import lanewise.torch
-from lanewise._float32_grid import float32_grid, is_float64
 from lanewise._scatter import Reduce
+from lanewise.compat._float32_grid import for_float64, is_float64
 from lanewise.compat._torch_voxels import voxel_products
-from lanewise.torch._register import register
-from lanewise.torch._voxel_products import fake_products
 
 __all__ = ["DynamicScatter", "Voxelization", "dynamic_scatter", "voxelization"]
 
 _VOXELS = "voxels coors num_points"
-
-# Traces and exported programs that an earlier release saved call this operator for float64 points.
-register(
-    "_mmcv_voxelize_float64(Tensor points, float[] voxel_size, float[] point_range,"
-    " SymInt max_points, SymInt? max_voxels) -> (Tensor, Tensor, Tensor)",
-    lambda points, *settings: voxel_products(points, _VOXELS, *settings),
-    lambda points, *settings: tuple(fake_products([points], _VOXELS, *settings)),
-)
 
 
 def voxelization(
@@ -42,10 +32,8 @@ def voxelization(
     """
     if max_points == -1 or max_voxels == -1:
         if not isinstance(points, Tensor):  # This form also takes NumPy arrays.
-            if is_float64(points):
-                voxel_size, coors_range = float32_grid(voxel_size, coors_range)
             grid = lw.Voxelizer(voxel_size=voxel_size, point_range=coors_range, max_points=1)
-            return grid.dynamic(points)
+            return (for_float64(grid) if is_float64(points) else grid).dynamic(points)
         return voxel_products(points, "cells", voxel_size, coors_range)[0]
     return voxel_products(points, _VOXELS, voxel_size, coors_range, max_points, max_voxels)
 
@@ -85,8 +73,9 @@ class Voxelization(torch.nn.Module):  # type: ignore[misc]
         self.deterministic = deterministic
         grid = lw.Voxelizer(voxel_size=voxel_size, point_range=point_cloud_range, max_points=1)
         # As in mmcv, this attribute rounds a half to even, although the kernel rounds it up.
-        low, high = torch.tensor(grid.point_range, dtype=torch.float32).reshape(2, 3)
-        cells = (high - low) / torch.tensor(grid.voxel_size, dtype=torch.float32)
+        real = torch.float64 if grid._needs_float64 else torch.float32
+        low, high = torch.tensor(grid.point_range, dtype=real).reshape(2, 3)
+        cells = (high - low) / torch.tensor(grid.voxel_size, dtype=real)
         self.grid_size = cells.round().long()
         self.pcd_shape = [1, self.grid_size[1], self.grid_size[0]]
 

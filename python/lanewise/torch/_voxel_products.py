@@ -1,7 +1,8 @@
 """The operator behind every voxelizer in PyTorch: one grouping gives the products that are named.
 
-The names are voxels, means, pillars, coors, num_points and voxel_ids, in any combination, or cells,
-the coordinates of dynamic voxelization, alone. The first three need coors and num_points with them.
+The names are voxels, means, pillars, coors, num_points, voxel_ids and places, in any combination,
+or cells, the coordinates of dynamic voxelization, alone. The first three need coors and num_points
+with them. Their gradients flow through the places.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,15 +13,15 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise._voxelize import Order, Strategy
-from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
+from lanewise.torch._register import refuse_traced_counts, register
 from lanewise.torch._voxel_gradients import (
     by_points_of_means,
     by_points_of_pillars,
     by_points_of_voxels,
-    kept_slots,
 )
 
 _FEATURES = ("voxels", "means", "pillars")
+_BUFFERS = ("coors", "num_points", *_FEATURES, "voxel_ids", "count", "places")
 
 
 class Request(NamedTuple):
@@ -47,6 +48,15 @@ _SIGNATURE = (
 )
 
 
+def will_need_places(clouds: Sequence[Tensor]) -> bool:
+    """Whether a backward pass may follow. ``torch.jit.trace`` wants one graph either way."""
+    return (
+        torch.is_grad_enabled()
+        and any(cloud.requires_grad for cloud in clouds)
+        and not torch.jit.is_tracing()
+    )
+
+
 def call(operator: Any, op: str, clouds: list[Tensor], request: Request) -> tuple[Tensor, ...]:
     """Call an operator from `define_products`. Messages name the function ``op``."""
     for cloud in clouds:
@@ -54,9 +64,9 @@ def call(operator: Any, op: str, clouds: list[Tensor], request: Request) -> tupl
             raise TypeError(
                 f"{op}: points is of type {type(cloud).__name__}, expected a PyTorch tensor"
             )
-    if any(name in _FEATURES for name in request.names.split()):
-        refuse_tangents(op, *clouds)
     refuse_traced_counts(op, max_points=request.max_points, max_voxels=request.max_voxels)
+    if any(name in _FEATURES for name in request.names.split()) and will_need_places(clouds):
+        return tuple(operator(clouds, request.names + " places", *request[1:])[:-1])
     return tuple(operator(clouds, *request))
 
 
@@ -82,6 +92,7 @@ def _empty_products(clouds: list[Tensor], request: Request) -> list[Tensor]:
         "coors": ((rows, axes), torch.int32),
         "num_points": ((rows,), torch.int32),
         "voxel_ids": ((points,), torch.int64),
+        "places": ((points,), torch.int64),
         "cells": ((points, axes), torch.int32),
     }
     return [like.new_empty(layouts[name][0], dtype=layouts[name][1]) for name in names]
@@ -104,72 +115,72 @@ def products(clouds: list[Tensor], *arguments: Any) -> list[Tensor]:
     )
     names = request.names.split()
     points = clouds if request.batched else clouds[0]
+    layout = request.legacy, request.with_distance, request.with_z_offset
     if not (request.static_shapes and "coors" in names):
-        layout = request.legacy, request.with_distance, request.with_z_offset
         return list(voxelizer._products("voxelize", points, *names, layout=layout))
-    buffers = _empty_products(clouds, request)
-    voxelizer.into(
-        points,
-        **dict(zip(names, buffers, strict=True)),
-        legacy=request.legacy,
-        with_distance=request.with_distance,
-        with_z_offset=request.with_z_offset,
-    )
-    return buffers
+    buffers = dict(zip(names, _empty_products(clouds, request), strict=True))
+    voxelizer._core.into(points, tuple(map(buffers.get, _BUFFERS)), layout)
+    return list(buffers.values())
 
 
-def by_clouds(
-    operator: Any,
-    clouds: Sequence[Tensor],
-    request: Request,
-    grads: dict[str, Tensor],
-    saved: dict[str, Tensor],
-) -> list[Tensor]:
-    """Return each cloud's gradient.
+def find_places(operator: Any, clouds: Sequence[Tensor], request: Request) -> Tensor:
+    """Return the places for a graph that was recorded without them, as it needed no gradient."""
+    return operator([cloud.detach() for cloud in clouds], "places", *request[1:])[0]
 
-    The points are grouped again here, so that the forward pass need not compute their voxel ids.
-    """
-    detached = [cloud.detach() for cloud in clouds]
-    (ids,) = operator(detached, *request._replace(names="voxel_ids"))
-    ids, slots = kept_slots(ids, request.max_points)
+
+def by_points(request: Request, grads: dict[str, Tensor], saved: dict[str, Tensor]) -> Tensor:
+    """Return the gradient of the points of all clouds."""
+    places = saved["places"]
     parts = []
     if "voxels" in grads:
-        parts.append(by_points_of_voxels(grads["voxels"], ids, slots))
+        parts.append(by_points_of_voxels(grads["voxels"], places))
     if "means" in grads:
-        parts.append(by_points_of_means(grads["means"], saved["num_points"], ids))
+        parts.append(
+            by_points_of_means(grads["means"], saved["num_points"], places, request.max_points)
+        )
     if "pillars" in grads:
         parts.append(
             by_points_of_pillars(
                 grads["pillars"],
                 saved.get("pillars"),
                 saved["num_points"],
-                ids,
-                slots,
+                places,
                 offsets=3 if request.with_z_offset else 2,
             )
         )
-    return list(sum(parts[1:], parts[0]).split([cloud.shape[0] for cloud in clouds]))
+    return sum(parts[1:], parts[0])
 
 
-def define_products(name: str, kernel: Callable[..., list[Tensor]]) -> Any:
+def define_products(
+    name: str, kernel: Callable[..., list[Tensor]], reads_on_host: bool = False
+) -> Any:
     """Register and return an operator whose kernel has the arguments and results of `products`."""
 
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: list[Tensor]) -> None:
         ctx.request = Request(*inputs[1:])
         results = dict(zip(ctx.request.names.split(), output, strict=True))
-        needed = ("num_points", "pillars") if ctx.request.with_distance else ("num_points",)
+        needed = ["places", "num_points"] + ["pillars"] * ctx.request.with_distance
         ctx.saved_names = [name for name in needed if name in results]
-        ctx.save_for_backward(*[results[name] for name in ctx.saved_names], *inputs[0])
+        ctx.sizes = [cloud.shape[0] for cloud in inputs[0]]
+        clouds = [] if "places" in results else inputs[0]
+        ctx.save_for_backward(*[results[name] for name in ctx.saved_names], *clouds)
 
     def backward(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
         tensors = ctx.saved_tensors
         saved = dict(zip(ctx.saved_names, tensors, strict=False))
+        if "places" not in saved:
+            saved["places"] = find_places(operator, tensors[len(saved) :], ctx.request)
         named = dict(zip(ctx.request.names.split(), grads, strict=True))
-        result = by_clouds(operator, tensors[len(saved) :], ctx.request, named, saved)
-        return result, *[None] * len(ctx.request)
+        by_clouds = by_points(ctx.request, named, saved).split(ctx.sizes)
+        return list(by_clouds), *[None] * len(ctx.request)
 
     register(
-        name + _SIGNATURE, kernel, fake_products, backward=backward, setup_context=setup_context
+        name + _SIGNATURE,
+        kernel,
+        fake_products,
+        backward=backward,
+        setup_context=setup_context,
+        reads_on_host=reads_on_host,
     )
     operator = getattr(torch.ops.lanewise, name)
     return operator

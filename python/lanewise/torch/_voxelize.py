@@ -8,16 +8,17 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise._float32_grid import float32_grid
 from lanewise._voxelize import Order, Strategy
-from lanewise.torch._register import refuse_tangents, refuse_traced_counts, register
+from lanewise.torch._register import refuse_traced_counts, register
 from lanewise.torch._voxel_products import (
     Request,
-    by_clouds,
+    by_points,
     call,
     define_products,
     fake_products,
+    find_places,
     products,
+    will_need_places,
 )
 
 _operator = define_products("voxel_products", products)
@@ -28,13 +29,14 @@ def _stand_in_products(
 ) -> list[Tensor]:
     """Round the settings as spconv and mmcv do, which ``torch.compile`` could not trace."""
     if clouds[0].dtype == torch.float64:
-        size, bounds = float32_grid(size, bounds)
+        exact = lw.Voxelizer(voxel_size=size, point_range=bounds, max_points=1)
+        size, bounds = exact._grid_of_float32()
     return products(clouds, names, size, bounds, *rest)
 
 
 # The stand-ins' operator is registered here, so that `import lanewise.torch` is enough to load a
 # saved graph. The spconv stand-in cannot register it, because it does not import PyTorch.
-define_products("_stand_in_voxel_products", _stand_in_products)
+define_products("_stand_in_voxel_products", _stand_in_products, reads_on_host=True)
 
 
 class Voxelizer(lw.Voxelizer):
@@ -70,7 +72,7 @@ class Voxelizer(lw.Voxelizer):
             raise ValueError("Voxelizer: static_shapes needs max_voxels, which sets the shapes")
         self._static_shapes = bool(static_shapes)
         # torch.compile cannot trace the native call, so the size is computed here. It stays empty
-        # for a grid that only float64 can resolve.
+        # for a grid that is valid only in float64.
         self._grid_size: tuple[int, ...] = ()
         with contextlib.suppress(ValueError):
             self._grid_size = super().grid_size
@@ -81,7 +83,7 @@ class Voxelizer(lw.Voxelizer):
 
     @property
     def grid_size(self) -> tuple[int, ...]:
-        """Cells along x, y and z: ``round((max - min) / size)`` in float32."""
+        """Cells along x, y and z: ``round((max - min) / size)``, for float32 points."""
         return self._grid_size or super().grid_size
 
     def _products(
@@ -116,9 +118,11 @@ def voxelize(
     order: Order = "first_seen",
 ) -> lw.Voxels:
     """`lanewise.voxelize` for one cloud, with a gradient from the voxels to the points."""
-    refuse_tangents("voxelize", points)
     refuse_traced_counts("voxelize", max_points=max_points, max_voxels=max_voxels)
     sizes, bounds = [float(size) for size in voxel_size], [float(bound) for bound in point_range]
+    if isinstance(points, Tensor) and will_need_places([points]):
+        request = Request(_VOXELS, sizes, bounds, max_points, max_voxels, order)
+        return lw.Voxels(*call(_operator, "voxelize", [points], request))
     return lw.Voxels(
         *torch.ops.lanewise.voxelize(points, sizes, bounds, max_points, max_voxels, order)
     )
@@ -133,7 +137,8 @@ def _voxelize_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None
 
 
 def _voxelize_backward(ctx: Any, grad: Tensor, *_: object) -> tuple[Any, ...]:
-    return *by_clouds(_operator, ctx.saved_tensors, ctx.request, {"voxels": grad}, {}), *[None] * 5
+    places = find_places(_operator, ctx.saved_tensors, ctx.request)
+    return by_points(ctx.request, {"voxels": grad}, {"places": places}), *[None] * 5
 
 
 register(
@@ -143,4 +148,5 @@ register(
     lambda points, *settings: tuple(fake_products([points], _VOXELS, *settings)),
     backward=_voxelize_backward,
     setup_context=_voxelize_context,
+    reads_on_host=True,
 )

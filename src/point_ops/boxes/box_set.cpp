@@ -49,20 +49,29 @@ Real round_up_to(double value) {
 // A box whose heading is not finite keeps a size of zero, and so holds no point.
 template <class Real>
 Box<Real> read_box(const RowView& rows, std::int64_t row, double margin) {
-  const auto column = [&](int index) {
-    return static_cast<Real>(rows.dtype == DType::float64
-                                 ? load_unaligned<double>(rows[row], index)
-                                 : load_unaligned<float>(rows[row], index));
+  const auto exact = [&](int index) -> double {
+    return rows.dtype == DType::float64 ? load_unaligned<double>(rows[row], index)
+                                        : load_unaligned<float>(rows[row], index);
   };
+  const auto column = [&](int index) { return static_cast<Real>(exact(index)); };
   if (!std::isfinite(column(6))) return {};
   const auto [cos, sin] = rotation_by(column(6));
   const double rounded_margin = static_cast<Real>(margin);
-  return {
+  Box<Real> box{
       {column(0), column(1), column(2)},
       {round_up_to<Real>(column(3) / 2.0 + rounded_margin),
        round_up_to<Real>(column(4) / 2.0 + rounded_margin), -round_up_to<Real>(column(5) / -2.0)},
       static_cast<Real>(cos),
       static_cast<Real>(sin)};
+  // Near the origin the centre stays rounded, as in OpenPCDet.
+  const double noticeable = 0x1p-11 * std::ranges::min(box.half_size);
+  for (int axis = 0; axis < 3; ++axis) {
+    const double rest = exact(axis) - box.centre[axis];
+    if (!std::isfinite(rest) || std::abs(rest) <= std::max(noticeable, 0.0)) continue;
+    box.residue[axis] = static_cast<Real>(rest);
+    box.far = true;
+  }
+  return box;
 }
 
 struct Interval {
@@ -80,7 +89,8 @@ Interval extent(const Box<Real>& box, int axis) {
   // The slack is far more than the kernel's rounding errors, those from underflow included.
   const double slack = 1e-4 * (along + across) + std::numeric_limits<Real>::min();
   const double reach = std::abs(box.cos) * along + std::abs(box.sin) * across + slack;
-  return {box.centre[axis] - reach, box.centre[axis] + reach};
+  const double centre = double{box.centre[axis]} + box.residue[axis];
+  return {centre - reach, centre + reach};
 }
 
 template <class Real>

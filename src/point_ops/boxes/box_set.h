@@ -19,6 +19,9 @@ struct Box {
   std::array<Real, 3> half_size;  // It includes the margin on x and y.
   Real cos;
   Real sin;
+  // If rounding would move the centre noticeably, `far` is set and this is the rest of it.
+  std::array<Real, 3> residue{};
+  bool far = false;
 };
 
 // Divides the x or the y axis into bins, and records which boxes reach into each.

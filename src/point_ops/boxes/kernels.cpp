@@ -69,17 +69,25 @@ HWY_INLINE void find_bins(D d, const AxisIndex<Real>& index, const Real* positio
 
 template <class D, class Real>
 HWY_INLINE hn::Mask<D> inside(D d, const Box<Real>& box, const Tile<Real>& tile, std::int64_t i) {
-  const auto offset = [&](int axis) HWY_ATTR {
+  const auto from_centre = [&](int axis) HWY_ATTR {
     return hn::Sub(hn::LoadU(d, &tile.position[axis][i]), hn::Set(d, box.centre[axis]));
   };
+  auto dx = from_centre(0);
+  auto dy = from_centre(1);
+  auto dz = from_centre(2);
+  if (HWY_UNLIKELY(box.far)) {
+    dx = hn::Sub(dx, hn::Set(d, box.residue[0]));
+    dy = hn::Sub(dy, hn::Set(d, box.residue[1]));
+    dz = hn::Sub(dz, hn::Set(d, box.residue[2]));
+  }
   const auto magnitude = [&](auto v) HWY_ATTR { return hn::AndNot(hn::Set(d, -Real{0}), v); };
   const auto cos = hn::Set(d, box.cos);
   const auto sin = hn::Set(d, box.sin);
-  const auto x = hn::Add(hn::Mul(offset(0), cos), hn::Mul(offset(1), sin));
-  const auto y = hn::Sub(hn::Mul(offset(1), cos), hn::Mul(offset(0), sin));
+  const auto x = hn::Add(hn::Mul(dx, cos), hn::Mul(dy, sin));
+  const auto y = hn::Sub(hn::Mul(dy, cos), hn::Mul(dx, sin));
   return hn::And(hn::And(hn::Lt(magnitude(x), hn::Set(d, box.half_size[0])),
                          hn::Lt(magnitude(y), hn::Set(d, box.half_size[1]))),
-                 hn::Le(magnitude(offset(2)), hn::Set(d, box.half_size[2])));
+                 hn::Le(magnitude(dz), hn::Set(d, box.half_size[2])));
 }
 
 template <class T>

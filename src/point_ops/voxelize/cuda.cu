@@ -43,7 +43,7 @@ struct Scratch {
     }
     if (out[pillars]) {
       xyz_means =
-          layout.take<std::byte>(groups->list().most * 3 * size_of(wide_dtype(request.dtype())));
+          layout.take<std::byte>(groups->list().most * 3 * size_of(request.grid.arithmetic));
     }
     if (request.statistics != nullptr) {
       ids = layout.take<std::int64_t>(out[voxel_ids] ? 0 : request.points);
@@ -104,6 +104,10 @@ class Call {
       fill_bytes(queue_, ids.from(request_.points), 0xFF,
                  (ids.rows - request_.points) * ids.row_bytes);
     }
+    if (const Target& target = out_[places]) {
+      fill_bytes(queue_, target.data, 0xFF, target.rows * target.row_bytes);
+      for_each_kept_point(PointPlace{target.from<std::int64_t>(0)});
+    }
     if (request_.statistics != nullptr) count_points(*request_.statistics);
   }
 
@@ -120,11 +124,16 @@ class Call {
   }
 
   template <class WritePoint>
-  void write_padded(Product product, const WritePoint& write_point) const {
-    fill_bytes(queue_, out_[product].data, 0, out_[product].rows * out_[product].row_bytes);
+  void for_each_kept_point(const WritePoint& write_point) const {
     for_each_thread(queue_, list().most * list().longest,
                     WriteKeptPoints<WritePoint>{write_point, cells_.clouds, list(),
                                                 request_.settings.max_points});
+  }
+
+  template <class WritePoint>
+  void write_padded(Product product, const WritePoint& write_point) const {
+    fill_bytes(queue_, out_[product].data, 0, out_[product].rows * out_[product].row_bytes);
+    for_each_kept_point(write_point);
   }
 
   void write_voxels() const {
@@ -192,7 +201,7 @@ void voxelize(const VoxelRequest& request, Reserve reserve) {
   }
   Scratch scratch(request, ScratchLayout(memory ? memory->data() : request.workspace));
   const DefaultFloatEnvironment environment;  // The settings are rounded to the arithmetic's type.
-  with_wide_type(request.dtype(),
+  with_wide_type(request.grid.arithmetic,
                  [&]<class Real>(Real) { Call<Real>(request, scratch).run(reserve); });
 }
 

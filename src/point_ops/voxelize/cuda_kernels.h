@@ -123,8 +123,8 @@ struct DescribeVoxels {
   }
 };
 
-// Fills a zeroed [voxels, max_points, columns], with a thread for each point that a voxel may keep.
-// `write_point(points, row, voxel, line)` writes one line of `columns` elements.
+// Calls `write_point(points, row, voxel, line)` for each kept point, with a thread for each that a
+// voxel may keep. The line is the point's row in [voxels * max_points, columns].
 template <class WritePoint>
 struct WriteKeptPoints {
   WritePoint write_point;
@@ -140,6 +140,15 @@ struct WriteKeptPoints {
     if (slot >= members.count) return;
     const std::uint32_t row = voxels.rows[members.start + slot];
     write_point(clouds.holding(row), row, voxel, voxel * max_points + slot);
+  }
+};
+
+struct PointPlace {
+  std::int64_t* places;
+
+  LANEWISE_DEVICE void operator()(const Matrix& /*points*/, std::int64_t row,
+                                  std::int64_t /*voxel*/, std::int64_t line) const {
+    places[row] = line;
   }
 };
 

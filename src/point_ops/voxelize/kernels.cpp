@@ -67,9 +67,19 @@ void find_cells(const VoxelGrid& grid, const RowView& points, std::int64_t first
   }
 }
 
+void find_cells_in_float64(const VoxelGrid& grid, const RowView& points, std::int64_t first,
+                           std::int64_t count, CellBlock& block) {
+  std::array<double, 3 * CellBlock::kSize> xyz;
+  widen_points(points, first, first + count, 3, xyz.data());
+  const RowView rows{reinterpret_cast<const std::byte*>(xyz.data()), 3 * sizeof(double), count, 3,
+                     DType::float64};
+  find_cells<double>(grid, rows, 0, count, block);
+}
+
 }  // namespace
 
-CellKernel choose_cell_kernel(DType dtype) {
+CellKernel choose_cell_kernel(DType dtype, DType arithmetic) {
+  if (arithmetic != wide_dtype(dtype)) return find_cells_in_float64;
   switch (dtype) {
     case DType::float16:
       return find_cells<Float16>;
@@ -103,10 +113,32 @@ std::int64_t count_with_all_set(RowView points, Bits exponent) {
   return count;
 }
 
+template <class T>
+void widen_as(RowView points, std::int64_t begin, std::int64_t end, std::int64_t columns,
+              double* to) {
+  for (std::int64_t row = begin; row < end; ++row) {
+    for (std::int64_t c = 0; c < columns; ++c) {
+      if constexpr (std::is_same_v<T, float>) {
+        *to++ = load_unaligned<T>(points[row], c);
+      } else {
+        *to++ = widen(load_unaligned<T>(points[row], c));
+      }
+    }
+  }
+}
+
 }  // namespace
 
-CellKernel cell_kernel(Isa isa, DType dtype) {
-  return LANEWISE_DISPATCH(isa, choose_cell_kernel)(dtype);
+CellKernel cell_kernel(Isa isa, DType dtype, DType arithmetic) {
+  return LANEWISE_DISPATCH(isa, choose_cell_kernel)(dtype, arithmetic);
+}
+
+void widen_points(const RowView& points, std::int64_t begin, std::int64_t end, std::int64_t columns,
+                  double* to) {
+  const auto kernel = points.dtype == DType::float32   ? widen_as<float>
+                      : points.dtype == DType::float16 ? widen_as<Float16>
+                                                       : widen_as<BFloat16>;
+  kernel(points, begin, end, columns, to);
 }
 
 std::int64_t count_not_finite(const RowView& all, std::int64_t begin, std::int64_t end) {

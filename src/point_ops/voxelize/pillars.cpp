@@ -1,9 +1,11 @@
 #include "point_ops/voxelize/pillars.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numeric>
 
+#include "core/machine.h"
 #include "grouping/place.h"
 
 namespace lanewise::detail {
@@ -75,9 +77,16 @@ auto choose_decorate(const RowView& points) {
                                         : decorate<float, 0>;
 }
 
-// The buffer holds a block of features in float32, followed by the same in 16 bits.
-std::int64_t buffer_bytes(const VoxelRequest& request) {
-  return MemberBlock::kSize * pillar_columns(request.columns(), request.layout) * (4 + 2);
+// Returns the size of the features of a block of these points, in this dtype.
+std::int64_t block_bytes(const VoxelRequest& request, const RowView& points, DType dtype) {
+  const std::int64_t width = pillar_columns(points.columns, request.layout);
+  return round_up(std::min(MemberBlock::kSize, points.count) * width * size_of(dtype), kCacheLine);
+}
+
+// The buffer holds a block of features as they are computed, followed by the same once rounded.
+std::int64_t buffer_bytes(const VoxelRequest& request, const RowView& points) {
+  return block_bytes(request, points, points.dtype) +
+         block_bytes(request, points, request.out[Product::pillars].dtype);
 }
 
 }  // namespace
@@ -91,7 +100,7 @@ PillarWriter::PillarWriter(const VoxelRequest& request, const RowView& points,
       Reduction(xyz, most_voxels, request.settings.max_points, Reduce::mean, xyz.dtype, layout);
   means_ = layout.take<std::byte>(most_voxels * xyz.row_bytes());
   if (request.out[Product::pillars].dtype != points.dtype) {
-    buffers_ = layout.take<std::byte>(threads * buffer_bytes(request));
+    buffers_ = layout.take<std::byte>(threads * buffer_bytes(request, points));
   }
 }
 
@@ -119,12 +128,12 @@ void PillarWriter::operator()(const GroupTile& tile, std::int64_t first_voxel, s
           }
           return kernel(sources, block, places.data(), out);
         }
-        std::byte* const wide = buffers_ + tile.worker * buffer_bytes(*request_);
-        std::byte* const narrow = wide + MemberBlock::kSize * wide_bytes;
+        std::byte* const wide = buffers_ + tile.worker * buffer_bytes(*request_, points_);
+        std::byte* const narrow = wide + block_bytes(*request_, points_, points_.dtype);
         kernel(sources, block, places.data(), wide);
         convert(wide, points_.dtype, block.count * width, narrow, target.dtype, isa);
-        place_rows({narrow, width * 2, block.count, width, target.dtype}, in_order.data(), block,
-                   limit, out, isa);
+        place_rows({narrow, width * size_of(target.dtype), block.count, width, target.dtype},
+                   in_order.data(), block, limit, out, isa);
       });
 }
 

@@ -23,7 +23,7 @@ class PillarWriter {
   RowView points_;
   Reduction find_means_;
   std::byte* means_ = nullptr;    // [voxels, 3]
-  std::byte* buffers_ = nullptr;  // For 16-bit features, each thread has one block here.
+  std::byte* buffers_ = nullptr;  // For narrower features, each thread has one block here.
 };
 
 }  // namespace lanewise::detail

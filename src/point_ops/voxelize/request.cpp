@@ -1,5 +1,7 @@
 #include "point_ops/voxelize/request.h"
 
+#include <cmath>
+
 #include "core/check.h"
 #include "core/machine.h"
 #include "core/overlap.h"
@@ -14,7 +16,7 @@ using enum Product;
 
 DType dtype_for(const VoxelRequest& request, Product product) {
   if (holds_features(product)) return request.dtype();
-  return product == voxel_ids ? DType::int64 : DType::int32;
+  return product == voxel_ids || product == places ? DType::int64 : DType::int32;
 }
 
 Dims shape_for(const VoxelRequest& request, Product product, std::int64_t rows) {
@@ -58,10 +60,26 @@ void check_buffer(const VoxelRequest& request, Name name, const TensorView& buff
   }
 }
 
-ByProduct<const TensorView*> views_of(const VoxelBuffers& buffers) {
+// Refuses float16 features in which a coordinate of the range would be infinite.
+void check_float16_holds(const VoxelRequest& request, Product product) {
+  constexpr double kLargest = 65504;
+  const PillarLayout layout = request.layout;
+  // The legacy layout has offsets in place of these first coordinates.
+  const int replaced = product != pillars || !layout.legacy ? 0 : layout.with_z_offset ? 3 : 2;
+  for (int i = 0; i < 6; ++i) {
+    const double bound = request.settings.point_range[i];
+    if (i % 3 < replaced || std::abs(bound) <= kLargest) continue;
+    fail_value(request.op, kProductNames[static_cast<int>(product)],
+               " has dtype float16, which ends at ", kLargest, ", but point_range reaches ", bound,
+               "; use a float32 buffer, or move the points and the range nearer to the origin");
+  }
+}
+
+ByProduct<const TensorView*> views_of(const VoxelRequest& request, const VoxelBuffers& buffers) {
   const auto given = [](const std::optional<TensorView>& view) { return view ? &*view : nullptr; };
   return {{&buffers.coors, given(buffers.num_points), given(buffers.voxels), given(buffers.means),
-           given(buffers.pillars), given(buffers.voxel_ids), nullptr, given(buffers.count)}};
+           given(buffers.pillars), given(buffers.voxel_ids), request.places_buffer, nullptr,
+           given(buffers.count)}};
 }
 
 void run(const VoxelRequest& request, Reserve reserve) {
@@ -91,6 +109,7 @@ VoxelRequest::VoxelRequest(const char* op, const VoxelSettings& settings, Voxeli
     }
     points += clouds[i].shape()[0];
   }
+  check_resolution(op, settings, dtype());
   grid = make_grid(op, settings, dtype());
   if (device().type == DeviceType::cpu) threads = plan_threads(op, context, points * kPointCost);
 }
@@ -111,7 +130,7 @@ ByProduct<std::optional<Tensor>> VoxelRequest::allocate_and_fill(
 
 void VoxelRequest::aim_at(const VoxelBuffers& buffers) {
   const auto length = [](const TensorView& view) { return view.rank() > 0 ? view.shape()[0] : 0; };
-  const ByProduct<const TensorView*> views = views_of(buffers);
+  const ByProduct<const TensorView*> views = views_of(*this, buffers);
   layout = buffers.layout;
   capacity = length(buffers.coors);
   check_row_count(op, "coors", capacity);
@@ -123,7 +142,9 @@ void VoxelRequest::aim_at(const VoxelBuffers& buffers) {
         holds_features(product) && dtype() == DType::float32 && view.dtype() == DType::float16;
     const std::int64_t rows = product == count       ? 1
                               : product == voxel_ids ? std::max(points, length(view))
+                              : product == places    ? points
                                                      : capacity;
+    if (narrowed) check_float16_holds(*this, product);
     want(*this, product, narrowed ? DType::float16 : dtype_for(*this, product));
     check_buffer(*this, kProductNames[i], view, out[product].dtype,
                  shape_for(*this, product, rows));
@@ -140,7 +161,7 @@ Tensor VoxelRequest::fill(const VoxelBuffers& buffers) {
   if (buffers.workspace) {
     const TensorView& given = *buffers.workspace;
     check_buffer(*this, "workspace", given, DType::uint8, {given.size()});
-    for (std::size_t i = 0; const TensorView* view : views_of(buffers)) {
+    for (std::size_t i = 0; const TensorView* view : views_of(*this, buffers)) {
       if (view != nullptr) check_disjoint(op, "workspace", given, kProductNames[i], *view);
       ++i;
     }

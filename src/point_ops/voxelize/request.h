@@ -19,6 +19,8 @@
 namespace lanewise::detail {
 
 // The products up to `pillars` have a row for each voxel. `cells` are the dynamic coordinates.
+// A point's place is `voxel * max_points + slot`, or -1 if no voxel keeps it. A gradient flows back
+// through the places.
 enum class Product : std::uint8_t {
   coors,
   num_points,
@@ -26,12 +28,13 @@ enum class Product : std::uint8_t {
   means,
   pillars,
   voxel_ids,
+  places,
   cells,
   count
 };
 
-inline constexpr std::array kProductNames{"coors",   "num_points", "voxels", "means",
-                                          "pillars", "voxel_ids",  "cells",  "count"};
+inline constexpr std::array kProductNames{"coors",     "num_points", "voxels", "means", "pillars",
+                                          "voxel_ids", "places",     "cells",  "count"};
 
 constexpr bool holds_features(Product product) {
   return product >= Product::voxels && product <= Product::pillars;
@@ -114,7 +117,8 @@ struct VoxelRequest {
   // The targets have room for this many voxels, of all clouds together.
   std::int64_t capacity = std::numeric_limits<std::int64_t>::max();
   VoxelStatistics* statistics = nullptr;
-  std::byte* workspace = nullptr;  // If this is null, scratch memory is allocated.
+  const TensorView* places_buffer = nullptr;  // If this is set, it is one more of the buffers.
+  std::byte* workspace = nullptr;             // If this is null, scratch memory is allocated.
 };
 
 // Returns the size of a workspace for a request whose targets are set.

@@ -4,12 +4,23 @@
 
 #include "inputs.h"
 #include "lanewise/lanewise.h"
+#include "point_ops/voxelize/request.h"
 #include "support.h"
 
 namespace lanewise::test {
 namespace {
 
 using enum DType;
+
+Tensor places_of(const VoxelSettings& settings, Voxelizer::Batch clouds, const Context& context) {
+  constexpr detail::Product kPlaces = detail::Product::places;
+  detail::VoxelRequest request("places", settings, clouds, true, context);
+  return *request.allocate_and_fill(std::array{kPlaces})[kPlaces];
+}
+
+Tensor places_of(const VoxelSettings& settings, const TensorView& cloud, const Context& context) {
+  return places_of(settings, Voxelizer::Batch(&cloud, 1), context);
+}
 
 // `cpu` and `gpu` are one cloud or a batch.
 template <class Clouds>
@@ -34,6 +45,7 @@ void check_strategy(const VoxelSettings& settings, const Clouds& cpu, const Clou
   EXPECT_TRUE(same(both.voxel_ids, voxelizer.voxel_ids(cpu)));
   EXPECT_TRUE(same(voxelizer.voxel_ids(gpu, context), voxelizer.voxel_ids(cpu)));
   EXPECT_TRUE(same(voxelizer.dynamic(gpu, context), voxelizer.dynamic(cpu)));
+  EXPECT_TRUE(same(places_of(settings, gpu, context), places_of(settings, cpu, {})));
   using Counts = std::array<std::int64_t, 7>;
   EXPECT_EQ(std::bit_cast<Counts>(voxelizer.statistics(gpu, context)),
             std::bit_cast<Counts>(voxelizer.statistics(cpu)));
@@ -86,6 +98,13 @@ TEST(Voxelize, ExtremeGrids) {
   check({{1e-6, 2e-6, 2e-6}, {-2, -2, -2, 2, 2, 2}, 1, 1});  // The keys have 64 bits.
   check({{1e-6, 2e-6, 2e-6}, {-2, -2, -2, 2, 2, 2}, 2, {}, VoxelOrder::sorted});
   check({{0x1p-20, 0x1p-19, 0x1p-19}, {-2, -2, -2, 2, 2, 2}, 1});  // There are 2^64 cells.
+}
+
+TEST(Voxelize, AGridThatNeedsFloat64) {
+  for (const DType dtype : {float16, bfloat16, float32}) {
+    Twin cloud = make_cloud(dtype, {{300, 4}}, true);
+    check_voxelize({{.3, .7, 1}, {-3e6, -7, -1, 3, 7, 2}, 70}, cloud.cpu(), cloud.gpu());
+  }
 }
 
 TEST(Voxelize, BatchWhoseKeysExceed64Bits) {

@@ -173,7 +173,8 @@ TEST(Voxelize, BatchesAndPillarsAreTheSameInAnyContext) {
 TEST(Voxelize, WideKeysAndCrowdedVoxelsInParts) {
   const EveryThreadRuns watch;
   const TinyCaches tiny;
-  expect_definition(Cloud(15'001, 4, Edge::end), {{.3, .7, 1}, {-3, -7, -1, 3e5, 7e5, 2}, 3, 400});
+  expect_definition(Cloud(15'001, 4, Edge::end),
+                    {{.3, .7, 1}, {-3, -7, -1, 1e4, 3e4, 2e4}, 3, 400});
   // The sums of these voxels have many blocks, which threads finish at the same time.
   const Cloud cloud(15'001, 5, Edge::end);
   const Voxelizer coarse({{2, 2, 2}, {-4, -4, -4, 4, 4, 4}, 100'000});
@@ -216,6 +217,55 @@ TEST(Voxelize, StaysInsideTheBuffersAndAnUnalignedWorkspace) {
   }
 }
 
+TEST(Voxelize, AFarGridIsComputedInFloat64) {
+  const Voxelizer voxelizer({{.3, .7, 1}, {-3e6, -7, -1, 3, 7, 2}, 3});
+  for (const std::int64_t count : {1, 600}) {
+    const Cloud cloud(count, 3, Edge::end);
+    const auto* const begin = static_cast<const float*>(cloud.view().data());
+    const std::vector<double> wide(begin, begin + 3 * count);
+    const VoxelFeatures wanted = voxelizer.pillars(TensorView(wide.data(), {count, 3}));
+    const std::vector<double> features = values_of<double>(wanted.features);
+    for_each_context([&](const Context& context) {
+      const VoxelFeatures seen = voxelizer.pillars(cloud.view(), {}, context);
+      EXPECT_EQ(values_of<std::int32_t>(seen.coors), values_of<std::int32_t>(wanted.coors));
+      EXPECT_EQ(values_of<float>(seen.features),
+                std::vector<float>(features.begin(), features.end()));
+    });
+  }
+}
+
+TEST(Voxelize, TinyCloudsShareTheirScratchMemory) {
+  const EveryThreadRuns watch;
+  const TinyCaches tiny;
+  const Cloud cloud(1024, 1, Edge::end);
+  const auto* const data = static_cast<const float*>(cloud.view().data());
+  const auto batch = [&](std::size_t clouds, std::int64_t points) {
+    return std::vector(clouds, TensorView(data, {points, 4}, {1, 2}));
+  };
+  const Tensor coors(DType::int32, {9000, 4});
+  const Tensor pillars(DType::float16, {9000, 2, 10});
+  using enum VoxelStrategy;
+  for (const auto strategy : {automatic, grid, hash, sort}) {
+    const Voxelizer voxelizer(
+        {{.02, .02, 1}, {-4, -4, -4, 4, 4, 4}, 2, {}, VoxelOrder::sorted, strategy});
+    for_each_thread_count([&](int threads) {
+      VoxelBuffers buffers{.coors = coors, .pillars = pillars};
+      const Context context{.threads = threads};
+      EXPECT_LT(voxelizer.workspace_bytes(batch(5000, 3), buffers, context), 2'000'000);
+      std::int64_t bytes = 0;
+      for (const std::int64_t points : {0, 255, 256, 257}) {
+        const auto clouds = batch(30, points);
+        const std::int64_t needed = voxelizer.workspace_bytes(clouds, buffers, context);
+        EXPECT_GE(needed, std::exchange(bytes, needed));
+        const GuardedBuffer workspace(bytes, Edge::end);
+        buffers.workspace = TensorView(workspace.data<std::uint8_t>(), {bytes});
+        EXPECT_EQ(*voxelizer.into(clouds, buffers, context).data_as<std::int32_t>(),
+                  30 * voxelizer.statistics(clouds[0], context).voxels);
+      }
+    });
+  }
+}
+
 TEST(Voxelize, AWorkspaceServesEverySmallerCloud) {
   const Tensor coors(DType::int32, {50, 3});
   const std::array<float, 3> point{};
@@ -244,6 +294,10 @@ TEST(PackPoints, StaysInsideTheRecords) {
   const std::array fields{PointField{3}, PointField{0, DType::uint16, true}};
   EXPECT_EQ(values_of<double>(pack_points(records.data(), 70, 7, fields, DType::float64)),
             expected);
+  EXPECT_EQ(pack_points(records.data(), 70, 7, fields).dtype(), DType::float32);
+  const double northing = 4877455.7;
+  const std::array wide{PointField{0, DType::float64}};
+  EXPECT_EQ(values_of<double>(pack_points(&northing, 1, 8, wide)), std::vector{northing});
   EXPECT_TRUE(
       refuses("outside a record of 6 bytes", [&] { pack_points(records.data(), 70, 6, fields); }));
 }

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
-from lanewise._float32_grid import float32_grid, is_float64
+from lanewise.compat._float32_grid import for_float64, is_float64
 from lanewise.compat.spconv import tensorview
 from lanewise.compat.spconv._gpu import Point2VoxelGPU3d
 from lanewise.compat.spconv._padding import pad_with_means
@@ -54,19 +54,14 @@ class _Generator:
         self.max_num_points_per_voxel = max_num_points_per_voxel
         self.grid_size = list(self._voxelizer.grid_size[::-1])
         self.grid_stride = [math.prod(self.grid_size[axis + 1 :]) for axis in range(3)]
-        self.vsize = np.array(self._voxelizer.voxel_size, np.float32)[::-1].tolist()
-        bounds = np.array(self._voxelizer.point_range, np.float32)
+        real = np.float64 if self._voxelizer._needs_float64 else np.float32
+        self.vsize = np.array(self._voxelizer.voxel_size, real)[::-1].tolist()
+        bounds = np.array(self._voxelizer.point_range, real)
         self.coors_range = bounds[[2, 1, 0, 5, 4, 3]].tolist()
 
     @functools.cached_property
     def _float64_voxelizer(self) -> lw.Voxelizer:
-        size, bounds = float32_grid(self._voxelizer.voxel_size, self._voxelizer.point_range)
-        return lw.Voxelizer(
-            voxel_size=size,
-            point_range=bounds,
-            max_points=self._voxelizer.max_points,
-            max_voxels=self._voxelizer.max_voxels,
-        )
+        return for_float64(self._voxelizer)
 
     def _check(self, points: Any) -> None:
         shape = tuple(getattr(points, "shape", ()))
@@ -80,12 +75,14 @@ class _Generator:
         self._check(points)
         if _is_torch(points):
             points = points.detach()  # spconv detaches them too.
-        voxelizer = self._float64_voxelizer if is_float64(points) else self._voxelizer
+        # spconv rounds the settings and the voxels to float32, for float64 points too.
+        rounds = is_float64(points) and not self._voxelizer._needs_float64
+        voxelizer = self._float64_voxelizer if rounds else self._voxelizer
         result = voxelizer.with_ids(points) if with_ids else voxelizer(points)
         if empty_mean:
             pad_with_means(result.voxels, result.num_points, voxelizer.mean(points).features)
         voxels, *rest = result
-        if is_float64(voxels):  # spconv returns float32 voxels for float64 points too.
+        if rounds:
             with np.errstate(over="ignore"):
                 voxels = voxels.float() if _is_torch(voxels) else voxels.astype(np.float32)
         return voxels, *rest

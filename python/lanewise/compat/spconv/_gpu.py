@@ -15,10 +15,31 @@ from lanewise.compat.spconv import tensorview
 
 
 class DeviceTensor:
-    """A PyTorch tensor with the methods of a cumm tensor. ``torch.from_dlpack`` unwraps it."""
+    """A PyTorch tensor with the methods of a cumm tensor. ``torch.from_dlpack`` unwraps it.
+
+    It must be made while the stream that writes the tensor is PyTorch's current one.
+    """
+
+    _written: Any = None  # This event outlives the stream, which the caller may destroy.
 
     def __init__(self, tensor: Any) -> None:
         self._tensor = tensor
+        if tensor.is_cuda:
+            self._written = self._current_stream().record_event()
+
+    def _current_stream(self) -> Any:
+        return sys.modules["torch"].cuda.current_stream(self._tensor.device)
+
+    def _ready(self) -> Any:
+        """Return the tensor, for work on PyTorch's current stream."""
+        if self._written is not None:
+            stream = self._current_stream()
+            stream.wait_event(self._written)
+            self._tensor.record_stream(stream)  # The memory is not reused before that work ends.
+        return self._tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DeviceTensor, (self._ready(),)  # An event cannot be pickled.
 
     @property
     def shape(self) -> list[int]:
@@ -31,10 +52,11 @@ class DeviceTensor:
         return self
 
     def cpu(self) -> tensorview.Tensor:
-        return tensorview.from_numpy(self._tensor.cpu().numpy())
+        return tensorview.from_numpy(self._ready().cpu().numpy())
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._tensor.__dlpack__(**options)
+        # PyTorch makes the consumer's stream wait for the current one.
+        return self._ready().__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
         return self._tensor.__dlpack_device__()
@@ -69,7 +91,7 @@ def _as_torch(points: Any) -> Any:
         return torch.as_tensor(memory)
     if not isinstance(points, DeviceTensor):
         points = upload(points.numpy_view() if hasattr(points, "numpy_view") else points)
-    return points._tensor
+    return points._ready()
 
 
 class Point2VoxelGPU3d:
@@ -112,4 +134,4 @@ class Point2VoxelGPU3d:
             if stream_int:
                 scope.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(stream_int)))
             results = self._generator(_as_torch(points), clear_voxels, empty_mean)
-        return tuple(map(DeviceTensor, results))
+            return tuple(map(DeviceTensor, results))

@@ -22,8 +22,10 @@ class _Generator:
         max_num_points: int,
         max_voxels: int,
     ) -> None:
-        self.voxel_size = np.array(voxel_size, np.float32)
-        self.point_cloud_range = np.array(point_cloud_range, np.float32)
+        exact = lw.Voxelizer(voxel_size=voxel_size, point_range=point_cloud_range, max_points=1)
+        real = np.float64 if exact._needs_float64 else np.float32
+        self.voxel_size = np.array(voxel_size, real)
+        self.point_cloud_range = np.array(point_cloud_range, real)
         self.max_num_points_per_voxel = max_num_points
         self._voxelizer = self._new_voxelizer(max_voxels)
         low, high = self.point_cloud_range.reshape(2, 3)
