@@ -22,12 +22,12 @@ struct AdamSettings {
 };
 
 /// Describes one parameter with its gradient and its state. All of its tensors are on the CPU and
-/// have one shape. The state is float64 if the parameter is float64, and float32 otherwise.
+/// have one shape. The state is float32 for a 16-bit parameter, and otherwise of its dtype.
 struct AdamParameter {
-  /// The parameter is float16, bfloat16, float32 or float64.
+  /// The parameter holds floats or complex numbers, whose two parts count as two parameters.
   TensorView param;
-  /// The gradient is only read. It is float64 for a float64 parameter, and otherwise it may be
-  /// float16, bfloat16 or float32.
+  /// The gradient is only read. It has the dtype of a float64 or complex parameter, and otherwise
+  /// it may be float16, bfloat16 or float32.
   TensorView grad;
   /// The two moments start as zeros.
   TensorView exp_avg;

@@ -16,16 +16,6 @@ namespace {
 
 constexpr const char* kOp = "adam_step";
 
-// Adam treats the real and the imaginary part of a complex number as two parameters.
-TensorView parts_of(const TensorView& complex) {
-  const DType part = complex.dtype() == DType::complex64 ? DType::float32 : DType::float64;
-  Dims shape = complex.shape();
-  Dims strides = complex.byte_strides();
-  shape.push_back(2);
-  strides.push_back(size_of(part));
-  return TensorView::from_byte_strides(complex.data(), part, shape, strides, complex.device());
-}
-
 // PyTorch keeps each step count in a float tensor of one element.
 class StepCount {
  public:
@@ -70,8 +60,6 @@ class StepCount {
 // and then converts them in order while it prefetches those that follow.
 class Step {
  public:
-  explicit Step(bool master_weights) : master_weights_(master_weights) {}
-
   // A group is a tuple of its parameters, their gradients, their states and its hyperparameters.
   void collect(nb::handle group) {
     const auto part = [&](int i) { return nb::tuple(nb::object(group[i])); };
@@ -84,7 +72,8 @@ class Step {
     const AdamSettings settings{number(0), number(1), number(2), number(3),
                                 number(4), flag(5),   flag(6)};
     const bool amsgrad = flag(7);
-    groups_.push_back({settings, amsgrad, params.size()});
+    const bool master_weights = flag(8);
+    groups_.push_back({settings, amsgrad, master_weights, params.size()});
     count_ += params.size();
 
     std::vector<nb::str> keys;
@@ -99,7 +88,7 @@ class Step {
       objects_.push_back(params[i]);
       objects_.push_back(grads[i]);
       for (int key = 0; key < (amsgrad ? 4 : 3); ++key) add(entry(key));
-      if (master_weights_) add(entry(4));
+      if (master_weights) add(entry(4));
     }
   }
 
@@ -119,7 +108,13 @@ class Step {
         without_gil(elements, [&] { return adam_step(parameters_, options, context); });
     if (result.skipped) return result;
     for (std::int64_t i = 0; i < index_; ++i) counts_[i].store(parameters_[i].step);
-    raise_torch_versions(versioned_);
+    try {
+      raise_torch_versions(versioned_);
+    } catch (const nb::python_error&) {
+      // That is the first Python code after the step, so a pending Ctrl-C is raised in it.
+      raise_torch_versions(versioned_);
+      throw;
+    }
     return result;
   }
 
@@ -127,6 +122,7 @@ class Step {
   struct Group {
     AdamSettings settings;
     bool amsgrad;
+    bool master_weights;
     std::size_t size;
   };
 
@@ -147,9 +143,9 @@ class Step {
                                                .settings = group.settings});
     counts_.emplace_back(convert("step"), Name("step", index_));
     if (group.amsgrad) parameter.max_exp_avg_sq = convert("max_exp_avg_sq");
-    if (master_weights_ && size_of(parameter.param.dtype()) == 2) {
+    if (group.master_weights && size_of(parameter.param.dtype()) == 2) {
       parameter.master = convert("master");
-    } else if (master_weights_) {
+    } else if (group.master_weights) {
       ++next_;
     }
     ++index_;
@@ -160,11 +156,9 @@ class Step {
     const Usage usage{.written = written, .ignores_grad = true, .untraced = next_ > 0};
     TensorArg tensor = tensor_arg(kOp, {name, index_}, objects_[next_], usage);
     objects_[next_++] = std::move(tensor.owner);
-    if (detail::is_complex(tensor.view.dtype())) return parts_of(tensor.view);
     return std::move(tensor.view);
   }
 
-  bool master_weights_;
   std::vector<Group> groups_;
   std::size_t count_ = 0;
   std::vector<nb::object> objects_;  // Once an object is converted, this keeps its memory alive.
@@ -176,11 +170,11 @@ class Step {
 };
 
 // The result says whether the step was skipped, and gives the norm or None.
-nb::tuple adam_binding(const nb::list& groups, bool master_weights, nb::handle max_grad_norm,
+nb::tuple adam_binding(const nb::list& groups, bool skip_non_finite, nb::handle max_grad_norm,
                        double grad_scale) {
-  Step step(master_weights);
+  Step step;
   for (const nb::handle group : groups) step.collect(group);
-  AdamOptions options{.skip_non_finite = master_weights, .grad_scale = grad_scale};
+  AdamOptions options{.skip_non_finite = skip_non_finite, .grad_scale = grad_scale};
   if (!max_grad_norm.is_none()) options.max_grad_norm = nb::cast<double>(max_grad_norm);
   const AdamResult result = step.run(options);
   return nb::make_tuple(result.skipped,

@@ -1,7 +1,9 @@
 """lanewise.torch.optim against PyTorch's optimizers, and against a NumPy model of its bits."""
 
 import copy
+import itertools
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -214,6 +216,7 @@ def test_a_non_finite_gradient_changes_nothing(option, value, steps):
     optimizer.step()
     assert_same(contents(optimizer), before)
     assert not math.isfinite(optimizer.grad_norm)
+    assert (optimizer.skipped_steps, run(optimizer).skipped_steps) == (1, 1)
 
 
 @pytest.mark.skipif(torch.__version__ < "2.3", reason="this GradScaler needs a GPU")
@@ -235,6 +238,54 @@ def test_grad_scaler(dtype, unscale, options):
     assert scaler.get_scale() == 32
     assert_same(contents(scaled), contents(run(plain, [0, 2, 3])))
     assert scaled.grad_norm == plain.grad_norm
+    assert (scaled.skipped_steps, plain.skipped_steps) == (1, 0)
+
+
+@pytest.mark.parametrize("dtype", [*HALVES, torch.float32], ids=str)
+def test_a_trainer_may_unscale_and_clip_all_but_float16_gradients(dtype):
+    """Lightning refuses to clip, even without a scaler, if it finds this attribute true."""
+    optimizer = optim.AdamW(random(dtype=dtype), master_weights=True)
+    assert optimizer._step_supports_amp_scaling == (dtype == torch.float16)
+
+
+def interrupted(call, moment):
+    """Raise KeyboardInterrupt as the call enters or leaves its nth function, if it has so many."""
+    events = itertools.count()
+
+    def interrupt(frame, event, argument):
+        if event in ("call", "c_return") and next(events) == moment:
+            raise KeyboardInterrupt
+
+    try:
+        with torch.enable_grad():  # This restores the mode, wherever the interrupt falls.
+            sys.setprofile(interrupt)
+            call()
+            sys.setprofile(None)
+    except KeyboardInterrupt:
+        return True
+    return False
+
+
+@pytest.mark.parametrize("steps", [0, 1])
+def test_an_interrupt_leaves_a_whole_step_or_none(steps):
+    optimizer = run(optim.AdamW(random([(3,)], torch.bfloat16), 0.1), range(steps))
+    # These add to the state in a later step.
+    optimizer.add_param_group({"params": random([(2,)])})
+    optimizer.master_weights = optimizer.param_groups[0]["amsgrad"] = True
+    set_grads(optimizer, 7)
+    expected = run(copy.deepcopy(optimizer), [7])
+    outcomes = set()
+    for moment in itertools.count():
+        twin = copy.deepcopy(optimizer)
+        weight = params_of(twin)[1]
+        version = weight._version
+        if not interrupted(twin.step, moment):
+            break
+        moved = not torch.equal(weight, params_of(optimizer)[1])
+        outcomes.add(moved)
+        assert_same(contents(twin if moved else run(twin, [7])), contents(expected))
+        assert weight._version > version
+    assert outcomes == {False, True}
 
 
 def test_autograd_notices_a_step():

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 import pickle
 
 import pytest
@@ -13,6 +14,7 @@ from optimizer_runs import (
     params_of,
     random,
     run,
+    set_grads,
     torch,
 )
 
@@ -65,23 +67,84 @@ def test_a_model_trains_to_pytorchs_loss_and_resumes_in_the_other_optimizer(firs
     assert losses + resumed.losses(120) == pytest.approx(expected, rel=1e-4)
 
 
-def reloaded(optimizer):
-    fresh = optim.AdamW(copy.deepcopy(params_of(optimizer)), max_grad_norm=1, master_weights=True)
-    fresh.load_state_dict(optimizer.state_dict())
+OPTIONS = [{}, {"max_grad_norm": 0.5}, {"master_weights": True}]
+
+
+def mixed(**options):
+    groups = [{"params": random([(5,)], torch.bfloat16)}, {"params": random([(3,)])}]
+    return optim.AdamW(groups, 0.01, eps=0.1, amsgrad=True, **options)
+
+
+def like(optimizer, module=optim, **options):
+    groups = [{"params": copy.deepcopy(group["params"])} for group in optimizer.param_groups]
+    return module.AdamW(groups, **options)
+
+
+def attributes(optimizer):
+    return optimizer.max_grad_norm, optimizer.master_weights, optimizer.skipped_steps
+
+
+def reloaded(optimizer, **options):
+    fresh = like(optimizer, **options)
+    fresh.load_state_dict(through_a_file(optimizer.state_dict()))
     return fresh
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "duplicate",
-    [reloaded, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))],
-    ids=["state_dict", "deepcopy", "pickle"],
-)
-def test_a_copy_continues_with_the_same_bits(duplicate):
-    params = [*random(dtype=torch.bfloat16), *random()]
-    optimizer = run(optim.AdamW(params, 0.1, amsgrad=True, max_grad_norm=1, master_weights=True))
-    twin = duplicate(optimizer)
-    assert_same(contents(run(twin)), contents(run(optimizer)))
+@pytest.mark.parametrize("steps", [0, 3])
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_copy_continues_with_the_same_options_and_bits(options, steps):
+    optimizer = run(mixed(**options), range(steps))
+    if options:
+        set_grads(optimizer, 0, scale=math.inf)
+        optimizer.step()
+    twins = [copy.deepcopy(optimizer), pickle.loads(pickle.dumps(optimizer)), reloaded(optimizer)]
+    twins.append(reloaded(optimizer, max_grad_norm=9, master_weights=True))
+    run(optimizer)
+    for twin in twins:
+        assert attributes(twin) == attributes(optimizer)
+        assert_same(contents(run(twin)), contents(optimizer))
+        assert twin.param_groups[1].keys() == optimizer.param_groups[1].keys()
+
+
+@pytest.mark.filterwarnings("ignore:Optimizer.load_state_dict currently casts")
+def test_the_options_pass_through_pytorchs_optimizer():
+    ours = run(mixed(max_grad_norm=torch.tensor(0.5), master_weights=True))
+    theirs = like(ours, torch.optim)
+    theirs.load_state_dict(through_a_file(ours.state_dict()))
+    back = like(ours)
+    back.load_state_dict(through_a_file(run(theirs).state_dict()))
+    assert attributes(back) == (0.5, True, 0)
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_checkpoint_without_options_keeps_the_constructors_and_its_master_copies(options):
+    optimizer = run(mixed(**options))
+    saved = {
+        "state": optimizer.state_dict()["state"],
+        "param_groups": [group | {"params": [i]} for i, group in enumerate(optimizer.param_groups)],
+    }
+    resumed = like(optimizer, max_grad_norm=optimizer.max_grad_norm)
+    resumed.load_state_dict(saved)
+    assert_same(contents(run(resumed)), contents(run(optimizer)))
+    resumed = like(optimizer, max_grad_norm=9, master_weights=True)
+    resumed.load_state_dict(saved)
+    assert attributes(resumed) == (9, True, 0)
+
+
+def test_a_pickle_without_a_count_of_skipped_steps():
+    state = run(mixed(master_weights=True)).__getstate__()
+    del state["skipped_steps"]
+    optimizer = optim.AdamW.__new__(optim.AdamW)
+    optimizer.__setstate__(state)
+    assert attributes(run(optimizer)) == (None, True, 0)
+
+
+def test_the_callers_hook_may_wrap_a_checkpoint():
+    optimizer, resumed = mixed(max_grad_norm=2), mixed()
+    optimizer.register_state_dict_post_hook(lambda _, saved: {"wrapped": saved})
+    resumed.load_state_dict(optimizer.state_dict()["wrapped"])
+    assert resumed.max_grad_norm == 2
 
 
 @pytest.mark.filterwarnings("ignore:Optimizer.load_state_dict currently casts")
@@ -114,9 +177,11 @@ def test_a_state_that_does_not_fit_is_refused_whole():
     before = copy.deepcopy(contents(optimizer))
     for other, message in [
         (torch.optim.AdamW(random([(3,), (1,)])), r"exp_avg of parameter 1 has shape \[1\]"),
+        (optim.AdamW(random([(3,), (2,)]), max_grad_norm=1), r"has shape \[2\]"),
         (torch.optim.RMSprop(random([(3,), (4,)])), "parameter 0 has no exp_avg"),
         (torch.optim.AdamW(random([(3,)])), "doesn't match the size"),
     ]:
         with pytest.raises(ValueError, match=message):
             optimizer.load_state_dict(run(other).state_dict())
     assert_same(contents(optimizer), before)
+    assert optimizer.max_grad_norm is None

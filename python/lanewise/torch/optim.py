@@ -5,6 +5,7 @@ on every instruction set and thread count.
 """
 
 import math
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,11 @@ __all__ = ["Adam", "AdamW"]
 
 _MOMENTS = ("exp_avg", "exp_avg_sq", "max_exp_avg_sq")
 _OWN_OPTIONS = ("max_grad_norm", "master_weights")
+# A checkpoint holds these attributes in each group, unless they all have these values.
+_SAVED = {"max_grad_norm": None, "master_weights": False, "skipped_steps": 0}
+# This key of a checkpoint tells those defaults from an optimizer that never saved its options. Its
+# value is an empty dict, which torch.distributed.checkpoint does not look for in the files.
+_MARK = "lanewise"
 _PLAIN_TYPES = {Tensor, torch.nn.Parameter}
 _State = dict[str, Any]
 
@@ -65,14 +71,12 @@ def _local_shards(
 
     if grad.placements != placements:
         grad = grad.redistribute(mesh, placements)
+    torch.autograd.graph.increment_version(param)  # The step raises only the shard's counter.
     return local(param), local(grad), {key: local(value) for key, value in state.items()}
 
 
 class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
     """Replaces the step of the PyTorch optimizer that follows it among a class's bases."""
-
-    # GradScaler then leaves the gradients scaled, and sets `grad_scale` and `found_inf` for a step.
-    _step_supports_amp_scaling = True
 
     def __init__(
         self,
@@ -91,7 +95,19 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
         self.max_grad_norm = max_grad_norm
         self.master_weights = master_weights
         self.grad_norm: float | None = None
+        self.skipped_steps = 0
         super().__init__(*arguments, **options)
+
+    @property
+    def _step_supports_amp_scaling(self) -> bool:
+        """Whether GradScaler should leave to the step what it has not unscaled or skipped yet.
+
+        Trainers such as Lightning read this too, and take True to mean that they can neither
+        unscale the gradients nor clip them. That holds only for float16 gradients.
+        """
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("torch."):
+            return True
+        return any(p.dtype == torch.float16 for group in self.param_groups for p in group["params"])
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         if isinstance(param_group, dict):
@@ -108,41 +124,38 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        needs_norm = self.max_grad_norm is not None or self.master_weights
+        needs_norm = self.max_grad_norm is not None or bool(self.master_weights)
         if getattr(self, "found_inf", False):
             self.grad_norm = math.inf if needs_norm else None
+            self.skipped_steps += 1
             return loss
 
-        groups, wrappers = [], []
-        started: dict[Tensor, _State] = {}  # New state is kept only if the step is taken.
-        with torch.no_grad():
-            for group in self.param_groups:
-                lists = self._gather(group, started)
-                params = lists[0]
-                if not _PLAIN_TYPES.issuperset(map(type, params)):
-                    wrappers += [param for param in params if hasattr(param, "to_local")]
-                    rows = [
-                        _local_shards(param, grad, state, needs_norm)
-                        for param, grad, state in zip(*lists, strict=True)
-                    ]
-                    lists = tuple(zip(*rows, strict=True))
-                groups.append((*lists, self._settings(group)))
-            scale = getattr(self, "grad_scale", None)
-            skipped, self.grad_norm = _core.adam_step(
-                groups,
-                bool(self.master_weights),
-                None if self.max_grad_norm is None else float(self.max_grad_norm),
-                1.0 if scale is None else float(scale),
-            )
-        if not skipped:
-            for param, state in started.items():
-                self.state[param].update(state)
-            for param in wrappers:
-                torch.autograd.graph.increment_version(param)
+        # New state is in place before a weight moves, since a signal's handler may run at any time.
+        started: list[Tensor] = []
+        try:
+            with torch.no_grad():
+                groups = [self._gather(group, needs_norm, started) for group in self.param_groups]
+                scale = getattr(self, "grad_scale", None)
+                skipped, self.grad_norm = _core.adam_step(
+                    groups,
+                    needs_norm,
+                    None if self.max_grad_norm is None else float(self.max_grad_norm),
+                    1.0 if scale is None else float(scale),
+                )
+                self.skipped_steps += skipped
+        finally:
+            for param in started:
+                if self.state[param].get("step", 0) == 0:
+                    del self.state[param]
         return loss
 
-    def _gather(self, group: dict[str, Any], started: dict[Tensor, _State]) -> tuple[Any, ...]:
-        """Return the group's parameters that have gradients, those gradients, and their states."""
+    def _gather(
+        self, group: dict[str, Any], needs_norm: bool, started: list[Tensor]
+    ) -> tuple[Any, ...]:
+        """Return the parameters that have gradients, those gradients, their states and settings.
+
+        Each parameter that had no state gets one, and is added to ``started``.
+        """
         params, grads, states = [], [], []
         amsgrad, master_weights, find_state = group["amsgrad"], self.master_weights, self.state.get
         for param in group["params"]:
@@ -155,11 +168,17 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
                 or (amsgrad and "max_exp_avg_sq" not in state)
                 or (master_weights and "master" not in state and _is_half(param))
             ):
-                state = started[param] = self._completed(state or {}, param, amsgrad)
+                if not state:
+                    started.append(param)
+                self.state[param].update(self._completed(state or {}, param, amsgrad))
+                state = self.state[param]
             params.append(param)
             grads.append(grad)
             states.append(state)
-        return params, grads, states
+        if _PLAIN_TYPES.issuperset(map(type, params)):
+            return params, grads, states, self._settings(group)
+        rows = [_local_shards(*row, needs_norm) for row in zip(params, grads, states, strict=True)]
+        return *zip(*rows, strict=True), self._settings(group)
 
     def _completed(self, state: _State, param: Tensor, amsgrad: bool) -> _State:
         names = list(_MOMENTS if amsgrad else _MOMENTS[:2])
@@ -173,11 +192,28 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
         numbers = group["lr"], beta1, beta2, group["eps"], group["weight_decay"]
         # The groups of an older PyTorch's AdamW do not say that their decay is decoupled.
         decoupled = group.get("decoupled_weight_decay", isinstance(self, torch.optim.AdamW))
-        flags = decoupled, group["maximize"], group["amsgrad"]
+        flags = decoupled, group["maximize"], group["amsgrad"], self.master_weights
         return *map(float, numbers), *map(bool, flags)
 
+    def state_dict(self) -> dict[str, Any]:
+        """Return the state as PyTorch does, with this optimizer's own options in its groups."""
+        # The caller's own hooks run after this one, and may change the format.
+        with self.register_state_dict_post_hook(_NativeStep._save_options, prepend=True):
+            return super().state_dict()  # type: ignore[no-any-return]
+
+    def _save_options(self, state_dict: dict[str, Any]) -> None:
+        state_dict[_MARK] = {}
+        options = {
+            "max_grad_norm": None if self.max_grad_norm is None else float(self.max_grad_norm),
+            "master_weights": bool(self.master_weights),
+            "skipped_steps": self.skipped_steps,
+        }
+        if options != _SAVED:
+            for group in state_dict["param_groups"]:
+                group.update(options)
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Load a copy of a state that this optimizer or PyTorch's has saved."""
+        """Load a copy of a state that this optimizer or PyTorch's has saved, with its options."""
         # This hook runs after the caller's own, which may rename or reorder the parameters.
         with self.register_load_state_dict_pre_hook(_NativeStep._convert_saved_state):
             super().load_state_dict(state_dict)
@@ -188,19 +224,25 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
         if list(map(len, keys)) != list(map(len, params)):
             return state_dict  # PyTorch reports the mismatch.
         states = dict(state_dict["state"])
+        first, *others = state_dict["param_groups"]
+        if _MARK in state_dict:
+            first = _SAVED | first
+        else:
+            mastered = self.master_weights or any("master" in (x or ()) for x in states.values())
+            first = {"master_weights": mastered, "skipped_steps": 0} | first
         for group_keys, group_params in zip(keys, params, strict=True):
             for key, param in dict(zip(group_keys, group_params, strict=True)).items():
                 if states.get(key):
-                    states[key] = self._converted(key, states[key], param)
-        return {**state_dict, "state": states}
+                    states[key] = self._converted(key, states[key], param, first["master_weights"])
+        return {**state_dict, "state": states, "param_groups": [first, *others]}
 
-    def _converted(self, key: object, saved: _State, param: Tensor) -> _State:
+    def _converted(self, key: object, saved: _State, param: Tensor, mastered: bool) -> _State:
         if missing := [name for name in ("step", *_MOMENTS[:2]) if name not in saved]:
             raise ValueError(
                 f"the state of parameter {key} has no {missing[0]}, so it is not Adam's"
             )
         state = {**saved, "step": _step_count(saved["step"])}
-        if not (self.master_weights and _is_half(param)):
+        if not (mastered and _is_half(param)):
             state.pop("master", None)
         for name in [name for name in (*_MOMENTS, "master") if name in state]:
             if saved[name].shape != param.shape:
@@ -212,7 +254,7 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
         return state
 
     def __getstate__(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in (*_OWN_OPTIONS, "grad_norm")}
+        own = {name: getattr(self, name) for name in (*_SAVED, "grad_norm")}
         return {**super().__getstate__(), **own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -220,7 +262,13 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
             for name, value in entries.items():
                 if isinstance(value, _Loaded):
                     entries[name] = value.tensor
-        super().__setstate__(state)
+        options = {
+            name: group.pop(name)
+            for group in state["param_groups"]
+            for name in _SAVED
+            if name in group
+        }
+        super().__setstate__({"skipped_steps": 0, **state, **options})
 
 
 class Adam(_NativeStep, torch.optim.Adam):  # type: ignore[misc]
@@ -271,6 +319,7 @@ class AdamW(_NativeStep, torch.optim.AdamW):  # type: ignore[misc]
     Attributes:
         grad_norm: The last step's global norm before clipping, which is not finite if the step was
             skipped. It is None without the two additional arguments.
+        skipped_steps: How many steps were skipped for a non-finite gradient.
     """
 
     def __init__(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <vector>
 
 #include "core/check.h"
 #include "core/float_environment.h"
@@ -44,20 +45,23 @@ void check_tensors(const AdamParameter& parameter, std::int64_t i, ListOverlapCh
     check_output(kOp, {name, i}, tensor, dtype, param.shape());
     overlap.add_output({name, i}, tensor);
   };
-  check_float_dtype(kOp, {"param", i}, param);
+  if (!is_float(param.dtype()) && !is_complex(param.dtype())) {
+    fail_type(kOp, Name("param", i), " has dtype ", param.dtype(),
+              ", expected a float or complex dtype");
+  }
   check_written("param", param, param.dtype());
 
-  const bool wide = param.dtype() == DType::float64;
+  const DType state = size_of(param.dtype()) == 2 ? DType::float32 : param.dtype();
+  const bool narrow = state == DType::float32;
   require_cpu(kOp, {"grad", i}, grad);
-  if (!is_float(grad.dtype()) || (grad.dtype() == DType::float64) != wide) {
+  if (grad.dtype() != state && !(narrow && is_float(grad.dtype()) && size_of(grad.dtype()) == 2)) {
     fail_type(kOp, Name("grad", i), " has dtype ", grad.dtype(), ", expected ",
-              wide ? "float64" : "float16, bfloat16 or float32");
+              narrow ? "float16, bfloat16 or float32" : name_of(state));
   }
   if (grad.shape() != param.shape()) {
     fail_value(kOp, Name("grad", i), " has shape ", grad.shape(), ", expected ", param.shape());
   }
 
-  const DType state = wide ? DType::float64 : DType::float32;
   check_written("exp_avg", parameter.exp_avg, state);
   check_written("exp_avg_sq", parameter.exp_avg_sq, state);
   if (parameter.max_exp_avg_sq) check_written("max_exp_avg_sq", *parameter.max_exp_avg_sq, state);
@@ -87,12 +91,30 @@ void check(std::span<const AdamParameter> parameters, const AdamOptions& options
   }
 }
 
-}  // namespace
+TensorView parts_of(const TensorView& complex) {
+  const DType part = complex.dtype() == DType::complex64 ? DType::float32 : DType::float64;
+  Dims shape = complex.shape();
+  Dims strides = complex.byte_strides();
+  shape.push_back(2);
+  strides.push_back(size_of(part));
+  return TensorView::from_byte_strides(complex.data(), part, shape, strides);
+}
 
-AdamResult adam_step(std::span<AdamParameter> parameters, const AdamOptions& options,
+bool has_parts(const AdamParameter& parameter) { return is_complex(parameter.param.dtype()); }
+
+// Views each complex tensor as a real one with a last axis of two.
+std::vector<AdamParameter> as_real(std::span<const AdamParameter> parameters) {
+  std::vector<AdamParameter> real(parameters.begin(), parameters.end());
+  for (AdamParameter& p : real) {
+    if (!has_parts(p)) continue;
+    for (TensorView* view : {&p.param, &p.grad, &p.exp_avg, &p.exp_avg_sq}) *view = parts_of(*view);
+    if (p.max_exp_avg_sq) p.max_exp_avg_sq = parts_of(*p.max_exp_avg_sq);
+  }
+  return real;
+}
+
+AdamResult step_real(std::span<const AdamParameter> parameters, const AdamOptions& options,
                      const Context& context) {
-  const DefaultFloatEnvironment environment;
-  check(parameters, options);
   AdamResult result;
   double clip = 1;
   if (options.max_grad_norm || options.skip_non_finite) {
@@ -102,6 +124,19 @@ AdamResult adam_step(std::span<AdamParameter> parameters, const AdamOptions& opt
     if (options.max_grad_norm) clip = std::min(1.0, *options.max_grad_norm / (norm + kClipEpsilon));
   }
   cpu::adam_update(kOp, parameters, clip / options.grad_scale, context);
+  return result;
+}
+
+}  // namespace
+
+AdamResult adam_step(std::span<AdamParameter> parameters, const AdamOptions& options,
+                     const Context& context) {
+  const DefaultFloatEnvironment environment;
+  check(parameters, options);
+  const AdamResult result = std::any_of(parameters.begin(), parameters.end(), has_parts)
+                                ? step_real(as_real(parameters), options, context)
+                                : step_real(parameters, options, context);
+  if (result.skipped) return result;
   for (AdamParameter& parameter : parameters) ++parameter.step;
   return result;
 }

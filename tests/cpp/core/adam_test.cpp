@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <complex>
 #include <cstring>
 #include <deque>
 #include <vector>
@@ -85,6 +86,27 @@ TEST(Adam, EveryVariantStaysInsideItsBuffers) {
       }
     }
   });
+}
+
+TEST(Adam, TheTwoPartsOfAComplexNumberAreTwoParameters) {
+  using Pair = std::vector<std::complex<float>>;
+  Pair param{{3, 3}, {9, 9}, {3, 3}};
+  Pair grad{{-2, 2}, {2, -2}};
+  Pair mean(2);
+  Pair square(2);
+  const auto view = [](Pair& pair, std::int64_t stride = 1) {
+    return TensorView(pair.data(), DType::complex64, {2}, {stride});
+  };
+  std::vector<AdamParameter> parameters{{view(param, 2), view(grad), view(mean), view(square)}};
+  parameters[0].settings = {.lr = 1, .beta1 = 0.5, .beta2 = 0.75, .eps = 2, .weight_decay = 0};
+  EXPECT_EQ(adam_step(parameters, {.skip_non_finite = true}).grad_norm, 4);
+  EXPECT_EQ(param, (Pair{{3.5, 2.5}, {9, 9}, {2.5, 3.5}}));
+  EXPECT_EQ(parameters[0].step, 1);
+  grad[1].imag(NAN);
+  EXPECT_TRUE(adam_step(parameters, {.skip_non_finite = true}).skipped);
+  EXPECT_EQ(parameters[0].step, 1);
+  parameters[0].grad = {grad.data(), DType::float32, {2}};
+  EXPECT_TRUE(refuses("float32, expected complex64", [&] { adam_step(parameters); }));
 }
 
 TEST(Adam, RefusesBadArgumentsBeforeWriting) {
