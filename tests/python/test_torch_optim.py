@@ -338,6 +338,18 @@ def test_an_error_in_a_later_group_changes_nothing(second, settings, error, mess
     assert (first.tolist(), optimizer.state) == ([1] * 4, {})
 
 
+@pytest.mark.parametrize("dual", range(3), ids=["param", "grad", "lr"])
+def test_a_tangent_is_refused(dual):
+    with torch.autograd.forward_ad.dual_level():
+        values = [torch.tensor(1.0) for _ in range(3)]
+        values[dual] = torch.autograd.forward_ad.make_dual(values[dual], torch.tensor(1.0))
+        param, param.grad, lr = values
+        optimizer = optim.AdamW([param], lr)
+        with pytest.raises(NotImplementedError, match=r"^adam_step: "):
+            optimizer.step()
+    assert (param.item(), optimizer.state) == (1, {})
+
+
 def test_a_sparse_gradient_is_refused():
     embedding = torch.nn.Embedding(4, 2, sparse=True)
     embedding(torch.tensor([1])).sum().backward()

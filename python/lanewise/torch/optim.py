@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from lanewise import _core
+from lanewise.torch._autograd import refuse_tangents
 
 __all__ = ["Adam", "AdamW"]
 
@@ -175,6 +176,7 @@ class _NativeStep(torch.optim.Optimizer):  # type: ignore[misc]
             params.append(param)
             grads.append(grad)
             states.append(state)
+        refuse_tangents("adam_step", params, grads, group["lr"], group["betas"])
         if _PLAIN_TYPES.issuperset(map(type, params)):
             return params, grads, states, self._settings(group)
         rows = [_local_shards(*row, needs_norm) for row in zip(params, grads, states, strict=True)]
