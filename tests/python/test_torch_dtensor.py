@@ -1,5 +1,6 @@
-"""DTensors in two real processes. This file is also the program that each of them runs."""
+"""DTensors in two real processes. This file is also the program that starts them."""
 
+import datetime
 import os
 import subprocess
 import sys
@@ -10,19 +11,12 @@ import lanewise as lw
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed: make test TORCH=1")
 optim = pytest.importorskip("lanewise.torch.optim")
-dtensor = pytest.importorskip("torch.distributed.tensor", reason="DTensor is public from 2.5")
 
 
 @pytest.mark.skipif(torch.__version__ < "2.5", reason="DTensor is public from PyTorch 2.5")
 def test_two_processes(tmp_path):
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    command = [sys.executable, __file__, str(tmp_path)]
-    processes = [subprocess.Popen([*command, rank], env=environment) for rank in "01"]
-    try:
-        assert [process.wait(300) for process in processes] == [0, 0]
-    finally:
-        for process in processes:
-            process.kill()
+    subprocess.run([sys.executable, __file__, tmp_path], env=environment, check=True, timeout=400)
 
 
 def scaled(grad, factor):
@@ -42,8 +36,6 @@ def train(optimizer, grads):
 
 
 def check_optimizer(mesh, folder):
-    import torch.distributed.checkpoint as checkpoint
-
     torch.manual_seed(0)
     # The shards are uneven, and one process holds nothing of the third parameter.
     shapes = [(5, 3), (4, 7), (1, 6), (9,)]
@@ -94,11 +86,20 @@ def check_the_advice_for_a_dtensor(mesh):
     assert x.full_tensor().tolist() == [3, 4, 5, 6, 7]
 
 
-if __name__ == "__main__":
-    folder, rank = sys.argv[1:]
-    store = f"file://{folder}/store"
-    torch.distributed.init_process_group("gloo", store, rank=int(rank), world_size=2)
+def run_rank(rank, folder):
+    store, patience = f"file://{folder}/store", datetime.timedelta(seconds=150)
+    torch.distributed.init_process_group("gloo", store, patience, world_size=2, rank=rank)
     mesh = dtensor.init_device_mesh("cpu", (2,))
     check_optimizer(mesh, folder)
     check_the_advice_for_a_dtensor(mesh)
     torch.distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    # Imports take most of the time, so they are done once, before the fork. The first optimizer
+    # imports PyTorch's compiler.
+    import torch.distributed.checkpoint as checkpoint
+    import torch.distributed.tensor as dtensor
+
+    optim.AdamW([torch.empty(0)])
+    torch.multiprocessing.start_processes(run_rank, (sys.argv[1],), 2, start_method="fork")
