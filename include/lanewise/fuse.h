@@ -79,7 +79,9 @@ class LANEWISE_API Formula {
   Value packed_input(const std::string& name = "");
   /// Declares the kernel's next scalar argument, which each call converts as constant() does.
   Value scalar(DType dtype, const std::string& name = "");
-  /// Rounds `value` to a floating dtype. An integer dtype must hold it exactly.
+  /// Rounds `value` to a floating dtype. If it is outside that dtype's normal range, an operation
+  /// takes it in a wider dtype and rounds only its result. A kernel that would select, cast or
+  /// return it as an infinity is refused. An integer dtype must hold it exactly.
   Value constant(Scalar value, DType dtype);
 
   Value apply(UnaryOp op, Value x);

@@ -8,6 +8,7 @@
 #include "bindings/arguments.h"
 #include "core/check.h"
 #include "core/overlap.h"
+#include "tensor_ops/fuse/internal.h"
 
 namespace lanewise::python {
 namespace {
@@ -76,6 +77,10 @@ Value make_node(Formula& formula, const nb::str& op, const std::vector<Value>& x
   const std::string_view name = op.c_str();
   if (name == "select") return formula.select(x.at(0), x.at(1), x.at(2));
   if (name == "cast") return formula.cast(x.at(0), dtype_named(dtype));
+  if (name == "doubt") {
+    detail::doubt_packed_input(formula, x.at(0));
+    return x[0];
+  }
   if (name == "pack_bits") return formula.pack_bits(x.at(0));
   if (name == "unpack_bits") {
     return x.size() == 2 ? formula.unpack_bits(x[0], x[1]) : formula.unpack_bits(x.at(0));

@@ -1,5 +1,7 @@
 """Sample inputs and exact comparison for the tests of fused kernels."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 
@@ -10,6 +12,11 @@ DTYPES = [*NUMBERS, "bool"]
 
 def sample(dtype, shape, seed):
     """Ordinary values, with ties, extremes and special values among them."""
+    return _sample(dtype, shape, seed).copy()
+
+
+@functools.cache  # Each instruction set asks for the same ones.
+def _sample(dtype, shape, seed):
     rng = np.random.default_rng(seed)
     if dtype == "bool":
         return rng.random(shape) < 0.5
@@ -25,8 +32,22 @@ def sample(dtype, shape, seed):
     return np.where(rng.random(shape) < 0.25, rng.choice(special, shape), ordinary).astype(dtype)
 
 
+def numpy_cast(x, dtype):
+    if "int" in dtype and x.dtype.kind in "iu":
+        return x.astype(dtype)
+    if "int" in dtype:
+        limits = np.iinfo(dtype)
+        return np.clip(np.nan_to_num(x.astype("float64")), limits.min, limits.max).astype(dtype)
+    if x.dtype == "float64" and dtype == "bfloat16":  # ml_dtypes would round to float32 first.
+        step = np.maximum(np.frexp(x)[1], -125) - 8
+        return np.ldexp(np.rint(np.ldexp(x, -step)), step).astype(dtype)
+    return x.astype("float64").astype(dtype)
+
+
 def assert_same_bits(actual, expected):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if actual.tobytes() == expected.tobytes():
+        return
     unsigned = f"u{actual.itemsize}"
     both_nan = (actual != actual) & (expected != expected)
     wrong = (actual.view(unsigned) != expected.view(unsigned)) & ~both_nan

@@ -6,7 +6,7 @@ import random
 import ml_dtypes
 import numpy as np
 import pytest
-from fuse_values import DTYPES, FLOATS, NUMBERS, assert_same_bits, sample
+from fuse_values import DTYPES, FLOATS, NUMBERS, assert_same_bits, numpy_cast, sample
 from ulps import worst_float64_error
 
 import lanewise as lw
@@ -28,18 +28,6 @@ def extreme(function, negative_zero_wins):
 
 def whole(function):
     return lambda x: x if x.dtype == "int32" else function(x)
-
-
-def numpy_cast(x, dtype):
-    if "int" in dtype and x.dtype.kind in "iu":
-        return x.astype(dtype)
-    if "int" in dtype:
-        limits = np.iinfo(dtype)
-        return np.clip(np.nan_to_num(x.astype("float64")), limits.min, limits.max).astype(dtype)
-    if x.dtype == "float64" and dtype == "bfloat16":  # ml_dtypes would round to float32 first.
-        step = np.maximum(np.frexp(x)[1], -125) - 8
-        return np.ldexp(np.rint(np.ldexp(x, -step)), step).astype(dtype)
-    return x.astype("float64").astype(dtype)
 
 
 # Our function, NumPy's, the number of operands, and their dtypes.
@@ -151,7 +139,8 @@ def random_graph(seed, inputs):
     values, steps = list(inputs), []
     chained = rng.choice([0, 0.5, 0.9])
 
-    def pick(dtype):
+    def pick(name):
+        dtype = np.dtype(name)
         places = [i for i, x in enumerate(values) if x.dtype == dtype]
         return rng.choice(places[-3:] if rng.random() < 0.6 else places)
 
@@ -164,7 +153,7 @@ def random_graph(seed, inputs):
         numbers = []
         if len(places) > 1 and dtype != "bool" and rng.random() < 0.3:
             places.pop()
-            numbers = [rng.randint(-3, 3) if dtype == "int32" else rng.choice([0.1, -2.5, 0, 1e5])]
+            numbers = [rng.randint(-3, 3) if dtype == "int32" else rng.choice([0.1, -2.5, 0, 6e4])]
         steps.append((ours, places, numbers))
         operands = [values[i] for i in places] + [np.array(x, dtype) for x in numbers]
         values.append(np.asarray(theirs(*operands)))

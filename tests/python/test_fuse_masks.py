@@ -23,7 +23,7 @@ def test_uint8_is_a_number_under_a_cast_and_a_mask_elsewhere(isa):
     assert_same_bits(image, expected)
 
 
-@pytest.mark.parametrize("columns", [1, 5, 8, 64, 77, 256, 1001])
+@pytest.mark.parametrize("columns", [1, 5, 8, 9, 64, 77, 256, 1001])
 def test_packed_masks_in_and_out(isa, columns):
     a, b = (sample("float16", (6, columns), seed) for seed in (1, 2))
     mask = sample("bool", (6, columns), 3)
@@ -78,5 +78,69 @@ def test_select_between_numbers():
     mask = np.array([True, False, True])
     assert_same_bits(lw.select(mask, 1, 0.5), np.array([1, 0.5, 1], "float32"))
     assert_same_bits(lw.select(mask, 1, -1), np.array([1, -1, 1], "int32"))
-    assert lw.select(lw.pack_bits(mask), 1, 0).tolist() == [1, 0, 1, 0, 0, 0, 0, 0]
     assert lw.select(False, 1, 2) == 2
+
+
+ADVICE = r"lw.unpack_bits\(mask, length\) for bits, or lw.cast\(mask, .bool.\) for flags"
+
+
+@pytest.mark.parametrize(
+    ("flags_shape", "shape"),
+    [
+        ((3, 1), (3, 4)),
+        ((3, 1), (8,)),
+        ((3, 1), (3, 1)),
+        ((1,), (5,)),
+        ((3,), ()),
+        ((3,), (3,)),
+        ((), (9,)),
+    ],
+)
+def test_uint8_flags_are_never_taken_for_bits(flags_shape, shape):
+    flags, x = np.resize(np.uint8([2, 0, 1]), flags_shape), np.ones(shape, "float32")
+    for call in (
+        lambda: lw.select(flags, x, 0),
+        lambda: lw.select(flags, 1, 0),
+        lambda: lw.fuse(lambda m, x: lw.select(m, x, 0)).foreach([flags], [x]),
+        lambda: lw.fuse(lambda m, n, x: lw.select(~m | n, x, 0))(flags, flags, x),
+    ):
+        with pytest.raises(ValueError, match=ADVICE):
+            call()
+    expected = np.where(flags, x, np.float32(0))
+    assert_same_bits(lw.select(lw.cast(flags, "bool"), x, 0), expected)
+    assert_same_bits(lw.fuse(lambda m, x: lw.select(lw.cast(m, "bool"), x, 0))(flags, x), expected)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda m, x: lw.select(lw.unpack_bits(m), x, 0),
+        lambda m, x: lw.select(lw.unpack_bits(m & m, 3), x, 0),
+        lambda m, x: lw.select(m & lw.pack_bits(x > 0), x, 0),
+        lambda m, x: lw.select(m, x, 0) * lw.unpack_bits(m),
+    ],
+)
+def test_a_formula_can_state_that_a_short_mask_is_packed(formula):
+    bits, x = np.uint8([0b101]), np.float32([1, 2, 3])
+    assert lw.fuse(formula)(bits, x).tolist() == [1, 0, 3]
+    assert lw.select(lw.unpack_bits(bits, 3), x, 0).tolist() == [1, 0, 3]
+
+
+def test_a_stated_mask_vouches_only_for_the_row_length():
+    kernel = lw.fuse(lambda a, b: lw.select(a, lw.unpack_bits(b), False))
+    assert kernel(np.uint8([3, 0]), np.uint8([6, 0])).nonzero()[0].tolist() == [1]
+    with pytest.raises(ValueError, match=ADVICE):
+        kernel(np.uint8([3]), np.uint8([6]))
+
+
+def test_every_bool_byte_but_zero_is_true(isa):
+    def formula(a, b):
+        numbers = lw.cast(a, "uint8"), lw.cast(a, "float32"), a * 3
+        return a, ~a, a & b, a ^ b, a == b, a < b, lw.pack_bits(a), lw.select(b, a, b), *numbers
+
+    kernel = lw.fuse(formula)
+    a, b = (x.astype("uint8").ravel() for x in np.meshgrid(range(256), [0, 1, 2, 128]))
+    for shared in (b, b[-1:]):
+        odd = kernel.foreach([a.view(bool)], [b.view(bool)] if shared is b else shared.view(bool))
+        for (actual,), expected in zip(odd, kernel(a != 0, shared != 0), strict=True):
+            assert_same_bits(actual, expected)

@@ -116,6 +116,20 @@ def test_uint8_passes_between_masks_and_numbers():
     check(cases, {given: mask, column: mask[:, :1], A: a})
 
 
+def test_a_short_uint8_condition_holds_bits():
+    bits, x = tvm.placeholder((3, 1), "uint8"), tvm.placeholder((3, 8), "float16")
+    mask, values = b[:, :8] > 0, a[:, :8]
+    cases = [
+        (dsl.vsel(bits, x, 0), np.where(mask, values, 0)),
+        (dsl.vsel(dsl.vlogic(bits, None, "logic_not"), 0, 1), mask.astype("float16")),
+    ]
+    check(cases, {bits: pack(mask), x: values})
+
+
+def test_a_scalar_out_of_range_rounds_only_the_result():
+    check([(dsl.vmuls(dsl.vmuls(A, 2.0**-14), 65536.0), a * np.float16(4))])
+
+
 def test_int64_compares_exactly():
     x = np.array([2**62, 2**62 + 1, -(2**63), 2**63 - 1, 0, -1, 2**53 + 1, 2**53])
     first, second = (tvm.placeholder((8,), "int64") for _ in range(2))

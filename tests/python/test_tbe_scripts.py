@@ -62,7 +62,8 @@ def test_a_comparison_by_arithmetic_broadcasts_and_gives_int8(ops, dtype):
 
 def test_bools_as_int8_and_an_integer_output_that_met_a_fraction(ops):
     x = X.astype("int32").T
-    y, negative = tbe.run(ops.scale_positive, x, x > 0, factor=1.5)
+    flags = ((x > 0) * 130).astype("uint8").view(bool)  # Any byte but 0 is true.
+    y, negative = tbe.run(ops.scale_positive, x, flags, factor=1.5)
     np.testing.assert_array_equal(y, (x.clip(0) * 1.5).astype("int32"), strict=True)
     np.testing.assert_array_equal(negative, x < 0, strict=True)
 

@@ -4,19 +4,19 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from lanewise._fuse.kernel import FusedKernel
+from lanewise._fuse.kernel import FixedKernel
 from lanewise._fuse.numbers import COMPARISONS, OPERATIONS, as_number
 from lanewise._fuse.trace import CAST_DTYPES, Traced, active, dtype_name
 
 
-class _SelectKernel(FusedKernel):
+class _SelectKernel(FixedKernel):
     def _type_of(self, name: str, dtype: str) -> str:
         # Only the condition can be a packed mask, so a uint8 branch holds numbers.
         return super()._type_of(name, dtype) if name == "condition" else dtype
 
 
 @functools.cache
-def _kernel(op: str, dtype: str | None = None) -> FusedKernel:
+def _kernel(op: str, dtype: str | None = None) -> FixedKernel:
     functions: dict[str, Callable[..., Any]] = {
         "select": lambda condition, a, b: _apply(op, condition, a, b),
         "minimum": lambda a, b: _apply(op, a, b),
@@ -26,7 +26,7 @@ def _kernel(op: str, dtype: str | None = None) -> FusedKernel:
     }
     function = functions.get(op, lambda x: _apply(op, x))
     function.__name__ = op
-    return (_SelectKernel if op == "select" else FusedKernel)(function)
+    return (_SelectKernel if op == "select" else FixedKernel)(function)
 
 
 def _apply(op: str, *operands: Any, out: Any = None) -> Any:
@@ -54,6 +54,8 @@ def select(condition: Any, a: Any, b: Any, *, out: Any = None) -> Any:
 
     Args:
         condition: A bool tensor, or a packed uint8 one as from ``lw.compare(..., mode="bit")``.
+            A uint8 one is refused if its shape would also fit one flag in each byte. Then pass
+            ``lw.unpack_bits(condition, length)`` or ``lw.cast(condition, "bool")``.
         a, b: Tensors of a real dtype, or numbers. Two numbers give float32, int32 or bool.
         out: Receives the result and is returned. It may be exactly an input.
     """

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lanewise import _core
+from lanewise._fuse import outside
 from lanewise._fuse.numbers import NumberProgram, as_number
 from lanewise._fuse.trace import PACKED, Trace, active
 
@@ -22,6 +23,7 @@ class _Compiled(NamedTuple):
     numbers: NumberProgram
     order: list[int] | None
     returns_tuple: bool
+    compares_arguments: bool
 
 
 class FusedKernel:
@@ -33,7 +35,8 @@ class FusedKernel:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._name: str = getattr(function, "__name__", "<lambda>").replace("<lambda>", "fuse")
-        self._cache: dict[tuple[object, ...], _Compiled] = {}
+        # The traces are valid while the checks of what the function reads from outside hold.
+        self._traces: tuple[list[outside.Check], dict[object, _Compiled]] = outside.NEVER, {}
         parameters = inspect.signature(function).parameters.values()
         if any(parameter.name == "out" for parameter in parameters):
             raise TypeError(f"{self._name}: the name 'out' is taken by the kernel's own argument")
@@ -85,35 +88,46 @@ class FusedKernel:
         if active.get() is not None:
             raise TypeError(f"{self._name}: out= and foreach cannot be used in a fused function")
         names = self._names[: len(args)]
-        names += [f"argument {i}" for i in range(len(names), len(args))]
+        if len(names) < len(args):
+            names += [f"argument {i}" for i in range(len(names), len(args))]
         names += kwargs
         kinds: list[_Kind] = []
+        numpy_types: tuple[tuple[str, type], ...] = ()
         numbers, tensors, tensor_names = [], [], []
         for name, value in zip(names, (*args, *kwargs.values()), strict=True):
-            is_tensor = hasattr(value, "__dlpack__")
-            number = None if is_tensor else as_number(value)
+            if type(value) in (float, int, bool):
+                kinds.append(type(value))
+                numbers.append(value)
+                continue
+            is_tensor = _core.is_tensor(value)
             if is_tensor and foreach:
                 dtype, element = self._read_shared(name, value)
                 kinds.append(dtype)
                 numbers.append(element)
-            elif number is None:
+            elif is_tensor or (number := as_number(value)) is None:
                 kinds.append(None)
                 tensors.append(value)
                 tensor_names.append(name)
             else:
                 kinds.append(type(number))
                 numbers.append(number)
+                if isinstance(value, np.generic):
+                    numpy_types += ((name, type(value)),)
         if not tensors:
             wanted = "a list of tensors" if foreach else "a tensor"
             raise TypeError(f"{self._name}: at least one argument must be {wanted}")
+        checks, cache = self._traces
+        if checks and not outside.hold(checks):
+            checks, cache = self._traces = outside.watch(self._function, FusedKernel), {}
         compiled = None
 
         def prepare(dtypes: list[str]) -> tuple[object, list[float], list[int] | None]:
             nonlocal compiled
             key = (*kinds, *dtypes, *kwargs)
-            compiled = self._cache.get(key)
+            compiled = cache.get(key) or cache.get((key, numpy_types))
             if compiled is None:
-                compiled = self._cache[key] = self._trace(names, len(args), kinds, dtypes)
+                compiled = self._trace(names, len(args), kinds, dtypes, dict(numpy_types))
+                cache[(key, numpy_types) if compiled.compares_arguments else key] = compiled
             return compiled.kernel, compiled.numbers.run(numbers), compiled.order
 
         try:
@@ -137,7 +151,12 @@ class FusedKernel:
         return PACKED if dtype == "uint8" else dtype
 
     def _trace(
-        self, names: list[str], positional: int, kinds: list[_Kind], dtypes: list[str]
+        self,
+        names: list[str],
+        positional: int,
+        kinds: list[_Kind],
+        dtypes: list[str],
+        numpy_types: dict[str, type],
     ) -> _Compiled:
         if "" in dtypes:
             return self._trace_empty(names, positional, kinds, dtypes)
@@ -150,7 +169,8 @@ class FusedKernel:
             elif isinstance(kind, str):
                 values.append(trace.shared_argument(name, kind))
             else:
-                values.append(trace.number_argument(name, kind.__name__))
+                numpy = np.dtype(numpy_types[name]).name if name in numpy_types else None
+                values.append(trace.number_argument(name, kind.__name__, numpy))
         keywords = dict(zip(names[positional:], values[positional:], strict=True))
         token = active.set(trace)
         try:
@@ -160,7 +180,7 @@ class FusedKernel:
         finally:
             active.reset(token)
         order = None if trace.order == sorted(trace.order) else trace.order
-        return _Compiled(kernel, trace.numbers, order, several)
+        return _Compiled(kernel, trace.numbers, order, several, trace.compares_arguments)
 
     def _trace_empty(
         self, names: list[str], positional: int, kinds: list[_Kind], dtypes: list[str]
@@ -171,9 +191,17 @@ class FusedKernel:
             full = next(name for name, dtype in zip(lists, dtypes, strict=True) if dtype)
             raise ValueError(f"{self._name}: {lists[dtypes.index('')]} is empty but {full} is not")
         try:
-            return self._trace(names, positional, kinds, ["float32"] * len(dtypes))
+            return self._trace(names, positional, kinds, ["float32"] * len(dtypes), {})
         except TypeError:
             raise _NoDtypesError from None
+
+
+class FixedKernel(FusedKernel):
+    """A kernel of Lanewise's own, whose function reads nothing that can change."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._traces = [], {}
 
 
 class _NoDtypesError(Exception):
@@ -181,7 +209,7 @@ class _NoDtypesError(Exception):
 
 
 def _is_list(value: object) -> bool:
-    return isinstance(value, Iterable) and not hasattr(value, "__dlpack__")
+    return isinstance(value, Iterable) and not _core.is_tensor(value)
 
 
 def fuse(function: Callable[..., Any]) -> FusedKernel:
@@ -189,8 +217,8 @@ def fuse(function: Callable[..., Any]) -> FusedKernel:
 
     The function uses Python's operators and ``lw`` functions such as ``lw.select`` and ``lw.sqrt``,
     and returns a value or a tuple of them. It is traced once for each set of argument dtypes.
-    Numbers passed to the kernel are run-time values; any others that the function reads are fixed
-    when it is traced. Each operation rounds to its dtype, as in NumPy.
+    Numbers passed to the kernel are run-time values, and a change to any other that the function
+    reads makes it trace again. Each operation rounds to its dtype, as in NumPy.
 
     Example::
 

@@ -21,6 +21,11 @@ def as_number(value: object) -> float | None:
     return None
 
 
+def numpy_dtype(value: object) -> str | None:
+    """Return the dtype of a NumPy number, which a comparison must not round, and else None."""
+    return value.dtype.name if isinstance(value, np.generic) else None
+
+
 def widest(kinds: list[str]) -> str:
     return max(kinds, key=list(DEFAULT_DTYPES).index)
 
@@ -29,7 +34,7 @@ def _in_float64(function: np.ufunc, keeps_integers: bool = False) -> Callable[..
     def call(*numbers: float) -> float:
         with np.errstate(all="ignore"):
             if keeps_integers and all(isinstance(number, int) for number in numbers):
-                return numbers[0] if len(numbers) == 1 else int(function(*numbers))
+                return numbers[0] if len(numbers) == 1 else int(function(*numbers, dtype=object))
             return float(function(*map(float, numbers)))
 
     return call

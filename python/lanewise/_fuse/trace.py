@@ -12,6 +12,8 @@ from lanewise._fuse.advice import foreign_function_error, replacement_for
 
 PACKED = "packed"  # This is the type of a bit mask, whose dtype is uint8.
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
+_EXACT_IN_FLOAT32 = (*_FLOATS[:3], "int8", "uint8", "int16", "uint16", "bool")
+_RESULT_TYPES = {"pack_bits": PACKED, "unpack_bits": "bool"}
 CAST_DTYPES = (*_FLOATS, "int8", "uint8", "int16", "uint16", "int32", "bool")
 
 # NumPy calls these ufuncs when one of its values stands to the left of an operator.
@@ -58,7 +60,16 @@ class _DTypeName(str):
 class Traced:
     """Stands for a tensor or a scalar argument while ``lw.fuse`` traces a function."""
 
-    __slots__ = ("_in_float64", "_is_number", "_name", "_place", "_trace", "_type")
+    __slots__ = (
+        "_bytes_of",
+        "_in_float64",
+        "_is_number",
+        "_name",
+        "_numpy",
+        "_place",
+        "_trace",
+        "_type",
+    )
 
     def __init__(
         self, trace: "Trace", place: int, type: str, is_number: bool = False, name: str = ""
@@ -74,6 +85,10 @@ class Traced:
         # A tensor that is float32 only by default, as `lw.select(mask, 0.1, 0.2)` is, also has the
         # place of the same term in float64. That one is used if the term meets a float64 tensor.
         self._in_float64: int | None = None
+        # A number that comes from NumPy scalars has their dtype here.
+        self._numpy: str | None = None
+        # A mask made only of uint8 arguments has their places here, since they might hold flags.
+        self._bytes_of = frozenset([place] if place < 0 else [])
 
     @property
     def dtype(self) -> str:
@@ -123,7 +138,7 @@ class Traced:
         if op is None or method != "__call__" or not isinstance(left, np.generic | np.ndarray):
             raise foreign_function_error("NumPy", ufunc, method)
         if op in numbers.COMPARISONS and left.ndim == 0:
-            left = left.item()  # NumPy turns a scalar into an array before it compares it.
+            left = np.asarray(left)[()]  # NumPy turns a scalar into an array before it compares it.
         result = self._trace.apply(op, left, inputs[1])
         if kwargs:
             raise foreign_function_error("NumPy", ufunc)
@@ -192,6 +207,13 @@ def _common_type(op: str, operands: list[Operand]) -> str:
     return types[0] if len(types) == 1 else "float32"
 
 
+def _numpy_dtype(arguments: tuple[object, ...]) -> str | None:
+    """Return a dtype that holds the NumPy numbers among the arguments, if there are any."""
+    found = {x._numpy if isinstance(x, Traced) else numbers.numpy_dtype(x) for x in arguments}
+    found.discard(None)
+    return "float64" if len(found) > 1 else next(iter(found), None)
+
+
 def _is_float32_by_default(operands: list[Operand]) -> bool:
     """Whether no float tensor that the user passed or cast took part in these operands."""
     return all(
@@ -210,6 +232,11 @@ class Trace:
         self._tensors: list[Traced] = []
         # This holds the type and the place of each uint8 argument that has been used.
         self._bytes: dict[int, tuple[str, int]] = {}
+        # These uint8 arguments are conditions of a select, and these are known to hold bits.
+        self._conditions: set[int] = set()
+        self._known_bits: set[int] = set()
+        # If so, the formula depends on which number arguments are NumPy scalars.
+        self.compares_arguments = False
         # For each input of the kernel, this holds its position among the tensor arguments.
         self.order: list[int] = []
         self.numbers = numbers.NumberProgram()
@@ -220,8 +247,10 @@ class Trace:
         self._tensors.append(Traced(self, place, type, name=name))
         return self._tensors[-1]
 
-    def number_argument(self, name: str, kind: str) -> Traced:
-        return Traced(self, self.numbers.argument(), kind, True, name)
+    def number_argument(self, name: str, kind: str, numpy: str | None = None) -> Traced:
+        number = Traced(self, self.numbers.argument(), kind, True, name)
+        number._numpy = numpy
+        return number
 
     def shared_argument(self, name: str, dtype: str) -> Traced:
         """Add a one-element tensor, whose value is passed to the kernel as a scalar."""
@@ -239,7 +268,9 @@ class Trace:
             places = [
                 x._place if isinstance(x, Traced) else self.numbers.literal(x) for x in operands
             ]
-            return Traced(self, self.numbers.step(op, places), kind, True)
+            result = Traced(self, self.numbers.step(op, places), kind, True)
+            result._numpy = None if kind == "bool" else _numpy_dtype(arguments)
+            return result
         if op == "power":
             raise TypeError("fuse: a tensor's exponent must be the literal 2, 0.5 or -1")
         if op in ("floor_divide", "remainder"):
@@ -249,18 +280,35 @@ class Trace:
         if op == "select":
             condition = operands.pop(0)
             conditions.append(self._place_as(condition, _type_of(condition)))
+            self._conditions.update(getattr(condition, "_bytes_of", ()))
 
         def add_node(type: str) -> int:
             places = conditions + [self._place_as(x, type) for x in operands]
             return _core.add_node(self._formula, op, places, "")
 
         type = _common_type(op, operands)
-        if op in numbers.COMPARISONS or op == "unpack_bits":
-            return Traced(self, add_node(type), "bool")
-        result = Traced(self, add_node(type), PACKED if op == "pack_bits" else type)
+        if op in numbers.COMPARISONS:
+            return Traced(self, add_node(self._compared_type(type, arguments)), "bool")
+        result = Traced(self, add_node(type), _RESULT_TYPES.get(op, type))
+        if type == PACKED:
+            sources = [x._bytes_of for x in operands if isinstance(x, Traced)]
+            if op == "unpack_bits" or not all(sources):
+                self._known_bits.update(*sources)
+            else:
+                result._bytes_of = frozenset().union(*sources)
         if type == "float32" and _is_float32_by_default(operands):
             result._in_float64 = add_node("float64")  # The compiler drops it if it is not used.
         return result
+
+    def _compared_type(self, type: str, arguments: tuple[object, ...]) -> str:
+        """Widen a comparison of floats until it holds its NumPy number exactly."""
+        if type not in _FLOATS[:3]:
+            return type
+        self.compares_arguments |= any(isinstance(x, Traced) and x._is_number for x in arguments)
+        numpy = _numpy_dtype(arguments)
+        if numpy in (None, type):
+            return type
+        return "float32" if numpy in _EXACT_IN_FLOAT32 else "float64"
 
     def unpack_bits(self, mask: object, length: object) -> Traced:
         bits, count = self._operand("unpack_bits", mask), self._operand("unpack_bits", length)
@@ -269,6 +317,7 @@ class Trace:
             raise TypeError(f"unpack_bits: length is {what}, expected an int")
         places = [self._place_as(bits, _common_type("unpack_bits", [bits]))]
         places.append(self._place_as(count, "int64"))
+        self._known_bits.update(getattr(bits, "_bytes_of", ()))
         return Traced(self, _core.add_node(self._formula, "unpack_bits", places, ""), "bool")
 
     def cast(self, argument: object, dtype: str) -> Traced:
@@ -278,6 +327,9 @@ class Trace:
         if _type_of(x) == "float" and "int" in dtype:
             # Python truncates the number, since a cast through float32 would lose digits.
             x = self.apply("select", x < 0, self.apply("ceil", x), self.apply("floor", x))
+        if dtype in _FLOATS and not _is_tensor(x):
+            # Unlike an operation, a cast rounds a number that is out of the dtype's range too.
+            x = Traced(self, self._place_as(x, "float64"), "float64")
         return Traced(self, self._place_as(x, dtype), dtype)
 
     def compile(self, results: list[object], name: str) -> Any:
@@ -286,6 +338,8 @@ class Trace:
         for x in self._tensors:
             if x._place < 0 and x._place not in self._bytes:
                 self._place_of_bytes(x, PACKED)
+        for place in self._conditions - self._known_bits:
+            _core.add_node(self._formula, "doubt", [self._bytes[place][1]], "")
         return _core.compile_formula(self._formula, places, name)
 
     def _add_input(self, position: int, name: str, type: str) -> int:
@@ -313,7 +367,7 @@ class Trace:
         number = numbers.as_number(value)
         if number is not None:
             return number
-        if hasattr(value, "__dlpack__"):
+        if _core.is_tensor(value):
             raise TypeError(
                 f"fuse: {op} got a tensor from outside the function; pass it as an argument"
             )

@@ -2,6 +2,8 @@
 
 #include "core/check.h"
 #include "tensor_ops/fuse/graph.h"
+#include "tensor_ops/fuse/internal.h"
+#include "tensor_ops/fuse/range.h"
 
 namespace lanewise {
 namespace {
@@ -83,6 +85,7 @@ NodeId add_parameter(Graph& graph, Opcode op, Parameter parameter, DType node_dt
   }
   check_dtype(parameter.name, parameter.dtype);
   list.push_back(std::move(parameter));
+  graph.doubted.resize(graph.inputs.size());
   return graph.add({.op = op, .dtype = node_dtype, .detail = list.size() - 1});
 }
 
@@ -172,6 +175,14 @@ Value Formula::cast(Value x, DType dtype) {
     const Value one = constant(1, dtype);
     return select(x, one, constant(0, dtype));
   }
+  const Node from = graph_->nodes[node];
+  if (from.uniform() && from.dtype == DType::float64 && is_float(dtype)) {
+    if (from.op == Opcode::constant) {
+      return constant(nearest(dtype, std::bit_cast<double>(from.detail)), dtype);
+    }
+    return graph_->value_of(
+        graph_->add({Opcode::rounded_scalar, dtype, node_operands(), from.detail}));
+  }
   return graph_->value_of(graph_->add({Opcode::cast, dtype, node_operands(node)}));
 }
 
@@ -197,6 +208,11 @@ Value Formula::unpack_bits(Value mask, Value length) {
   }
   graph_->row_lengths.push_back(node);
   return unpacked;
+}
+
+void detail::doubt_packed_input(Formula& formula, Value input) {
+  Graph& graph = Graph::of(formula);
+  graph.doubted.at(graph.nodes[graph.node_of(input)].detail) = true;
 }
 
 }  // namespace lanewise

@@ -6,7 +6,9 @@
 
 #include "core/check.h"
 #include "elementwise/list_call.h"
+#include "elementwise/mask_format.h"
 #include "tensor_ops/fuse/interpreter.h"
+#include "tensor_ops/fuse/range.h"
 
 namespace lanewise {
 namespace {
@@ -14,6 +16,9 @@ namespace {
 using namespace detail;
 using List = FusedKernel::List;
 using Lists = std::span<const List>;
+
+constexpr const char* kHowToState =
+    "write lw.unpack_bits(mask, length) for bits, or lw.cast(mask, \"bool\") for flags";
 
 std::vector<List> lists_of_one(const std::vector<TensorView>& tensors) {
   std::vector<List> lists;
@@ -53,7 +58,8 @@ Dims unpacked_shape(const char* op, Name mask, Dims shape, const Dims& others) {
 }
 
 // Checks the inputs at position i, and returns the shape that they broadcast to.
-Dims result_shape(const ListCall& call, std::size_t i, std::optional<std::int64_t> row_length) {
+Dims result_shape(const ListCall& call, const std::vector<bool>& doubted, std::size_t i,
+ std::optional<std::int64_t> row_length) {
   Dims shape;
   const auto broadcast = [&](std::size_t k, const Dims& next) {
     if (shape.empty()) shape = next;
@@ -78,10 +84,17 @@ Dims result_shape(const ListCall& call, std::size_t i, std::optional<std::int64_
     }
     shape.back() = *row_length;
   }
-  for (std::size_t k = 0; k < call.in.size(); ++k) {
-    if (!call.inputs[k].packed) continue;
-    broadcast(k,
-              unpacked_shape(call.op, call.name(call.inputs[k], i), call.in[k][i].shape(), shape));
+  // A mask that is known to be packed gives its row length to those that are not.
+  for (const bool in_doubt : {false, true}) {
+    for (std::size_t k = 0; k < call.in.size(); ++k) {
+      if (!call.inputs[k].packed || doubted[k] != in_doubt) continue;
+      const Name mask = call.name(call.inputs[k], i);
+      const Dims& stored = call.in[k][i].shape();
+      if (in_doubt) {
+        require_packed_shape(call.op, mask, stored, shape.empty() ? std::nullopt : std::optional(shape.back()), kHowToState);
+      }
+      broadcast(k, unpacked_shape(call.op, mask, stored, shape));
+    }
   }
   checked_bytes(call.op, DType::uint8, shape);
   for (const Parameter& output : call.outputs) {
@@ -94,26 +107,31 @@ Dims result_shape(const ListCall& call, std::size_t i, std::optional<std::int64_
 }
 
 // Allocates and returns the results unless `out` is given. Single tensors come as lists of one.
-std::vector<std::vector<Tensor>> run(const Program& program, Lists in,
+std::vector<std::vector<Tensor>> run(const Program& compiled, Lists in,
                                      const std::vector<Scalar>& scalars, std::optional<Lists> out,
                                      bool foreach, const Context& context) {
-  const char* const op = program.name.c_str();
-  if (scalars.size() != program.scalars.size()) {
+  const char* const op = compiled.name.c_str();
+  if (scalars.size() != compiled.scalars.size()) {
     fail_value(op, "the number of scalars is ", scalars.size(), ", expected ",
-               program.scalars.size());
+               compiled.scalars.size());
   }
   std::vector<std::uint64_t> bits(scalars.size());
+  std::unique_ptr<Program> widened;
   for (std::size_t i = 0; i < scalars.size(); ++i) {
-    bits[i] =
-        scalar_bits(op, program.scalars[i].name.c_str(), scalars[i], program.scalars[i].dtype);
+    const Parameter& scalar = compiled.scalars[i];
+    bits[i] = scalar_bits(op, scalar.name.c_str(), scalars[i], scalar.dtype);
+    if (widened || in_range(scalar.dtype, scalars[i].to_double())) continue;
+    widened = std::make_unique<Program>(
+        compile(compiled.source, compiled.source_outputs, compiled.name, scalars));
   }
+  const Program& program = widened ? *widened : compiled;
   std::vector<std::vector<Tensor>> results(out ? 0 : program.outputs.size());
   const ListCall call{op,      program.inputs,    program.outputs, in, out.value_or(Lists()),
                       results, /*cpu_only=*/true, foreach};
   const std::optional<std::int64_t> row_length = stated_row_length(program, bits);
   Dims shape;
   const auto shape_at = [&](std::size_t i) -> const Dims& {
-    return shape = result_shape(call, i, row_length);
+    return shape = result_shape(call, program.doubted, i, row_length);
   };
   interpret(program, call.plan(shape_at, context), bits, context);
   return results;

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <bit>
 
-#include "core/element_bits.h"
 #include "core/float_environment.h"
+#include "tensor_ops/fuse/range.h"
 
 namespace lanewise::detail {
 namespace {
@@ -40,6 +40,9 @@ NodeId Graph::add(const Node& node) {
 }
 
 NodeId Graph::constant(Scalar value, DType dtype) {
+  if (const double number = value.to_double(); !in_range(dtype, number)) {
+    return add({Opcode::wide_constant, dtype, node_operands(), std::bit_cast<std::uint64_t>(number)});
+  }
   const std::uint64_t bits = scalar_bits("fuse", "a constant", value, dtype);
   return add({.op = Opcode::constant, .dtype = dtype, .detail = bits});
 }

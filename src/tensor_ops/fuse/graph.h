@@ -4,10 +4,12 @@
 // logic on masks appears as selects.
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <unordered_map>
 #include <vector>
 
+#include "core/element_bits.h"
 #include "elementwise/list_call.h"
 #include "lanewise/fuse.h"
 
@@ -16,6 +18,8 @@ namespace lanewise::detail {
 enum class Opcode : std::uint8_t {
   input,
   scalar,
+  rounded_scalar,  // This is a float64 scalar that was cast to a narrower float.
+  wide_constant,   // This has the bits of a float64 that is out of its dtype's range (range.h).
   constant,
   negative,
   abs,
@@ -61,9 +65,12 @@ struct Node {
 
   bool computed() const { return op > Opcode::constant; }
   // A uniform has the same value for every element.
-  bool uniform() const { return op == Opcode::scalar || op == Opcode::constant; }
+  bool uniform() const { return op != Opcode::input && !computed(); }
   // Returns the bits of a uniform, given the bits of a call's scalars.
   std::uint64_t bits(std::span<const std::uint64_t> scalars) const {
+    if (op == Opcode::rounded_scalar) {
+      return float_bits(dtype, std::bit_cast<double>(scalars[detail]));
+    }
     return op == Opcode::scalar ? scalars[detail] : detail;
   }
   friend bool operator==(const Node&, const Node&) = default;
@@ -79,6 +86,7 @@ std::uint64_t scalar_bits(const char* op, const char* name, Scalar value, DType 
 // Operands come before their users, so no pass over a graph needs recursion.
 struct Graph {
   Graph();
+  static Graph& of(Formula& formula) { return *formula.graph_; }
   static const Graph& of(const Formula& formula) { return *formula.graph_; }
 
   // Returns the existing node if an equal one was added before, so subexpressions are shared.
@@ -96,6 +104,7 @@ struct Graph {
   std::vector<Parameter> inputs;
   std::vector<Parameter> scalars;
   std::vector<Node> row_lengths;  // unpack_bits was given these scalars and constants.
+  std::vector<bool> doubted;      // This says which inputs doubt_packed_input() was given.
 
  private:
   struct Hash {

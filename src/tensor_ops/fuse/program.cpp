@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/fail.h"
+#include "tensor_ops/fuse/range.h"
 
 namespace lanewise::detail {
 namespace {
@@ -164,6 +165,11 @@ class Compiler {
     first_buffer_ = static_cast<Slot>(program_.operands.size());
     for (NodeId id = 0; id < std::ssize(graph_.nodes); ++id) {
       if (!is_uniform(id) || !live(id)) continue;
+      if (const Node& node = graph_.nodes[id]; node.op == Opcode::wide_constant) {
+        fail_value(program_.name.c_str(), "the number ", std::bit_cast<double>(node.detail),
+                   " would be stored as ", node.dtype,
+                   ", which cannot hold it; use an infinity, or a wider dtype");
+      }
       slots_[id] = first_buffer_++;
       program_.uniforms.push_back(graph_.nodes[id]);
     }
@@ -285,12 +291,22 @@ class Compiler {
 
 }  // namespace
 
-Program compile(Graph graph, const std::vector<Formula::Value>& outputs, const std::string& name) {
+Program compile(Graph graph, std::vector<Formula::Value> outputs, const std::string& name,
+ std::span<const Scalar> scalars) {
   if (graph.inputs.empty()) fail_value(name.c_str(), "a formula needs at least one tensor input");
   if (outputs.empty()) fail_value(name.c_str(), "a formula needs at least one output");
   Program program;
-  Compiler(graph, program).run(outputs);
   program.name = name;
+  if (scalars.empty() && !graph.scalars.empty()) {
+    program.source = graph;
+    program.source_outputs = outputs;
+  }
+  const auto is_wide = [](const Node& node) { return node.op == Opcode::wide_constant; };
+  if (!scalars.empty() || std::any_of(graph.nodes.begin(), graph.nodes.end(), is_wide)) {
+    widen_operations(graph, outputs, scalars);
+  }
+  Compiler(graph, program).run(outputs);
+  program.doubted = std::move(graph.doubted);
   program.inputs = std::move(graph.inputs);
   program.scalars = std::move(graph.scalars);
   program.row_lengths = std::move(graph.row_lengths);

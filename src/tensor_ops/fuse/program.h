@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -41,6 +42,10 @@ struct Program {
   std::vector<Parameter> scalars;
   std::vector<Parameter> outputs;
   std::vector<Node> row_lengths;
+  std::vector<bool> doubted;
+  // A call whose scalars are out of range compiles these again.
+  Graph source;
+  std::vector<Formula::Value> source_outputs;
 
   std::vector<Operand> operands;
   std::vector<Node> uniforms;  // Each constant and scalar is repeated to fill a strip.
@@ -49,7 +54,9 @@ struct Program {
   std::vector<Step> steps;
 };
 
-// Drops dead code and reuses buffers, in time linear in the graph.
-Program compile(Graph graph, const std::vector<Formula::Value>& outputs, const std::string& name);
+// Drops dead code and reuses buffers, in time linear in the graph. With `scalars`, the program is
+// for the one call that has them, and they may be out of range.
+Program compile(Graph graph, std::vector<Formula::Value> outputs, const std::string& name,
+                std::span<const Scalar> scalars = {});
 
 }  // namespace lanewise::detail

@@ -273,6 +273,24 @@ TEST(Fuse, AStatedRowLengthKeepsThePaddingZero) {
   EXPECT_THROW(kernel({view}, {9}), Error);
 }
 
+TEST(Fuse, ANumberOutOfRangeRoundsOnlyTheResult) {
+  Formula f;
+  const Value x = f.input(float16);
+  const Value scale = f.scalar(float16);
+  const Value quotient = f.apply(BinaryOp::divide, x, scale);
+  const Value product = f.apply(BinaryOp::multiply, x, f.constant(0x1p-30, float16));
+  const FusedKernel kernel(f, {f.cast(quotient, float32), f.cast(product, float32)});
+  const detail::Float16 element = detail::to_float16(1024);
+  const TensorView view(&element, float16, {1});
+  for (const double number : {0x1p16, 0x1p10}) {
+    const std::vector<Tensor> out = kernel({view}, {number});
+    EXPECT_EQ(out[0].data_as<float>()[0], 1024 / number);
+    EXPECT_EQ(out[1].data_as<float>()[0], 0x1p-20);
+  }
+  const FusedKernel copy(f, {scale});
+  EXPECT_TRUE(refuses("65536 would be stored as float16", [&] { copy({view}, {65536}); }));
+}
+
 TEST(Fuse, UpdatesListsInPlace) {
   Formula f;
   const Value x = f.input(int32);
@@ -373,7 +391,13 @@ TEST(Select, TakesBoolAndPackedConditions) {
     const Tensor chosen = select({flags, {3}}, view, {&zero, {}}, context);
     EXPECT_EQ(std::vector(chosen.data_as<double>(), chosen.data_as<double>() + 3),
               (std::vector{1.0, 0.0, 3.0}));
-    select({&bits, {1}}, view, {&zero, {}}, view, context);
+    EXPECT_TRUE(refuses("pass MaskMode::bit for bits", [&] { select({&bits, {1}}, view, view); }));
+    select({&bits, {1}}, MaskMode::boolean, view, {&zero, {}}, view, context);
+    EXPECT_EQ(a, (std::vector{1.0, 2.0, 3.0}));
+    const std::uint8_t row[] = {0, 1};
+    EXPECT_EQ(select({row, {2}}, {a.data(), {9}, {0}}, {&zero, {}}).data_as<double>()[8], 1);
+    EXPECT_TRUE(refuses("uint8 for packed", [&] { select({flags, {3}}, MaskMode::bit, view, view); }));
+    select({&bits, {1}}, MaskMode::bit, view, {&zero, {}}, view, context);
     EXPECT_EQ(a, (std::vector{0.0, 2.0, 3.0}));
     EXPECT_TRUE(refuses("condition has dtype float64", [&] { select(view, view, view); }));
     EXPECT_TRUE(refuses("b has dtype bool", [&] { select({flags, {3}}, view, {flags, {3}}); }));

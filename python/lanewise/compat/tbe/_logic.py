@@ -53,6 +53,10 @@ def vcmp(lhs: Tensor, rhs: Tensor | Scalar, operation: str = "lt", mode: str = "
     return compare("vcmp", COMPARABLE, lhs, rhs, operation, mode)
 
 
+def _select_by_bits(bits: Any, a: Any, b: Any) -> Any:
+    return lw.select(lw.unpack_bits(bits), a, b)  # TBE never broadcasts, so these are not flags.
+
+
 def _select(op: str, condition: Tensor, scalar_dtype: str, **named: object) -> Tensor:
     shape = _graph.element_shape(condition)
     for name, x in named.items():
@@ -68,7 +72,8 @@ def _select(op: str, condition: Tensor, scalar_dtype: str, **named: object) -> T
         }
     branches = _checks.check_operands(op, DTYPES, **named)
     dtype = next(x.dtype for x in branches if isinstance(x, Tensor))
-    return Tensor(op, shape, dtype, lw.select, [condition, *branches])
+    compute = _select_by_bits if condition._packed else lw.select
+    return Tensor(op, shape, dtype, compute, [condition, *branches])
 
 
 def vsel(condition: Tensor, lhs: Tensor | Scalar, rhs: Tensor | Scalar) -> Tensor:

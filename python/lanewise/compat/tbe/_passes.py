@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
+from lanewise._fuse.kernel import FixedKernel
 from lanewise.compat.tbe._graph import Tensor, ancestors, element_shape
 
 
@@ -23,7 +24,7 @@ class Pass:
         # This extra input makes the others broadcast to the outputs' shape. It takes no memory, and
         # is never read.
         self._frame = np.broadcast_to(np.False_, element_shape(outputs[0]))
-        self._kernel = lw.fuse(self._formula)
+        self._kernel = FixedKernel(self._formula)
         self._kernel._name = name
         self._kernel._names = ["the output's shape", *(x.name for x in self._inputs)]
 

@@ -17,10 +17,6 @@ _Shape = tuple[int, ...]
 _LAYOUT = ("format", "ori_format")
 
 
-def _is_array(value: object) -> bool:
-    return hasattr(value, "__dlpack__")
-
-
 def _description(shape: _Shape, dtype: str, given: Mapping[str, Any]) -> dict[str, Any]:
     layout = given.get("format", "ND")
     shape = tuple(given.get("shape", shape))
@@ -65,10 +61,10 @@ class _Call:
 
     def _describe_inputs(self, name: str, value: Any) -> Any:
         if isinstance(value, list | tuple) and any(
-            _is_array(x) or isinstance(x, Mapping) for x in value
+            _core.is_tensor(x) or isinstance(x, Mapping) for x in value
         ):
             return [self._describe_inputs(f"{name}[{i}]", x) for i, x in enumerate(value)]
-        given = {"value": value} if _is_array(value) else value
+        given = {"value": value} if _core.is_tensor(value) else value
         if not isinstance(given, Mapping) or "value" not in given:
             return value
         self.inputs.append((name, given["value"]))
@@ -79,7 +75,7 @@ class _Call:
 
 
 def _fit(op: str, name: str, array: Any, placeholder: Tensor) -> Any:
-    """Reshape and view an array to match its placeholder, without changing its bytes.
+    """Reshape an array to match its placeholder, and turn bools into bytes or back.
 
     Scripts often merge the axes of an input, and declare bools as int8.
     """
@@ -89,9 +85,8 @@ def _fit(op: str, name: str, array: Any, placeholder: Tensor) -> Any:
             f"{op}: {name} has shape {shape}, but the script declares {placeholder.name} with "
             f"shape {placeholder.shape}"
         )
-    if dtype != placeholder.dtype and "bool" in (dtype, placeholder.dtype):
-        bytes_only = {dtype, placeholder.dtype} <= {"bool", "int8", "uint8"}
-        array = np.from_dlpack(array).view(placeholder.dtype) if bytes_only else array
+    if {dtype, placeholder.dtype} in ({"bool", "int8"}, {"bool", "uint8"}):
+        array = np.asarray(np.from_dlpack(array).view("uint8") != 0).view(placeholder.dtype)
     return array.reshape(placeholder.shape)
 
 
