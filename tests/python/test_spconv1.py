@@ -87,6 +87,13 @@ def test_block_filtering(factor, size):
     assert generator.generate(cloud()[:0])["voxels"].shape == (0, SLOTS, 4)
 
 
+def test_block_filtering_of_a_few_points_needs_no_table_of_the_grid():
+    bounds = 0, 0, 0, 2**20, 2**20, 4
+    generator = VoxelGeneratorV2((1, 1, 1), bounds, 1, block_filtering=True, block_factor=1)
+    points = np.float32([[5, 5, 0], [6, 6, 1], [8, 6, 2], [1e6, 1e6, 3]])
+    assert generator.generate(points)["coordinates"].tolist() == [[0, 5, 5], [1, 6, 6]]
+
+
 @pytest.mark.parametrize("kind", [VoxelGenerator, VoxelGeneratorV2])
 def test_attributes_survive_pickling(kind):
     original = kind(voxel_size=SIZE, point_cloud_range=RANGE, max_num_points=SLOTS, max_voxels=9)

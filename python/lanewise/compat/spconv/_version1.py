@@ -12,6 +12,14 @@ from lanewise._arguments import whole_number
 from lanewise.compat.spconv._padding import pad_with_means
 
 
+def _close_gaps(indices: NDArray[Any], widest: int) -> NDArray[Any]:
+    """Renumber the indices along an axis, so that no gap between them is wider than ``widest``."""
+    numbers = np.bincount(indices)
+    used = np.flatnonzero(numbers)
+    numbers[used] = np.minimum(np.diff(used, prepend=0), widest).cumsum()
+    return numbers[indices]
+
+
 class _Generator:
     """Holds the settings under spconv 1's names. Its arrays run x, y, z."""
 
@@ -130,8 +138,9 @@ class VoxelGeneratorV2(_Generator):
         stored = np.arange(voxels.shape[1]) < counts[:, None]
         size = self._block_size
         # The tables have a border of empty blocks, and (y, x) is the corner of a voxel's window.
-        y, x = (coors[:, 1:] // self._block_factor).T
-        shape = self.grid_size[1::-1] // self._block_factor + size
+        # No window spans a gap of its own size, so the tables can be far smaller than the grid.
+        y, x = (_close_gaps(axis // self._block_factor, size) for axis in coors[:, 1:].T)
+        shape = y.max(initial=0) + size, x.max(initial=0) + size
         extremes = []
         for pick, empty in ((np.minimum, np.inf), (np.maximum, -np.inf)):
             own = pick.reduce(voxels[:, :, 2], axis=1, where=stored, initial=empty)
