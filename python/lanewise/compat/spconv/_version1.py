@@ -17,7 +17,7 @@ def _close_gaps(indices: NDArray[Any], widest: int) -> NDArray[Any]:
     numbers = np.bincount(indices)
     used = np.flatnonzero(numbers)
     numbers[used] = np.minimum(np.diff(used, prepend=0), widest).cumsum()
-    return numbers[indices]
+    return numbers.take(indices)
 
 
 class _Generator:
