@@ -99,18 +99,18 @@ std::int64_t Groups::find(CellWriter write_cells, int threads) {
   for (std::int64_t c = 0; c < last; ++c) chunks[c + 1].first_group += chunks[c].first_group;
   entries_.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
     leader_kernels_->number_leaders(leaders, marks_, run, chunks[chunk].first_group, entries_.keys,
-                                    entries_.spare_keys, sizes_);
+                                    entries_.group_keys, sizes_);
   });
   entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
     (threads > 1 || exceeds_cache(plan_.rows * 16) ? gather_far : gather)(
-        leaders.numbers, leaders.handles + run.begin, run.count, entries_.group + run.begin);
+        leaders.numbers, leaders.handles + run.begin, run.count, entries_.groups + run.begin);
   });
   return chunks[last].first_group;
 }
 
 void Groups::adopt(CellWriter write_cells, int threads) {
   collect(write_cells, threads_for_leaders(plan_, threads));
-  std::swap(entries_.keys.low, entries_.group);
+  std::swap(entries_.keys.low, entries_.groups);
 }
 
 void Groups::number(std::int64_t count, std::int64_t group_bytes, std::int64_t row_bytes,
@@ -124,20 +124,21 @@ void Groups::number(std::int64_t count, std::int64_t group_bytes, std::int64_t r
 void Groups::sort_groups(int threads) {
   ScratchLayout layout = work_;
   const KeySort::Result sorted =
-      KeySort(layout, count_, plan_.key.bits)(entries_.spare_keys, count_, threads);
+      KeySort(layout, count_, plan_.key.bits)(entries_.group_keys, count_, threads);
+  std::uint32_t* const new_number = sorted.spare;
   for_each_range(threads, count_, chunk_size(), [&](std::int64_t begin, std::int64_t end) {
-    sorted.keys.for_each_half(entries_.spare_keys,
+    sorted.keys.for_each_half(entries_.group_keys,
                               [&](const std::uint32_t* from, std::uint32_t* to) {
                                 std::copy(from + begin, from + end, to + begin);
                               });
-    scatter_count(begin, sorted.index + begin, end - begin, sorted.spare);
+    scatter_count(begin, sorted.index + begin, end - begin, new_number);
   });
   const auto dropped = static_cast<std::uint32_t>(count_);
-  sorted.spare[dropped] = dropped;
+  new_number[dropped] = dropped;
   entries_.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
-    std::uint32_t* const groups = entries_.group + run.begin;
+    std::uint32_t* const groups = entries_.groups + run.begin;
     if (drops_) member_kernels_->clamp(groups, run.count, dropped, groups);
-    gather(sorted.spare, groups, run.count, groups);
+    gather(new_number, groups, run.count, groups);
   });
 }
 
@@ -166,15 +167,15 @@ void Groups::cut_tiles(std::int64_t group_bytes, std::int64_t row_bytes, int thr
   ScratchLayout layout = work_;
   std::uint32_t* const all_places = take_words(layout, plan_.rows);
   entries_.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
-    const std::uint32_t* const groups = entries_.group + run.begin;
+    const std::uint32_t* const groups = entries_.groups + run.begin;
     std::uint32_t* const places = all_places + run.begin;
     const int shift = std::countr_zero(static_cast<std::uint64_t>(tile_size_));
     std::transform(groups, groups + run.count, places, [=, kept = count_](std::uint32_t group) {
       return group < static_cast<std::uint32_t>(kept) ? group >> shift : tiles;
     });
     partition.place(chunk, places, run.count);
-    scatter(groups, places, run.count, entries_.keys.low + run.begin);
-    scatter(entries_.rows + run.begin, places, run.count, entries_.spare + run.begin);
+    scatter(groups, places, run.count, entries_.tiled_groups() + run.begin);
+    scatter(entries_.rows + run.begin, places, run.count, entries_.tiled_rows() + run.begin);
   });
 }
 
@@ -183,7 +184,7 @@ void Groups::write_ids(std::int64_t first_id, std::int64_t* ids, int threads) co
     const std::int64_t begin = entries_.chunks[chunk].first_row;
     const std::int64_t end = entries_.chunks[chunk + 1].first_row;
     if (run.count < end - begin) std::fill(ids + begin, ids + end, -1);
-    const std::uint32_t* const groups = entries_.group + run.begin;
+    const std::uint32_t* const groups = entries_.groups + run.begin;
     for_each_index(entries_.rows + run.begin, run.count,
                    [=, count = count_](std::int64_t i, std::int64_t row) {
                      ids[row] = (first_id + groups[i]) | -std::int64_t{groups[i] >= count};
@@ -201,26 +202,26 @@ void Groups::walk(const GroupTile& tile, std::int64_t limit, std::int64_t most_c
                   std::int32_t* counts, FunctionRef<void(const MemberBlock&)> visit) const {
   const std::int64_t first = tile.first;
   const std::int64_t end = tile.end;
-  const bool sorted = tiles_are_parts_;
-  const bool counted = counts != nullptr && sizes_ != nullptr && !sorted && !plan_.sorted;
+  const bool tiled = tiles_are_parts_;
+  const bool counted = counts != nullptr && sizes_ != nullptr && !tiled && !plan_.sorted;
   const MemberFilter filter{static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(end),
                             static_cast<std::uint32_t>(limit),
-                            !sorted && (drops_ || end - first < count_)};
-  const std::uint32_t* const rows = sorted ? entries_.spare : entries_.rows;
-  const std::uint32_t* const ids = sorted ? entries_.keys.low : entries_.group;
+                            !tiled && (drops_ || end - first < count_)};
+  const std::uint32_t* const rows = tiled ? entries_.tiled_rows() : entries_.rows;
+  const std::uint32_t* const ids = tiled ? entries_.tiled_groups() : entries_.groups;
   auto* const members = reinterpret_cast<std::uint32_t*>(counts);
   if (counts != nullptr && !counted) std::fill(members + first, members + end, 0);
   MemberBlock block{.row{}, .group{}, .slot{}, .count = 0, .groups_seen = first};
   const auto take = [&](Run run) {
     for (std::int64_t i = run.begin, last = i + run.count; i < last; i += kMostTaken) {
-      member_kernels_->take_members(rows + i, ids + i, counted ? entries_.spare + i : nullptr,
+      member_kernels_->take_members(rows + i, ids + i, counted ? entries_.slots + i : nullptr,
                                     std::min(kMostTaken, last - i), filter, members, block);
       if (block.count <= MemberBlock::kSize - kMostTaken) continue;
       visit(block);
       block.count = 0;
     }
   };
-  entries_.partition.for_each_run(sorted ? first / tile_size_ : 0, take, rows, ids);
+  entries_.partition.for_each_run(tiled ? first / tile_size_ : 0, take, rows, ids);
   visit(block);
   if (counts == nullptr) return;
   member_kernels_->clamp((counted ? sizes_ : members) + first, end - first,
@@ -247,7 +248,7 @@ void GroupTile::for_each_leader(std::int32_t* counts,
 
 void GroupTile::write_coordinates(std::optional<std::int32_t> prefix, std::int32_t* coors) const {
   const KeyLayout& layout = groups.plan_.key;
-  groups.key_kernels_->unpack_keys(layout, groups.entries_.spare_keys + first, end - first, prefix,
+  groups.key_kernels_->unpack_keys(layout, groups.entries_.group_keys + first, end - first, prefix,
                                    coors + first * (prefix ? 4 : layout.axes));
 }
 

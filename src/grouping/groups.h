@@ -1,7 +1,35 @@
 #pragma once
 
 // This engine groups rows by their integer coordinates on the CPU. Groups are numbered by their
-// first row, the leader, so no result depends on how threads share the work.
+// first row, so no result depends on how threads share the work. In this example a chunk has room
+// for six entries, the hash sends A and C to part 0, and a tile has two groups.
+//
+//   row        0  1  2  3  4  5     6  7  8  9 10 11    The caller's rows.
+//   key        B  A  -  B  C  A     D  C  B  -  -  A    An ENTRY is a row that has a key.
+//
+//             |     chunk 0     |  |     chunk 1     |  A CHUNK is a range of entries that fits
+//   entries    B0 A1 B3 C4 A5 .     D6 C7 B8 A11 . .    L2, and is one thread's task.
+//                     |                     |
+//                     v    sort by hash     v
+//             [A1 C4 A5][B0 B3]    [C7 A11][D6 B8]      A RUN is a range of entries, here [...].
+//                 |        '-----------|------|----.
+//                 v                    v      v    v
+//              part 0: A1 C4 A5 C7 A11    part 1: B0 B3 D6 B8
+//                                                       A PART is one run from each chunk. A
+//                                                       thread copies it to its CLAIM, which is
+//                                                       scratch memory, and hashes it there.
+//   leaders    B0     A1     C4     D6                  A LEADER is the first entry with its key.
+//   group      0      1      2      3                   A prefix sum numbers the leaders.
+//   members    0 3 8  1 5 11 4 7    6                   A MEMBER is an entry of a group, and its
+//   slot       0 1 2  0 1 2  0 1    0                   slot counts the members before it.
+//             |   tile 0    |  tile 1  |                A TILE is a range of groups whose results
+//                    |                                  one thread writes.
+//                    v
+//             [B0 A1 B3 A5][B8 A11]                     A BLOCK is as many of a tile's members, in
+//                                                       row order, as fit L1.
+//
+// A small grid finds its leaders with a table, and a small input with one hash table; neither needs
+// parts. Where there are many tiles, the chunks are sorted again, by tile, and each tile is a part.
 //
 // Whether a key is new, or its group is full, cannot be predicted, so nothing here branches on it.
 // Each step is a short loop of random accesses, and vector code prepares and filters its indices.
@@ -56,8 +84,7 @@ struct KeyKernels;
 struct LeaderKernels;
 struct MemberKernels;
 
-// An entry is a row that has a key. Chunk c has its entries from c * chunk_size() on, and may leave
-// the end of its range unused.
+// Chunk c has its entries from c * chunk_size() on, and may leave the end of its range unused.
 struct Entries {
   struct Chunk {
     std::int64_t first_row;
@@ -69,16 +96,36 @@ struct Entries {
   void share_chunks(int threads, FunctionRef<void(std::int64_t)> body) const;
   void for_each_chunk(int threads, FunctionRef<void(std::int64_t, Run)> body) const;
 
+  // These arrays use the memory of those below while it is free. In each line, an array is needed
+  // only after the one before it. All are indexed by entry unless they say otherwise.
+  //
+  //   keys -> tiled_groups
+  //   part_places -> leaders -> groups
+  //   parted_keys -> group_keys
+  //   slots, or parted_entries -> parted_leaders -> group_of_leader; then tiled_rows
+
+  // For hashing in parts, the parted arrays hold each chunk in the order of its parts.
+  std::uint32_t* part_places() const { return groups; }  // It gives an entry's index in them.
+  Keys parted_keys() const { return group_keys; }
+  std::uint32_t* parted_entries() const { return slots; }
+  std::uint32_t* parted_leaders() const { return slots; }
+  // A hash or a sort finds each entry's leader, which is an entry too.
+  std::uint32_t* leaders() const { return groups; }
+  std::uint32_t* group_of_leader() const { return slots; }
+  // Where tiles are parts, these hold each chunk in the order of its tiles.
+  std::uint32_t* tiled_groups() const { return keys.low; }
+  std::uint32_t* tiled_rows() const { return slots; }
+
   Partition partition;
   Chunk* chunks;  // An extra chunk follows the last, and holds the totals.
   Keys keys;
   std::uint32_t* rows;
-  std::uint32_t* group;  // With a hash or a sort, this first holds each leader's entry.
-  Keys spare_keys;       // After find(), these are the keys of the groups.
-  std::uint32_t* spare;
+  std::uint32_t* groups;
+  Keys group_keys;       // It is indexed by group.
+  std::uint32_t* slots;  // Only a table finds these while it finds the leaders.
 };
 
-// A tile is a range of groups that one thread works on. Arrays that are passed in start at group 0.
+// Arrays that are passed to a tile start at group 0.
 struct GroupTile {
   // Calls `visit` on the first `limit` members of each group, and leaves their number in `counts`.
   void for_each_block(std::int64_t limit, std::int32_t* counts,
@@ -143,7 +190,7 @@ class Groups {
   const MemberKernels* member_kernels_;
   Entries entries_;
   std::uint64_t* marks_;  // An entry's bit is set if it is a leader.
-  // A table counts each key's entries. That gives the groups' sizes, and leaves slots in `spare`.
+  // A table counts each key's entries. That gives the groups' sizes, and the entries' slots.
   std::uint32_t* sizes_ = nullptr;
   ScratchLayout work_;
   ScratchLayout work_end_;

@@ -28,7 +28,7 @@ void count_in_tables(const GroupingPlan& plan, const Entries& entries, std::uint
   const std::int64_t count = count_tables(plan, threads);
   const std::int64_t share = ceil_div(entries.partition.chunks(), count);
   const std::uint32_t* const keys = entries.keys.low;
-  std::uint32_t* const earlier = entries.spare;
+  std::uint32_t* const earlier = entries.slots;
   parallel_for(threads, count, [&](std::int64_t index, int /*worker*/) {
     std::uint32_t* const table = tables + index * slots;
     const auto for_each_key = [&](const auto& body) {
@@ -77,12 +77,13 @@ class Matcher {
                   std::uint32_t* leaders) const {
     if (!sorts_) return kernels.find_by_hash(keys, count, hash_, leaders);
     const KeySort::Result sorted = sort_(keys, count, 1);
+    std::uint32_t* const sorted_leaders = sorted.spare;
     std::uint32_t leader = 0;
     for (std::int64_t i = 0; i < count; ++i) {
       const std::uint32_t same = 0U - (i > 0 && sorted.keys[i] == sorted.keys[i - 1] ? 1U : 0U);
-      sorted.spare[i] = leader = (leader & same) | (sorted.index[i] & ~same);
+      sorted_leaders[i] = leader = (leader & same) | (sorted.index[i] & ~same);
     }
-    scatter(sorted.spare, sorted.index, count, leaders);
+    scatter(sorted_leaders, sorted.index, count, leaders);
   }
 
  private:
@@ -140,13 +141,13 @@ void find_by_parts(const GroupingPlan& plan, const LeaderKernels& kernels, Entri
   const std::int64_t parts = count_parts(plan);
   all.partition.set_parts(parts);
   all.for_each_chunk(threads, [&](std::int64_t chunk, Run run) {
-    std::uint32_t* const places = all.group + run.begin;
+    std::uint32_t* const places = all.part_places() + run.begin;
     kernels.hash_to_parts(all.keys + run.begin, run.count, parts, places);
     all.partition.place(chunk, places, run.count);
-    all.keys.for_each_half(all.spare_keys, [&](const std::uint32_t* from, std::uint32_t* to) {
+    all.keys.for_each_half(all.parted_keys(), [&](const std::uint32_t* from, std::uint32_t* to) {
       scatter(from + run.begin, places, run.count, to + run.begin);
     });
-    scatter_count(run.begin, places, run.count, all.spare + run.begin);
+    scatter_count(run.begin, places, run.count, all.parted_entries() + run.begin);
   });
 
   std::fill_n(work.claims, threads, Claim{});
@@ -165,23 +166,24 @@ void find_by_parts(const GroupingPlan& plan, const LeaderKernels& kernels, Entri
       const auto copy = [&](const std::uint32_t* from, std::uint32_t* to) {
         std::copy_n(from + run.begin, run.count, to + done);
       };
-      all.spare_keys.for_each_half(own.keys, copy);
-      copy(all.spare, own.entries);
+      all.parted_keys().for_each_half(own.keys, copy);
+      copy(all.parted_entries(), own.entries);
       done += run.count;
     };
-    all.partition.for_each_run(part, fetch, all.spare_keys.low, all.spare);
+    all.partition.for_each_run(part, fetch, all.parted_keys().low, all.parted_entries());
     own.match(kernels, own.keys, size, own.leaders);
     gather(own.entries, own.leaders, size, own.leaders);
     done = 0;
     const auto give_back = [&](Run run) {
-      std::copy_n(own.leaders + done, run.count, all.spare + run.begin);
+      std::copy_n(own.leaders + done, run.count, all.parted_leaders() + run.begin);
       done += run.count;
     };
-    all.partition.for_each_run(part, give_back, all.spare);
+    all.partition.for_each_run(part, give_back, all.parted_leaders());
   });
 
   all.for_each_chunk(threads, [&](std::int64_t /*chunk*/, Run run) {
-    gather_far(all.spare + run.begin, all.group + run.begin, run.count, all.group + run.begin);
+    gather_far(all.parted_leaders() + run.begin, all.part_places() + run.begin, run.count,
+               all.leaders() + run.begin);
   });
 }
 
@@ -226,15 +228,15 @@ Leaders find_leaders(const GroupingPlan& plan, const LeaderKernels& kernels, Ent
   if (plan.lookup == Lookup::table) {
     auto* const tables = work.take<std::uint32_t>(0);
     count_in_tables(plan, entries, tables, threads);
-    return {entries.keys.low, tables, entries.spare};
+    return {entries.keys.low, tables, entries.slots};
   }
   if (uses_parts(plan, threads)) {
     find_by_parts(plan, kernels, entries, PartWork(plan, work), threads);
   } else {
     const std::int64_t count = entries.chunks[entries.partition.chunks()].count;
-    Matcher(plan, count, work)(kernels, entries.keys, count, entries.group);
+    Matcher(plan, count, work)(kernels, entries.keys, count, entries.leaders());
   }
-  return {entries.group, entries.spare, nullptr};
+  return {entries.leaders(), entries.group_of_leader(), nullptr};
 }
 
 }  // namespace lanewise::detail

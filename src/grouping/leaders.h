@@ -25,7 +25,7 @@ struct Leaders {
   const std::uint32_t* slots;
 };
 
-// Overwrites `entries.group` and the spare arrays.
+// Overwrites every array of `entries` but the keys and the rows.
 Leaders find_leaders(const GroupingPlan& plan, const LeaderKernels& kernels, Entries& entries,
                      ScratchLayout work, int threads);
 

@@ -76,7 +76,8 @@ class KeySort {
   struct Result {
     Keys keys;
     const std::uint32_t* index;  // This gives each key's original position.
-    std::uint32_t* spare;        // The caller may use this array of the same length.
+    std::uint32_t*
+        spare;  // The sort is done with this array of the same length, so the caller may use it.
   };
   Result operator()(Keys keys, std::int64_t count, int threads) const;
 
