@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import pytest
+import segment_reference
 import voxel_reference as reference
 from thread_watch import on_threads
 from voxel_reference import assert_all_same, assert_same, blocked_sum, wide
@@ -61,6 +62,48 @@ def test_the_default_thread_count_may_change_during_a_call(crowded, tiny_caches)
     lw.set_num_threads(0)
     for ids in results.result():
         assert_same(ids, expected.ids)
+
+
+def far_cells(kind, axes):
+    """Cells within int32 whose extents do not fit a key, and of which many repeat."""
+    rng = np.random.default_rng(0)
+    near, anywhere = rng.integers(0, 9, (3000, axes)), rng.integers(0, 2**31 - 9, (3000, axes))
+    some = rng.random((3000, 1))
+    cells = {
+        "outliers": np.where(some < 0.002, anywhere, near + 2**30),
+        "noise": np.where(some < 0.05, anywhere, near),
+        "rim": np.where(some < 0.002, anywhere, 2**30 + rng.standard_t(2, near.shape) * 900),
+        "two clusters": near + (some < 0.5) * (2**31 - 9),
+        "many clusters": near + anywhere[rng.integers(0, 30, 3000)],
+        "one dense axis": np.column_stack([near[:, 0] * 2**27, anywhere[:, 1:]]),
+        "scattered": anywhere,
+    }[kind]
+    return cells.astype(np.int64)[rng.integers(0, 3000, 9000)]
+
+
+@pytest.mark.parametrize(
+    "kind",
+    ["outliers", "noise", "rim", "two clusters", "many clusters", "one dense axis", "scattered"],
+)
+@pytest.mark.parametrize("absent", [0, 0.3, 0.995])
+def test_cells_that_are_far_apart(kind, absent, tiny_caches):
+    gone = np.random.default_rng(1).random(9000) < absent
+    for axes, dtype in [(3, np.int32), (4, np.int32), (4, np.int64)]:
+        coors = far_cells(kind, axes).astype(dtype)
+        coors[gone, axes - 1] = -1
+        cells, ids, counts = np.unique(coors[~gone], False, True, True, axis=0)
+        result = lw.scatter_reduce(np.ones((9000, 1)), coors, "sum")
+        assert_all_same(
+            result[:3], (counts[:, None] * 1.0, cells.astype("i4"), counts.astype("i4"))
+        )
+        assert_same(result.voxel_ids[~gone], ids.ravel())
+        assert (result.voxel_ids[gone] == -1).all()
+    points = far_cells(kind, 3) * 2.0 - 2**31
+    points[gone, 1] = np.nan
+    points[:2] = [[-(2**31)] * 3, [2**31 - 1] * 3]
+    for order in ("first_seen", "sorted"):
+        expected = segment_reference.quantize(points, 1, 0, order)
+        assert_all_same(lw.quantize(points, 1, order=order), expected)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])

@@ -112,6 +112,17 @@ def test_no_finite_point():
     assert lw.quantize(np.full((2, 3), np.inf), 1).pick(0).shape == (0,)
 
 
+def test_float32_points_far_from_the_origin_get_the_cells_of_their_values(isa):
+    origin, size = (494400.2, 4877400.2, -1), 0.125  # float32 holds neither x nor y of the origin.
+    points = (np.random.default_rng(0).random((500, 3)) * 3 + origin).astype(np.float32)
+    points[0] = 494428.5, 4877455.5, 0
+    check(points, size, origin)
+    grid = lw.quantize(points, size, origin=origin)
+    assert grid.cells[0].tolist() == [226, 442, 8]
+    means = lw.downsample(points, size, origin=origin)
+    assert_same_bits(lw.quantize(means, size, origin=origin).cells, grid.cells)
+
+
 def test_means_of_utm_coordinates_are_summed_in_float64():
     points = np.tile(np.float32([636_001.0625, 4_849_000.5, 400.25]), (100_000, 1))
     assert_same_bits(lw.downsample(points, 1), points[:1])

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <mutex>
 
 #include "core/float_environment.h"
@@ -35,19 +36,20 @@ OccupiedCells::OccupiedCells(const char* op, const TensorView& points, const Unb
       kernels_(quantize_kernels(isa_, points.dtype())) {
   const DefaultFloatEnvironment environment;
   find_bounds(op);
-  std::array<std::int64_t, 3> extents{};
+  std::array<std::int64_t, 4> extents{1, 1, 1, 1};
   for (int axis = 0; axis < 3; ++axis) {
     lowest_[axis] = static_cast<std::int32_t>(cell_of(bounds_.low)[axis]);
     extents[axis] = static_cast<std::int64_t>(cell_of(bounds_.high)[axis]) - lowest_[axis] + 1;
   }
-  const KeyLayout key(extents);
-  keys_are_cells_ = key.bits <= 64 && std::ranges::max(extents) <= kMostRows;
+  // Where x takes all 2^32 values, only a fourth axis can mark the points that have no cell.
+  const int axes = extents[0] >> 32 == 0 ? 3 : 4;
   const auto find_cells = [&](std::int64_t first, std::int64_t count, CellBlock& block) {
+    if (axes == 4) block.axis[3].fill(0);
     kernels_.find_cells(grid_, bounds_, lowest_, xyz_, first, count, block);
   };
-  const std::int64_t count =
-      keys_are_cells_ ? group(key, sorted, find_cells) : group_in_two_steps(sorted);
-  groups_->number(count, cell_bytes, row_bytes, threads_);
+  found_ =
+      group_cells(std::span(extents).first(axes), xyz_.count, sorted, find_cells, isa_, threads_);
+  found_.groups->number(found_.count, cell_bytes, row_bytes, threads_);
 }
 
 std::array<double, 3> OccupiedCells::cell_of(std::array<double, 3> point) const {
@@ -79,43 +81,9 @@ void OccupiedCells::find_bounds(const char* op) {
   bounds_ = {{}, {}};
 }
 
-std::int64_t OccupiedCells::group(const KeyLayout& key, bool sorted, CellWriter write_cells) {
-  groups_ = {};  // The memory of an earlier step is freed first.
-  groups_ = OwnedGroups({key, xyz_.count, threads_, Lookup::automatic, sorted}, isa_);
-  return groups_->find(write_cells, threads_);
-}
-
-// Three full int32 coordinates do not fit a key. The first step numbers the distinct (x, y), and
-// the second groups by that number and z. Each coordinate goes into a key as two 16-bit halves.
-std::int64_t OccupiedCells::group_in_two_steps(bool sorted) {
-  constexpr std::int64_t kHalf = 1 << 16;
-  const auto write_halves = [&](int axis, std::int64_t first, std::int64_t count, auto* halves) {
-    for (std::int64_t i = 0; i < count; ++i) {
-      const std::array cell = cell_of(kernels_.read_point(xyz_, first + i));
-      const auto offset = fits_int32(cell) ? static_cast<std::int64_t>(cell[axis] + 0x1p31) : -1;
-      halves[0][i] = static_cast<std::int32_t>(offset >> 16);
-      halves[1][i] = static_cast<std::int32_t>(offset & (kHalf - 1));
-    }
-  };
-  const std::int64_t columns = group(KeyLayout(std::array{kHalf, kHalf, kHalf, kHalf}), sorted,
-                                     [&](std::int64_t first, std::int64_t count, CellBlock& block) {
-                                       write_halves(0, first, count, &block.axis[0]);
-                                       write_halves(1, first, count, &block.axis[2]);
-                                     });
-  groups_->number(columns, 0, 0, threads_);
-  const Tensor column_of(DType::int64, {xyz_.count});
-  auto* const column = column_of.data_as<std::int64_t>();
-  groups_->write_ids(0, column, threads_);
-  return group(KeyLayout(std::array{std::max<std::int64_t>(columns, 1), kHalf, kHalf}), sorted,
-               [&](std::int64_t first, std::int64_t count, CellBlock& block) {
-                 std::copy_n(column + first, count, block.axis[0].begin());
-                 write_halves(2, first, count, &block.axis[1]);
-               });
-}
-
 void OccupiedCells::write_cells(const GroupTile& tile, const std::int64_t* index,
                                 std::int32_t* cells) const {
-  if (keys_are_cells_) {
+  if (found_.keys_are_cells) {
     tile.write_coordinates({}, cells);
     const std::array low = lowest_;
     for (std::int64_t i = tile.first, end = tile.end; i < end; ++i) {
@@ -123,10 +91,20 @@ void OccupiedCells::write_cells(const GroupTile& tile, const std::int64_t* index
     }
     return;
   }
-  for (std::int64_t i = tile.first; i < tile.end; ++i) {
-    const std::array cell = cell_of(kernels_.read_point(xyz_, index[i]));
-    for (int axis = 0; axis < 3; ++axis) {
-      cells[3 * i + axis] = fits_int32(cell) ? static_cast<std::int32_t>(cell[axis]) : 0;
+  // The kernel finds the cells again, from copies of their first points.
+  constexpr std::int64_t kPitch = 4 * sizeof(double);
+  std::array<std::byte, CellBlock::kSize * kPitch> copies{};
+  CellBlock block;
+  for (std::int64_t first = tile.first; first < tile.end; first += CellBlock::kSize) {
+    const std::int64_t count = std::min(CellBlock::kSize, tile.end - first);
+    for (std::int64_t i = 0; i < count; ++i) prefetch(xyz_[index[first + i]]);
+    for (std::int64_t i = 0; i < count; ++i) {
+      std::memcpy(&copies[i * kPitch], xyz_[index[first + i]], xyz_.row_bytes());
+    }
+    kernels_.find_cells(grid_, bounds_, {}, {copies.data(), kPitch, count, 4, xyz_.dtype}, 0, count,
+                        block);
+    for (std::int64_t i = 0; i < count; ++i) {
+      for (int axis = 0; axis < 3; ++axis) cells[3 * (first + i) + axis] = block.axis[axis][i];
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "grouping/cells.h"
 #include "point_ops/quantize/kernels.h"
 
 namespace lanewise::detail {
@@ -15,7 +16,7 @@ class OccupiedCells {
   OccupiedCells(const char* op, const TensorView& points, const UnboundedGrid& grid, bool sorted,
                 std::int64_t cell_bytes, std::int64_t row_bytes, const Context& context);
 
-  const Groups& groups() const { return *groups_; }
+  const Groups& groups() const { return *found_.groups; }
   Isa isa() const { return isa_; }
   int threads() const { return threads_; }
 
@@ -25,8 +26,6 @@ class OccupiedCells {
  private:
   std::array<double, 3> cell_of(std::array<double, 3> point) const;
   void find_bounds(const char* op);
-  std::int64_t group(const KeyLayout& key, bool sorted, CellWriter write_cells);
-  std::int64_t group_in_two_steps(bool sorted);
 
   UnboundedGrid grid_;
   Isa isa_;
@@ -35,8 +34,7 @@ class OccupiedCells {
   QuantizeKernels kernels_;
   Bounds bounds_;
   std::array<std::int32_t, 3> lowest_{};  // This is the cell of the bounds' low corner.
-  bool keys_are_cells_ = true;
-  OwnedGroups groups_;
+  CellGroups found_{};
 };
 
 }  // namespace lanewise::detail

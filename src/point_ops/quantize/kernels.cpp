@@ -134,7 +134,8 @@ void find_cells(const UnboundedGrid& grid, const Bounds& bounds, std::array<std:
       hn::StoreU(hn::Sub(cell, corner), di, &block.axis[axis][i]);
     }
   }
-  for (std::int64_t i = 0; i < outsiders; ++i) block.axis[0][outside[i]] = -1;
+  for (std::int64_t i = 0; i < outsiders; ++i)
+    block.axis[0][outside[i]] = block.axis[3][outside[i]] = -1;
 }
 
 template <class T>

@@ -23,8 +23,8 @@ struct Bounds {
 struct QuantizeKernels {
   // Returns the box around the finite points in [begin, end).
   Bounds (*find_bounds)(const RowView& points, std::int64_t begin, std::int64_t end);
-  // Writes the cells minus `lowest`, and -1 for a point outside of `bounds`. The box must not be
-  // empty, and its cells must fit int32 and be fewer than 2^31 along each axis.
+  // Writes the cells minus `lowest`, as unsigned numbers. A point outside of `bounds` gets -1 on
+  // the first and the fourth axis. The box must not be empty, and its cells must fit int32.
   void (*find_cells)(const UnboundedGrid& grid, const Bounds& bounds,
                      std::array<std::int32_t, 3> lowest, const RowView& points, std::int64_t first,
                      std::int64_t count, CellBlock& block);

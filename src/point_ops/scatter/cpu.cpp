@@ -1,22 +1,18 @@
 // This file runs scatter_reduce on the CPU.
 
 #include <algorithm>
-#include <array>
 #include <mutex>
-#include <optional>
-#include <vector>
+#include <span>
 
 #include "core/isa.h"
 #include "core/ranges.h"
+#include "grouping/cells.h"
 #include "grouping/segments.h"
 #include "point_ops/scatter/backend.h"
 #include "point_ops/scatter/kernels.h"
 
 namespace lanewise::detail {
 namespace {
-
-// A cell is a row of coordinates. With three columns, the fourth is 0.
-using Cell = std::array<std::int32_t, 4>;
 
 Largest find_largest(const char* op, const RowView& coors, Isa isa, int threads) {
   const CoordinateKernels kernels = coordinate_kernels(isa, coors.dtype);
@@ -36,39 +32,18 @@ Largest find_largest(const char* op, const RowView& coors, Isa isa, int threads)
   fail_value(op, Name("coors", row - 1), " holds ", value, ", which does not fit int32");
 }
 
-KeyLayout key_for(Largest extents, std::int64_t axes) {
-  for (std::int64_t& extent : extents) ++extent;
-  return KeyLayout(std::span(extents).first(axes));
-}
-
-// Replaces coordinates that are too large to share a key by each row's rank among the distinct
-// rows.
-struct Ranks {
-  explicit Ranks(const RowView& coors) : rows(coors.count) {
-    const auto is_valid = [](const Cell& c) { return (c[0] | c[1] | c[2] | c[3]) >= 0; };
-    for (std::int64_t row = 0; row < coors.count; ++row) {
-      for (int axis = 0; axis < coors.columns; ++axis) {
-        const std::int64_t value = load_index(coors[row], coors.dtype, axis);
-        rows[row][axis] = static_cast<std::int32_t>(std::max<std::int64_t>(value, -1));
+// The same walk counts the voxels' rows, which the reduction does again.
+void copy_leaders_cells(const GroupTile& tile, const RowView& cells, const Scattered& out) {
+  auto* const coors = out.coors.data_as<std::int32_t>();
+  tile.for_each_leader(out.num_points.data_as<std::int32_t>(), [=](const MemberBlock& block) {
+    for (std::int64_t j = 0; j < block.count; ++j) {
+      for (std::int64_t axis = 0; axis < cells.columns; ++axis) {
+        coors[block.group[j] * cells.columns + axis] =
+            static_cast<std::int32_t>(load_index(cells[block.row[j]], cells.dtype, axis));
       }
     }
-    std::copy_if(rows.begin(), rows.end(), std::back_inserter(distinct), is_valid);
-    std::sort(distinct.begin(), distinct.end());
-    distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
-    for (Cell& cell : rows) {
-      const auto rank = std::lower_bound(distinct.begin(), distinct.end(), cell) - distinct.begin();
-      cell = {is_valid(cell) ? static_cast<std::int32_t>(rank) : -1, 0, 0, 0};
-    }
-  }
-
-  RowView view() const {
-    return {reinterpret_cast<const std::byte*>(rows.data()), sizeof(Cell), std::ssize(rows), 4,
-            DType::int32};
-  }
-
-  std::vector<Cell> rows;
-  std::vector<Cell> distinct;
-};
+  });
+}
 
 }  // namespace
 
@@ -81,32 +56,25 @@ void cpu::scatter_reduce(const char* op, const TensorView& features, const Tenso
   const std::int64_t row_bytes = features.shape()[1] * size_of(wide_dtype(dtype));
   const int threads = plan_threads(op, context, coors.shape()[0] * (16 + row_bytes));
   const int key_threads = plan_threads(op, context, coors.shape()[0] * 2);
-  const Rows given(coors, coors.dtype(), isa, key_threads);
-  RowView cells = given;
-  Largest largest = find_largest(op, cells, isa, key_threads);
-  std::optional<Ranks> ranks;
-  if (key_for(largest, axes).bits > 64) {
-    cells = ranks.emplace(given).view();
-    largest = {std::ssize(ranks->distinct)};
-  }
-
-  OwnedGroups groups({key_for(largest, axes), cells.count, threads, Lookup::automatic, true}, isa);
+  const Rows cells(coors, coors.dtype(), isa, key_threads);
+  const Largest largest = find_largest(op, cells, isa, key_threads);
+  Largest extents = largest;
+  for (std::int64_t& extent : extents) ++extent;
   const CoordinateKernels kernels = coordinate_kernels(isa, cells.dtype);
-  const std::int64_t voxels = groups->find(
+  CellGroups found = group_cells(
+      std::span(extents).first(axes), cells.count, true,
       [&](std::int64_t first, std::int64_t count, CellBlock& block) {
         kernels.read_cells(cells, largest, first, count, block);
       },
-      threads);
-  groups->number(voxels, row_bytes + (axes + 1) * 4, row_bytes, threads);
+      isa, threads);
+  OwnedGroups& groups = found.groups;
+  groups->number(found.count, row_bytes + (axes + 1) * 4, row_bytes, threads);
 
-  const Scattered& out = reserve(voxels);
-  auto* const out_coors = out.coors.data_as<std::int32_t>();
+  const Scattered& out = reserve(found.count);
   groups->write_ids(0, out.voxel_ids.data_as<std::int64_t>(), threads);
   groups->for_each_tile(threads, [&](const GroupTile& tile) {
-    tile.write_coordinates({}, out_coors);
-    for (std::int64_t voxel = tile.first; ranks && voxel < tile.end; ++voxel) {
-      std::copy_n(ranks->distinct[voxel].begin(), axes, out_coors + voxel * axes);
-    }
+    if (!found.keys_are_cells) return copy_leaders_cells(tile, cells, out);
+    tile.write_coordinates({}, out.coors.data_as<std::int32_t>());
   });
   reduce_groups(*groups, features, reduce,
                 {out.features.data(), out.num_points.data_as<std::int32_t>()}, isa, threads);

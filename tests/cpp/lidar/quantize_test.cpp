@@ -4,11 +4,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <numeric>
 #include <random>
 #include <vector>
 
+#include "core/isa.h"
+#include "grouping/cells.h"
 #include "lanewise/segment.h"
 #include "support.h"
 
@@ -83,6 +86,52 @@ TEST(Quantize, MatchesAMapOfCells) {
   check_grid<float>(515, 4, Edge::start, 1e5F);
   check_grid<double>(5003, 3, Edge::end, -1.5e9);
   check_grid<double>(17, 9, Edge::end, 0);
+}
+
+// Groups the cells that `coordinate(row, axis)` gives, and returns how often a row was read on
+// average: once to find the strays, if there are dense ranges, and once for each grouping.
+double reads_for_each_row(std::int64_t axes,
+                          const std::function<std::uint32_t(int, int)>& coordinate) {
+  constexpr int kRows = 5000;
+  std::vector<std::array<std::uint32_t, 4>> cells(kRows);
+  for (int i = 0; i < kRows * axes; ++i) cells[i / axes][i % axes] = coordinate(i / axes, i % axes);
+  const std::vector<std::int64_t> extents(axes, std::int64_t{1} << 32);
+  std::int64_t reads = 0;
+  const auto write = [&](std::int64_t first, std::int64_t count, detail::CellBlock& block) {
+    reads += count;
+    for (int i = 0; i < count * axes; ++i) {
+      block.axis[i % axes][i / axes] = static_cast<std::int32_t>(cells[first + i / axes][i % axes]);
+    }
+  };
+  detail::CellGroups found =
+      detail::group_cells(extents, kRows, true, write, detail::resolve_isa("test", {}), 1);
+  Rows ids(kRows);
+  found.groups->number(found.count, 0, 0, 1);
+  found.groups->write_ids(0, ids.data(), 1);
+
+  std::map<std::array<std::uint32_t, 4>, Rows> members;
+  for (int row = 0; row < kRows; ++row) members[cells[row]].push_back(row);
+  Rows expected(kRows);
+  for (std::int64_t id = 0; const auto& [cell, rows] : members) {
+    for (const std::int64_t row : rows) expected[row] = id;
+    ++id;
+  }
+  EXPECT_EQ(ids, expected);
+  return static_cast<double>(reads) / kRows;
+}
+
+TEST(Cells, OutliersAndFarClustersAreGroupedOnce) {
+  std::mt19937 random(0);
+  const auto near = [&] { return 0x7FFFFFFA + random() % 12; };
+  for (const int axes : {3, 4}) {
+    const auto reads = [=](const auto& coordinate) { return reads_for_each_row(axes, coordinate); };
+    EXPECT_LT(reads([&](int row, int) { return row == 5 ? ~0U : row == 9 ? 0 : near(); }), 2.1);
+    EXPECT_LT(reads([&](int row, int) { return row % 50 == 0 ? random() : near(); }), 2.1);
+    EXPECT_LT(reads([&](int row, int) { return near() + row % 3 * 0x30000000; }), 2.1);
+    // These have no dense ranges, and take a grouping for x and y and one for each further axis.
+    EXPECT_LT(reads([&](int, int) { return random() % 40 * 0x6000000 + random() % 2; }), 4.1);
+    EXPECT_LT(reads([&](int, int) { return random(); }), axes - 0.9);
+  }
 }
 
 // Returns the result of one segment's column, and the place in it of the first value that holds the
