@@ -1,5 +1,6 @@
 // This file allocates device memory for callers that set no Context::allocate.
 
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -17,8 +18,8 @@ constexpr std::uint64_t kIdleBytes = std::uint64_t{256} << 20;
 // Lets this thread make the calls that CUDA forbids while any stream is capturing a graph.
 class RelaxedCapture {
  public:
-  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-  ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture() { ignore(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  ~RelaxedCapture() { ignore(cudaThreadExchangeStreamCaptureMode(&mode_)); }
   RelaxedCapture(const RelaxedCapture&) = delete;
   RelaxedCapture& operator=(const RelaxedCapture&) = delete;
 
@@ -56,24 +57,33 @@ cudaMemPool_t pool_of(const Queue& queue) {
   return pools.of_device.emplace(queue.device.index, create_pool(queue)).first->second;
 }
 
-// A deleter cannot report errors, so this one checks none.
+// Unlike std::thread::id, this number is not used again when a thread has ended.
+std::uint64_t thread_number() {
+  static std::atomic<std::uint64_t> next = 0;
+  thread_local const std::uint64_t number = next++;
+  return number;
+}
+
 struct Free {
   int device;
   cudaStream_t stream;
   bool pooled;
+  std::uint64_t thread = thread_number();
 
   void operator()(void* block) const {
     // The null stream is that of the current device.
     int previous = device;
-    cudaGetDevice(&previous);
-    if (previous != device) cudaSetDevice(device);
-    if (pooled) {
-      cudaFreeAsync(block, stream);
-    } else {
-      cudaStreamSynchronize(stream);  // Queued kernels may still use the block.
-      cudaFree(block);
+    ignore(cudaGetDevice(&previous));
+    if (previous != device) ignore(cudaSetDevice(device));
+    // Queued kernels may still use the block. No thread can name another's per-thread stream, so
+    // it has to wait for them all.
+    if (stream == cudaStreamPerThread && thread != thread_number()) {
+      ignore(cudaDeviceSynchronize());
+    } else if (!pooled) {
+      ignore(cudaStreamSynchronize(stream));
     }
-    if (previous != device) cudaSetDevice(previous);
+    ignore(pooled ? cudaFreeAsync(block, stream) : cudaFree(block));
+    if (previous != device) ignore(cudaSetDevice(previous));
   }
 };
 

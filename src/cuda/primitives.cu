@@ -12,11 +12,16 @@ struct Add {
   __device__ std::uint32_t operator()(std::uint32_t a, std::uint32_t b) const { return a + b; }
 };
 
+// CUB takes the thread's last error for one of its own, even if the application has handled it.
+// Forgetting it hides no fault of the device, as every later call reports such a fault again.
+void forget_last_error() { cudaGetLastError(); }
+
 // As in CUB, a null workspace asks for its size.
 Pairs sort(const Queue& queue, void* workspace, std::size_t& bytes, Pairs pairs, Pairs spare,
            int count, int key_bits) {
   cub::DoubleBuffer<std::uint64_t> keys(pairs.keys, spare.keys);
   cub::DoubleBuffer<std::uint32_t> values(pairs.values, spare.values);
+  forget_last_error();
   check(queue, cub::DeviceRadixSort::SortPairs(workspace, bytes, keys, values, count, 0, key_bits,
                                                stream_of(queue)));
   return {keys.Current(), values.Current()};
@@ -24,6 +29,7 @@ Pairs sort(const Queue& queue, void* workspace, std::size_t& bytes, Pairs pairs,
 
 void sum(const Queue& queue, void* workspace, std::size_t& bytes, std::uint32_t* values,
          std::int64_t count) {
+  forget_last_error();
   check(queue, cub::DeviceScan::InclusiveScan(workspace, bytes, values, values, Add(), count,
                                               stream_of(queue)));
 }

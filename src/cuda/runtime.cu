@@ -37,7 +37,7 @@ DeviceScope::DeviceScope(const Queue& queue) {
 }
 
 DeviceScope::~DeviceScope() {
-  if (switched_) cudaSetDevice(previous_);
+  if (switched_) ignore(cudaSetDevice(previous_));
 }
 
 void launch_entry(const Queue& queue, std::int64_t blocks, const void* entry, const void* kernel) {

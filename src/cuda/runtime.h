@@ -11,6 +11,12 @@ namespace lanewise::detail::gpu {
 // Throws unless `status` is success.
 void check(const Queue& queue, cudaError_t status);
 
+// Drops an error that a destructor cannot throw, which the application would otherwise take for
+// that of its own next launch.
+inline void ignore(cudaError_t status) {
+  if (status != cudaSuccess) cudaGetLastError();
+}
+
 // Makes the queue's device the thread's current one while it lives.
 class DeviceScope {
  public:

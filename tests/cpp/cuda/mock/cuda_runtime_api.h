@@ -1,10 +1,14 @@
 #pragma once
 
-// src/cuda/memory.cu makes these calls of the CUDA runtime. memory_test.cpp defines them.
+// memory.cu and primitives.cu make these calls of the CUDA runtime. memory_test.cpp defines them.
 
 #include <cstddef>
 
-enum cudaError_t { cudaSuccess };
+#define __device__
+
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+enum cudaMemcpyKind { cudaMemcpyDeviceToHost };
+enum cudaStreamCaptureStatus { cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeGlobal, cudaStreamCaptureModeRelaxed };
 enum cudaDeviceAttr { cudaDevAttrMemoryPoolsSupported };
 enum cudaMemPoolAttr { cudaMemPoolAttrReleaseThreshold };
@@ -12,6 +16,8 @@ enum cudaMemAllocationType { cudaMemAllocationTypePinned };
 enum cudaMemLocationType { cudaMemLocationTypeDevice };
 using cudaStream_t = void*;
 using cudaMemPool_t = void*;
+
+extern const cudaStream_t cudaStreamPerThread;
 
 struct cudaMemPoolProps {
   cudaMemAllocationType allocType;
@@ -21,6 +27,12 @@ struct cudaMemPoolProps {
   } location;
 };
 
+cudaError_t cudaGetLastError();
+cudaError_t cudaDeviceSynchronize();
+cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status);
+cudaError_t cudaMemsetAsync(void* to, int value, std::size_t bytes, cudaStream_t stream);
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream);
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device);
