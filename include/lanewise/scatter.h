@@ -2,8 +2,8 @@
 
 // These operators move features between points, voxels and the bird's-eye-view canvas.
 //
-// An integer index that is out of range is an error on the CPU. A GPU could report it only by
-// synchronizing, so there it counts as -1: its row is skipped, filled, or given a gradient of zero.
+// An integer index that is out of range is an error. A GPU could throw it only by synchronizing, so
+// there it fails an assertion on the device.
 
 #include <array>
 #include <cstdint>

@@ -11,7 +11,8 @@ namespace lanewise {
 
 /// Floats are summed in float32, or in float64 for float64 values. The rows are added in order
 /// within blocks of 64, and the blocks' sums are then added pairwise. `min` and `max` give NaN if
-/// any row has one. An integer sum wraps around, and an integer mean is exact and rounded down.
+/// any row has one. An integer sum is exact, and is an error if the dtype cannot hold it. An
+/// integer mean is always exact, and is rounded down.
 /// `mode` is the most frequent value, and the lowest wins a tie; it counts all NaNs as one value
 /// above every number, and -0.0 as 0.0.
 enum class Reduce : std::uint8_t { sum, mean, max, min, mode };
@@ -19,7 +20,7 @@ enum class Reduce : std::uint8_t { sum, mean, max, min, mode };
 /// Reduces the rows of `values`, [N] or [N, C] floats or integers, that have equal `ids`, which are
 /// [N] in int32 or int64 and below `count`. The result is [count] or [count, C] in the dtype of
 /// `values`. Rows with a negative id are skipped, and a segment without rows gives 0. An id of
-/// `count` or more is an error on the CPU, and is skipped on a GPU.
+/// `count` or more is an error, which on a GPU is a failed assertion.
 LANEWISE_API Tensor segment_reduce(const TensorView& values, const TensorView& ids,
                                    std::int64_t count, Reduce reduce = Reduce::sum,
                                    const Context& context = {});

@@ -189,27 +189,36 @@ class _Sum(_Reducer):
 
 
 class _WideSum(_Sum):
-    """Sums 64-bit integers, such as timestamps, in two halves, because float64 would round them."""
+    """Sums integers of 32 or 64 bits in two halves, because float64 would round their sums."""
 
     def __init__(self, name: str, how: str, dtype: np.dtype[Any]) -> None:
         super().__init__(name, how, dtype)
         self._halves: list[Array] = [np.empty(0, np.int64)] * 2
 
     def add(self, column: Array, batch: _Batch) -> None:
+        column = column.astype(f"{column.dtype.kind}8", copy=False)
         self._halves = [_extended(sums, batch.total) for sums in self._halves]
         for sums, half in zip(self._halves, (column >> 32, column & _LOW_HALF), strict=True):
             own = segment_reduce(half.view(np.int64), batch.grid.inverse, len(batch.cells))
             sums[batch.cells] += own
 
     def finish(self, counts: Array) -> Array:
+        if counts.max(initial=0) >= 2**31:  # The sums of the halves may then have overflowed.
+            raise ValueError(
+                f"downsample: a cell has 2^31 points or more, which is too many for the {self.how}"
+                f" of {self.name!r}; choose smaller voxels or another reduction"
+            )
         high, low = self._halves[0] + (self._halves[1] >> 32), self._halves[1] & _LOW_HALF
         if self.how == "mean":
             high, rest = np.divmod(high, counts)
             low, rest = np.divmod((rest << 32) + low, counts)
             low += 2 * rest + (low & 1) > counts  # A tie goes to the even number.
-        self._check_range(high, 32)
-        result: Array = ((high << 32) + low).view(self.dtype)
-        return result
+        result: Array = (high << 32) + low
+        if self.dtype.itemsize == 8:
+            self._check_range(high, 32)
+            return result.view(self.dtype)
+        self._check_range(result)
+        return result.astype(self.dtype)
 
 
 _REDUCERS: dict[str, type[_Reducer]] = {
@@ -223,7 +232,7 @@ _REDUCERS: dict[str, type[_Reducer]] = {
 
 
 def _reducer(name: str, how: str, dtype: np.dtype[Any]) -> _Reducer:
-    is_wide_sum = _REDUCERS[how] is _Sum and dtype.kind in "iu" and dtype.itemsize == 8
+    is_wide_sum = _REDUCERS[how] is _Sum and dtype.kind in "iu" and dtype.itemsize >= 4
     return (_WideSum if is_wide_sum else _REDUCERS[how])(name, how, dtype)
 
 

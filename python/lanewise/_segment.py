@@ -19,8 +19,8 @@ def segment_reduce(
         ids: [N] in int32 or int64, below ``count``. Rows with a negative id are skipped.
         count: The number of segments. One without rows gives 0.
         reduce: ``"min"`` and ``"max"`` give NaN if any row has one. ``"mode"`` is the most frequent
-            value, and the lowest wins a tie. An integer sum wraps around, and an integer mean is
-            rounded down.
+            value, and the lowest wins a tie. An integer sum is exact, and raises ``ValueError`` if
+            the dtype cannot hold it. An integer mean is rounded down.
 
     Returns:
         [count] or [count, C], in the dtype of ``values``.

@@ -14,9 +14,20 @@
 #define LANEWISE_UNROLL _Pragma("unroll")
 #define LANEWISE_NO_UNROLL _Pragma("unroll 1")
 
+// assert() calls this function, but its header does not declare it in a release build.
+extern "C" __host__ __device__ void __assert_fail(const char* message, const char* file,
+                                                  unsigned line, const char* function) noexcept;
+
 namespace lanewise::detail::gpu {
 
 LANEWISE_DEVICE void barrier() { __syncthreads(); }
+
+// Fails an assertion, in release builds too. CUDA prints the message and stops the kernel, and
+// every later call of the process on that device fails.
+LANEWISE_DEVICE void fail_on_device(const char* message) {
+  __assert_fail(message, "lanewise", 0, "a kernel");
+  __trap();  // Nothing returns here, so no register is saved for the call above.
+}
 
 // The address is a multiple of alignof(T).
 template <class T>

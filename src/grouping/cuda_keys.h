@@ -24,17 +24,28 @@ class OwnedGroups {
   Tensor memory_;
 };
 
-// An id below `count` is its row's key. A row with any other id has none.
+// An id is its row's key, and must be below `count`. A row with a negative id has no key.
 struct IdKey {
   Matrix ids;
   std::int64_t count;
 
   LANEWISE_DEVICE bool operator()(std::int64_t row, Key& key) const {
     const std::int64_t id = ids.integer(row);
+    if (id >= count) fail_on_device("an id is not less than the number of segments or cells");
     key.minor = id;
     return id >= 0 && id < count;
   }
+
+  LANEWISE_DEVICE void operator()(std::int64_t row) const {
+    Key key;
+    (*this)(row, key);
+  }
 };
+
+// A call whose result is empty has nothing to compute, but still checks its ids.
+inline void check_ids(const Queue& queue, const TensorView& ids, std::int64_t count) {
+  for_each_thread(queue, ids.size(), IdKey{Matrix(ids), count});
+}
 
 // Groups rows by their ids, without waiting. `count` is at least 1.
 inline OwnedGroups group_by_id(const Queue& queue, const TensorView& ids, std::int64_t count) {

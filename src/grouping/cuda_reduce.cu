@@ -33,6 +33,7 @@ struct IntegerSum {
 
   Output out;
   bool mean;
+  std::uint64_t* first_overflow;
 
   LANEWISE_DEVICE State empty() const { return {0, 0}; }
 
@@ -56,7 +57,24 @@ struct IntegerSum {
       const auto remainder = static_cast<std::uint64_t>(sum.high - quotient * count);
       sum = {quotient, ((remainder << 32) + sum.low) / count};
     }
-    out.set_bits(index, (static_cast<std::uint64_t>(sum.high) << 32) + sum.low);
+    const std::uint64_t bits = (static_cast<std::uint64_t>(sum.high) << 32) + sum.low;
+    out.set_bits(index, bits);
+    const std::int64_t high = sum.high + static_cast<std::int64_t>(sum.low >> 32);
+    if (is_signed_int(out.dtype) ? fits<std::int64_t>(bits, high) : fits<std::uint64_t>(bits, high))
+      return;
+    if (first_overflow == nullptr) {
+      return fail_on_device("an integer sum of segment_reduce does not fit the values' dtype");
+    }
+    lower_to(first_overflow, static_cast<std::uint64_t>(index));
+  }
+
+  // Returns whether the dtype holds the number that has these low 64 bits, and `high` above its
+  // low 32 bits. Word has the dtype's signedness.
+  template <class Word>
+  LANEWISE_DEVICE bool fits(std::uint64_t bits, std::int64_t high) const {
+    const int unused = 64 - 8 * out.width;
+    const Word stored = static_cast<Word>(bits << unused) >> unused;
+    return stored == static_cast<Word>(bits) && stored >> 32 == static_cast<Word>(high);
   }
 };
 
@@ -120,7 +138,7 @@ void reduce_groups(const Queue& queue, const GroupList& groups, const TensorView
   } else if (is_float(dtype)) {
     sum_floats(queue, rows, std::max(dtype, precision), mean, groups.most, results);
   } else {
-    fold_groups(queue, rows, groups.most, IntegerSum{results, mean});
+    fold_groups(queue, rows, groups.most, IntegerSum{results, mean, out.first_overflow});
   }
 }
 

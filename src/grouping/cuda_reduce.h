@@ -19,6 +19,9 @@ struct Reduced {
   // For min, max and mode, this receives the first row that holds each result, or the number of
   // rows for an empty group.
   std::int64_t* holders = nullptr;
+  // This word in device memory is lowered to the index of each integer sum that does not fit the
+  // dtype. Without it, such a sum fails an assertion.
+  std::uint64_t* first_overflow = nullptr;
 };
 
 // Reduces the matrix `values` by anything but the mode, with scratch memory of its own. Floats are

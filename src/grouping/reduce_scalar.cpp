@@ -22,6 +22,13 @@ void for_each_member(const GroupTile& tile, std::int32_t* counts, const Body& bo
   });
 }
 
+void lower_to(std::atomic<std::int64_t>& least, std::int64_t value) {
+  std::int64_t held = least;
+  while (value < held && !least.compare_exchange_weak(held, value)) {
+  }
+}
+
+// Sum is wide enough for any kMostRows values, so only the result can overflow.
 template <class T>
 void sum_integers(const GroupTile& tile, const RowView rows, Reduce reduce, Reduced out) {
   using Sum = std::conditional_t<sizeof(T) == 8, Int128, std::int64_t>;
@@ -35,8 +42,10 @@ void sum_integers(const GroupTile& tile, const RowView rows, Reduce reduce, Redu
   T* to = static_cast<T*>(out.values) + tile.first * columns;
   for (std::int64_t group = tile.first; group < tile.end; ++group) {
     const Sum count = reduce == Reduce::mean ? out.counts[group] : 1;
-    for (std::int64_t c = 0; c < columns; ++c, ++sum) {
-      *to++ = static_cast<T>(count <= 1 ? *sum : *sum / count - (*sum % count < 0 ? 1 : 0));
+    for (std::int64_t c = 0; c < columns; ++c, ++sum, ++to) {
+      const Sum exact = count <= 1 ? *sum : *sum / count - (*sum % count < 0 ? 1 : 0);
+      *to = static_cast<T>(exact);
+      if (*to != exact) return lower_to(*out.first_overflow, group);
     }
   }
 }

@@ -3,6 +3,7 @@
 // This header groups rows on the CPU by ids that the caller already has, and reduces any groups in
 // every dtype.
 
+#include <atomic>
 #include <cstdint>
 
 #include "grouping/groups.h"
@@ -30,6 +31,8 @@ struct Reduced {
   // For min, max and mode, this optional array receives the first row that holds each result, or
   // the number of rows for an empty group.
   std::int64_t* holders = nullptr;
+  // An integer sum needs this. It is lowered to each group whose sum does not fit the dtype.
+  std::atomic<std::int64_t>* first_overflow = nullptr;
 };
 
 // Reduces the rows of the matrix `values`. Floats are summed in at least `precision`.

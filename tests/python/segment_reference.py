@@ -20,7 +20,7 @@ def _reduce(rows, reduce):
     if reduce in ("sum", "mean") and integer:
         totals = [sum(column) for column in rows.T.tolist()]
         exact = [total // len(rows) if reduce == "mean" else total for total in totals]
-        return np.array([x % 2**64 for x in exact], np.uint64).astype(rows.dtype), None
+        return np.array(exact, rows.dtype), None
     if reduce in ("sum", "mean"):
         return blocked_sum(values) / values.dtype.type(len(rows) if reduce == "mean" else 1), None
     if reduce == "mode":

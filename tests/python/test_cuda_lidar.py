@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -89,7 +91,8 @@ def test_scatter_reduce(dtype, reduce):
 def test_segment_reduce(dtype, reduce):
     values = (torch.randn(600_000, 3, device="cuda") * 3).abs().to(dtype)
     function = with_gradient(lwt.segment_reduce) if dtype in FLOATS else lw.segment_reduce
-    for count in (1, 100, 400_000):
+    overflows = reduce == "sum" and dtype == torch.uint8
+    for count in (400_000,) if overflows else (1, 100, 400_000):
         ids = torch.randint(-1, count, (len(values),), device="cuda")
         assert_as_on_cpu(function, values, ids, count, reduce)
 
@@ -120,15 +123,32 @@ def test_canvas_and_gather(dtype):
         paint(features, voxels.coors + 0.5)
 
 
-def test_an_index_out_of_range_counts_as_minus_one():
-    values = torch.arange(1.0, 4, device="cuda")
-    ids = torch.tensor([1, 2**40, 3], device="cuda")
-    assert lw.segment_reduce(values, ids, 3).tolist() == [0, 1, 0]
-    assert lw.gather_to_points(values, ids, -7).tolist() == [2, -7, -7]
-    canvas = lw.bev_canvas(
-        values[:, None], ids[:, None].expand(3, 3), batch_size=1, grid_size=(2, 2)
-    )
-    assert canvas.flatten().tolist() == [0, 0, 0, 1]
+def test_an_integer_sum_that_does_not_fit_is_refused():
+    values = torch.ones(300, dtype=torch.uint8, device="cuda")
+    with pytest.raises(ValueError, match="the sum of segment 1 is outside of 0 to 255"):
+        lw.segment_reduce(values, values.long(), 2)
+    assert lw.segment_reduce(values[:255], values[:255].long(), 2).tolist() == [0, 255]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "lw.segment_reduce(values, ids[:, 0], 3)",
+        "lw.gather_to_points(values, ids[:, 0])",
+        "lw.bev_canvas(values, ids, batch_size=1, grid_size=(2, 2))",
+    ],
+)
+def test_an_index_out_of_range_fails_an_assertion(call):
+    program = f"""
+import torch, lanewise as lw
+values, ids = torch.ones(3, 1, device="cuda"), torch.full((3, 3), 3, device="cuda")
+{call}
+torch.cuda.synchronize()
+"""
+    # A failed assertion leaves the GPU unusable for its process.
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert run.returncode != 0
+    assert "lanewise:0: a kernel" in run.stdout + run.stderr
 
 
 def frame(voxelizer, clouds):
@@ -152,6 +172,7 @@ def test_a_graph_replays_into_and_the_canvas_on_new_points(strategy):
     voxelizer = lw.Voxelizer.preset("nuscenes-pillars", strategy=strategy)
     clouds = [scan(250_000), scan(100_000)]
     run, buffers = frame(voxelizer, clouds)
+    run()  # This loads the kernels.
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         run()

@@ -80,16 +80,15 @@ def test_a_sum_that_its_field_cannot_hold_is_refused():
         run(np.zeros((3, 3)), {"ring": np.full(3, 100, np.uint8)}, {"ring": "sum"}, 2)
 
 
-@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
-def test_means_of_64_bit_integers_are_exact(dtype):
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_means_of_wide_integers_are_exact(dtype):
     rng = np.random.default_rng(0)
     limits = np.iinfo(dtype)
     cells = [
-        [1_700_000_000_000_013] * 60,  # A time in microseconds, whose sum float64 would round.
+        [1_700_000_000_000_013 % limits.max] * 60,  # float64 would round this sum of microseconds.
         [limits.max] * 3,
         [limits.min] * 3,
-        [2**32 - 1, 2**32],
-        [2**32, 2**32 + 1],
+        *([half + i, half + i + 1] for half in [2 ** (limits.bits // 2)] for i in (-1, 0)),
         *rng.integers(limits.min, limits.max, (20, 6), dtype).tolist(),
     ]
     xyz = np.repeat(np.arange(len(cells)), [len(cell) for cell in cells])[:, None] * np.ones(3)
@@ -108,6 +107,15 @@ def test_sums_of_64_bit_integers_are_exact_or_refused():
     for values in ((2**63 - 1, 1), (-(2**63), -1)):
         with pytest.raises(ValueError, match="sum of 'n' is outside of -9223372036854775808 to"):
             total(*values)
+
+
+def test_a_32_bit_mean_is_not_rounded_twice():
+    values = np.full(2**22 + 1, 2**32 - 2, np.uint32)
+    values[: 2**21 + 1] += 1  # The mean is above the half by less than float64 resolves.
+    xyz = np.broadcast_to(np.zeros(3, np.float32), (len(values), 3))
+    assert run(xyz, {"n": values}, {"n": "mean"}, len(values))[1]["n"].tolist() == [2**32 - 1]
+    with pytest.raises(ValueError, match="sum of 'n' is outside of 0 to 4294967295"):
+        run(xyz[:2], {"n": values[:2]}, {"n": "sum"}, 1)
 
 
 def test_fields_may_be_in_either_byte_order():

@@ -12,7 +12,7 @@ REDUCTIONS = ["sum", "mean", *SELECTIONS]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN.
 
 
-def rows(shape, dtype, count):
+def rows(shape, dtype, count, reduce=None):
     """Values with many ties and some extreme ones. Segment 1 is crowded, and some are empty."""
     rng = np.random.default_rng(shape)
     if np.dtype(dtype).kind in "iu":
@@ -24,6 +24,9 @@ def rows(shape, dtype, count):
     ids = rng.integers(-3, count - 2, shape[0])
     ids[rng.random(shape[0]) < 0.3] = 1
     ids[ids == 4] = -(2**31)
+    if reduce == "sum" and np.dtype(dtype).kind in "iu":  # These sums must fit the dtype.
+        most = np.iinfo(dtype).max // max(len(ids), 2)
+        values = np.fmod(values, np.array(most, dtype)) if most else rng.random(shape) < 0.3
     return values.astype(dtype), ids
 
 
@@ -40,21 +43,21 @@ def check(values, ids, count, reduce):
 def test_every_dtype_and_width(reduce, isa):
     for dtype in [*INTEGERS, *FLOATS]:
         for shape in [(0,), (0, 2), (9, 0), (700,), *[(701, c) for c in (1, 3, 4, 5, 19)]]:
-            values, ids = rows(shape, dtype, 30)
+            values, ids = rows(shape, dtype, 30, reduce)
             check(values, ids, 30, reduce)
 
 
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_threads_and_tiles_change_nothing(reduce, threads, tiny_caches):
     for dtype in (np.float32, np.int16):
-        check(*rows((20_000, 2), dtype, 2500), 2500, reduce)
+        check(*rows((20_000, 2), dtype, 2500, reduce), 2500, reduce)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(layout):
     for shape, dtype in [((300,), np.float16), ((300, 5), np.float64), ((300, 2), np.int32)]:
-        values, ids = rows(shape, dtype, 20)
         for reduce in REDUCTIONS:
+            values, ids = rows(shape, dtype, 20, reduce)
             for id_dtype in (np.int32, np.int64):
                 check(layout(values), layout(ids.astype(id_dtype)), 20, reduce)
 
@@ -67,9 +70,31 @@ def test_worked_examples():
         assert lw.segment_reduce(values, ids, 4, reduce).tolist() == [first, 0, -1, 0]
     pair = np.zeros(2, np.int32)
     assert lw.segment_reduce(np.int8([-1, -2]), pair, 1, "mean").tolist() == [-2]
-    assert lw.segment_reduce(np.uint8([200, 100]), pair, 1, "sum").tolist() == [44]
     assert lw.segment_reduce(np.uint64([2**64 - 1] * 2), pair, 1, "mean").tolist() == [2**64 - 1]
     assert lw.segment_reduce(values, np.full(6, -(2**63)), 0).shape == (0,)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_an_integer_sum_is_exact_or_refused(dtype):
+    least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+    columns = [[most - 1, 1], [most, 1], [most] * 200, [most // 2 + 1] * 4]
+    if least:
+        columns += [[least + 1, -1], [least, -1], [least] * 2, [most] * 100 + [least] * 100]
+    for column in columns:
+        values, ids = np.array([[0, x] for x in column], dtype), np.full(len(column), 2)
+        assert lw.segment_reduce(values, ids, 4, "mean")[2, 1].item() == sum(column) // len(column)
+        if least <= sum(column) <= most:
+            assert lw.segment_reduce(values, ids, 4)[2].tolist() == [0, sum(column)]
+            continue
+        words = f"sum of segment 2 is outside of {least} to {most}, which {values.dtype} holds; con"
+        with pytest.raises(ValueError, match=words):
+            lw.segment_reduce(values, ids, 4)
+
+
+def test_the_first_segment_that_overflows_is_named(threads, tiny_caches):
+    ids = np.arange(40_000) % 20_000
+    with pytest.raises(ValueError, match="the sum of segment 4321 is"):
+        lw.segment_reduce(np.where(ids >= 4321, 200, 1).astype(np.uint8), ids, 20_000)
 
 
 def test_a_segment_of_infinities_still_has_a_holder():

@@ -154,7 +154,7 @@ void quantize(const Queue& queue, const TensorView& points, const UnboundedGrid&
 }
 
 void pick(const Queue& queue, const TensorView& inverse, const TensorView& k, std::int64_t* out) {
-  if (k.size() == 0) return;
+  if (k.size() == 0) return check_ids(queue, inverse, 0);
   OwnedGroups groups = group_by_id(queue, inverse, k.size());
   PickPoints kernel{groups->list(), {}, 0, out};
   if (k.device().type == DeviceType::cpu) {

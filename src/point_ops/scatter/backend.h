@@ -1,8 +1,8 @@
 #pragma once
 
 // A back end gets arguments whose dtypes, shapes and devices have passed the checks. The CPU checks
-// the values of indices before it writes anything. A GPU would have to wait for such a check, so it
-// treats an integer index that is out of range like -1.
+// the values of indices before it writes anything. A GPU would have to wait for such a check, so
+// there an integer index that is out of range fails an assertion.
 
 #include <cstdint>
 

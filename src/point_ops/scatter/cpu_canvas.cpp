@@ -7,7 +7,7 @@
 #include "core/ranges.h"
 #include "grouping/sort.h"
 #include "point_ops/scatter/backend.h"
-#include "point_ops/scatter/canvas.h"
+#include "point_ops/scatter/canvas_cell.h"
 
 namespace lanewise::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include "cuda/primitives.h"
 #include "cuda/result.h"
 #include "point_ops/scatter/backend.h"
-#include "point_ops/scatter/canvas.h"
+#include "point_ops/scatter/canvas_cell.h"
 
 namespace lanewise::detail::gpu {
 namespace {
@@ -27,8 +27,11 @@ struct Position {
 };
 
 struct Positions {
-  Positions(const TensorView& view, const Dims& canvas)
-      : coors(view), columns(view.shape()[1]), extent{canvas[0], canvas[2], canvas[3]} {}
+  Positions(const TensorView& view, UnusedRows unused, const Dims& canvas)
+      : coors(view),
+        columns(view.shape()[1]),
+        unused(unused),
+        extent{canvas[0], canvas[2], canvas[3]} {}
 
   // A float that is not a whole number reads as this value, which lies outside every canvas.
   static constexpr std::int64_t kNotWhole = INT64_MIN;
@@ -50,35 +53,40 @@ struct Positions {
            at.x < extent.x;
   }
 
+  LANEWISE_DEVICE bool skipped(Position at) const {
+    return unused == UnusedRows::skip && at.y == -1 && at.x == -1 && at.b != kNotWhole;
+  }
+
   LANEWISE_DEVICE std::int64_t cell(Position at) const {
     return (at.b * extent.y + at.y) * extent.x + at.x;
   }
 
   Matrix coors;
   std::int64_t columns;
+  UnusedRows unused;
   Position extent;
 };
 
 struct FindBadRow {
   Positions positions;
-  UnusedRows unused;
   std::uint32_t* first_bad;
 
   LANEWISE_DEVICE void operator()(std::int64_t row) const {
     const Position at = positions.of(row);
-    const bool skipped =
-        unused == UnusedRows::skip && at.y == -1 && at.x == -1 && at.b != Positions::kNotWhole;
-    if (!skipped && !positions.inside(at)) lower_to(first_bad, static_cast<std::uint32_t>(row));
+    if (positions.inside(at) || positions.skipped(at)) return;
+    lower_to(first_bad, static_cast<std::uint32_t>(row));
   }
 };
 
 struct ClaimCells {
   Positions positions;
-  std::uint32_t* map;
+  std::uint32_t* map;  // If it is null, the rows are only checked.
 
   LANEWISE_DEVICE void operator()(std::int64_t row) const {
     const Position at = positions.of(row);
-    if (positions.inside(at)) lower_to(map + positions.cell(at), entry_for(row));
+    if (positions.skipped(at)) return;
+    if (!positions.inside(at)) return fail_on_device("a row of coors is no cell of the canvas");
+    if (map != nullptr) lower_to(map + positions.cell(at), entry_for(row));
   }
 };
 
@@ -145,14 +153,14 @@ struct PickGradient {
 };
 
 // Float coordinates get the CPU's checks and errors, at the price of waiting for the stream. During
-// the capture of a CUDA graph they are not checked.
+// the capture of a CUDA graph a bad one fails an assertion, like a bad integer.
 void check_floats(const Queue& queue, const TensorView& coors, UnusedRows unused,
                   const Dims& shape) {
   if (!is_float(coors.dtype()) || is_capturing(queue)) return;
-  const Tensor memory = allocate_on(queue.op, queue.device, DType::uint32, {1}, queue.context);
+  const Tensor memory = allocate_on(queue.op, queue.device, DType::int32, {1}, queue.context);
   auto* const first_bad = static_cast<std::uint32_t*>(memory.data());
   fill_bytes(queue, first_bad, 0xFF, sizeof kNoRow);
-  for_each_thread(queue, coors.shape()[0], FindBadRow{{coors, shape}, unused, first_bad});
+  for_each_thread(queue, coors.shape()[0], FindBadRow{{coors, unused, shape}, first_bad});
   const std::uint32_t row = read_back(queue, first_bad);
   if (row == kNoRow) return;
   std::array<std::byte, 4 * sizeof(double)> values{};
@@ -160,12 +168,18 @@ void check_floats(const Queue& queue, const TensorView& coors, UnusedRows unused
   checked_cell(queue.op, values.data(), coors.dtype(), coors.shape()[1], row, unused, shape);
 }
 
-Tensor map_cells(const Queue& queue, const TensorView& coors, const Dims& shape) {
-  Tensor map = allocate_on(queue.op, queue.device, DType::uint32, {shape[0], shape[2], shape[3]},
+// A call whose result is empty has nothing to compute, but still checks its rows.
+void check_rows(const Queue& queue, const TensorView& coors, UnusedRows unused, const Dims& shape) {
+  for_each_thread(queue, coors.shape()[0], ClaimCells{{coors, unused, shape}, nullptr});
+}
+
+Tensor map_cells(const Queue& queue, const TensorView& coors, UnusedRows unused,
+                 const Dims& shape) {
+  Tensor map = allocate_on(queue.op, queue.device, DType::int32, {shape[0], shape[2], shape[3]},
                            queue.context);
   fill_bytes(queue, map.data(), 0xFF, map.size() * std::int64_t{sizeof kNoRow});
   for_each_thread(queue, coors.shape()[0],
-                  ClaimCells{{coors, shape}, static_cast<std::uint32_t*>(map.data())});
+                  ClaimCells{{coors, unused, shape}, static_cast<std::uint32_t*>(map.data())});
   return map;
 }
 
@@ -190,8 +204,8 @@ void paint(const Queue& queue, const TensorView& features, const Tensor& map,
 void bev_canvas(const Queue& queue, const TensorView& features, const TensorView& coors,
                 UnusedRows unused, const TensorView& out) {
   check_floats(queue, coors, unused, out.shape());
-  if (out.size() == 0) return;
-  const Tensor map = map_cells(queue, coors, out.shape());
+  if (out.size() == 0) return check_rows(queue, coors, unused, out.shape());
+  const Tensor map = map_cells(queue, coors, unused, out.shape());
   with_any_word(size_of(out.dtype()), [&]<class Word>(Word) {
     paint<Word, std::min<int>(8, kVectorBytes / sizeof(Word))>(queue, features, map, out);
   });
@@ -200,12 +214,12 @@ void bev_canvas(const Queue& queue, const TensorView& features, const TensorView
 void bev_canvas_backward(const Queue& queue, const TensorView& grad, const TensorView& coors,
                          UnusedRows unused, const TensorView& out) {
   check_floats(queue, coors, unused, grad.shape());
-  if (out.size() == 0) return;
-  const Tensor map = map_cells(queue, coors, grad.shape());
+  if (out.size() == 0) return check_rows(queue, coors, unused, grad.shape());
+  const Tensor map = map_cells(queue, coors, unused, grad.shape());
   const Dims& strides = grad.byte_strides();
   with_any_word(size_of(out.dtype()), [&]<class Word>(Word) {
     for_each_thread(queue, out.size(),
-                    PickGradient<Word>{{coors, grad.shape()},
+                    PickGradient<Word>{{coors, unused, grad.shape()},
                                        static_cast<const std::uint32_t*>(map.data()),
                                        static_cast<const std::byte*>(grad.data()),
                                        {strides[0], strides[1], strides[2], strides[3]},

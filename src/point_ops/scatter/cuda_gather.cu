@@ -8,21 +8,32 @@
 namespace lanewise::detail::gpu {
 namespace {
 
+struct VoxelIds {
+  Matrix ids;
+  std::int64_t voxels;
+
+  // Returns the point's voxel, or -1.
+  LANEWISE_DEVICE std::int64_t operator()(std::int64_t point) const {
+    const std::int64_t id = ids.integer(point);
+    if (id >= -1 && id < voxels) return id;
+    fail_on_device("a voxel id of gather_to_points is neither -1 nor the row of a voxel");
+    return -1;
+  }
+};
+
 // A thread copies one word. If a row's elements are adjacent, a word may hold several of them.
 template <class Word>
 struct Gather {
   Matrix features;  // Its columns are words.
-  std::int64_t voxels;
   std::int64_t words;
-  Matrix ids;
+  VoxelIds voxel_of;
   Word fill;
   Word* out;
 
   LANEWISE_DEVICE void operator()(std::int64_t index) const {
     const std::int64_t point = index / words;
-    const std::int64_t id = ids.integer(point);
-    out[index] =
-        id >= 0 && id < voxels ? load_anywhere<Word>(features.at(id, index - point * words)) : fill;
+    const std::int64_t id = voxel_of(point);
+    out[index] = id >= 0 ? load_anywhere<Word>(features.at(id, index - point * words)) : fill;
   }
 };
 
@@ -30,6 +41,8 @@ struct Gather {
 
 void gather_to_points(const Queue& queue, const TensorView& features, const TensorView& voxel_ids,
                       std::uint64_t fill, const TensorView& out) {
+  const VoxelIds ids{Matrix(voxel_ids), features.shape()[0]};
+  if (out.size() == 0) return for_each_thread(queue, voxel_ids.size(), ids);  // This checks them.
   Matrix rows(features);
   const int element = rows.width;
   const std::int64_t row_bytes = features.shape()[1] * element;
@@ -42,9 +55,9 @@ void gather_to_points(const Queue& queue, const TensorView& features, const Tens
   for (int at = 0; at < kVectorBytes; at += element) std::memcpy(&filler[at], &fill, element);
   with_any_word(width, [&]<class Word>(Word word) {
     std::memcpy(&word, filler.data(), sizeof word);
-    for_each_thread(queue, voxel_ids.size() * (row_bytes / width),
-                    Gather<Word>{rows, features.shape()[0], row_bytes / width, Matrix(voxel_ids),
-                                 word, static_cast<Word*>(out.data())});
+    for_each_thread(
+        queue, voxel_ids.size() * (row_bytes / width),
+        Gather<Word>{rows, row_bytes / width, ids, word, static_cast<Word*>(out.data())});
   });
 }
 

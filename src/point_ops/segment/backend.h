@@ -19,6 +19,9 @@ struct SegmentCall {
   Reduce reduce;
 };
 
+// Refuses the integer sum of this segment, which the dtype of the values cannot hold.
+[[noreturn]] void refuse_sum(const SegmentCall& call, std::int64_t segment);
+
 namespace cpu {
 
 // `holders` is null, or receives the first row that holds each result of min, max or mode, and the
@@ -31,7 +34,7 @@ void segment_reduce_backward(const SegmentCall& call, const TensorView& grad, vo
 
 }  // namespace cpu
 
-// A GPU would have to wait to refuse an id of `count` or more, so it skips one like a negative id.
+// A GPU would have to wait to refuse an id of `count` or more, so it fails an assertion instead.
 namespace gpu {
 
 void segment_reduce(const Queue& queue, const SegmentCall& call, void* out, std::int64_t* holders);

@@ -22,8 +22,10 @@ struct Grouped {
         counts(DType::int32, {call.count}) {}
 
   void reduce(const SegmentCall& call, void* out, std::int64_t* holders) const {
+    std::atomic<std::int64_t> first_overflow = call.count;
     reduce_groups(segments.groups(), call.values, call.reduce,
-                  {out, counts.data_as<std::int32_t>(), holders}, isa, threads);
+                  {out, counts.data_as<std::int32_t>(), holders, &first_overflow}, isa, threads);
+    if (first_overflow < call.count) refuse_sum(call, first_overflow);
   }
 
   Isa isa;

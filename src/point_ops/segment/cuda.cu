@@ -1,5 +1,5 @@
-// This file computes segment_reduce and its gradient on a GPU. Neither waits for the stream, since
-// `count` fixes every shape.
+// This file computes segment_reduce and its gradient on a GPU. As `count` fixes every shape, only
+// an integer sum waits for the stream, to learn whether it fits its dtype.
 
 #include "grouping/cuda_keys.h"
 #include "grouping/cuda_reduce.h"
@@ -70,7 +70,7 @@ void find_modes(const Queue& queue, const SegmentCall& call, Reduced out) {
                     ~std::uint64_t{0} >> (64 - 8 * size_of(dtype))};
   OwnedGroups groups(queue, {rows, largest, Numbering::sorted});
   const Tensor memory =
-      allocate_on(queue.op, queue.device, DType::uint64, {call.count}, queue.context);
+      allocate_on(queue.op, queue.device, DType::int64, {call.count}, queue.context);
   auto* const ballots = static_cast<std::uint64_t*>(memory.data());
   for (std::int64_t column = 0; column < columns; ++column) {
     const IdAndValue in{
@@ -82,6 +82,16 @@ void find_modes(const Queue& queue, const SegmentCall& call, Reduced out) {
         queue, call.count,
         WriteMode{in, groups->list(), ballots, rows, columns, {out.values, dtype}, out.holders});
   }
+}
+
+void sum_integers_or_refuse(const Queue& queue, const SegmentCall& call, const GroupList& groups,
+                            void* out) {
+  const Tensor memory = allocate_on(queue.op, queue.device, DType::int64, {1}, queue.context);
+  auto* const first_overflow = static_cast<std::uint64_t*>(memory.data());
+  fill_bytes(queue, first_overflow, 0xFF, sizeof *first_overflow);
+  reduce_groups(queue, groups, call.values, Reduce::sum, {out, nullptr, first_overflow});
+  const auto index = static_cast<std::int64_t>(read_back(queue, first_overflow));
+  if (index >= 0) refuse_sum(call, index / call.values.shape()[1]);
 }
 
 template <class Real>
@@ -110,14 +120,18 @@ struct SpreadGradient {
 }  // namespace
 
 void segment_reduce(const Queue& queue, const SegmentCall& call, void* out, std::int64_t* holders) {
-  if (call.count == 0) return;
+  if (call.count == 0 || call.values.shape()[1] == 0) return check_ids(queue, call.ids, call.count);
   if (call.reduce == Reduce::mode) return find_modes(queue, call, {out, holders});
   OwnedGroups groups = group_by_id(queue, call.ids, call.count);
+  if (call.reduce == Reduce::sum && !is_float(call.values.dtype()) && !is_capturing(queue)) {
+    return sum_integers_or_refuse(queue, call, groups->list(), out);
+  }
   reduce_groups(queue, groups->list(), call.values, call.reduce, {out, holders});
 }
 
 void segment_reduce_backward(const Queue& queue, const SegmentCall& call, const TensorView& grad,
                              void* out) {
+  if (call.values.size() == 0) return check_ids(queue, call.ids, call.count);
   std::optional<OwnedGroups> groups;
   std::optional<Tensor> memory;
   const Members* members = nullptr;

@@ -56,6 +56,16 @@ void run(const SegmentCall& call, const Tensor& out, void* holders, const Contex
 
 }  // namespace
 
+void detail::refuse_sum(const SegmentCall& call, std::int64_t segment) {
+  const DType dtype = call.values.dtype();
+  const int sign_bits = is_signed_int(dtype) ? 1 : 0;
+  const std::uint64_t most = ~std::uint64_t{0} >> (64 - 8 * size_of(dtype) + sign_bits);
+  const std::int64_t least = sign_bits > 0 ? -static_cast<std::int64_t>(most) - 1 : 0;
+  fail_value(call.op, "the sum of segment ", segment, " is outside of ", least, " to ", most,
+             ", which ", dtype, " holds; convert the values to ",
+             size_of(dtype) < 8 ? "a wider dtype first" : "float64 first, or take their mean");
+}
+
 Tensor segment_reduce(const TensorView& values, const TensorView& ids, std::int64_t count,
                       Reduce reduce, const Context& context) {
   const SegmentCall call = checked_call(kForward, values, ids, count, reduce);

@@ -76,23 +76,35 @@ TEST(Canvas, ChecksFloatCoordinatesAsTheCpuDoes) {
       EXPECT_TRUE(refuses(
           words, [&] { bev_canvas_backward(canvas.gpu(), coors.gpu(), device_context()); }));
 
-      // A graph cannot wait for the check, so it skips the two rows.
-      capture(paint).replay();
+      const Graph graph = capture(paint);  // It cannot wait for the check.
+      EXPECT_TRUE(asserts("no cell of the canvas", graph.replay));
       assign(coors, [] { return 1; });
+      graph.replay();
       bev_canvas(features.cpu(), coors.cpu(), 1, {4, 4}, UnusedRows::skip, canvas.cpu());
       EXPECT_TRUE(canvas.agrees());
     }
   }
 }
 
-TEST(Canvas, SkipsIntegerRowsOutsideIt) {
-  auto [coors, cleaned] = with_bad_indices(200, 4, 4);
-  Twin features(float16, {{200, 3}});
-  Twin grad(float16, {{4, 3, 4, 4}});
-  EXPECT_TRUE(same(bev_canvas(features.gpu(), coors.gpu(), 4, {4, 4}, device_context()),
-                   bev_canvas(features.cpu(), cleaned.cpu(), 4, {4, 4}, UnusedRows::skip)));
-  EXPECT_TRUE(same(bev_canvas_backward(grad.gpu(), coors.gpu(), device_context()),
-                   bev_canvas_backward(grad.cpu(), cleaned.cpu(), UnusedRows::skip)));
+TEST(Canvas, AnIntegerRowOutsideItFailsAnAssertion) {
+  const Context context = device_context();
+  const auto check = [&](const Twin& coors, UnusedRows unused) {
+    for (const std::int64_t channels : {0, 3}) {
+      const Twin features(float16, {{20, channels}});
+      const Twin grad(float16, {{4, channels, 4, 4}});
+      EXPECT_TRUE(asserts("no cell of the canvas", [&] {
+        bev_canvas(features.gpu(), coors.gpu(), 4, {4, 4}, unused, context);
+      }));
+      EXPECT_TRUE(asserts("no cell of the canvas",
+                          [&] { bev_canvas_backward(grad.gpu(), coors.gpu(), unused, context); }));
+    }
+  };
+  for (const std::int64_t column : {0, 2, 3}) {
+    for (const std::int64_t bad : {-1LL, 4LL, 1LL << 32}) {
+      check(zeros_but_one({{20, 4}}, 40 + column, bad), UnusedRows::skip);
+    }
+  }
+  check(make_numbers(int32, {{20, 4}}, -1, 0), UnusedRows::refuse);
 }
 
 TEST(Gather, WidthsAndLayouts) {
@@ -115,11 +127,16 @@ TEST(Gather, WidthsAndLayouts) {
   }
 }
 
-TEST(Gather, FillsWhereAnIdIsOutOfRange) {
-  auto [ids, cleaned] = with_bad_indices(200, 1, 30);
-  Twin features(float32, {{30, 4}});
-  EXPECT_TRUE(same(gather_to_points(features.gpu(), ids.gpu(), 7, device_context()),
-                   gather_to_points(features.cpu(), cleaned.cpu(), 7)));
+TEST(Gather, AnIdOutOfRangeFailsAnAssertion) {
+  for (const std::int64_t columns : {0, 4}) {
+    const Twin features(float32, {{30, columns}});
+    for (const std::int64_t bad : {-2LL, 30LL, 1LL << 32}) {
+      const Twin ids = zeros_but_one({{50}}, 7, bad);
+      EXPECT_TRUE(asserts("neither -1 nor the row of a voxel", [&] {
+        gather_to_points(features.gpu(), ids.gpu(), 7, device_context());
+      }));
+    }
+  }
 }
 
 TEST(Canvas, AndGatherNeverWaitForIntegerIndices) {

@@ -20,6 +20,9 @@ void copy_bytes(void* to, const void* from, std::int64_t bytes);
 
 Context device_context();
 
+// On a real GPU, a failed assertion makes every later call of the process fail too.
+bool survives_assertions();
+
 struct Graph {
   std::int64_t steps;  // This counts kernel launches and memsets.
   std::int64_t allocations;

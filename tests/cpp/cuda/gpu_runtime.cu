@@ -40,6 +40,8 @@ void copy_bytes(void* to, const void* from, std::int64_t bytes) {
 
 Context device_context() { return {.stream = stream()}; }
 
+bool survives_assertions() { return false; }
+
 // In the global mode, CUDA fails the capture on any wait and on any allocation outside the stream.
 Graph capture(const std::function<void()>& calls) {
   cudaGraph_t recorded = nullptr;

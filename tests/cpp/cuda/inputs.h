@@ -55,27 +55,11 @@ inline Twin make_numbers(DType dtype, const Layout& layout, std::int64_t low, st
   return twin;
 }
 
-// Returns indices below `end` mixed with others that are out of range, and a copy in which each
-// row that has such an index is all -1.
-inline std::pair<Twin, Twin> with_bad_indices(std::int64_t rows, std::int64_t columns,
-                                              std::int64_t end) {
-  const std::array<std::int64_t, 6> bad{-2,        end,       end + (1LL << 32),
-                                        INT64_MAX, INT64_MIN, INT32_MAX};
-  std::vector<std::int64_t> values(rows * columns);
-  for (std::int64_t& value : values) value = random_between(0, end);
-  std::vector<std::int64_t> cleaned = values;
-  for (std::int64_t row = 0; row < rows; row += 3) {
-    const std::int64_t column = columns == 1 ? 0 : std::array{0, 2, 3}[random_bits() % 3];
-    values[row * columns + column] = bad[random_bits() % bad.size()];
-    std::fill_n(&cleaned[row * columns], columns, -1);
-  }
-  const Layout layout{columns == 1 ? Dims{rows} : Dims{rows, columns}};
-  std::pair twins(Twin(DType::int64, layout), Twin(DType::int64, layout));
-  auto next = values.begin();
-  assign(twins.first, [&] { return *next++; });
-  next = cleaned.begin();
-  assign(twins.second, [&] { return *next++; });
-  return twins;
+// Makes int64 indices that are 0, apart from one at this place in memory.
+inline Twin zeros_but_one(const Layout& layout, std::int64_t place, std::int64_t value) {
+  Twin twin(DType::int64, layout);
+  assign(twin, [&] { return place-- == 0 ? value : 0; });
+  return twin;
 }
 
 // Makes coordinates in and around the grid of kSmallGrid. With `wild`, some are NaN, huge or on a

@@ -78,6 +78,9 @@ TEST(Quantize, WaitsButPickDoesNot) {
   EXPECT_GT(capture([&] { grid.pick(1, context); }).steps, 0);
   Twin k(int64, {grid.counts.shape()});
   EXPECT_TRUE(refuses("one device", [&] { grid.pick(k.cpu(), context); }));
+  const Twin beyond = zeros_but_one({{100}}, 7, grid.counts.size());
+  const Quantized edited{grid.cells, grid.index, {beyond.gpu(), nullptr}, grid.counts};
+  EXPECT_TRUE(asserts("an id is not less", [&] { edited.pick(0, context); }));
 }
 
 }  // namespace

@@ -12,32 +12,30 @@ namespace {
 using enum DType;
 using enum Reduce;
 
-// Makes floats of similar magnitude, whose sums show the order of the additions.
+// Makes any integers, or floats of similar magnitude, whose sums show the order of the additions.
 Twin make_values(DType dtype, const Layout& layout) {
   return detail::is_float(dtype) ? make_cloud(dtype, layout, false) : Twin(dtype, layout);
 }
 
-// The CPU gets `cpu_ids`, so that the device can be given ids that the CPU refuses.
-void check_segments(Twin& values, const Twin& ids, Twin& cpu_ids, std::int64_t count,
+void check_segments(Twin& values, Twin& ids, std::int64_t count,
                     std::initializer_list<Reduce> reductions = {sum, mean, max, min, mode}) {
   const Context context = device_context();
   const DType dtype = values.cpu().dtype();
   const bool floats = detail::is_float(dtype);
   for (const Reduce reduce : reductions) {
     SCOPED_TRACE(std::string(name_of(dtype)) + ", reduction " + std::to_string(int(reduce)));
-    const Tensor wanted = segment_reduce(values.cpu(), cpu_ids.cpu(), count, reduce);
+    const Tensor wanted = segment_reduce(values.cpu(), ids.cpu(), count, reduce);
     EXPECT_TRUE(
         same(segment_reduce(values.gpu(), ids.gpu(), count, reduce, context), wanted, floats));
     if (reduce != sum && reduce != mean) {
       EXPECT_TRUE(
           same(detail::segment_extremes(values.gpu(), ids.gpu(), count, reduce, context).second,
-               detail::segment_extremes(values.cpu(), cpu_ids.cpu(), count, reduce, {}).second));
+               detail::segment_extremes(values.cpu(), ids.cpu(), count, reduce, {}).second));
     }
     if (!floats) continue;
     Twin grad(dtype, {wanted.shape()});
     EXPECT_TRUE(same(segment_reduce_backward(grad.gpu(), values.gpu(), ids.gpu(), reduce, context),
-                     segment_reduce_backward(grad.cpu(), values.cpu(), cpu_ids.cpu(), reduce),
-                     true));
+                     segment_reduce_backward(grad.cpu(), values.cpu(), ids.cpu(), reduce), true));
   }
 }
 
@@ -46,9 +44,13 @@ TEST(Segments, EveryDtype) {
   for (int code = static_cast<int>(int8); code <= static_cast<int>(float64); ++code) {
     const auto dtype = static_cast<DType>(code);
     Twin values = make_values(dtype, {{400, 2}});
-    check_segments(values, ids, ids, 64, {sum, mean, max});
+    check_segments(values, ids, 64, {mean, max});
     make_ties(values, dtype);
-    check_segments(values, ids, ids, 64);
+    check_segments(values, ids, 64, {mean, max, min, mode});
+    if (detail::is_float(dtype)) check_segments(values, ids, 64, {sum});
+    values = detail::is_float(dtype) ? make_values(dtype, {{400, 2}})
+                                     : make_numbers(dtype, {{400, 2}}, dtype <= int64 ? -6 : 0, 7);
+    check_segments(values, ids, 64, {sum});
   }
 }
 
@@ -59,7 +61,7 @@ TEST(Segments, Layouts) {
     Twin values = make_values(float32, layout);
     for (const std::int64_t count : {0, 1, 300}) {
       Twin ids = make_numbers(int64, {{layout.shape[0]}, {3}}, -1, count);
-      check_segments(values, ids, ids, count);
+      check_segments(values, ids, count);
     }
   }
 }
@@ -78,16 +80,78 @@ TEST(Segments, CrowdedOnesOfManyLengths) {
   assign(ids, [&] { return *next++; });
   for (const DType dtype : {float32, float64, int64, uint64}) {
     Twin values = make_values(dtype, {{std::ssize(all), dtype == float32 ? 2 : 1}});
-    check_segments(values, ids, ids, count, {mean});
+    check_segments(values, ids, count, {mean});
   }
   Twin ties = make_numbers(float16, {{std::ssize(all)}}, -300, 300);
-  check_segments(ties, ids, ids, count, {min, mode});
+  check_segments(ties, ids, count, {min, mode});
 }
 
-TEST(Segments, SkipIdsThatAreOutOfRange) {
-  auto [ids, cleaned] = with_bad_indices(300, 1, 20);
-  Twin values = make_values(float32, {{300, 2}});
-  check_segments(values, ids, cleaned, 20);
+template <class T>
+void check_limits_of_sums() {
+  constexpr T kMost = std::numeric_limits<T>::max();
+  constexpr T kLeast = std::numeric_limits<T>::min();
+  const auto check = [](const std::vector<T>& column, bool fits) {
+    // The values are the second column of segment 2, and zeros make that one crowded.
+    Twin values(TensorView(column.data(), {1}).dtype(), {{200, 2}});
+    std::size_t place = 0;
+    assign(values, [&] {
+      const std::size_t i = place++;
+      return i % 100 == 1 && i / 100 < column.size() ? column[i / 100] : T{0};
+    });
+    Twin ids = make_numbers(int32, {{200}}, 2, 3);
+    const auto add = [&] {
+      return segment_reduce(values.gpu(), ids.gpu(), 4, sum, device_context());
+    };
+    if (fits) {
+      check_segments(values, ids, 4, {sum});
+      std::optional<Tensor> out;
+      const Graph graph = capture([&] { out = add(); });
+      graph.replay();
+      EXPECT_TRUE(same(*out, segment_reduce(values.cpu(), ids.cpu(), 4)));
+    } else {
+      const std::string words = "the sum of segment 2 is outside of " + std::to_string(kLeast) +
+                                " to " + std::to_string(kMost);
+      EXPECT_TRUE(refuses(words, add));
+      EXPECT_TRUE(refuses(words, [&] { segment_reduce(values.cpu(), ids.cpu(), 4); }));
+      EXPECT_TRUE(asserts("does not fit", [&] { capture(add).replay(); }));
+    }
+  };
+  check({kMost - 1, 1}, true);
+  check({kMost, 1}, false);
+  check({kMost, kMost, kMost, kMost}, false);
+  if constexpr (std::is_signed_v<T>) {
+    check({kLeast + 1, -1}, true);
+    check({kMost, kMost, kLeast, kLeast}, true);
+    check({kLeast, -1}, false);
+    check({kLeast, kLeast}, false);  // The low bits of this sum are all 0.
+  }
+}
+
+TEST(Segments, IntegerSumsAreExactOrRefused) {
+  check_limits_of_sums<std::int8_t>();
+  check_limits_of_sums<std::uint16_t>();
+  check_limits_of_sums<std::int32_t>();
+  check_limits_of_sums<std::uint32_t>();
+  check_limits_of_sums<std::int64_t>();
+  check_limits_of_sums<std::uint64_t>();
+}
+
+TEST(Segments, AnIdOutOfRangeFailsAnAssertion) {
+  const Context context = device_context();
+  for (const auto& [columns, count, id] : std::vector<std::array<std::int64_t, 3>>{
+           {2, 20, 20}, {2, 20, 1LL << 32}, {0, 20, INT64_MAX}, {2, 0, 0}}) {
+    const Twin ids = zeros_but_one({{30}}, 7, id);
+    const Twin values(float32, {{30, columns}});
+    const Twin grad(float32, {{count, columns}});
+    for (const Reduce reduce : {sum, mean, max, mode}) {
+      EXPECT_TRUE(asserts("an id is not less", [&, count = count] {
+        segment_reduce(values.gpu(), ids.gpu(), count, reduce, context);
+      }));
+      EXPECT_TRUE(asserts("an id is not less", [&] {
+        segment_reduce_backward(grad.gpu(), values.gpu(), ids.gpu(), reduce, context);
+      }));
+    }
+  }
 }
 
 TEST(Graphs, ReplaySegmentsAndTheirGradient) {

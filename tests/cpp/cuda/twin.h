@@ -6,6 +6,8 @@
 #include <cmath>
 #include <cstring>
 #include <random>
+#include <stdexcept>
+#include <string>
 #include <vector>
 
 #include "core/check.h"
@@ -111,6 +113,22 @@ inline testing::AssertionResult same(const TensorView& gpu, const TensorView& cp
   }
   return same_bytes(gpu.data(), cpu.data(), cpu.size() * size_of(cpu.dtype()), cpu.dtype(), 0,
                     any_nan);
+}
+
+// Checks that the work that `call` queues fails an assertion with these words. On a real GPU it
+// runs nothing, and tests/python/test_cuda_lidar.py does that in processes of their own.
+inline testing::AssertionResult asserts(const std::string& words,
+                                        const std::function<void()>& call) {
+  if (!survives_assertions()) return testing::AssertionSuccess();
+  try {
+    call();
+    copy_bytes(nullptr, nullptr, 0);
+  } catch (const std::runtime_error& error) {
+    const std::string text = error.what();
+    const bool matches = text.starts_with("device-side assert") && text.find(words) != text.npos;
+    return testing::AssertionResult(matches) << "the message was: " << text;
+  }
+  return testing::AssertionFailure() << "no assertion failed";
 }
 
 }  // namespace lanewise::test

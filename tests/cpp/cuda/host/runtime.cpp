@@ -120,6 +120,8 @@ struct Recording {
 
 Recording* recording = nullptr;
 
+std::atomic<const char*> failed_assertion = nullptr;
+
 // As CUB does, this refuses a workspace that is too small and leaves nothing intact in it.
 void use_workspace(std::span<std::byte> workspace, std::int64_t needed) {
   if (std::ssize(workspace) < needed) throw std::logic_error("the workspace is too small");
@@ -129,6 +131,8 @@ void use_workspace(std::span<std::byte> workspace, std::int64_t needed) {
 }  // namespace
 
 void barrier() { block_barrier->wait(); }
+
+void fail_on_device(const char* message) { failed_assertion = message; }
 
 void require_alignment(const void* address, std::size_t alignment) {
   if (reinterpret_cast<std::uintptr_t>(address) % alignment == 0) return;
@@ -229,8 +233,13 @@ std::shared_ptr<void> device_memory(std::int64_t bytes, bool guard_start) {
 
 void copy_bytes(void* to, const void* from, std::int64_t bytes) {
   if (detail::gpu::recording != nullptr) throw std::logic_error("waited during a capture");
+  if (const char* const message = detail::gpu::failed_assertion.exchange(nullptr)) {
+    throw std::runtime_error(std::string("device-side assert triggered: ") + message);
+  }
   if (bytes > 0) std::memcpy(to, from, bytes);
 }
+
+bool survives_assertions() { return true; }
 
 Context device_context() { return {}; }
 

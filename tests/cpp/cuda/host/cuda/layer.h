@@ -20,6 +20,10 @@ namespace lanewise::detail::gpu {
 
 void barrier();
 
+// Makes the next wait for the device throw the message. Unlike a GPU's, the thread goes on, and the
+// device works again afterwards.
+void fail_on_device(const char* message);
+
 // Ends the program on an access that would fault on a GPU.
 void require_alignment(const void* address, std::size_t alignment);
 
