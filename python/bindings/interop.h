@@ -24,6 +24,18 @@ bool is_torch_tensor(nb::handle object);
 bool torch_grad_enabled();
 // Returns a name from lanewise._torch_private, which alone knows PyTorch's private parts.
 nb::object torch_private(const char* name);
+// Inside torch.func.grad, every tensor that PyTorch makes is a wrapper without memory. While this
+// object lives, it makes ordinary ones.
+class OutsideTransforms {
+ public:
+  OutsideTransforms();
+  ~OutsideTransforms();
+  OutsideTransforms(const OutsideTransforms&) = delete;
+  OutsideTransforms& operator=(const OutsideTransforms&) = delete;
+
+ private:
+  nb::object guard_;  // It is invalid if no transform is running.
+};
 // Raises if an item has a derivative that the call would lose. It asks PyTorch once for the list.
 void refuse_torch_derivatives(const char* op, const char* name, const nb::tuple& items);
 // Raises if a tracer of PyTorch's is recording, as it would not see this call.

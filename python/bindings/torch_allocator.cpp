@@ -26,21 +26,6 @@ nb::object torch_dtype(nb::handle torch, DType dtype) {
   return torch.attr(name_of(dtype) + (lacking ? 1 : 0));
 }
 
-// Inside torch.func.grad, a new tensor would be a wrapper that has no memory.
-class OutsideTransforms {
- public:
-  OutsideTransforms() { guard_.attr("__enter__")(); }
-  ~OutsideTransforms() {
-    const nb::error_scope pending;
-    Py_XDECREF(PyObject_CallMethod(guard_.ptr(), "__exit__", "OOO", Py_None, Py_None, Py_None));
-  }
-  OutsideTransforms(const OutsideTransforms&) = delete;
-  OutsideTransforms& operator=(const OutsideTransforms&) = delete;
-
- private:
-  nb::object guard_ = torch_private("outside_transforms")();
-};
-
 }  // namespace
 
 Tensor allocate_with_torch(DType dtype, const Dims& shape, Device device, void* /*stream*/) {
@@ -52,11 +37,7 @@ Tensor allocate_with_torch(DType dtype, const Dims& shape, Device device, void* 
   const nb::object place = device.type == DeviceType::cpu
                                ? nb::object(nb::str("cpu"))
                                : torch.attr("device")("cuda", device.index);
-  // The GIL guards it, and it is never released.
-  static nb::handle inside_a_transform;
-  if (!inside_a_transform) inside_a_transform = torch_private("inside_a_transform").release();
-  std::optional<OutsideTransforms> outside;
-  if (nb::cast<bool>(inside_a_transform())) outside.emplace();
+  const OutsideTransforms outside;
   // PyTorch allocates on its current stream, which is the context's.
   nb::object tensor = torch.attr("empty")(lengths, nb::arg("dtype") = torch_dtype(torch, dtype),
                                           nb::arg("device") = place);

@@ -13,6 +13,7 @@ struct Torch {
   nb::object is_grad_enabled;
   nb::object any_may_require_grad;
   nb::object dual_level;
+  nb::object inside_a_transform;
   nb::object storage_offset;
   nb::object is_neg;
   nb::object is_conj;
@@ -56,6 +57,7 @@ const Torch* found = nullptr;  // The GIL guards it, and it is never destroyed.
                     module.attr("is_grad_enabled"),
                     torch_private("any_may_require_grad"),
                     torch_private("dual_level"),
+                    torch_private("inside_a_transform"),
                     type.attr("storage_offset"),
                     type.attr("is_neg"),
                     type.attr("is_conj"),
@@ -95,6 +97,7 @@ void refuse_gradient(const char* op, Name name, nb::handle tensor) {
 dlpack::Tensor describe(nb::object& owner) {
   dlpack::Tensor description{};
   if (torch()->exchange == nullptr) {
+    const OutsideTransforms outside;  // to_dlpack() makes a view of the tensor.
     // The DLPack of PyTorch 2.1 has no bool, so masks cross it as bytes in both directions.
     const bool mask = torch()->bool_dtype.is(nb::getattr(owner, "dtype"));
     const nb::object capsule =
@@ -180,6 +183,18 @@ bool torch_grad_enabled() { return is_true(PyObject_CallNoArgs(torch()->is_grad_
 
 nb::object torch_private(const char* name) {
   return nb::module_::import_("lanewise._torch_private").attr(name);
+}
+
+OutsideTransforms::OutsideTransforms() {
+  if (!is_true(PyObject_CallNoArgs(torch()->inside_a_transform.ptr()))) return;
+  guard_ = torch_private("outside_transforms")();
+  guard_.attr("__enter__")();
+}
+
+OutsideTransforms::~OutsideTransforms() {
+  if (!guard_.is_valid()) return;
+  const nb::error_scope pending;
+  Py_XDECREF(PyObject_CallMethod(guard_.ptr(), "__exit__", "OOO", Py_None, Py_None, Py_None));
 }
 
 void refuse_torch_derivatives(const char* op, const char* name, const nb::tuple& items) {

@@ -26,6 +26,9 @@ any_may_require_grad: Callable[..., bool] = getattr(torch._C, "_any_requires_gra
 # The level is negative unless forward-mode differentiation is under way.
 dual_level: Callable[[], int] = functools.partial(vars(forward_ad).get, "_current_level", 0)
 
+# No public call says whether a transform of torch.func is running.
+inside_a_transform: Callable[[], bool] = torch._C._are_functorch_transforms_active
+
 
 def below_autograd() -> AbstractContextManager[None]:
     """Let an operator's autograd kernel reach its other kernels.
@@ -35,20 +38,24 @@ def below_autograd() -> AbstractContextManager[None]:
     return torch._C._AutoDispatchBelowAutograd()  # type: ignore[no-any-return]
 
 
-def inside_a_transform() -> bool:
-    """Return whether a transform of ``torch.func`` is running."""
-    return bool(torch._C._are_functorch_transforms_active())
-
-
 def outside_transforms() -> AbstractContextManager[None]:
     """Give new tensors memory of their own, which they lack inside ``torch.func.grad``."""
     return torch._C._DisableFuncTorch()  # type: ignore[no-any-return]
 
 
 def has_tangent(tensor: torch.Tensor) -> bool:
-    """Return whether an ordinary tensor is dual, which ``unpack_dual`` denies in a transform."""
-    with outside_transforms():
-        return forward_ad.unpack_dual(tensor).tangent is not None
+    """Return whether an ordinary tensor is dual.
+
+    By itself, ``unpack_dual`` denies that inside a transform, and fails inside a dispatch mode.
+    """
+    views = torch._C.DispatchKey.ADInplaceOrView
+    excluded = torch._C._dispatch_tls_is_dispatch_key_excluded(views)
+    try:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(views, False)
+        with outside_transforms():
+            return forward_ad.unpack_dual(tensor).tangent is not None
+    finally:
+        torch._C._dispatch_tls_set_dispatch_key_excluded(views, excluded)
 
 
 def graph_break(message: str) -> Exception:

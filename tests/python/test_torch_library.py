@@ -211,3 +211,15 @@ def test_numpy_scalars_are_numbers():
     x = torch.tensor([0.3, 2.0])
     assert lwt.compare(x, np.float32(0.3), "eq").tolist() == [True, False]
     assert torch.equal(lwt.foreach_addcdiv([x], [x], [x], np.float32(0.5))[0], x + 0.5)
+
+
+@pytest.mark.skipif(not hasattr(torch.Tag, "cudagraph_unsafe"), reason="this PyTorch lacks the tag")
+def test_operators_that_read_on_the_host_stay_out_of_cuda_graphs():
+    import lanewise.compat.torch_scatter  # noqa: F401
+
+    def is_unsafe(name):
+        return torch.Tag.cudagraph_unsafe in getattr(torch.ops.lanewise, name).default.tags
+
+    reading = "_torch_scatter _torch_scatter_extremes scatter_reduce foreach_addcdiv_scalars"
+    assert all(map(is_unsafe, [*reading.split(), "foreach_addcdiv_scalars_"]))
+    assert not any(map(is_unsafe, ["segment_reduce", "bev_canvas", "voxel_products", "permute"]))

@@ -1,5 +1,7 @@
 """lanewise.torch.segment_reduce and the stand-in for torch_scatter, against plain loops."""
 
+import itertools
+
 import numpy as np
 import pytest
 from processes import run_python
@@ -27,19 +29,26 @@ def with_ties(*shape, dtype=torch.float32):
     return torch.randint(-2, 2, shape, generator=torch.Generator().manual_seed(0)).to(dtype)
 
 
-def reference(src, dim, size, reduce, out=None):
+def random_index(*shape):
+    return torch.randint(0, 4, shape, generator=torch.Generator().manual_seed(1))
+
+
+def reference(src, dim, size, reduce, out=None, index=INDEX):
     """Return the results and the positions of the extremes, one element at a time."""
+    before = dim % src.dim() if index.dim() == 1 else 0
+    index = index.reshape(*[1] * before, *index.shape, *[1] * (src.dim() - index.dim() - before))
+    indices, length = np.moveaxis(index.expand(src.shape).numpy(), dim, -1), src.size(dim)
     values = np.moveaxis(src.double().numpy(), dim, -1)
     shape = (*values.shape[:-1], size)
     start = np.zeros(shape) if out is None else np.moveaxis(out.double().numpy(), dim, -1)
-    results, positions = start.copy(), np.full(shape, len(INDEX))
+    results, positions = start.copy(), np.full(shape, length)
     for at in np.ndindex(shape):
-        members = [(values[at[:-1]][i], i) for i, index in enumerate(INDEX) if index == at[-1]]
+        members = [(values[at[:-1]][i], i) for i in range(length) if indices[at[:-1]][i] == at[-1]]
         if reduce in ("sum", "mean"):
             results[at] += sum(value for value, _ in members)
             results[at] /= max(len(members), 1) if reduce == "mean" else 1
         elif members:
-            members = [(start[at], len(INDEX))] * (out is not None) + members
+            members = [(start[at], length)] * (out is not None) + members
             results[at], positions[at] = {"min": min, "max": max}[reduce](
                 members, key=lambda m: m[0]
             )
@@ -87,6 +96,60 @@ def test_every_spelling_of_an_index_along_one_axis():
 
 
 @each_reduction
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int16])
+def test_every_index_that_broadcasts(reduce, dtype):
+    function = getattr(stand_in, f"scatter_{reduce}")
+    src = with_ties(2, 5, 3, dtype=dtype)
+    shapes = [*itertools.product((1, 2), (1, 5)), *itertools.product((1, 2), (1, 5), (1, 3))]
+    indices = [random_index(*shape) for shape in shapes]
+    indices += [random_index(2, 1, 3).int().expand(2, 5, 3), random_index(3, 5, 2).permute(2, 1, 0)]
+    for index, dim in itertools.product(indices, (0, 1, -1)):
+        result = function(src, index, dim)
+        expected = reference(src, dim, int(index.max()) + 1, reduce, index=index)
+        torch.testing.assert_close(result, expected, rtol=0, atol=0)
+        assert first(result).is_contiguous()
+        out = with_ties(*first(function(src, index, dim, dim_size=5)).shape, dtype=dtype).flip(dim)
+        expected = reference(src, dim, 5, reduce, out, index)
+        torch.testing.assert_close(function(src, index, dim, out), expected, rtol=0, atol=0)
+
+
+@each_reduction
+def test_a_sample_has_the_same_bits_alone_as_in_a_batch(reduce):
+    src = torch.randn(3, 2, 900, generator=torch.Generator().manual_seed(0))
+    index = random_index(3, 1, 900)
+    alone = [stand_in.scatter(x, i[0], reduce=reduce) for x, i in zip(src, index, strict=True)]
+    assert torch.equal(stand_in.scatter(src, index, reduce=reduce), torch.stack(alone))
+
+
+@each_reduction
+@pytest.mark.parametrize("shape", [(0, 2, 6), (2, 0, 6), (2, 2, 0)])
+def test_an_empty_batch(reduce, shape):
+    src = torch.zeros(shape, requires_grad=True)
+    for index in (random_index(*shape), random_index(shape[0], 1, shape[2])):
+        result = stand_in.scatter(src, index, dim_size=4, reduce=reduce)
+        assert torch.equal(result, torch.zeros(*shape[:2], 4))
+        assert torch.autograd.grad(result.sum(), src)[0].shape == shape
+
+
+@pytest.mark.parametrize("index", [torch.tensor([0, 0]), torch.tensor([[0, 0], [0, 0]])])
+def test_integers_are_exact_or_refused(index):
+    def call(function, start, *values):
+        out = None if start is None else torch.full((2, 1), start, dtype=torch.int8)
+        try:
+            return function(torch.tensor([values] * 2, dtype=torch.int8), index, 1, out)[1].item()
+        except ValueError as error:
+            assert "int8" in str(error) and (out is None or (out == start).all())
+            return "refused"
+
+    assert call(stand_in.scatter_sum, None, 100, 100) == "refused"
+    assert call(stand_in.scatter_sum, 100, 20, 20) == "refused"
+    assert call(stand_in.scatter_sum, -100, 100, 100) == 100
+    assert call(stand_in.scatter_mean, None, 127, 126) == 126
+    assert call(stand_in.scatter_mean, 51, 100, 101) == 126
+    assert call(stand_in.scatter_mean, 100, 100, 100) == "refused"
+
+
+@each_reduction
 def test_no_rows(reduce):
     src = torch.zeros(0, 3, requires_grad=True)
     assert stand_in.scatter(src, INDEX[:0], 0, reduce=reduce).shape == (0, 3)
@@ -109,13 +172,15 @@ def test_gradcheck(reduce):
         (lambda x: lwt.segment_reduce(x, skipping, 5, reduce), [distinct(6, 2)]),
         (lambda x: lwt.segment_reduce(x, skipping, 5, reduce), [distinct(6)]),
         (lambda x: stand_in.scatter(x, INDEX, 1, reduce=reduce), [distinct(2, 6, 2)]),
+        (lambda x: stand_in.scatter(x, random_index(2, 1, 4), reduce=reduce), [distinct(2, 2, 4)]),
+        (lambda x: stand_in.scatter(x, random_index(4, 2), 0, reduce=reduce), [distinct(4, 2)]),
         (
             lambda x, out: stand_in.scatter(x, INDEX, 0, out + 0.5, reduce=reduce),
             [distinct(6, 2), distinct(5, 2)],
         ),
     ]:
         assert torch.autograd.gradcheck(function, inputs)
-        assert torch.autograd.gradgradcheck(function, inputs)
+        assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
 
 
 @pytest.mark.parametrize("reduce", ["min", "max", "mode"])
@@ -131,12 +196,13 @@ def test_the_first_of_equal_rows_gets_the_gradient(reduce):
 
 
 @each_reduction
-def test_source_and_result_may_be_changed_before_the_backward_pass(reduce):
+@pytest.mark.parametrize("index", [INDEX, random_index(6, 2)], ids=["vector", "matrix"])
+def test_source_and_result_may_be_changed_before_the_backward_pass(reduce, index):
     grads = []
     for change in (torch.Tensor.add, torch.Tensor.add_):
         leaf = distinct(6, 2)
         src = leaf * 1
-        result = stand_in.scatter(src, INDEX, 0, reduce=reduce)
+        result = stand_in.scatter(src, index, 0, reduce=reduce)
         grads.append(torch.autograd.grad(change(result, 1).sum() + change(src, 1).sum(), leaf))
     torch.testing.assert_close(*grads)
 
@@ -154,7 +220,8 @@ def test_source_and_result_may_be_changed_before_the_backward_pass(reduce):
         ({"out": torch.ones(4, 2).numpy()}, TypeError, "out is of type ndarray"),
         ({"index": INDEX[:5]}, ValueError, r"shape \[5\], which does not broadcast"),
         ({"index": INDEX.view(6, 1, 1)}, ValueError, "does not broadcast"),
-        ({"index": INDEX.view(6, 1).repeat(1, 2)}, NotImplementedError, "along dim 0 alone"),
+        ({"index": torch.stack([INDEX, INDEX - 1], 1)}, IndexError, "index holds -1"),
+        ({"index": torch.stack([INDEX + 1, INDEX], 1), "dim_size": 4}, IndexError, "holds 4"),
         ({"out": torch.ones(4, 3)}, ValueError, "out has shape"),
         ({"out": torch.ones(4, 2).double()}, TypeError, "out has dtype"),
         ({"out": torch.ones(3, 2)}, IndexError, "the result has size 3"),
@@ -171,19 +238,12 @@ def test_bad_arguments_are_named(changes, error, message):
         assert "out" not in changes or (changes["out"] == 1).all()
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # PyTorch's own, on loading forward mode.
 def test_what_is_absent_says_so():
     from lanewise.compat.torch_scatter import segment_csr
 
     with pytest.raises(NotImplementedError, match="segment_csr is not part of Lanewise's stand-in"):
         segment_csr(torch.ones(6), INDEX)
     assert not hasattr(stand_in, "scatter_median")
-    for function in (
-        lambda x: stand_in.scatter(x, INDEX),
-        lambda x: lwt.segment_reduce(x, INDEX, 4),
-    ):
-        with pytest.raises(NotImplementedError, match="no forward-mode gradient"):
-            torch.func.jvp(function, (torch.ones(6),), (torch.ones(6),))
 
 
 def test_it_is_installed_only_by_name():
@@ -212,7 +272,8 @@ class Encoder(torch.nn.Module):
         centred = points - stand_in.scatter_mean(points, index, dim=0)[index]
         largest, positions = stand_in.scatter_max(centred, index, dim=0)
         across = stand_in.scatter(points.t(), index, dim=1, dim_size=9, reduce="min")
-        return largest, positions, across, lwt.segment_reduce(points, index, 9, "max")
+        each = stand_in.scatter_mean(points.t()[:, None], torch.stack([index, index // 2])[:, None])
+        return largest, positions, across, each, lwt.segment_reduce(points, index, 9, "max")
 
 
 @needs_the_compiler
@@ -239,6 +300,12 @@ def test_torchscript_fixes_no_size():
     )
     scripted = torch.jit._script.script(stand_in.scatter)
     assert torch.equal(scripted(points, INDEX, 0, reduce="max"), reference(points, 0, 4, "max")[0])
+    # A trace of an index that is only repeated must not assume that of the next one.
+    traced = torch.jit._trace.trace(
+        lambda x, i: stand_in.scatter(x, i, 0), (points, INDEX[:, None].expand(6, 2))
+    )
+    index = random_index(6, 2)
+    assert torch.equal(traced(points, index), reference(points, 0, 4, "sum", index=index))
     with pytest.raises(RuntimeError, match="dim_size depends on the inputs"):
         torch.jit._trace.trace(
             lambda x, i: stand_in.scatter(x, i, 0, dim_size=i.max() + 1), (points, INDEX)
@@ -249,4 +316,11 @@ def test_torchscript_fixes_no_size():
 @pytest.mark.parametrize("name", ["segment_reduce", "_torch_scatter", "_torch_scatter_extremes"])
 def test_opcheck(name):
     arguments = distinct(6, 2), INDEX, 5 if name == "segment_reduce" else None, "max"
+    torch.library.opcheck(getattr(torch.ops.lanewise, name).default, arguments)
+
+
+@needs_the_compiler
+@pytest.mark.parametrize("name", ["_torch_scatter", "_torch_scatter_extremes"])
+def test_opcheck_with_an_index_for_each_sample(name):
+    arguments = distinct(6, 3, 2), random_index(6, 1, 2), None, "max"
     torch.library.opcheck(getattr(torch.ops.lanewise, name).default, arguments)

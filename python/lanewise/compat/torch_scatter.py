@@ -1,22 +1,20 @@
 """A deterministic stand-in for ``torch_scatter.scatter`` and its sum, mean, min and max forms.
 
-The index must run along one axis. As in the original, ``torch.jit.script`` compiles the functions,
-so they keep to the Python that it accepts.
+As in the original, ``torch.jit.script`` compiles the functions, so they keep to the Python that it
+accepts.
 """
 
 # The TorchScript of PyTorch 2.1 does not accept `X | None`.
 # ruff: noqa: UP045
 
 from collections.abc import Callable
-from typing import Any, NoReturn, Optional
+from typing import NoReturn, Optional
 
 import torch
 from torch import Tensor
 
-import lanewise as lw
-from lanewise._segment import segment_extremes
-from lanewise.torch._register import refuse_traced_counts, register
-from lanewise.torch._segment import by_values, save_segments
+from lanewise.compat import _torch_scatter_operators  # noqa: F401
+from lanewise.torch._register import refuse_traced_counts
 
 __all__ = ["scatter", "scatter_add", "scatter_max", "scatter_mean", "scatter_min", "scatter_sum"]
 __version__ = "2.1.2+lanewise"
@@ -49,57 +47,6 @@ def __getattr__(name: str) -> Callable[..., NoReturn]:
     return absent
 
 
-def _count(ids: Tensor, size: Optional[int]) -> int:
-    """Return the number of results. The library would skip a negative index, so it is refused."""
-    least, most = torch.stack(ids.aminmax()).tolist() if ids.numel() else (0, -1)
-    if size is not None and size < 0:
-        raise ValueError(f"torch_scatter: dim_size is {size}, expected 0 or more")
-    if least < 0:
-        raise IndexError(f"torch_scatter: index holds {least}, expected 0 or more")
-    if size is not None and most >= size:
-        raise IndexError(f"torch_scatter: index holds {most}, but the result has size {size}")
-    return int(most) + 1 if size is None else size
-
-
-def _reduced_fake(rows: Tensor, ids: Tensor, size: Optional[int], reduce: str) -> Tensor:
-    count = torch.library.get_ctx().new_dynamic_size() if size is None else size
-    return rows.new_empty((count, *rows.shape[1:]))
-
-
-def _extremes_fake(*arguments: Any) -> tuple[Tensor, Tensor]:
-    values = _reduced_fake(*arguments)
-    return values, torch.empty_like(values, dtype=torch.int64)
-
-
-def _extremes_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    ctx.count = inputs[0].shape[0]
-    ctx.save_for_backward(output[1])
-
-
-def _extremes_backward(ctx: Any, grad: Tensor, _: object) -> tuple[Any, ...]:
-    # Empty segments point to a spare last row, which is dropped. Every other entry is written at
-    # most once, so the result is deterministic.
-    by_rows = grad.new_zeros((ctx.count + 1, *grad.shape[1:])).scatter_(0, *ctx.saved_tensors, grad)
-    return by_rows[:-1], None, None, None
-
-
-_ARGUMENTS = "(Tensor rows, Tensor ids, SymInt? size, str reduce)"
-register(
-    f"_torch_scatter{_ARGUMENTS} -> Tensor",
-    lambda rows, ids, size, reduce: lw.segment_reduce(rows, ids, _count(ids, size), reduce),
-    _reduced_fake,
-    backward=lambda ctx, grad: (by_values(ctx, grad), None, None, None),
-    setup_context=lambda ctx, inputs, output: save_segments(ctx, inputs[0], inputs[1], inputs[3]),
-)
-register(
-    f"_torch_scatter_extremes{_ARGUMENTS} -> (Tensor, Tensor)",
-    lambda rows, ids, size, reduce: segment_extremes(rows, ids, _count(ids, size), reduce),
-    _extremes_fake,
-    backward=_extremes_backward,
-    setup_context=_extremes_context,
-)
-
-
 def _require_tensors(**arguments: object) -> None:
     for name, value in arguments.items():
         if not isinstance(value, Tensor):
@@ -110,7 +57,7 @@ def _require_tensors(**arguments: object) -> None:
 
 
 def _ids(src: Tensor, index: Tensor, axis: int) -> Tensor:
-    """Return the one row of ``index`` that runs along ``axis``, after the original's broadcast."""
+    """Align ``index`` with ``src`` as the original does, and move ``axis`` to the front."""
     if index.dtype != torch.int64 and index.dtype != torch.int32:
         raise TypeError(f"torch_scatter: index has dtype {index.dtype}, expected int64 or int32")
     # A vector lies along the axis, and any other index starts at the first axis of src.
@@ -125,25 +72,15 @@ def _ids(src: Tensor, index: Tensor, axis: int) -> Tensor:
         )
     if index.dim() == 1:
         return index.expand(src.size(axis))
-    if index.numel() == 0:
-        return index.new_zeros(src.size(axis))
-    ids = index
-    for i in range(index.dim() - 1, -1, -1):
-        if i != axis:
-            if index.size(i) != 1 and index.stride(i) != 0:
-                raise NotImplementedError(
-                    f"torch_scatter: index has shape {list(index.shape)}, but Lanewise's stand-in"
-                    f" needs an index along dim {axis} alone; pass a 1-D index, or one that is"
-                    " repeated with expand()"
-                )
-            ids = ids.select(i, 0)
-    return ids.expand(src.size(axis))
+    for _ in range(index.dim(), src.dim()):
+        index = index.unsqueeze(-1)
+    return index.movedim(axis, 0).expand([src.size(axis)] + [-1] * (src.dim() - 1))
 
 
 def _as_rows(
     src: Tensor, index: Tensor, dim: int, out: Optional[Tensor], dim_size: Optional[int]
 ) -> tuple[Tensor, Tensor, Optional[int]]:
-    """Check a call, and return [N] or [N, C] values, their ids and any given number of results."""
+    """Check a call, and return values and ids with ``dim`` first, and any given size."""
     if not torch.jit.is_scripting():
         _require_tensors(src=src, index=index, out=src if out is None else out)
     if dim < -src.dim() or dim >= src.dim():
@@ -160,13 +97,11 @@ def _as_rows(
         dim_size = out.size(dim)
     if not torch.jit.is_scripting():
         refuse_traced_counts("torch_scatter", dim_size=dim_size)
-    return rows.flatten(1) if rows.dim() > 2 else rows, ids, dim_size
+    return rows, ids, dim_size
 
 
 def _like_src(rows: Tensor, src: Tensor, dim: int) -> Tensor:
     """Give reduced rows the axes of ``src``."""
-    if src.dim() > 2:
-        rows = rows.unflatten(1, src.movedim(dim, 0).shape[1:])
     return rows if dim % src.dim() == 0 else rows.movedim(0, dim).contiguous()
 
 
@@ -208,8 +143,16 @@ def scatter_sum(
     dim_size: Optional[int] = None,
 ) -> Tensor:
     """Return the sums of the slices of ``src`` that have equal indices, or add them to ``out``."""
-    sums = _reduce(src, index, dim, out, dim_size, "sum")
-    return sums if out is None else out.add_(sums)
+    if out is None:
+        return _reduce(src, index, dim, out, dim_size, "sum")
+    rows, ids, size = _as_rows(src, index, dim, out, dim_size)
+    if out.is_floating_point():
+        return out.add_(torch.ops.lanewise._torch_scatter(rows, ids, size, "sum").movedim(0, dim))
+    # Adding integers to `out` could wrap around, so its rows join the sum, which is exact.
+    own = torch.arange(out.size(dim), device=ids.device).view([-1] + [1] * (ids.dim() - 1))
+    ids = torch.cat([own.expand([-1] + list(ids.shape[1:])), ids])  # noqa: RUF005
+    rows = torch.cat([out.movedim(dim, 0), rows])
+    return out.copy_(torch.ops.lanewise._torch_scatter(rows, ids, size, "sum").movedim(0, dim))
 
 
 scatter_add = scatter_sum
@@ -225,11 +168,17 @@ def scatter_mean(
     """Return the means, rounded down for integers. ``out`` is added to the sums, not the counts."""
     if out is None:
         return _reduce(src, index, dim, out, dim_size, "mean")
-    scatter_sum(src, index, dim, out)
-    ids = _ids(src, index, dim % src.dim())
-    counts = scatter_sum(torch.ones_like(ids), ids, 0, None, out.size(dim)).clamp(min=1)
-    out.movedim(dim, -1).div_(counts, rounding_mode=None if out.is_floating_point() else "floor")
-    return out
+    rows, ids, size = _as_rows(src, index, dim, out, dim_size)
+    counts = torch.ops.lanewise._torch_scatter(torch.ones_like(ids), ids, size, "sum").clamp(min=1)
+    counts = counts.view(list(counts.shape) + [1] * (rows.dim() - ids.dim())).movedim(0, dim)
+    if out.is_floating_point():
+        return scatter_sum(src, index, dim, out).div_(counts)
+    # The result may not fit the dtype, but these two parts of it do, and their sum is checked.
+    means = _reduce(src, index, dim, out, dim_size, "mean")
+    totals = scatter_sum(src.long(), index, dim, out.to(torch.int64, copy=True))
+    rest = totals.div(counts, rounding_mode="floor") - means
+    parts = torch.stack([means, rest.to(out.dtype)])
+    return out.copy_(_reduce(parts, ids.new_zeros(2), 0, None, 1, "sum")[0])
 
 
 def scatter_min(
@@ -269,7 +218,7 @@ def scatter(
     """Reduce the slices of ``src`` along ``dim`` that have equal indices.
 
     Args:
-        index: A vector along ``dim``, or a tensor whose other axes have size 1 or are expanded.
+        index: A vector along ``dim``, or a tensor that broadcasts to ``src`` from its first axis.
         out: It takes part in the reduction, receives the result and is returned.
         dim_size: The size of the result along ``dim``. The default is the largest index plus one.
         reduce: ``"sum"``, ``"add"``, ``"mean"``, ``"min"`` or ``"max"``.
