@@ -113,31 +113,18 @@ def test_inference_mode(torch):
         assert lw.foreach_addcdiv(x, x, x, 1, out=x)[0].tolist() == [2, 2, 2]
 
 
-@pytest.mark.parametrize("takes_lists", [True, False], ids=["as installed", "as in PyTorch 2.1"])
-def test_every_kind_of_output_is_written_without_an_error(torch, takes_lists):
-    run_python(f"""
-        import torch
-        increment = torch.autograd.graph.increment_version
-
-        def increment_one(tensor):
-            if not isinstance(tensor, torch.Tensor) or tensor.is_inference():
-                raise RuntimeError("expected one tensor that has a version counter")
-            increment(tensor)
-
-        if not {takes_lists}:
-            torch.autograd.graph.increment_version = increment_one
-        one, double = torch.ones(2, 2), lw.fuse(lambda x: x + x)
-        for inference in (False, True):
-            with torch.inference_mode(inference):
-                out = [torch.zeros(2, 2) for _ in range(6)] + [torch.zeros(2, 2, dtype=bool)]
-            lw.foreach_addcdiv(out[:2], [one] * 2, [one] * 2, 2, out=out[:2])
-            double.foreach([one] * 2, out=out[2:4])
-            double(one, out=out[4])
-            lw.swap_last2_axes(one + 1, out=out[5])
-            lw.compare(one, 2, out=out[6])
-            assert [x.unique().tolist() for x in out] == [[2]] * 6 + [[True]]
-            assert inference or [x._version for x in out] == [1] * 7
-    """)
+def test_every_kind_of_output_is_written_without_an_error(torch):
+    one, double = torch.ones(2, 2), lw.fuse(lambda x: x + x)
+    for inference in (False, True):
+        with torch.inference_mode(inference):
+            out = [torch.zeros(2, 2) for _ in range(6)] + [torch.zeros(2, 2, dtype=bool)]
+        lw.foreach_addcdiv(out[:2], [one] * 2, [one] * 2, 2, out=out[:2])
+        double.foreach([one] * 2, out=out[2:4])
+        double(one, out=out[4])
+        lw.swap_last2_axes(one + 1, out=out[5])
+        lw.compare(one, 2, out=out[6])
+        assert [x.unique().tolist() for x in out] == [[2]] * 6 + [[True]]
+        assert inference or [x._version for x in out] == [1] * 7
 
 
 def test_tensors_without_plain_memory_are_refused(torch):
@@ -162,10 +149,19 @@ def test_results_outlive_inputs_and_later_calls(torch):
     assert [result.unique().tolist() for result in results] == [[0], [1], [2], [3]]
 
 
-def test_torch_without_the_exchange_table(torch):
+def test_torch_without_the_exchange_table_or_versions_of_lists(torch):
     run_python("""
-        import torch
+        import test_interop, torch
+        increment = torch.autograd.graph.increment_version
+
+        def increment_one(tensor):
+            if not isinstance(tensor, torch.Tensor) or tensor.is_inference():
+                raise RuntimeError("expected one tensor that has a version counter")
+            increment(tensor)
+
+        torch.autograd.graph.increment_version = increment_one
         torch.Tensor.__dlpack_c_exchange_api__ = None
+        test_interop.test_every_kind_of_output_is_written_without_an_error(torch)
         x = torch.arange(6.0).reshape(2, 3).bfloat16()
         assert torch.equal(lw.swap_last2_axes(x), x.T)
         mask = lw.compare(x, 3)

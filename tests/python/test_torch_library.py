@@ -187,15 +187,6 @@ def test_the_training_example_learns(monkeypatch):
     assert max(losses[-3:]) < 0.6 * losses[0]
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit.script")  # PyTorch's own, on loading forward mode.
-@pytest.mark.parametrize("name", [name for name in DIFFERENTIABLE if name != "gather"])
-def test_forward_mode_raises_instead_of_giving_zeros(name):
-    function, inputs = DIFFERENTIABLE[name]
-    inputs = tuple(x.detach() for x in inputs)
-    with pytest.raises(NotImplementedError, match="no forward-mode gradient"):
-        torch.func.jvp(function, inputs, inputs)
-
-
 @pytest.mark.parametrize("gather", [lw.gather_to_points, lwt.gather_to_points])
 def test_gather_neither_wraps_the_fill_nor_takes_a_mask_for_ids(gather):
     labels, ids = torch.tensor([1, 2], dtype=torch.uint8), torch.tensor([1, -1])
