@@ -251,6 +251,16 @@ def test_nothing_is_refused_where_no_derivative_would_be_lost(name):
     assert all("vmap" in way for way in WAYS.keys() - outcomes(*EXACT[name]))
 
 
+def test_a_tensor_that_a_formula_captures():
+    def captured(x):
+        weight = x[0, 0]
+        return lw.fuse(lambda c: c * weight)(C)
+
+    for way in (dual, backward, jvp):
+        with pytest.raises((RuntimeError, TypeError)):
+            way(captured)(X.clone())
+
+
 def test_a_plain_mask_takes_a_dual_tensor():
     torch.testing.assert_close(dual(lambda x: x * lw.compare(x, 1))(X), C * (X < 1) + C.sum())
 

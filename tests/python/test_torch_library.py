@@ -1,3 +1,4 @@
+import itertools
 import runpy
 from pathlib import Path
 
@@ -101,9 +102,17 @@ def test_no_gradient_is_lost_in_silence():
 
 @needs_the_compiler
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
-def test_one_compiled_graph_holds_every_operator(backend):
+def test_one_compiled_graph_holds_every_operator(backend, monkeypatch):
     from lanewise.compat import torch_scatter
 
+    if backend == "inductor":
+        from torch._inductor import config
+
+        # Inductor still plans every buffer, and checks the shapes and strides of our results. It is
+        # only spared compiling C++ for PyTorch's own operators.
+        monkeypatch.setattr(config.cpp, "vec_isa_ok", False)
+        monkeypatch.setattr(config, "compile_threads", 1)
+        monkeypatch.setattr(config, "fallback_by_default", True, raising=False)
     static = lwt.Voxelizer(**SMALL, max_voxels=3, static_shapes=True)
 
     def network(points, weights):
@@ -114,8 +123,9 @@ def test_one_compiled_graph_holds_every_operator(backend):
         canvas = lwt.bev_canvas(features.features, features.coors, batch_size=2, grid_size=(4, 3))
         means = static.mean(weights - 1).features
         largest, _ = torch_scatter.scatter_max(means, torch.tensor([1, 0, 1]), dim=0)
+        each = torch_scatter.scatter_mean(weights.T[:, None], INVALID.T[1:, None].abs())
         mask = lwt.compare(canvas, 1.5, mode="bit")
-        return lwt.swap_last2_axes(canvas) + largest.sum(), mask, pillars.features
+        return lwt.swap_last2_axes(canvas) + largest.sum() + each.sum(), mask, pillars.features
 
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         compiled = torch.compile(network, backend=backend, fullgraph=True)
@@ -179,7 +189,7 @@ def test_a_loader_worker_defaults_to_one_thread(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_the_training_example_learns(monkeypatch):
+def test_the_training_example_learns(monkeypatch, one_pytorch_thread):
     examples = Path(__file__).parents[2] / "examples"
     monkeypatch.syspath_prepend(examples)  # As Python does for a script.
     example = runpy.run_path(str(examples / "train_pillars.py"))
@@ -201,6 +211,9 @@ def test_gather_neither_wraps_the_fill_nor_takes_a_mask_for_ids(gather):
 def test_numpy_scalars_are_numbers():
     x = torch.tensor([0.3, 2.0])
     assert lwt.compare(x, np.float32(0.3), "eq").tolist() == [True, False]
+    for rhs, op in itertools.product([np.float64(0.3), np.int64(2), 0.3], ["eq", "ne", "lt", "ge"]):
+        expected = getattr(torch, op)(x.double() if isinstance(rhs, np.generic) else x, float(rhs))
+        assert torch.equal(lwt.compare(x, rhs, op), expected)
     assert torch.equal(lwt.foreach_addcdiv([x], [x], [x], np.float32(0.5))[0], x + 0.5)
 
 
@@ -211,6 +224,7 @@ def test_operators_that_read_on_the_host_stay_out_of_cuda_graphs():
     def is_unsafe(name):
         return torch.Tag.cudagraph_unsafe in getattr(torch.ops.lanewise, name).default.tags
 
-    reading = "_torch_scatter _torch_scatter_extremes scatter_reduce foreach_addcdiv_scalars"
-    assert all(map(is_unsafe, [*reading.split(), "foreach_addcdiv_scalars_"]))
+    reading = "_torch_scatter _torch_scatter_extremes scatter_reduce voxelize"
+    assert all(map(is_unsafe, reading.split()))
+    assert is_unsafe("foreach_addcdiv_scalars") and is_unsafe("foreach_addcdiv_scalars_")
     assert not any(map(is_unsafe, ["segment_reduce", "bev_canvas", "voxel_products", "permute"]))

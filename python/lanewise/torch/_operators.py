@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
+from lanewise import _core
 from lanewise.torch._register import register
 
 
@@ -26,6 +27,9 @@ def compare(
     """`lanewise.compare`. A mask has no gradient."""
     if isinstance(rhs, Tensor):
         return torch.ops.lanewise.compare(lhs, rhs, op, mode)
+    if isinstance(rhs, np.generic) and lhs.is_floating_point():
+        # The operator would round a Python number to the dtype, but a NumPy scalar keeps its value.
+        rhs = _core.equivalent_bound(str(lhs.dtype).removeprefix("torch."), op, rhs.item())
     return torch.ops.lanewise.compare_scalar(lhs, _number(rhs), op, mode)
 
 

@@ -8,7 +8,6 @@ import torch
 
 from lanewise import _torch_private
 from lanewise.torch._autograd import autograd_kernel
-from lanewise.torch._autograd import refuse_tangents as refuse_tangents
 
 if torch.__version__ < "2.1":
     raise ImportError(f"lanewise.torch needs PyTorch 2.1 or later, but this is {torch.__version__}")
