@@ -74,7 +74,7 @@ class _Samples:
 
 
 def _is_matrix(rows: Tensor, ids: Tensor) -> bool:
-    return rows.dim() <= 2 and ids.dim() == 1
+    return bool(rows.dim() <= 2 and ids.dim() == 1)
 
 
 def _count(ids: Tensor, size: int | None) -> int:
