@@ -33,8 +33,10 @@ class OutsideTransforms {
   OutsideTransforms(const OutsideTransforms&) = delete;
   OutsideTransforms& operator=(const OutsideTransforms&) = delete;
 
+  bool left_one() const { return guard_.is_valid(); }
+
  private:
-  nb::object guard_;  // It is invalid if no transform is running.
+  nb::object guard_;
 };
 // Raises if an item has a derivative that the call would lose. It asks PyTorch once for the list.
 void refuse_torch_derivatives(const char* op, const char* name, const nb::tuple& items);

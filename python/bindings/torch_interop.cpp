@@ -97,7 +97,10 @@ void refuse_gradient(const char* op, Name name, nb::handle tensor) {
 dlpack::Tensor describe(nb::object& owner) {
   dlpack::Tensor description{};
   if (torch()->exchange == nullptr) {
-    const OutsideTransforms outside;  // to_dlpack() makes a view of the tensor.
+    // to_dlpack() makes a view, which a transform would wrap. Out of the transform's sight it would
+    // also export a wrapper and lose its derivative, but data_ptr() raises for those.
+    const OutsideTransforms outside;
+    if (outside.left_one()) owner.attr("data_ptr")();
     // The DLPack of PyTorch 2.1 has no bool, so masks cross it as bytes in both directions.
     const bool mask = torch()->bool_dtype.is(nb::getattr(owner, "dtype"));
     const nb::object capsule =

@@ -151,7 +151,7 @@ def test_results_outlive_inputs_and_later_calls(torch):
 
 def test_torch_without_the_exchange_table_or_versions_of_lists(torch):
     run_python("""
-        import test_interop, torch
+        import pytest, test_interop, torch
         increment = torch.autograd.graph.increment_version
 
         def increment_one(tensor):
@@ -163,6 +163,9 @@ def test_torch_without_the_exchange_table_or_versions_of_lists(torch):
         torch.Tensor.__dlpack_c_exchange_api__ = None
         test_interop.test_every_kind_of_output_is_written_without_an_error(torch)
         x = torch.arange(6.0).reshape(2, 3).bfloat16()
+        assert torch.func.grad(lambda w: (w * lw.swap_last2_axes(x)).sum())(torch.ones(())) == 15
+        with pytest.raises(TypeError, match="x is not a dense tensor"):
+            torch.func.jvp(lw.swap_last2_axes, (x,), (x,))
         assert torch.equal(lw.swap_last2_axes(x), x.T)
         mask = lw.compare(x, 3)
         assert mask.dtype == torch.bool and torch.equal(lw.swap_last2_axes(mask), x.T < 3)
