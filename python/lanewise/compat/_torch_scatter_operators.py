@@ -13,6 +13,7 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise._segment import segment_extremes
+from lanewise.torch._permute import permute
 from lanewise.torch._register import register
 from lanewise.torch._segment import save_segments
 
@@ -51,7 +52,11 @@ class _Samples:
 
     def to_matrix(self, tensor: Tensor, *, of_results: bool = False) -> Tensor:
         shape = self.samples * tensor.size(0), self._columns
-        return tensor.permute(self._order(of_results)).reshape(shape)
+        order = self._order(of_results)
+        # Our copy is quicker than the one that reshape() would make.
+        copies = self._varying and order != sorted(order)
+        moved = permute(tensor, order) if copies else tensor.permute(order)
+        return moved.reshape(shape)
 
     def _from_matrix(self, matrix: Tensor, length: int, of_results: bool) -> Tensor:
         order = self._order(of_results)
@@ -65,12 +70,12 @@ class _Samples:
         # Autograd would not let the caller change a result that is a view.
         return self._from_matrix(matrix, count, True).contiguous().detach()
 
-    def positions(self, holders: Tensor) -> Tensor:
+    def positions(self, holders: Tensor, count: int) -> Tensor:
         """Turn rows of the matrix into rows of their samples, and "none" into the length."""
-        if self.samples <= 1 or self._length == 0:
-            return holders
-        none = holders == self.samples * self._length
-        return holders.remainder_(self._length).masked_fill_(none, self._length)
+        if self._varying:
+            starts = torch.arange(self.samples, device=holders.device)[:, None] * self._length
+            holders.view(count, self.samples, self._columns).sub_(starts).clamp_(max=self._length)
+        return self.results(holders, count)
 
 
 def _is_matrix(rows: Tensor, ids: Tensor) -> bool:
@@ -105,7 +110,7 @@ def _extremes(rows: Tensor, ids: Tensor, size: int | None, reduce: Any) -> tuple
     count = _count(layout.index, size)
     call = layout.to_matrix(rows), layout.segments(), count * layout.samples, reduce
     values, holders = segment_extremes(*call)
-    return layout.results(values, count), layout.results(layout.positions(holders), count)
+    return layout.results(values, count), layout.positions(holders, count)
 
 
 def _reduced_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:

@@ -102,7 +102,12 @@ def _as_rows(
 
 def _like_src(rows: Tensor, src: Tensor, dim: int) -> Tensor:
     """Give reduced rows the axes of ``src``."""
-    return rows if dim % src.dim() == 0 else rows.movedim(0, dim).contiguous()
+    axis = dim % src.dim()
+    if axis == 0:
+        return rows
+    axes = list(range(1, src.dim()))
+    axes.insert(axis, 0)
+    return torch.ops.lanewise.permute(rows, axes)
 
 
 def _reduce(

@@ -99,7 +99,8 @@ def autograd_kernel(
                 by_leaf += [grad] if length is None else grad or [None] * length
             return tuple(by_leaf)
 
-    Recorded.__name__ = Recorded.__qualname__ = f"lanewise::{name}"
+    # PyTorch's messages and a result's grad_fn show this name.
+    function: Any = type(f"lanewise::{name}", (Recorded,), {})
 
     def run_or_refuse(arguments: Sequence[Any], problem: str) -> Any:
         """Refuse the call, unless it gives only masks and indices, which have no derivative."""
@@ -124,7 +125,7 @@ def autograd_kernel(
             return run_or_refuse(arguments, _NO_TRANSFORMS)
         inputs = (*arguments, *defaults[len(arguments) :])
         call: list[Any] = [inputs]
-        outputs = _regrouped(Recorded.apply(call, *_leaves(inputs)), call[0])
+        outputs = _regrouped(function.apply(call, *_leaves(inputs)), call[0])
         return outputs if len(outputs) > 1 else outputs[0]
 
     return kernel
