@@ -20,6 +20,14 @@ function(lanewise_compile_options target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
 endfunction()
 
+# Parsing the standard headers takes half of the time of most files, so a target with many files
+# precompiles them, together with any further headers that are named.
+function(lanewise_precompile target)
+  foreach(header algorithm array cmath complex cstring memory optional span string vector ${ARGN})
+    target_precompile_headers(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+  endforeach()
+endfunction()
+
 # Sets up a library and installs it. A shared library exports only what cmake/exports.map lists.
 function(lanewise_library target)
   lanewise_compile_options(${target})

@@ -15,7 +15,11 @@ install(FILES ${PROJECT_BINARY_DIR}/lanewise-config.cmake
 # The paths in a pkg-config file are relative to that file, so that the installed tree can be moved.
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
      ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-foreach(name lanewise lanewise-ascend lanewise-ascendc)
+set(packages lanewise)
+if(LANEWISE_ASCEND)
+  list(APPEND packages lanewise-ascend lanewise-ascendc)
+endif()
+foreach(name ${packages})
   configure_file(cmake/${name}.pc.in ${name}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()

@@ -2,16 +2,24 @@
 
 # The versions are pinned, so that a linter's new rules cannot fail an old commit.
 linters = ruff==0.17.8 mypy==2.5.0
+# From version 22 on, clang-tidy passes over the system's headers, and is four times as fast.
+clang_tidy = clang-tools=22.1 clang-22
 sources = git ls-files -z --cached --others --exclude-standard $(1)
 
-.PHONY: lint lint-tools lint-style lint-tidy format
+.PHONY: lint lint-tools tidy-tools lint-style lint-tidy format
 
 lint: lint-style lint-tidy ## Run every linter
 
-lint-tools: configure
-	@scripts/need-packages clang-format clang-tidy libbenchmark-dev libclang-rt-dev
+lint-tools:
+	@scripts/need-packages clang-format
 	@$(call pip,dependencies)
 	@scripts/need-venv $(VENV) $(linters)
+
+tidy-tools: toolchain
+	@scripts/need-packages libbenchmark-dev
+	@scripts/need-conda build/clang-tidy $(clang_tidy)
+	@$(call pip,requires)
+	@cmake --preset tidy -DPython_EXECUTABLE="$(VENV_PYTHON)" --log-level=WARNING >/dev/null
 
 lint-style: lint-tools ## Run clang-format, ruff and mypy, without changing any file
 	$(call sources,'*.h' '*.cpp' '*.cu' '*.cuh') | xargs -0 clang-format --dry-run -Werror
@@ -19,9 +27,9 @@ lint-style: lint-tools ## Run clang-format, ruff and mypy, without changing any 
 	$(VENV_PYTHON) -m ruff check -q .
 	$(VENV_PYTHON) -m mypy
 
-lint-tidy: lint-tools ## Run clang-tidy
+lint-tidy: tidy-tools ## Run clang-tidy (needs micromamba)
 	$(call sources,'*.cpp' 'src/grouping/*.cu' 'src/*_ops/*.cu') | xargs -0 -n 1 -P $(JOBS) \
-	  clang-tidy -p build/dev --quiet --extra-arg=-fno-caret-diagnostics
+	  build/clang-tidy/bin/clang-tidy -p build/tidy --quiet --extra-arg=-fno-caret-diagnostics
 
 format: ## Reformat the sources with clang-format and ruff
 	@scripts/need-packages clang-format

@@ -12,7 +12,7 @@ peers: extension
 	@test -e $(PEERS_ENV)/conda-meta || \
 	  scripts/need-conda $(PEERS_ENV) python=$(python_version) 'mmcv=2.2.0=cpu*' pip pytest
 	@$(PEERS_ENV)/bin/python -m pip install -q spconv==2.3.8 open3d opencv-python-headless matplotlib ml_dtypes
-	@scripts/requirements dependencies | xargs -d '\n' $(PEERS_ENV)/bin/python -m pip install -q
+	@$(call requirements,dependencies) | xargs -d '\n' $(PEERS_ENV)/bin/python -m pip install -q
 
 test-peers: ## Test against the real spconv, mmcv and Open3D (needs LANEWISE_DATA)
 	@test -d "$(LANEWISE_DATA)" || { echo "Set LANEWISE_DATA to the folder of real scans" >&2; exit 1; }

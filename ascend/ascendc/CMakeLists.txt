@@ -5,6 +5,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(lanewise_ascendc ${sources})
 add_library(lanewise::ascendc ALIAS lanewise_ascendc)
 lanewise_library(lanewise_ascendc)
+lanewise_precompile(lanewise_ascendc condition_variable functional map sstream)
 target_link_libraries(lanewise_ascendc PUBLIC lanewise_ascend PRIVATE Threads::Threads)
 target_include_directories(lanewise_ascendc PRIVATE ../host/src)
 set_target_properties(lanewise_ascendc PROPERTIES

@@ -4,6 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(lanewise_ascend ${sources})
 add_library(lanewise::ascend ALIAS lanewise_ascend)
 lanewise_library(lanewise_ascend)
+lanewise_precompile(lanewise_ascend condition_variable functional map thread)
 target_link_libraries(lanewise_ascend PRIVATE lanewise Threads::Threads)
 # The headers need only C++11, so a program keeps its own standard.
 set_target_properties(lanewise_ascend PROPERTIES EXPORT_NAME ascend INTERFACE_COMPILE_FEATURES "")
@@ -14,7 +15,7 @@ target_include_directories(lanewise_ascend PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${header_dir}>)
 install(DIRECTORY include/ DESTINATION ${header_dir})
 
-if(LANEWISE_PYTHON AND NOT SKBUILD)
+if(LANEWISE_PYTHON)
   # bench/suites/ascend.py builds this and loads it with ctypes.
   add_library(ascend_module MODULE EXCLUDE_FROM_ALL $<TARGET_OBJECTS:lanewise_ascend>)
   target_link_libraries(ascend_module PRIVATE lanewise Threads::Threads)

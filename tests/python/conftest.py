@@ -1,4 +1,6 @@
+import importlib.util
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,11 @@ from thread_watch import on_threads
 
 import lanewise as lw
 from lanewise import _core
+
+
+def pytest_runtest_setup(item):
+    if "laz" in re.split(r"[\W_]", item.name) and not importlib.util.find_spec("lazrs"):
+        pytest.skip("lazrs has no wheel for this Python")
 
 
 @pytest.fixture(params=lw.runtime_info()["available_isas"])

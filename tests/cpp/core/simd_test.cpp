@@ -5,10 +5,11 @@
 
 #include <bit>
 #include <cmath>
+#include <cstdio>
 #include <limits>
 #include <numeric>
 
-#include "lanewise/context.h"
+#include "lanewise/compare.h"
 #include "simd/targets.h"
 // This includes a header of Highway's, so it follows the choice of targets.
 #include "core/simd_checks.h"
@@ -339,6 +340,18 @@ LANEWISE_TEST_ON_EACH_TARGET(IntegersWrapAndKeepTheirOrder, integers)
 LANEWISE_TEST_ON_EACH_TARGET(ConversionsRoundCorrectly, conversions)
 LANEWISE_TEST_ON_EACH_TARGET(MasksHaveOneBitForEachLane, masks)
 LANEWISE_TEST_ON_EACH_TARGET(ShufflesMoveTheRightLanes, shuffles)
+
+// The summary of .ci/run repeats the line that this prints.
+TEST(Simd, EachInstructionSetRunsItsOwnKernels) {
+  const float one = 1;
+  std::printf("Kernels ran with Highway %d.%d.%d on:", HWY_MAJOR, HWY_MINOR, HWY_PATCH);
+  for (const Isa isa : runtime_info().available_isas) {
+    compare(TensorView(&one, {1}), 2, CompareOp::lt, MaskMode::boolean, {.isa = isa});
+    EXPECT_EQ(last_kernel_isa(), isa);
+    std::printf(" %s", name_of(last_kernel_isa()));
+  }
+  std::puts("");
+}
 
 }  // namespace lanewise::detail
 #endif

@@ -52,10 +52,10 @@ TEST(TensorView, RefusesWhatCannotExist) {
 
 TEST(TensorView, TakesSpansAndUnsignedLengths) {
   std::vector<float> values(24);
-  const TensorView rows(std::span(values), {values.size() / 4, 4});
+  const TensorView rows(std::span{values}, {values.size() / 4, 4});
   EXPECT_EQ(rows.shape(), Dims(std::vector<std::size_t>{6, 4}));
   EXPECT_EQ(rows.data_as<float>(), values.data());
-  const TensorView line(std::span(std::as_const(values)).first<5>());
+  const TensorView line(std::span{std::as_const(values)}.first<5>());
   EXPECT_EQ(line.shape(), Dims(std::array{5U}));
   EXPECT_EQ(line.data_as<const float>(), values.data());
   EXPECT_TRUE(refuses("read-only", [&] { return line.data_as<float>(); }));
