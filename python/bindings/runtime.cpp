@@ -1,5 +1,6 @@
 #include "bindings/arguments.h"
 #include "core/isa.h"
+#include "core/machine.h"
 
 namespace lanewise::python {
 namespace {
@@ -28,6 +29,7 @@ void bind_runtime(nb::module_& module) {
     return get_num_threads();
   });
   module.def("release_memory", release_memory);
+  module.def("usable_memory", detail::usable_memory);
 }
 
 }  // namespace lanewise::python
