@@ -179,3 +179,9 @@ def canvas(coors, batch_size=1, grid_size=(2, 2)):
 def test_bad_arguments(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("float16", -1e9), ("float32", 1e39)])
+def test_a_fill_does_not_become_infinite(dtype, fill):
+    with pytest.raises(ValueError, match=f"which {dtype} cannot hold"):
+        lw.gather_to_points(np.ones(1, dtype), np.array([-1]), fill)

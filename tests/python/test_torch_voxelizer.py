@@ -299,3 +299,10 @@ def test_a_front_end_exports_with_no_data_dependent_size():
     first, second = first * 0.4, second.clone()
     second[2:] = float("nan")  # This is how a short cloud is padded.
     torch.testing.assert_close(loaded(first, second), FrontEnd(False)(first, second[:2]))
+
+
+def test_a_setting_that_needs_a_derivative_is_refused():
+    size = torch.ones(3, requires_grad=True)
+    for given in (size, tuple(size)):
+        with pytest.raises(RuntimeError, match="voxel_size needs a derivative"):
+            lwt.Voxelizer(voxel_size=given, point_range=(0, 0, 0, 4, 4, 4), max_points=1)

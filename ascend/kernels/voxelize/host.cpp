@@ -12,8 +12,8 @@ namespace {
 // Cell numbers are reinterpreted as floats for sorting, so they must be less than the bit pattern
 // of infinity.
 constexpr double MAX_CELLS = 0x7F800000;
-// An index along an axis is compared as a float, which is exact up to 2^24.
-constexpr float MAX_AXIS_CELLS = 1 << 24;
+// This many cells from the origin, rounding to float moves a cell's face by up to 1/256 of a cell.
+constexpr float MAX_REACH = 1 << 16;
 
 void Require(bool holds, const char* rule) {
   if (!holds) throw std::invalid_argument(rule);
@@ -35,9 +35,12 @@ int64_t PlanGrid(const VoxelizationSettings& settings, VoxelizationTiling& tilin
     tiling.minimum[axis] = settings.pointRange[axis];
     tiling.voxelSize[axis] = settings.voxelSize[axis];
     Require(tiling.voxelSize[axis] > 0, "voxelSize must be positive");
+    const float reach = std::max(-tiling.minimum[axis], settings.pointRange[axis + 3]);
+    Require(reach <= MAX_REACH * tiling.voxelSize[axis],
+            "float cannot resolve a range beyond 65536 cells from the origin; subtract an origin");
     const float length =
         std::round((settings.pointRange[axis + 3] - tiling.minimum[axis]) / tiling.voxelSize[axis]);
-    Require(length >= 1 && length <= MAX_AXIS_CELLS, "each axis must have 1 to 16777216 cells");
+    Require(length >= 1, "each axis must have a cell");
     tiling.grid[axis] = static_cast<int32_t>(length);
     cells *= length;
   }

@@ -1,5 +1,7 @@
 // This file checks the arguments of gather_to_points, and allocates its result.
 
+#include <cmath>
+
 #include "core/element_bits.h"
 #include "cuda/result.h"
 #include "grouping/rows.h"
@@ -29,6 +31,10 @@ Tensor gather_to_points(const TensorView& features, const TensorView& voxel_ids,
   const TensorView matrix = as_matrix(features);
   check_matrix(kOp, "features", matrix);
   const std::uint64_t bits = element_bits(kOp, "fill", fill, dtype);
+  if (is_float(dtype) && std::isinf(float_value(dtype, bits)) && !std::isinf(fill.to_double())) {
+    fail_value(kOp, "fill is ", fill.to_double(), ", which ", dtype,
+               " cannot hold; pass an infinity");
+  }
   check_ids(kOp, voxel_ids);
   check_same_device(kOp, "voxel_ids", voxel_ids, "features", features);
   Dims shape = features.shape();

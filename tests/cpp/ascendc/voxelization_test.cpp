@@ -174,6 +174,7 @@ TEST_F(AscendCVoxelization, WhatCannotRunIsRefused) {
   EXPECT_THROW(plan({{1, 1, 1}, {0, 0, 0, 1, 1, 1}, 1025}, 4), std::invalid_argument);
   EXPECT_THROW(plan({{1, 0, 1}, {0, 0, 0, 1, 1, 1}, 1}, 4), std::invalid_argument);
   EXPECT_THROW(plan({{1, 1, 1}, {0, 0, 0, 2048, 2048, 511}, 1}, 4), std::invalid_argument);
+  EXPECT_THROW(plan({{0.1, 1, 1}, {5e5, 0, 0, 5e5 + 1, 1, 1}, 1}, 4), std::invalid_argument);
 
   testing::internal::CaptureStderr();
   EXPECT_THROW(Voxelize({0, 0, 0}, 3, for_kernel(kSettings, Method::ATOMIC, 1), nullptr),
