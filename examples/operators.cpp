@@ -4,13 +4,14 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <span>
 #include <vector>
 
 namespace lw = lanewise;
 
 int main() try {
   std::vector<float> values{1, 2, 3, 4, 5, 6};
-  const lw::TensorView x(values.data(), {2, 3});
+  const lw::TensorView x(std::span{values}, {values.size() / 3, 3});
 
   const lw::Tensor transposed = lw::swap_last2_axes(x);
   const lw::Tensor bits = lw::compare(x, 3, lw::CompareOp::le, lw::MaskMode::bit, {.threads = 1});

@@ -25,7 +25,7 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
         exec(compile(block, page.name, "exec"), namespace)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     text = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
