@@ -12,7 +12,7 @@ def adam_step(grad):
     """The native step of lanewise.torch.optim, on NumPy arrays so that it needs no PyTorch."""
     param, mean, square = np.zeros((3, *grad.shape), np.float32)
     state = {"step": np.zeros(()), "exp_avg": mean, "exp_avg_sq": square}
-    settings = (0.1, 0.9, 0.999, 1e-8, 0.01, True, False, False)
+    settings = (0.1, 0.9, 0.999, 1e-8, 0.01, True, False, False, False)
     _core.adam_step([([param], [grad], [state], settings)], False, 1.0, 1.0)
     return [param, mean, square]
 
