@@ -164,3 +164,11 @@ def test_tensors_that_require_grad(torch):
 def test_bad_arguments(change, error, words):
     with pytest.raises(error, match=f"points_in_boxes: .*{words}"):
         lw.points_in_boxes(**{"points": np.zeros((4, 3)), "boxes": UNIT_BOX, **change})
+
+
+def test_a_few_boxes_far_from_the_rest(isa):
+    points, boxes = scene()
+    boxes[3, :2], boxes[7, :2] = 1e5, (-1e6, 0)
+    points[:2, :3] = boxes[[3, 7], :3]
+    check(points, boxes)
+    assert lw.points_in_boxes(points, boxes)[:2].tolist() == [3, 7]

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <numbers>
 #include <span>
@@ -93,14 +94,36 @@ Interval extent(const Box<Real>& box, int axis) {
   return {centre - reach, centre + reach};
 }
 
+// Returns the interval that the bins divide. It leaves out a few boxes that are far from the rest,
+// which would otherwise crowd those into one bin.
 template <class Real>
-void fill_index(std::span<const Box<Real>> boxes, int axis, AxisIndex<Real>& index) {
-  Interval all;
+Interval binned_interval(std::span<const Box<Real>> boxes, int axis) {
+  std::array<double, kBoxesPerSet> lows;
+  std::array<double, kBoxesPerSet> highs;
+  int count = 0;
   for (const Box<Real>& box : boxes) {
     const auto [low, high] = extent(box, axis);
-    if (std::isfinite(high - low)) all = {std::min(all.low, low), std::max(all.high, high)};
+    if (!std::isfinite(high - low)) continue;
+    lows[count] = low;
+    highs[count++] = high;
   }
-  // The first and the last bin stay empty, as they receive every point beyond the boxes.
+  if (count == 0) return {};
+  const int few = count / 8;
+  std::nth_element(lows.begin(), lows.begin() + few, lows.begin() + count);
+  std::nth_element(highs.begin(), highs.begin() + few, highs.begin() + count, std::greater());
+  Interval all{lows[few], highs[few]};
+  const double near = 8 * (all.high - all.low);
+  for (int i = 0; i < few; ++i) {
+    if (lows[i] >= lows[few] - near) all.low = std::min(all.low, lows[i]);
+    if (highs[i] <= highs[few] + near) all.high = std::max(all.high, highs[i]);
+  }
+  return all;
+}
+
+template <class Real>
+void fill_index(std::span<const Box<Real>> boxes, int axis, AxisIndex<Real>& index) {
+  const Interval all = binned_interval(boxes, axis);
+  // The first and the last bin receive every point beyond that, and hold only the far boxes.
   const double width = (all.high - all.low) / (kBoxBins - 4);
   const auto origin = static_cast<Real>(all.low - 2 * width);
   const auto scale = static_cast<Real>(1 / width);

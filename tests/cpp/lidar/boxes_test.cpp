@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <random>
 #include <vector>
 
+#include "point_ops/boxes/box_set.h"
 #include "support.h"
 
 namespace lanewise::test {
@@ -59,6 +61,19 @@ TEST(PointsInBoxes, MatchesTheDefinitionWithinItsBuffers) {
     for (const std::int64_t count : {1, 16, 33, 4096}) {
       for (const std::int64_t columns : {3, 4, 5}) check_cloud(count, columns, edge);
     }
+  }
+}
+
+TEST(PointsInBoxes, FarBoxesDoNotCrowdTheOthersIntoOneBin) {
+  std::vector<float> boxes;
+  for (int i = 0; i < 64; ++i) {
+    const float centre = i == 5 ? 1e9f : i == 6 ? -1e5f : 4.0f * static_cast<float>(i);
+    boxes.insert(boxes.end(), {centre, centre, 0, 2, 2, 2, 0});
+  }
+  const TensorView view(boxes.data(), {64, 7});
+  const detail::BoxSet<float> set(detail::Rows(view, DType::float32, Isa::portable, 1), 0, 0);
+  for (const auto& axis : set.axes) {
+    for (const std::uint64_t mask : axis.masks) EXPECT_LE(std::popcount(mask), 1);
   }
 }
 
