@@ -58,6 +58,20 @@ def _layout(
     return bool(legacy), bool(with_distance), bool(with_z_offset)
 
 
+def _setting(name: str, value: Any, count: int) -> tuple[float, ...]:
+    """Return a setting as floats, unless pillar features would then lose a derivative by it."""
+    for part in value if isinstance(value, list | tuple) else [value]:
+        if hasattr(part, "requires_grad"):
+            try:
+                _core.describe_tensor("Voxelizer", name, part if part.is_cpu else part.cpu(), False)
+            except (RuntimeError, TypeError) as error:  # torch.func's wrappers give the latter.
+                raise RuntimeError(
+                    f"Voxelizer: {name} needs a derivative or is being traced, but a setting is a"
+                    " constant; detach it, or pass numbers"
+                ) from error
+    return floats("Voxelizer", name, value, count)
+
+
 class Voxelizer:
     """Groups points by the cell ``floor((p - min) / size)``, bit for bit as spconv and mmcv do.
 
@@ -90,8 +104,8 @@ class Voxelizer:
         strategy: Strategy = "auto",
     ) -> None:
         self._settings = (
-            floats("Voxelizer", "voxel_size", voxel_size, 3),
-            floats("Voxelizer", "point_range", point_range, 6),
+            _setting("voxel_size", voxel_size, 3),
+            _setting("point_range", point_range, 6),
             whole_number("Voxelizer", "max_points", max_points),
             None if max_voxels is None else whole_number("Voxelizer", "max_voxels", max_voxels),
             order,

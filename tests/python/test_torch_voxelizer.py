@@ -301,8 +301,21 @@ def test_a_front_end_exports_with_no_data_dependent_size():
     torch.testing.assert_close(loaded(first, second), FrontEnd(False)(first, second[:2]))
 
 
-def test_a_setting_that_needs_a_derivative_is_refused():
+@pytest.mark.parametrize("kind", [lw.Voxelizer, lwt.Voxelizer])
+def test_a_setting_that_needs_a_derivative_is_refused(kind):
+    def edge(size):
+        return kind(voxel_size=size, point_range=(0, 0, 0, 4, 4, 4), max_points=1).voxel_size[0]
+
+    def inner(size):
+        return torch.func.grad(lambda w: w * edge(size))(torch.tensor(1.0))
+
     size = torch.ones(3, requires_grad=True)
-    for given in (size, tuple(size)):
+    for call in (
+        lambda: edge(size),
+        lambda: edge((size[0], 1, 1)),
+        lambda: torch.func.grad(inner)(size.detach()),
+        lambda: torch.func.jvp(inner, (size.detach(),), (size.detach(),)),
+    ):
         with pytest.raises(RuntimeError, match="voxel_size needs a derivative"):
-            lwt.Voxelizer(voxel_size=given, point_range=(0, 0, 0, 4, 4, 4), max_points=1)
+            call()
+    assert inner(size.detach()) == 1

@@ -62,13 +62,6 @@ def refuse_tangents(op: str, *values: object) -> None:
         raise NotImplementedError(f"{op}: {_NO_FORWARD_MODE}")
 
 
-def refuse_derivatives(op: str, name: str, value: object) -> None:
-    """Refuse a setting that needs a derivative, as it is about to be read as plain numbers."""
-    values = [list(value) if isinstance(value, tuple) else value]
-    if _has_tangent(values) or _needs_gradient(values):
-        raise RuntimeError(f"{op}: {name} needs a derivative, which a setting has not; detach it")
-
-
 def autograd_kernel(
     name: str,
     defaults: Sequence[Any],

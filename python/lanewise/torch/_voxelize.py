@@ -9,7 +9,6 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise._voxelize import Order, Strategy
-from lanewise.torch._autograd import refuse_derivatives
 from lanewise.torch._register import refuse_traced_counts, register
 from lanewise.torch._voxel_products import (
     Request,
@@ -61,8 +60,6 @@ class Voxelizer(lw.Voxelizer):
         strategy: Strategy = "auto",
         static_shapes: bool = False,
     ) -> None:
-        refuse_derivatives("Voxelizer", "voxel_size", voxel_size)
-        refuse_derivatives("Voxelizer", "point_range", point_range)
         super().__init__(
             voxel_size=voxel_size,
             point_range=point_range,
