@@ -65,7 +65,7 @@ def test_every_half_pattern(isa, dtype, rounding):
 def test_special_values(isa, dtype, rounding):
     grids = np.meshgrid(*[special_values(dtype)] * 3)
     all_ones_nan = np.array(-1).view(np.float64).item()
-    for scalar in (1, 0, -1e-42, 1e300, np.inf, np.nan, all_ones_nan):
+    for scalar in (1, 0, -1e-42, 3.4028235e38, np.inf, np.nan, all_ones_nan):
         check(*([grid] for grid in grids), scalar, rounding)
 
 
@@ -167,3 +167,10 @@ def test_bad_arguments(changes, error, message):
     with pytest.raises(error, match=f"^foreach_addcdiv: {message}"):
         lw.foreach_addcdiv(**arguments | changes)
     assert all((x == 1).all() for x in (A, B, C))
+
+
+@pytest.mark.parametrize("scalar", [1e40, [-1e40]])
+def test_a_scalar_does_not_become_infinite(scalar):
+    with pytest.raises(ValueError, match="would be infinite in float32"):
+        lw.foreach_addcdiv(*[[np.float32([1])]] * 3, scalar)
+    assert abs(lw.foreach_addcdiv(*[[np.float64([1])]] * 3, scalar)[0]) == 1e40

@@ -169,7 +169,7 @@ OUT_OF_RANGE = {
 @pytest.mark.parametrize("dtype", OUT_OF_RANGE)
 def test_a_number_out_of_range_rounds_only_the_result(isa, dtype):
     def formula(x, n, least=lw.minimum):
-        return x * n, x / n, n / x, x + n, n - x, least(x, n)
+        return x * n, x / n, n / x, x + n, n - x, least(x, abs(n))
 
     x = sample(dtype, 2000, 0) * np.array(float(ml_dtypes.finfo(dtype).max) ** 0.5, dtype)
     x = np.concatenate([x, np.array(1, dtype) / x])
@@ -202,6 +202,8 @@ def test_a_number_is_never_stored_as_an_infinity():
     for call in (
         lambda: lw.select(mask, x, -1e9, out=x),
         lambda: lw.select(mask, 1e39, 0),
+        lambda: lw.minimum(x, -1e9),
+        lambda: lw.fuse(lambda x: x / lw.maximum(65536.0, x))(x),
         lambda: lw.fuse(lambda x: lw.select(x > 1, x, 70000))(x, out=x),
         lambda: lw.fuse(lambda x: (x, 1e39))(x),
     ):

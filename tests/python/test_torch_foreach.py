@@ -163,3 +163,12 @@ def test_tensors_that_are_not_plain_are_refused_quietly(capfd):
         with pytest.raises(TypeError, match=r"x1\[0\] is not a dense tensor"):
             transform(lambda x: lw.foreach_addcdiv([x], [x], [x], 1))(torch.ones(2, 2))
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("scalar", [65536.0, [65536.0], 2.0**-30])
+def test_float16_gradients_survive_a_scalar_out_of_range(scalar):
+    number = torch.tensor(scalar, dtype=torch.float64).item()
+    divisor = 1024 if number > 1 else 2**-12
+    x1, x2, x3 = (torch.tensor([x], dtype=torch.half, requires_grad=True) for x in (0, 1, divisor))
+    lwt.foreach_addcdiv([x1], [x2], [x3], scalar)[0].backward()
+    assert (x2.grad.item(), x3.grad.item()) == (number / divisor, -number / divisor**2)

@@ -324,3 +324,9 @@ def test_opcheck(name):
 def test_opcheck_with_an_index_for_each_sample(name):
     arguments = distinct(6, 3, 2), random_index(6, 1, 2), None, "max"
     torch.library.opcheck(getattr(torch.ops.lanewise, name).default, arguments)
+
+
+def test_a_float16_mean_into_out_does_not_overflow():
+    src, out = torch.full((70_000, 2), 1000.0).half(), torch.zeros(2, 2).half()
+    assert stand_in.scatter_mean(src, torch.zeros(70_000, dtype=torch.int64), 0, out) is out
+    assert out.tolist() == [[1000, 1000], [0, 0]]

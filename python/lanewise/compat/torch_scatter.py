@@ -177,7 +177,9 @@ def scatter_mean(
     counts = torch.ops.lanewise._torch_scatter(torch.ones_like(ids), ids, size, "sum").clamp(min=1)
     counts = counts.view(list(counts.shape) + [1] * (rows.dim() - ids.dim())).movedim(0, dim)
     if out.is_floating_point():
-        return scatter_sum(src, index, dim, out).div_(counts)
+        # The sum or the count may be too large for 16 bits, where the mean is not.
+        wide = torch.promote_types(out.dtype, torch.float32)
+        return out.copy_(scatter_sum(src.to(wide), index, dim, out.to(wide)).div_(counts))
     # The result may not fit the dtype, but these two parts of it do, and their sum is checked.
     means = _reduce(src, index, dim, out, dim_size, "mean")
     totals = scatter_sum(src.long(), index, dim, out.to(torch.int64, copy=True))

@@ -153,8 +153,10 @@ def _addcdiv_backward(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
     saved, count = ctx.saved_tensors, len(grads)
     x2, x3 = saved[:count], saved[count : 2 * count]
     scalars = saved[-1].reshape(-1).expand(count) if ctx.number is None else [ctx.number] * count
-    by_x2 = [grad * scalar / c for grad, scalar, c in zip(grads, scalars, x3, strict=True)]
-    by_x3 = [-grad * (b / c) for grad, b, c in zip(by_x2, x2, x3, strict=True)]
+    # A product or a quotient may leave the range of 16 bits. Autograd rounds the results to them.
+    wide = torch.promote_types(x3[0].dtype, torch.float32)
+    by_x2 = [g.to(wide) * scalar / c for g, scalar, c in zip(grads, scalars, x3, strict=True)]
+    by_x3 = [-g * (b.to(wide) / c) for g, b, c in zip(by_x2, x2, x3, strict=True)]
     by_scalar = None
     if ctx.learns_scalar:
         # These sums would overflow float16.

@@ -1,8 +1,10 @@
 """`scatter_reduce`, `gather_to_points` and `bev_canvas`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,6 +40,11 @@ register(
 
 
 def _holds(dtype: torch.dtype, value: float | Tensor) -> bool:
+    if dtype.is_floating_point and isinstance(value, int | float | np.generic):
+        # A number rounds to infinity from half a step above the largest value on.
+        info = torch.finfo(dtype)
+        half_step = info.max / (2 - info.eps) * info.eps / 2
+        return not info.max + half_step <= abs(float(value)) < math.inf
     if dtype.is_floating_point or dtype.is_complex:
         return True
     if dtype == torch.bool:

@@ -1,6 +1,7 @@
 #include "lanewise/foreach.h"
 
 #include <array>
+#include <cmath>
 
 #include "core/check.h"
 #include "elementwise/list_call.h"
@@ -14,6 +15,15 @@ using List = ListCall::List;
 
 constexpr const char* kOp = "foreach_addcdiv";
 
+void check_fit_float32(std::span<const double> scalars) {
+  constexpr double kRoundsToInfinity = 0x1.ffffffp127;
+  for (const double scalar : scalars) {
+    if (std::abs(scalar) >= kRoundsToInfinity && !std::isinf(scalar)) {
+      fail_value(kOp, "the scalar ", scalar, " would be infinite in float32; use float64 tensors");
+    }
+  }
+}
+
 // Flattening lets the compiler unroll the plan's loops over the three lists.
 [[gnu::flatten]] void run(const std::array<List, 3>& in, std::span<const double> scalars,
                           Rounding rounding, List out, std::span<std::vector<Tensor>> results,
@@ -24,6 +34,7 @@ constexpr const char* kOp = "foreach_addcdiv";
   const List x1 = in[0];
   const DType dtype = x1.empty() ? DType::float32 : x1[0].dtype();
   if (!x1.empty()) check_float_dtype(kOp, {"x1", 0}, x1[0]);
+  if (!x1.empty() && dtype != DType::float64) check_fit_float32(scalars);
   const std::array<Parameter, 3> inputs{{{"x1", dtype}, {"x2", dtype}, {"x3", dtype}}};
   const Parameter output{"out", dtype};
   const ListCall call{kOp, inputs, {&output, 1}, in, {&out, 1}, results};

@@ -18,6 +18,10 @@ DType dtype_for(Opcode user, const Node& operand) {
   }
   const double number = number_of(operand);
   const double rounded = nearest(operand.dtype, number);
+  // Such a bound would be the result itself, so it is refused as a branch of a select is.
+  if (std::isinf(rounded) && user == (rounded > 0 ? Opcode::maximum : Opcode::minimum)) {
+    return operand.dtype;
+  }
   // A subnormal element must still equal the number that it was made from.
   if (user == Opcode::compare && rounded != 0 && !std::isinf(rounded)) return operand.dtype;
   return in_range(DType::float32, number) ? DType::float32 : DType::float64;
