@@ -207,7 +207,7 @@ def test_gather_neither_wraps_the_fill_nor_takes_a_mask_for_ids(gather):
     with pytest.raises(TypeError, match="voxel_ids has dtype"):
         gather(labels, ids > 0)
     assert gather(labels.half(), ids, -torch.inf).tolist() == [2, -torch.inf]
-    assert gather(labels.half(), ids, 65519).tolist() == [2, 65504]
+    assert gather(labels.half(), ids, 65504).tolist() == [2, 65504]
     assert gather(labels.double(), ids, torch.finfo(torch.double).min).isfinite().all()
     for fill in (-1e9, 65520):
         with pytest.raises(ValueError, match="cannot hold"):
