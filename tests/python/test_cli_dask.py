@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -96,3 +98,33 @@ def test_an_adaptive_cluster_starts_its_first_worker(run, tmp_path):
         cluster.adapt(minimum=0, maximum=1, interval="20ms", wait_count=10**6)
         counts, errors = run(f"{VOXELIZE} in -o out", cluster)
     assert counts == (1, 0, 0) and "waiting for a worker" in errors
+
+
+def test_a_cluster_that_loses_its_last_worker(run, tmp_path, monkeypatch):
+    """The command says that it waits for the second try, and reports the file without a third."""
+    monkeypatch.setattr(_cluster, "_QUIET_SECONDS", 0.05)
+    workers, notes = [], []
+
+    def start_a_worker(*note):
+        notes.append(note)
+        words = f"-m distributed.cli.dask_worker {address} --no-nanny --nthreads 1 --no-dashboard"
+        paths = os.pathsep.join([str(Path(__file__).parent), *sys.path])
+        workers.append(
+            subprocess.Popen(
+                [sys.executable, *words.split(), "--host", "127.0.0.1"],
+                env=os.environ | {"PYTHONPATH": paths, "DASK_TEMPORARY_DIRECTORY": str(tmp_path)},
+            )
+        )
+
+    monkeypatch.setattr(_cluster, "say", start_a_worker)
+    with dask_cluster(tmp_path, 0) as cluster:
+        address = cluster.scheduler_address
+        try:
+            assert (
+                workers_killed(partial(_cluster.run_on_cluster, address=address), ["always"]) == 2
+            )
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    assert notes == [("note", f"waiting for a worker to join {address}")] * 2

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import importlib
 import logging
+import queue
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import lanewise
 from lanewise.cli._console import describe, say
 from lanewise.cli._inputs import Task
-from lanewise.cli._job import KILLED, Job, Outcome
+from lanewise.cli._job import Job, Outcome
+from lanewise.cli._workers import Call, with_second_tries
 from lanewise.io._request import need
 
-_Call = Callable[[Path, Path | None], Outcome]
 _TASKS_PER_THREAD = 4
+_QUIET_SECONDS = 2.0  # After so long without a result, the command checks that a worker is left.
 
 
 def run_on_cluster(job: Job, tasks: Sequence[Task], address: str) -> Generator[Outcome]:
@@ -32,60 +35,78 @@ def run_on_cluster(job: Job, tasks: Sequence[Task], address: str) -> Generator[O
         raise OSError(f"cannot reach a Dask scheduler at {address}: {describe(error)}") from None
     with client:
         try:
-            _check_versions(client, address)
-            yield from _submit_all(distributed, client, job, tasks)
+            _check_versions(client)
+            # This hides round trips, and shows a growing cluster that work waits.
+            depth = max(1000, _TASKS_PER_THREAD * sum(client.nthreads().values()))
+            yield from with_second_tries(partial(_submit, distributed, client), job, tasks, depth)
         except Exception as error:
             if client.status == "running" and not isinstance(error, (CancelledError, OSError)):
                 raise
             raise OSError(f"lost the Dask cluster at {address}; run again to continue") from None
 
 
-def _submit_all(
-    distributed: Any, client: Any, job: Job, tasks: Sequence[Task]
-) -> Iterator[Outcome]:
-    def work_through(
-        call: _Call, waiting: deque[Task], depth: int
-    ) -> Generator[Outcome, None, list[Task]]:
-        """Run `depth` tasks at a time. Returns those whose worker died."""
-        finished = distributed.as_completed(loop=client.loop)
-        running: dict[Any, Task] = {}
-        lost = []
-        while waiting or running:
-            while waiting and len(running) < depth:
-                source, target = task = waiting.popleft()
-                # The workers have another working directory.
-                paths = source.absolute(), target and target.absolute()
-                key = f"lanewise-{uuid.uuid4().hex}"
-                future = client.submit(_try_once, lanewise.__version__, key, call, *paths, key=key)
-                running[future] = task
-                finished.add(future)
-            future = next(finished)
-            source, target = task = running.pop(future)
-            try:
-                outcome = future.result()
-            except distributed.KilledWorker:
-                outcome = None
-            except Exception as error:
-                if future.status != "error":  # The fault is the cluster's, not the file's.
-                    raise
-                outcome = Outcome.failure(source, target, describe(error))
-            if outcome is None:
-                lost.append(task)
-            else:
-                yield replace(outcome, source=source, target=target)
-        return lost
+def _submit(
+    distributed: Any, client: Any, call: Call, waiting: deque[Task], depth: int
+) -> Generator[Outcome, None, list[Task]]:
+    """Run `depth` tasks at a time. Returns those whose worker died."""
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    running: dict[Any, Task] = {}
+    lost, told = [], False
+    while waiting or running:
+        while waiting and len(running) < depth:
+            source, target = task = waiting.popleft()
+            # The workers have another working directory.
+            paths = source.absolute(), target and target.absolute()
+            key = f"lanewise-{uuid.uuid4().hex}"
+            future = client.submit(_try_once, lanewise.__version__, key, call, *paths, key=key)
+            running[future] = task
+            future.add_done_callback(finished.put)
+        future, outcome = _next_result(distributed, finished)
+        if future is None:
+            if client.nthreads():
+                continue
+            # Without a worker, Dask does not even report the task that killed the last one.
+            if not waiting and all(client.get_metadata([f.key], False) for f in running):
+                client.cancel(list(running))
+                return [*lost, *running.values()]
+            if not told:
+                _say_waiting(client)
+            told = True
+            continue
+        source, target = task = running.pop(future)
+        told = False
+        if outcome is None or isinstance(outcome, distributed.KilledWorker):
+            lost.append(task)
+        elif isinstance(outcome, Exception):
+            yield Outcome.failure(source, target, describe(outcome))
+        else:
+            yield replace(outcome, source=source, target=target)
+    return lost
 
-    # The queue is deep enough to hide round trips, and to show a growing cluster that work waits.
-    depth = max(1000, _TASKS_PER_THREAD * sum(client.nthreads().values()))
-    suspects = yield from work_through(job, deque(tasks), depth)
-    # A worker may hold several files. Only one that kills a worker alone has failed. This try never
-    # skips a file, since the first may have written its result.
-    for task in (yield from work_through(job.run, deque(suspects), 1)):
-        yield Outcome.failure(*task, KILLED)
+
+def _next_result(distributed: Any, finished: queue.SimpleQueue[Any]) -> tuple[Any, Any]:
+    """Return a future with its result or its task's error, or None twice after a quiet while."""
+    try:
+        future = finished.get(timeout=_QUIET_SECONDS)
+    except queue.Empty:
+        return None, None
+    try:
+        return future, future.result(timeout=_QUIET_SECONDS)
+    except Exception as error:
+        if future.status == "error":
+            return future, error
+        if not isinstance(error, distributed.TimeoutError):
+            raise  # The fault is the cluster's, not the file's.
+    future.add_done_callback(finished.put)  # The worker may have died with the result.
+    return None, None
+
+
+def _say_waiting(client: Any) -> None:
+    say("note", f"waiting for a worker to join {client.scheduler.address}")
 
 
 def _try_once(
-    version: str, name: str, call: _Call, source: Path, target: Path | None
+    version: str, name: str, call: Call, source: Path, target: Path | None
 ) -> Outcome | None:
     """Process a file on a worker, or return None if the task of this name has begun before.
 
@@ -102,7 +123,7 @@ def _try_once(
         lanewise.release_memory()  # Dask counts the idle pool, and pauses a worker that seems full.
 
 
-def _check_versions(client: Any, address: str) -> None:
+def _check_versions(client: Any) -> None:
     # Dask pickles a local function by value, so it also runs where Lanewise is missing.
     def version() -> str:
         return str(importlib.import_module("lanewise").__version__)
@@ -110,7 +131,7 @@ def _check_versions(client: Any, address: str) -> None:
     try:
         versions = {client.run_on_scheduler(version), *client.run(version).values()}
         if not client.nthreads():
-            say("note", f"waiting for a worker to join {address}")
+            _say_waiting(client)
             # An adaptive cluster starts a worker only when a task waits.
             versions.add(client.submit(version, pure=False).result())
     except ImportError as error:

@@ -18,7 +18,6 @@ from lanewise.io._formats import is_raw
 from lanewise.io._request import Request, printable
 
 Drawing = Callable[[], Any]  # It returns a matplotlib figure.
-KILLED = "its worker was killed, perhaps for lack of memory"
 
 
 class Record(NamedTuple):

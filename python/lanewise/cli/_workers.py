@@ -24,10 +24,14 @@ from typing import Any
 from lanewise import get_num_threads, release_memory, set_num_threads
 from lanewise.cli._console import describe
 from lanewise.cli._inputs import Task
-from lanewise.cli._job import KILLED, Job, Outcome
+from lanewise.cli._job import Job, Outcome
 from lanewise.cli._memory import may_reach_a_limit, most_workers
 
-_Call = Callable[[Path, Path | None], Outcome]
+Call = Callable[[Path, Path | None], Outcome]
+# A pool works through the tasks, so many at a time, and returns those whose worker died.
+Pool = Callable[[Call, deque[Task], int], Generator[Outcome, None, list[Task]]]
+
+_KILLED = "its worker was killed, perhaps for lack of memory"
 _CLEANUP_SECONDS = 1.0  # A stopped worker has this long to remove its unfinished file.
 
 
@@ -35,24 +39,30 @@ def run_locally(job: Job, tasks: Sequence[Task], jobs: int | None) -> Generator[
     workers = min(jobs or min(get_num_threads(), most_workers()), len(tasks))
     if workers <= 1 and not any(may_reach_a_limit(source) for source, _ in tasks):
         yield from (job(*task) for task in tasks)
-        return
-    # Memory may have run out because of the other workers, so a file gets a second try alone. That
+    else:
+        yield from with_second_tries(_run_pool, job, tasks, workers)
+
+
+def with_second_tries(
+    pool: Pool, job: Job, tasks: Sequence[Task], at_once: int
+) -> Generator[Outcome]:
+    # Memory may have run out because of the other files, so a file gets a second try alone. That
     # try never skips it, since the first may have written the result.
-    for task in (yield from _run_pool(job, deque(tasks), workers)):
-        if (yield from _run_pool(job.run, deque([task]), 1)):
-            yield Outcome.failure(*task, KILLED)
+    for task in (yield from pool(job, deque(tasks), at_once)):
+        if (yield from pool(job.run, deque([task]), 1)):
+            yield Outcome.failure(*task, _KILLED)
 
 
-def run_apart(call: _Call, task: Task) -> Outcome:
+def run_apart(call: Call, task: Task) -> Outcome:
     """Process one file in a worker, so that this process can report it if that one is killed."""
-    (outcome,) = list(_run_pool(call, deque([task]), 1)) or [Outcome.failure(*task, KILLED)]
+    (outcome,) = list(_run_pool(call, deque([task]), 1)) or [Outcome.failure(*task, _KILLED)]
     if outcome.error:
         raise ValueError(outcome.error)
     return outcome
 
 
 def _run_pool(
-    call: _Call, waiting: deque[Task], workers: int
+    call: Call, waiting: deque[Task], workers: int
 ) -> Generator[Outcome, None, list[Task]]:
     """Work through `waiting`. Returns the tasks whose worker died."""
     threads = max(1, get_num_threads() // workers)
@@ -88,7 +98,7 @@ def _run_pool(
     return lost
 
 
-def _start_worker(call: _Call, threads: int, processes: list[BaseProcess]) -> Connection:
+def _start_worker(call: Call, threads: int, processes: list[BaseProcess]) -> Connection:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=_serve, args=(call, theirs, threads), daemon=True)
@@ -105,7 +115,7 @@ def _start_worker(call: _Call, threads: int, processes: list[BaseProcess]) -> Co
     return ours
 
 
-def _serve(call: _Call, pipe: Connection, threads: int) -> None:
+def _serve(call: Call, pipe: Connection, threads: int) -> None:
     set_num_threads(threads)
     with contextlib.suppress(RuntimeError):  # A memory limit may leave no room for a thread.
         threading.Thread(target=_exit_with_parent, daemon=True).start()
