@@ -103,3 +103,31 @@ def empty():
 def test_a_small_file_needs_no_worker(cgroup, tmp_path):
     cgroup(1 << 30)
     assert not _memory.may_reach_a_limit(tmp_path / "in/a.npy")
+
+
+@pytest.fixture
+def pyarrow():
+    pyarrow = pytest.importorskip("pyarrow")
+    table = pyarrow.table({axis: np.float32([1, 2]) for axis in "xyz"})
+    pytest.importorskip("pyarrow.feather").write_feather(table, "a.feather")
+    return pyarrow
+
+
+def test_a_feather_file_needs_no_pool_of_threads(pyarrow):
+    """Arrow waits for ever if a limit keeps one of them from starting."""
+    code = """
+        import os, pyarrow.dataset, lanewise
+        before = len(os.listdir("/proc/self/task"))
+        lanewise.read_points("a.feather")
+        assert len(os.listdir("/proc/self/task")) <= before + 1
+    """
+    run_python(code)
+
+
+def test_a_feather_file_is_not_called_damaged_for_lack_of_memory(pyarrow, monkeypatch):
+    def fail(*_):
+        raise OSError("LZ4 decompress failed: ERROR_allocation_failed")
+
+    monkeypatch.setattr(pyarrow.ipc, "open_file", fail)
+    with pytest.raises(MemoryError):
+        lw.read_points("a.feather")

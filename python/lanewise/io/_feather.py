@@ -14,6 +14,8 @@ from lanewise.io._fields import Batch, choose_for
 from lanewise.io._request import Array, ReadError, Request, need, quote
 
 _MAX_LOADED_BYTES = 1 << 26
+# Arrow reports these as it does a damaged file. They come from its threads, LZ4 and Zstandard.
+_LACKS_MEMORY = ("Failed to launch worker thread", "ERROR_allocation_failed", "Allocation error")
 
 
 def read_feather(path: Path, request: Request) -> Iterator[Batch]:
@@ -30,6 +32,8 @@ def read_feather(path: Path, request: Request) -> Iterator[Batch]:
     except (ReadError, MemoryError):
         raise
     except (pyarrow.ArrowException, OSError, ValueError) as error:
+        if any(words in str(error) for words in _LACKS_MEMORY):
+            raise MemoryError(str(error)) from None
         raise ReadError(
             f"is truncated, damaged or not a Feather file of version 2: {quote(str(error))}"
         ) from None
@@ -53,8 +57,10 @@ def _read(pyarrow: Any, data: Any, size: int, request: Request) -> Iterator[Batc
         if not request.every_field or request.fields or len(chosen) < 3:
             raise ReadError(f"{problem}; leave it out with fields (--fields)")
         request.doubts.append(f"{problem}, and was left out")
-    # Counting the rows reads only the batches' headers, and unpacks nothing.
-    request.count = count = pyarrow.dataset.IpcFileFormat().make_fragment(data).count_rows()
+    # Counting the rows reads only the batches' headers, and unpacks nothing. With its pool of
+    # threads, Arrow waits for ever if a memory limit keeps one of them from starting.
+    fragment = pyarrow.dataset.IpcFileFormat().make_fragment(data)
+    request.count = count = fragment.count_rows(use_threads=False)
     wanted = sorted(set(chosen))
     request.allow_expansion(count * sum(schema.field(i).type.bit_width for i in wanted) // 8, size)
     options = pyarrow.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
