@@ -205,6 +205,18 @@ def test_other_files_are_replaced_only_by_force(run):
     assert run("b -o out --force")[0] == (5, 0, 0)
 
 
+def test_arrays_added_to_a_result_are_lost_only_by_force(run):
+    write_clouds(["in/0.npy"])
+    run("in -o out")
+    np.savez("out/0.npy.npz", **dict(np.load("out/0.npy.npz")), labels=[7])
+    before = contents("out")
+    assert run("in -o out")[0] == (0, 1, 0)
+    counts, errors = run("in -o out --mode mean")
+    assert counts == (0, 0, 1) and "also holds labels" in errors and contents("out") == before
+    assert run("in -o out --mode mean --force")[0] == (1, 0, 0)
+    assert run("in -o out")[0] == (1, 0, 0)
+
+
 def test_a_result_never_replaces_another_input(run, capsys):
     write_clouds(["in/0.npy"])
     np.savez("in/0.npy.npz", np.ones((5, 3)))

@@ -19,6 +19,7 @@ from lanewise.io._numpy import ZIP_ERRORS
 from lanewise.io._request import Array
 
 FORMAT_VERSION = 1
+_KEYS = {"format_version", *Record._fields, "voxels", "features", "coors", "num_points"}
 _FIRST_MEMBER, _FIRST_NAME_AT = b"format_version.npy", 30
 
 
@@ -35,11 +36,24 @@ def write_result(
 
 
 def is_result(path: Path) -> bool:
+    return {"format_version", "coors"} <= _keys(path)
+
+
+def refuse_additions(path: Path) -> None:
+    """Refuse to replace a result in which someone has stored more, such as labels."""
+    if added := _keys(path) - _KEYS:
+        raise ValueError(
+            f"{path} also holds {', '.join(sorted(added))}, which would be lost; "
+            "choose another output folder, or replace it with --force"
+        )
+
+
+def _keys(path: Path) -> set[str]:
     try:
         with zipfile.ZipFile(path) as archive:
-            return {"format_version.npy", "coors.npy"} <= set(archive.namelist())
+            return {name.removesuffix(".npy") for name in archive.namelist()}
     except (*ZIP_ERRORS, OSError):
-        return False
+        return set()
 
 
 def read_record(path: Path) -> Record | None:

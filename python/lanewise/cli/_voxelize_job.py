@@ -13,7 +13,7 @@ from lanewise import Voxelizer, VoxelStatistics
 from lanewise.cli._identity import identity
 from lanewise.cli._job import Drawing, Job, Outcome, Record
 from lanewise.cli._plot import PRODUCTS, draw
-from lanewise.cli._results import is_result, read_record, write_result
+from lanewise.cli._results import is_result, read_record, refuse_additions, write_result
 from lanewise.io._atomic import check_output
 from lanewise.io._formats import read, unchanged
 from lanewise.io._request import Array
@@ -87,6 +87,8 @@ class VoxelizeJob(Job):
         """Read, voxelize and write one file. Also returns its points and the `wanted` products."""
         if target:
             check_output(source, target)
+            if not (self.force or self.named):
+                refuse_additions(target)
         request = self.request_for(source)
         request.likely_columns = _RAW_COLUMNS.get((self.preset or "").partition("-")[0])
         with unchanged(source):
