@@ -51,7 +51,8 @@ def _submit(
     """Run `depth` tasks at a time. Returns those whose worker died."""
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     running: dict[Any, Task] = {}
-    lost, told = [], False
+    lost: list[Task] = []
+    told = False
     while waiting or running:
         while waiting and len(running) < depth:
             source, target = task = waiting.popleft()
