@@ -77,8 +77,9 @@ Value make_node(Formula& formula, const nb::str& op, const std::vector<Value>& x
   const std::string_view name = op.c_str();
   if (name == "select") return formula.select(x.at(0), x.at(1), x.at(2));
   if (name == "cast") return formula.cast(x.at(0), dtype_named(dtype));
-  if (name == "doubt") {
-    detail::doubt_packed_input(formula, x.at(0));
+  if (name == "doubt_bytes" || name == "doubt_condition") {
+    using enum detail::Doubt;
+    detail::doubt_packed_input(formula, x.at(0), name == "doubt_bytes" ? bytes : condition);
     return x[0];
   }
   if (name == "pack_bits") return formula.pack_bits(x.at(0));

@@ -126,6 +126,33 @@ def test_a_formula_can_state_that_a_short_mask_is_packed(formula):
     assert lw.select(lw.unpack_bits(bits, 3), x, 0).tolist() == [1, 0, 3]
 
 
+@pytest.mark.parametrize("logic", [lambda m, n: m, lambda m, n: ~m, lambda m, n: m & n | m ^ n])
+def test_returned_uint8_is_refused_where_it_would_not_keep_its_bytes(logic):
+    m, n = np.uint8([[255], [1], [0]]), np.uint8([[129], [0], [16]])
+    kernel = lw.fuse(lambda m, n, x: (logic(m, n), x + 1))
+    for shape in [(3, 1), (3, 4), (7,), (9,), ()]:
+        x = np.ones(shape, "float32")
+        with pytest.raises(ValueError, match=ADVICE):
+            kernel(m, n, x)
+        with pytest.raises(ValueError, match=ADVICE):
+            kernel.foreach([m], [n], [x])
+    assert_same_bits(kernel(m, n, np.ones(8, "float32"))[0], logic(m, n))
+    assert_same_bits(lw.fuse(logic)(m, n), logic(m, n))
+
+    x = np.ones((3, 4), "float32")
+    bits = lw.fuse(lambda m, n, x: lw.pack_bits(logic(lw.unpack_bits(m), lw.unpack_bits(n))))
+    assert_same_bits(bits(m, n, x), logic(m, n) & 15)
+    flags = lw.fuse(lambda m, n, x: logic(lw.cast(m, "bool"), lw.cast(n, "bool")))
+    assert_same_bits(flags(m, n, x), logic(m != 0, n != 0).repeat(4, 1))
+
+
+def test_unused_uint8_is_refused_only_where_it_decides_the_shape():
+    kernel, m = lw.fuse(lambda m, x: x + 1), np.uint8([255])
+    assert kernel(m, np.float32([1, 2])).tolist() == [2, 3]
+    with pytest.raises(ValueError, match=ADVICE):
+        kernel(m, np.ones((), "float32"))
+
+
 def test_a_stated_mask_vouches_only_for_the_row_length():
     kernel = lw.fuse(lambda a, b: lw.select(a, lw.unpack_bits(b), False))
     assert kernel(np.uint8([3, 0]), np.uint8([6, 0])).nonzero()[0].tolist() == [1]

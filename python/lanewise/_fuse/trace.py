@@ -338,8 +338,10 @@ class Trace:
         for x in self._tensors:
             if x._place < 0 and x._place not in self._bytes:
                 self._place_of_bytes(x, PACKED)
-        for place in self._conditions - self._known_bits:
-            _core.add_node(self._formula, "doubt", [self._bytes[place][1]], "")
+        for argument, (type, place) in self._bytes.items():
+            if type == PACKED and argument not in self._known_bits:
+                doubt = "doubt_condition" if argument in self._conditions else "doubt_bytes"
+                _core.add_node(self._formula, doubt, [place], "")
         return _core.compile_formula(self._formula, places, name)
 
     def _add_input(self, position: int, name: str, type: str) -> int:

@@ -210,9 +210,9 @@ Value Formula::unpack_bits(Value mask, Value length) {
   return unpacked;
 }
 
-void detail::doubt_packed_input(Formula& formula, Value input) {
+void detail::doubt_packed_input(Formula& formula, Value input, Doubt doubt) {
   Graph& graph = Graph::of(formula);
-  graph.doubted.at(graph.nodes[graph.node_of(input)].detail) = true;
+  graph.doubted.at(graph.nodes[graph.node_of(input)].detail) = doubt;
 }
 
 }  // namespace lanewise

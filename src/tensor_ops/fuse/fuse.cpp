@@ -2,6 +2,7 @@
 
 #include "lanewise/fuse.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "core/check.h"
@@ -57,9 +58,18 @@ Dims unpacked_shape(const char* op, Name mask, Dims shape, const Dims& others) {
   return shape;
 }
 
+// Whether a mask that is no condition gives the bytes that NumPy's operators would give for flags.
+bool readings_agree(const ListCall& call, const Parameter& mask,
+                    std::optional<std::int64_t> length) {
+  if (length) return !mask.read || *length == 8;  // One byte with no padding keeps its bits.
+  // The mask decides the row length, and so the shape of whatever is not a mask.
+  const auto packed = [](const Parameter& parameter) { return parameter.packed; };
+  return std::ranges::all_of(call.inputs, packed) && std::ranges::all_of(call.outputs, packed);
+}
+
 // Checks the inputs at position i, and returns the shape that they broadcast to.
-Dims result_shape(const ListCall& call, const std::vector<bool>& doubted, std::size_t i,
- std::optional<std::int64_t> row_length) {
+Dims result_shape(const ListCall& call, const std::vector<Doubt>& doubted, std::size_t i,
+                  std::optional<std::int64_t> row_length) {
   Dims shape;
   const auto broadcast = [&](std::size_t k, const Dims& next) {
     if (shape.empty()) shape = next;
@@ -86,12 +96,14 @@ Dims result_shape(const ListCall& call, const std::vector<bool>& doubted, std::s
   }
   // A mask that is known to be packed gives its row length to those that are not.
   for (const bool in_doubt : {false, true}) {
+    const auto length = shape.empty() ? std::nullopt : std::optional(shape.back());
     for (std::size_t k = 0; k < call.in.size(); ++k) {
-      if (!call.inputs[k].packed || doubted[k] != in_doubt) continue;
+      if (!call.inputs[k].packed || (doubted[k] != Doubt::none) != in_doubt) continue;
       const Name mask = call.name(call.inputs[k], i);
       const Dims& stored = call.in[k][i].shape();
-      if (in_doubt) {
-        require_packed_shape(call.op, mask, stored, shape.empty() ? std::nullopt : std::optional(shape.back()), kHowToState);
+      if (in_doubt &&
+          (doubted[k] == Doubt::condition || !readings_agree(call, call.inputs[k], length))) {
+        require_packed_shape(call.op, mask, stored, length, kHowToState);
       }
       broadcast(k, unpacked_shape(call.op, mask, stored, shape));
     }

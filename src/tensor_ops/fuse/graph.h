@@ -12,6 +12,7 @@
 #include "core/element_bits.h"
 #include "elementwise/list_call.h"
 #include "lanewise/fuse.h"
+#include "tensor_ops/fuse/internal.h"
 
 namespace lanewise::detail {
 
@@ -104,7 +105,7 @@ struct Graph {
   std::vector<Parameter> inputs;
   std::vector<Parameter> scalars;
   std::vector<Node> row_lengths;  // unpack_bits was given these scalars and constants.
-  std::vector<bool> doubted;      // This says which inputs doubt_packed_input() was given.
+  std::vector<Doubt> doubted;     // This has an item for each input.
 
  private:
   struct Hash {

@@ -42,7 +42,7 @@ struct Program {
   std::vector<Parameter> scalars;
   std::vector<Parameter> outputs;
   std::vector<Node> row_lengths;
-  std::vector<bool> doubted;
+  std::vector<Doubt> doubted;
   // A call whose scalars are out of range compiles these again.
   Graph source;
   std::vector<Formula::Value> source_outputs;
