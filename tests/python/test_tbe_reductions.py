@@ -56,11 +56,54 @@ def test_reductions_of_integers_do_not_overflow_on_the_way():
         (dsl.unsorted_segment_prod(full(64, 6, "int8"), [1] * 6, 2), np.int8([0, 127])),
         (dsl.unsorted_segment_mean(full(2**30 + 1, 3, "int32"), [0] * 3, 1), np.int32([2**30 + 1])),
         (dsl.inplace_sub(full(3, 2, "uint8"), [1, 1], full(2, 2, "uint8")), np.uint8([3, 0])),
-        (dsl.sum(full(2**30, 3, "int32"), 0), np.int32([-(2**30)])),
     ]
     check(cases)
     with pytest.raises(TypeError, match="sum: the dtype of raw_tensor is bool"):
         dsl.sum(dsl.vcmp(A, B), 0)
+
+
+LOW, HIGH = -(2**31), 2**31 - 1
+SUMS = [([HIGH, HIGH, LOW, 1], HIGH), ([LOW, -1, 1], LOW), ([HIGH, 1], None), ([LOW] * 4, None)]
+PRODUCTS = [
+    ([2**16, 2**15, -1], LOW),
+    ([HIGH] * 40 + [0], 0),
+    ([LOW, -1], None),
+    ([2**16] * 4, None),
+    ([LOW] * 41, None),
+]
+
+
+@pytest.mark.parametrize(
+    ("op", "cases"),
+    [
+        ("sum", SUMS),
+        ("tuple_sum", SUMS),
+        ("unsorted_segment_sum", SUMS),
+        ("inplace_add", SUMS),
+        ("inplace_sub", [([-1, LOW], HIGH), ([0, LOW], None), ([LOW, 1], None)]),
+        ("reduce_prod", PRODUCTS),
+        ("unsorted_segment_prod", PRODUCTS),
+    ],
+)
+def test_int32_reductions_are_exact_or_refused(op, cases):
+    for values, expected in cases:
+        function, x = getattr(dsl, op), np.int32(values)
+        arrays = [x[:1], x[1:]] if "inplace" in op else [x]
+        inputs = [tvm.placeholder(array.shape, "int32") for array in arrays]
+        ids = [0] * len(arrays[-1])
+        if "inplace" in op:
+            result = function(inputs[0], ids, inputs[1])
+        elif "segment" in op:
+            result = function(inputs[0], ids, 1)
+        else:
+            result = function(inputs, 0)[0] if op == "tuple_sum" else function(inputs[0], 0)
+        kernel, out = build([result], inputs), np.int32([7])
+        if expected is None:
+            with pytest.raises(ValueError, match=f"^{op}: a (sum|product) does not fit int32"):
+                kernel(*arrays, out)
+        else:
+            kernel(*arrays, out)
+        assert out[0] == (7 if expected is None else expected)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])

@@ -1,6 +1,7 @@
 """Reduces the rows of arrays, with results that depend only on the values and their order.
 
-The rows are float32, int32 (which wraps around), or float64 that holds 8-bit or 16-bit integers.
+The rows are float32, integers whose result must fit int32, or float64 that holds 8-bit or 16-bit
+integers.
 """
 
 from typing import Any
@@ -28,10 +29,29 @@ def _sum_or_mean(how: Any, rows: Any, ids: Any, count: int) -> Any:
     return result.reshape(count, *rows.shape[1:])
 
 
+def _exact(how: str, rows: Any) -> Any:
+    """Return the sum, mean or prod of integer rows, or raise OverflowError if it exceeds int32."""
+    if how == "prod":
+        # float64 is exact until a product has left int32 for good, unless a 0 follows. That gives
+        # NaN if the product has become infinite.
+        with np.errstate(all="ignore"):
+            result = np.nan_to_num(rows.prod(0, np.float64)).clip(-(2**32), 2**32).astype(np.int64)
+    else:
+        result = rows.sum(0, np.int64)
+    if how == "mean":
+        return (np.sign(result) * (abs(result) // len(rows))).astype(np.int32)
+    narrow = result.astype(np.int32)
+    if (narrow != result).any():
+        raise OverflowError(f"a {'product' if how == 'prod' else 'sum'} does not fit int32")
+    return narrow
+
+
 def all_rows(how: str, rows: Any) -> Any:
     """Return the sum, mean, prod, max or min of the rows, which may be overwritten."""
     if len(rows) == 0:
         return np.full(rows.shape[1:], how == "prod", rows.dtype)
+    if rows.dtype.kind == "i" and how not in ("min", "max"):
+        return _exact(how, rows)
     if rows.dtype != np.float32:  # The order of integers makes no difference.
         with np.errstate(all="ignore"):
             if how == "mean":

@@ -43,8 +43,14 @@ def _widened(
         with np.errstate(all="ignore"):
             return compute(*exact, *arrays[len(values) :]).astype(np.float32)
 
+    def checked(*arrays: Any) -> Any:
+        try:
+            return compute(*arrays)
+        except OverflowError as error:
+            raise ValueError(f"{op}: {error}; use cast_to to compute it in float32") from None
+
     operands = [cast_to(x, wide) for x in values] + ([] if ids is None else [ids])
-    chosen = saturating if dtype in SHORT_INTS else compute
+    chosen = saturating if dtype in SHORT_INTS else checked
     return cast_to(Tensor(op, shape, wide, chosen, operands, staged=True), dtype)
 
 
@@ -174,6 +180,11 @@ def _add_rows(out: Any, ids: Any, rows: Any) -> None:
     _combine.rows_by_id("sum", terms, np.concatenate([changed, ids]), out)
 
 
+def _subtract_rows(out: Any, ids: Any, rows: Any) -> None:
+    # int32 cannot hold the negative of its lowest value.
+    _add_rows(out, ids, np.negative(rows, dtype=np.int64 if rows.dtype == np.int32 else None))
+
+
 def _row_update(op: str, update: Callable[[Any, Any, Any], object]) -> Callable[..., Tensor]:
     def function(lhs: Tensor, inplace_ids: _Ids, rhs: Tensor) -> Tensor:
         """Return a copy of ``lhs`` in which ``rhs[i]`` has updated row ``inplace_ids[i]``."""
@@ -201,5 +212,5 @@ unsorted_segment_prod = _segment_reduction("prod")
 unsorted_segment_min = _segment_reduction("min")
 unsorted_segment_max = _segment_reduction("max")
 inplace_add = _row_update("inplace_add", _add_rows)
-inplace_sub = _row_update("inplace_sub", lambda out, ids, rows: _add_rows(out, ids, -rows))
+inplace_sub = _row_update("inplace_sub", _subtract_rows)
 inplace_update = _row_update("inplace_update", operator.setitem)
