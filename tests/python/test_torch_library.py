@@ -31,6 +31,7 @@ SAMPLES = {
     "swap_last2_axes": lambda: (values(2, 3, 4),),
     "compare": lambda: (values(3, 1), values(11), "ge", "bit"),
     "compare_scalar": lambda: (values(3, 11), 1.0, "lt", "bool"),
+    "compare_numpy_scalar": lambda: (values(3, 11), torch.tensor(1.0), "lt", "bit"),
     "foreach_addcdiv": lambda: (pair(), pair(), pair(), 0.3, "once"),
     "foreach_addcdiv_": lambda: (pair(False), pair(False), pair(False), 0.3, "once"),
     "voxelize": lambda: (
@@ -221,6 +222,18 @@ def test_numpy_scalars_are_numbers():
         expected = getattr(torch, op)(x.double() if isinstance(rhs, np.generic) else x, float(rhs))
         assert torch.equal(lwt.compare(x, rhs, op), expected)
     assert torch.equal(lwt.foreach_addcdiv([x], [x], [x], np.float32(0.5))[0], x + 0.5)
+
+
+@needs_the_compiler
+def test_numpy_scalars_are_numbers_when_compiled():
+    def function(x, number):
+        masks = lwt.compare(x, number, "gt"), lwt.compare(x.long(), number, "le", mode="bit")
+        return *masks, *lwt.foreach_addcdiv([x], [x], [x], number)
+
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+    x = torch.tensor([0.1, 0.3, 2.0])
+    for number in (np.float64(0.1), np.float64(0.3), np.float32(0.1), np.int64(2)):
+        torch.testing.assert_close(compiled(x, number), function(x, number), rtol=0, atol=0)
 
 
 @pytest.mark.skipif(not hasattr(torch.Tag, "cudagraph_unsafe"), reason="this PyTorch lacks the tag")

@@ -17,6 +17,11 @@ def _number(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def _is_traced_numpy_scalar(value: object) -> bool:
+    """torch.compile shows a NumPy scalar as an array, whose value is not known until it runs."""
+    return isinstance(value, np.ndarray) and value.ndim == 0
+
+
 def compare(
     lhs: Tensor,
     rhs: Tensor | float,
@@ -27,6 +32,10 @@ def compare(
     """`lanewise.compare`. A mask has no gradient."""
     if isinstance(rhs, Tensor):
         return torch.ops.lanewise.compare(lhs, rhs, op, mode)
+    if _is_traced_numpy_scalar(rhs):
+        return torch.ops.lanewise.compare_numpy_scalar(
+            lhs, torch.as_tensor(rhs, device="cpu"), op, mode
+        )
     if isinstance(rhs, np.generic) and lhs.is_floating_point():
         # The operator would round a Python number to the dtype, but a NumPy scalar keeps its value.
         rhs = _core.equivalent_bound(str(lhs.dtype).removeprefix("torch."), op, rhs.item())
@@ -46,6 +55,12 @@ for _name, _rhs in (("compare", "Tensor"), ("compare_scalar", "Scalar")):
         lambda lhs, rhs, op, mode: lw.compare(lhs, rhs, op, mode=mode),
         _compare_fake,
     )
+register(
+    "compare_numpy_scalar(Tensor lhs, Tensor rhs, str op, str mode) -> Tensor",
+    lambda lhs, rhs, op, mode: lw.compare(lhs, rhs.numpy()[()], op, mode=mode),
+    _compare_fake,
+    reads_on_host=True,
+)
 
 
 _Scalars: TypeAlias = float | Tensor | Sequence[float | Tensor]
@@ -87,6 +102,8 @@ def _scalar(count: int, *spellings: _Scalars | None) -> Any:
             return torch.tensor(scalar, dtype=torch.float64, device="cpu")
         numbers = [torch.as_tensor(number, dtype=torch.float64, device="cpu") for number in scalar]
         scalar = torch.stack([number.reshape(()) for number in numbers])
+    if _is_traced_numpy_scalar(scalar):
+        return torch.as_tensor(scalar, dtype=torch.float64, device="cpu")
     if not isinstance(scalar, Tensor):
         _check_number("scalar", scalar)
         return _number(scalar)
