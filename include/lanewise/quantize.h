@@ -14,10 +14,10 @@ namespace lanewise {
 /// A point's cell is floor((p - origin) / voxel_size), computed in float64. It may be negative, and
 /// must fit int32. A point with a coordinate that is NaN or infinite has no cell.
 struct UnboundedGrid {
-  UnboundedGrid(double edge, std::array<double, 3> origin = {})
-      : voxel_size{edge, edge, edge}, origin(origin) {}
-  UnboundedGrid(std::array<double, 3> voxel_size, std::array<double, 3> origin = {})
-      : voxel_size(voxel_size), origin(origin) {}
+  UnboundedGrid(double edge, std::array<double, 3> corner = {})
+      : voxel_size{edge, edge, edge}, origin(corner) {}
+  UnboundedGrid(std::array<double, 3> edges, std::array<double, 3> corner = {})
+      : voxel_size(edges), origin(corner) {}
 
   std::array<double, 3> voxel_size;
   std::array<double, 3> origin;

@@ -63,8 +63,11 @@ class LANEWISE_API TensorView {
   }
   DType dtype() const noexcept { return dtype_; }
   Device device() const noexcept { return device_; }
-  const Dims& shape() const noexcept { return shape_; }
-  const Dims& byte_strides() const noexcept { return strides_; }
+  /// A temporary gives copies of these two, so a loop over `operation(x).shape()` is safe.
+  const Dims& shape() const& noexcept { return shape_; }
+  Dims shape() const&& { return shape_; }
+  const Dims& byte_strides() const& noexcept { return strides_; }
+  Dims byte_strides() const&& { return strides_; }
   std::size_t rank() const noexcept { return shape_.size(); }
   /// Returns the number of elements.
   std::int64_t size() const noexcept { return size_; }
@@ -116,10 +119,8 @@ class LANEWISE_API Tensor : public TensorView {
   Tensor() : TensorView(static_cast<float*>(nullptr), {0}) {}
   /// Allocates uninitialised, contiguous CPU memory, aligned to 64 bytes.
   Tensor(DType dtype, Dims shape);
-  /// Keeps `owner` for as long as the tensor, a copy or a view of it lives.
-  Tensor(TensorView view, std::shared_ptr<void> owner) noexcept : TensorView(std::move(view)) {
-    if (owner.use_count() > 0 || owner != nullptr) owner_ = std::move(owner);
-  }
+  /// Keeps `owner`, beside whatever `view` keeps, for as long as the tensor or a view of it lives.
+  Tensor(TensorView view, std::shared_ptr<void> owner);
 
   const std::shared_ptr<void>& owner() const noexcept { return owner_; }
 

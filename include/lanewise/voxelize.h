@@ -112,7 +112,8 @@ class LANEWISE_API Voxelizer {
   static Voxelizer preset(std::string_view name);
   static std::vector<std::string_view> presets();
 
-  const VoxelSettings& settings() const noexcept { return settings_; }
+  const VoxelSettings& settings() const& noexcept { return settings_; }
+  VoxelSettings settings() const&& noexcept { return settings_; }
   /// Returns the number of cells along x, y and z. It is `round((max - min) / size)`, computed in
   /// the precision that points of this dtype use.
   std::array<std::int64_t, 3> grid_size(DType points = DType::float32) const;

@@ -88,6 +88,15 @@ void TensorView::check_access(DType wanted, bool writing) const {
 Tensor::Tensor(DType dtype, Dims shape)
     : Tensor(detail::allocate(detail::checked_bytes("Tensor", dtype, shape)), dtype, shape) {}
 
+Tensor::Tensor(TensorView view, std::shared_ptr<void> owner) : TensorView(std::move(view)) {
+  if (owner_.use_count() == 0) {
+    owner_ = std::move(owner);
+  } else if (owner.use_count() > 0 && (owner.owner_before(owner_) || owner_.owner_before(owner))) {
+    owner_ = {std::make_shared<std::array<decltype(owner), 2>>(std::array{owner, owner_}),
+              owner.get()};
+  }
+}
+
 Tensor::Tensor(std::shared_ptr<void> memory, DType dtype, Dims& shape)
     : TensorView(memory.get(), dtype, std::move(shape)) {
   owner_ = std::move(memory);

@@ -67,11 +67,13 @@ TEST(TensorView, KeepsATensorAlive) {
   const TensorView view = make();
   const VoxelBuffers buffers{.coors = make(), .voxels = make().read_only()};
   const std::vector<TensorView> list{make(), make().reinterpreted(DType::int8, {1}, {1})};
-  std::set<void*> blocks{make().data()};
+  const Tensor rewrapped(make(), std::make_shared<int>());
+  std::set<void*> blocks{make().data(), rewrapped.data()};
   for (const TensorView& each : {view, buffers.coors, *buffers.voxels, list[0], list[1]}) {
     blocks.insert(each.data());
   }
-  EXPECT_EQ(blocks.size(), 6);
+  EXPECT_EQ(blocks.size(), 7);
+  static_assert(std::is_same_v<decltype(make().shape()), Dims>);
 }
 
 TEST(Tensor, IsEmptyUntilItIsAssigned) {
