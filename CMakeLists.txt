@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.22...3.25)
 project(lanewise VERSION 0.1.0 LANGUAGES CXX)
 
 option(LANEWISE_PYTHON "Build the Python extension" OFF)

@@ -24,8 +24,9 @@ set_target_properties(lanewise PROPERTIES
   CUDA_COMPILER_LAUNCHER "${CMAKE_CUDA_COMPILER_LAUNCHER}"
   CUDA_RUNTIME_LIBRARY None
   CUDA_VISIBILITY_PRESET hidden)
-# With the static runtime, the library loads on a machine that has no CUDA.
-target_link_libraries(lanewise PRIVATE CUDA::cudart_static)
+# With the static runtime, the library loads on a machine that has no CUDA. Only nvcc needs the
+# headers, so the other files compile as they do without CUDA.
+target_link_libraries(lanewise PRIVATE $<LINK_ONLY:CUDA::cudart_static>)
 
 # The standard is a flag because CMake knows C++20 for nvcc only from 3.25.2. The four options on
 # floats give the CPU's bits.
