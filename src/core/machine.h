@@ -10,6 +10,10 @@ namespace lanewise::detail {
 
 inline constexpr std::int64_t kCacheLine = 64;
 
+inline std::int64_t offset_in_line(const void* address) {
+  return reinterpret_cast<std::intptr_t>(address) & (kCacheLine - 1);
+}
+
 // Returns the distance, from 0 to 63 bytes, from `address` up to the start of a cache line.
 inline std::int64_t bytes_to_line_start(const void* address) {
   return -reinterpret_cast<std::intptr_t>(address) & (kCacheLine - 1);

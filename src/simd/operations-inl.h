@@ -51,8 +51,9 @@ using highway::Iota, highway::Set, highway::Zero;
 using highway::LoadInterleaved2, highway::LoadInterleaved3, highway::LoadInterleaved4;
 using highway::StoreInterleaved2, highway::StoreInterleaved3, highway::StoreInterleaved4;
 #if !LANEWISE_PORTABLE
-// The interleaves work within each block of 16 bytes.
+// The interleaves and the lookup work within each block of 16 bytes, whose indices are 0 to 15.
 using highway::Combine, highway::Full128, highway::InterleaveLower, highway::InterleaveUpper;
+using highway::TableLookupBytes;
 #endif
 
 // The logic works on vectors and on masks. A shift's count must be less than the width of a lane.

@@ -1,7 +1,12 @@
-// Transposes large matrices. A band of rows, two cache lines of output high, is transposed from
-// left to right while the next band is prefetched. Memory stays busy only if this takes few
-// instructions, so all but the edges of a tile go through one loop whose sizes are constants.
+// Moves the tiles of a BandPlan. One core keeps memory busy only if it never stops reading, so
+// three things alternate every few cache lines: a panel is transposed into a buffer in L1, the
+// panel before is written out of a second buffer, and the next tile is prefetched.
 
+#include <utility>
+#include <vector>
+
+#include "core/check.h"
+#include "core/memory.h"
 #include "simd/targets.h"
 #include "tensor_ops/permute/kernels.h"
 
@@ -9,191 +14,271 @@
 #define HWY_TARGET_INCLUDE "tensor_ops/permute/bands.cpp"
 #include <hwy/foreach_target.h>
 
-#include "tensor_ops/permute/transpose-inl.h"
+#include "tensor_ops/permute/band_movers-inl.h"
+#include "tensor_ops/permute/band_streams-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
-// Walks through the rows of a band in memory order.
-class RowPrefetcher {
- public:
-  RowPrefetcher(const std::byte* band, std::int64_t offset, std::int64_t row_bytes,
-                std::int64_t stride)
-      : band_(band),
-        at_(offset),
-        row_end_(offset + row_bytes),
-        row_bytes_(row_bytes),
-        stride_(stride) {}
-
-  template <int kLines>
-  HWY_INLINE void advance() {
-    if (at_ + kLines * kCacheLine < row_end_) {
-#pragma GCC unroll 8
-      for (int i = 0; i < kLines; ++i) prefetch(band_, at_ + i * kCacheLine);
-      at_ += kLines * kCacheLine;
-      return;
-    }
-    for (int i = 0; i < kLines; ++i) {
-      prefetch(band_, at_);
-      at_ += kCacheLine;
-      if (at_ >= row_end_) {
-        prefetch(band_, row_end_ - 1);
-        row_end_ += stride_;
-        at_ = row_end_ - row_bytes_;
-      }
-    }
+struct Scratch {
+  Scratch(const BandPlan& plan, ScratchLayout& layout) {
+    for (const std::byte**& table : tables) table = layout.take<const std::byte*>(plan.most_rows);
+    spare = layout.take<const std::byte*>(4);
+    if (plan.width >= kCacheLine) return;
+    // A buffer has room for a line of columns before it, and for a successor after it.
+    const std::int64_t columns = plan.line_columns + plan.panel_columns + 2;
+    for (std::byte*& buffer : buffers)
+      buffer = layout.take<std::byte>(columns * plan.buffer_stride);
+    list = layout.take<Pieces>(2 * plan.panel_columns + 1);
+    kept = layout.take<std::byte>(plan.keeps ? plan.columns.size * kCacheLine : 0);
   }
 
- private:
-  const std::byte* band_;
-  std::int64_t at_;
-  std::int64_t row_end_;
-  std::int64_t row_bytes_;
-  std::int64_t stride_;
+  std::array<const std::byte**, 2> tables{};
+  const std::byte** spare;
+  std::array<std::byte*, 2> buffers{};
+  Pieces* list = nullptr;
+  std::byte* kept = nullptr;
 };
 
-// With kCarry the rows of the output start anywhere within a cache line. Writing part of a line
-// would make the CPU read it first, so each column's last 64 bytes wait in `carry` for the next
-// band.
-template <class E, bool kCarry>
-class Bands {
- public:
-  static constexpr std::int64_t kWidth = E::kWidth;
-  static constexpr std::int64_t kRows = kBandBytes / kWidth;
-  static constexpr std::int64_t kGroup = 16 / kWidth;  // Registers hold this many columns.
-  static constexpr std::int64_t kColumns = std::max<std::int64_t>(8, kGroup);
-  static constexpr std::int64_t kStride = kCacheLine + kBandBytes;
-
-  // `next` is the band to prefetch after the last of these.
-  static HWY_NOINLINE void run(TransposeKernel transpose, const SwapBlock& block,
-                               const std::byte* next, std::byte* carry) {
-    const std::int64_t columns = block.size.column;
-    const std::int64_t from_stride = block.from_strides.row;
-    const std::int64_t to_stride = block.to_strides.column;
-    // Steps that start on a line of the input read it once, even if L1 cannot hold a whole band.
-    const std::int64_t skew =
-        from_stride % kCacheLine == 0 ? bytes_to_line_start(block.from) / kWidth % kColumns : 0;
-    const std::int64_t second_column = skew > 0 ? skew : kColumns;
-    alignas(kCacheLine) std::array<std::array<std::byte, kColumns * kStride>, 2> buffers;
-    std::byte* buffer = buffers[0].data() + kCacheLine;
-    std::byte* other = buffers[1].data() + kCacheLine;
-    // Each step is written during the next, when its stores to the buffer have been completed.
-    std::byte* pending_to = block.to;
-    std::int64_t pending_first = kColumns;
-
-    for (std::int64_t row = 0; row < block.size.row; row += kRows) {
-      const std::byte* from = block.from + row * from_stride;
-      std::byte* to = block.to + row * kWidth;
-      const bool last = row + kRows == block.size.row;
-      RowPrefetcher ahead(last ? next : from, last ? 0 : kRows * from_stride, columns * kWidth,
-                          from_stride);
-      for (std::int64_t done = 0, column = 0; done < columns; done = column + kColumns) {
-        column = std::min(done == kColumns ? second_column : done, columns - kColumns);
-        step(transpose, from + column * kWidth, from_stride, buffer, ahead, other, pending_first,
-             pending_to, to_stride);
-        pending_to = to + column * to_stride;
-        pending_first = done - column;  // The second and the last step overlap the one before.
-        for (std::int64_t i = pending_first; kCarry && i < kColumns; ++i) {
-          copy_line(buffer + i * kStride - kCacheLine, carry + (column + i) * kCacheLine);
-          copy_line(carry + (column + i) * kCacheLine,
-                    buffer + i * kStride + kBandBytes - kCacheLine);
-        }
-        std::swap(buffer, other);
-      }
-    }
-    for (std::int64_t i = pending_first; i < kColumns; ++i)
-      write(other + i * kStride, pending_to + i * to_stride);
-  }
-
- private:
-  static HWY_INLINE void write(const std::byte* from, std::byte* to) {
-    const std::int64_t back = kCarry ? reinterpret_cast<std::intptr_t>(to) & (kCacheLine - 1) : 0;
-    for (std::int64_t at = 0; at < kBandBytes; at += kCacheLine)
-      stream_line(to - back + at, from - back + at);
-  }
-
-  static HWY_INLINE void step([[maybe_unused]] TransposeKernel transpose, const std::byte* from,
-                              std::int64_t from_stride, std::byte* buffer, RowPrefetcher& ahead,
-                              const std::byte* pending, std::int64_t pending_first,
-                              std::byte* pending_to, std::int64_t to_stride) {
-#if LANEWISE_PORTABLE
-    transpose({from, buffer, {1, kRows, kColumns}, {0, from_stride, kWidth}, {0, kWidth, kStride}});
-    ahead.advance<kColumns * kBandBytes / kCacheLine>();
-    for (std::int64_t i = pending_first; i < kColumns; ++i)
-      write(pending + i * kStride, pending_to + i * to_stride);
-#else
-    constexpr std::int64_t kParts = kBandBytes / kVectorBytes;
-#pragma GCC unroll 1
-    for (std::int64_t part = 0; part < kParts; ++part) {
-      ahead.advance<kColumns * kVectorBytes / kCacheLine>();
-#pragma GCC unroll 8
-      for (std::int64_t i = 0; i < kColumns; i += kGroup) {
-        transpose_in_registers<E, kVectorBytes>(
-            from + part * (kRows / kParts) * from_stride + i * kWidth, from_stride,
-            buffer + i * kStride + part * kVectorBytes, kStride);
-      }
-#pragma GCC unroll 8
-      for (std::int64_t n = 0; n < kColumns / kParts; ++n) {
-        const std::int64_t i = part * (kColumns / kParts) + n;
-        if (i >= pending_first) write(pending + i * kStride, pending_to + i * to_stride);
-      }
-    }
-#endif
-  }
+// Describes a rectangle of a panel. It has at least a mover's rows, and a line of columns.
+struct Rectangle {
+  Rows rows;
+  std::int64_t count;
+  std::int64_t first_column;
+  std::int64_t columns;
+  std::byte* to;
 };
 
-// The edges hold the partial cache lines, and take ordinary stores. Those would wait for one line
-// after another, so all the lines are prefetched first.
-void transpose_edge(TransposeKernel transpose, const SwapBlock& edge) {
-  if (edge.size.row == 0) return;
-  const std::int64_t bytes = edge.size.row * edge.to_strides.row;
-  for (std::int64_t column = 0; column < edge.size.column; ++column) {
-    const std::int64_t start = column * edge.to_strides.column;
-    for (std::int64_t at = 0; at < bytes - 1; at += kCacheLine) prefetch(edge.to, start + at);
-    prefetch(edge.to, start + bytes - 1);
+// Returns the number of steps that it took. The last rows and columns overlap those before them.
+template <bool kUsual, class Mover>
+std::int64_t transpose_rectangle(const BandPlan& plan, const Rectangle& rectangle,
+                                 TilePrefetcher& prefetcher, PieceWriter& writer) {
+  const Mover mover(plan.width);
+  // No store can alias copies, so they stay in registers.
+  TilePrefetcher ahead = prefetcher;
+  PieceWriter behind = writer;
+  const auto step = [&]() HWY_ATTR __attribute__((always_inline)) {
+    behind.step();
+    ahead.step();
+  };
+  const std::int64_t stride = kUsual ? kUsualStride : plan.buffer_stride;
+  const std::int64_t line = plan.line_columns;
+  const Rows last = rectangle.rows + rectangle.count - Mover::kRows;
+  std::int64_t lines = 0;
+  for (std::int64_t done = 0; done < rectangle.columns; done += line, ++lines) {
+    const std::int64_t column = std::min(done, rectangle.columns - line);
+    const std::int64_t at = (rectangle.first_column + column) * mover.width;
+    std::byte* to = rectangle.to + column * stride;
+    for (Rows rows = rectangle.rows;;) {
+      mover.move(rows, at, line, to, stride, step);
+      if (rows == last) break;
+      const std::int64_t advance = std::min<std::int64_t>(Mover::kRows, last - rows);
+      rows += advance;
+      to += advance * mover.width;
+    }
   }
-  transpose(edge);
+  prefetcher.rows = ahead.rows;
+  prefetcher.at = ahead.at;
+  writer = behind;
+  return lines * round_up(rectangle.count, Mover::kRows) / 4;
 }
 
-template <class E>
-void run_tile(TransposeKernel transpose, const SwapBlock& tile, const std::byte* next,
-              std::byte* carry) {
-  constexpr std::int64_t kWidth = E::kWidth;
-  constexpr std::int64_t kLineRows = kCacheLine / kWidth;
-  const auto rows = [&](std::int64_t first, std::int64_t end) {
-    return tile.part({0, first, 0}, {1, end - first, tile.size.column});
-  };
-  const std::int64_t gap = -reinterpret_cast<std::intptr_t>(tile.to) & (kBandBytes - 1);
-  const bool aligned = tile.to_strides.column % kCacheLine == 0 && gap % kWidth == 0;
-  const std::int64_t first = aligned ? gap / kWidth : kLineRows;
-  const std::int64_t end = tile.size.row - (tile.size.row - first) % (kBandBytes / kWidth);
-  if (end <= first || tile.size.column < Bands<E, true>::kColumns) return transpose(tile);
-
-  transpose_edge(transpose, rows(0, first));
-  if (aligned) {
-    Bands<E, false>::run(transpose, rows(first, end), next, carry);
-  } else {
-    transpose({tile.from,
-               carry,
-               {1, first, tile.size.column},
-               tile.from_strides,
-               {0, kWidth, kCacheLine}});
-    Bands<E, true>::run(transpose, rows(first, end), next, carry);
+template <class Mover>
+void copy_column(const BandPlan& plan, const Rectangle& column) {
+  const Mover mover(plan.width);
+  const auto [rows, count, index, one, to] = column;
+  for (std::int64_t row = 0; row < count; ++row) {
+    mover.copy(to + row * mover.width, rows[row] + index * mover.width);
   }
-  if (!aligned || end < tile.size.row)
-    transpose_edge(transpose, rows(aligned ? end : end - kLineRows, tile.size.row));
+}
+
+struct Kernels {
+  decltype(&transpose_rectangle<false, AnyWidth<4>>) transpose = nullptr;
+  void (*copy)(const BandPlan&, const Rectangle&) = nullptr;
+  int rows = 0;
+};
+
+template <class Mover>
+Kernels kernels_of(const BandPlan& plan) {
+  constexpr bool kGains = Mover::kInVectors;
+  return {plan.buffer_stride == kUsualStride ? transpose_rectangle<kGains, Mover>
+                                             : transpose_rectangle<false, Mover>,
+          copy_column<Mover>, Mover::kRows};
+}
+
+Kernels choose_kernels(const BandPlan& plan) {
+  const std::int64_t width = plan.width;
+  const Kernels words =
+      for_element(width, plan.conjugate, [&]<class E>(E) { return kernels_of<Words<E>>(plan); });
+  if (words.rows > 0) return words;
+#if LANEWISE_PORTABLE
+  if (width == 3) return kernels_of<AnyWidth<2>>(plan);
+#else
+  if (width == 3) return kernels_of<Triples<3>>(plan);
+  if (width == 6) return kernels_of<Triples<6>>(plan);
+  if (width == 12) return kernels_of<Triples<12>>(plan);
+#endif
+  if (width <= 8) return kernels_of<AnyWidth<4>>(plan);
+  if (width <= 16) return kernels_of<AnyWidth<8>>(plan);
+  return width <= 32 ? kernels_of<AnyWidth<16>>(plan) : kernels_of<AnyWidth<32>>(plan);
+}
+
+// Fills a buffer with the rows of a panel that the tile reads, and returns the number of steps.
+HWY_INLINE std::int64_t fill(const Kernels& kernels, const BandPlan& plan, const BandTile& tile,
+                             std::int64_t first, std::int64_t columns, std::byte* buffer,
+                             TilePrefetcher& ahead, PieceWriter& behind) {
+  const std::int64_t width = plan.width;
+  const std::int64_t stride = plan.buffer_stride;
+  const std::int64_t steps =
+      kernels.transpose(plan, {tile.rows, tile.own, first, columns, buffer}, ahead, behind);
+  if (tile.borrowed == 0) return steps;
+
+  const std::int64_t shift = plan.successor_axis < 0 ? 0 : plan.successor_stride / width;
+  const std::int64_t followed = std::min(columns, plan.columns.size - first - shift);
+  if (followed <= 0) return steps;
+  if (plan.dense) {  // Only the last column's successor is not yet in the buffer.
+    if (followed == columns)
+      kernels.copy(plan, {tile.rows, tile.borrowed, first + columns, 1, buffer + columns * stride});
+    return steps;
+  }
+  // Less than a line of successors is moved with the columns before them, into the room in front.
+  const std::int64_t back = std::max<std::int64_t>(0, plan.line_columns - followed);
+  const Rectangle successors{tile.rows + tile.own, round_up(tile.borrowed, kernels.rows),
+                             first + shift - back, followed + back,
+                             buffer - back * stride + tile.own * width};
+  return steps + kernels.transpose(plan, successors, ahead, behind);
+}
+
+// Takes the rows that the band above has kept for each column, and keeps those for the band below.
+HWY_INLINE void exchange_kept(const BandPlan& plan, const BandTile& tile, std::byte* column,
+                              std::int64_t count, std::byte* kept) {
+  const std::int64_t below = tile.bytes < tile.rest ? tile.bytes : 0;
+  const std::int64_t stride = plan.buffer_stride;
+  const bool resumes = tile.resumes;
+  for (std::int64_t i = 0; i < count; ++i, column += stride, kept += kCacheLine) {
+    prefetch(kept, count * kCacheLine);
+    if (resumes) copy_line(column, kept);
+    copy_line(kept, column + below);
+  }
+}
+
+HWY_NOINLINE void move_panels(const BandPlan& plan, std::int64_t begin, std::int64_t end,
+                              const Scratch& scratch) {
+  const Kernels kernels = choose_kernels(plan);
+  const std::int64_t line = plan.line_columns;
+  const std::int64_t stride = plan.buffer_stride;
+  std::byte* buffer = scratch.buffers[0] + line * stride;
+  std::byte* other = scratch.buffers[1] + line * stride;
+  const auto prefetcher = [&](const BandTile& tile) HWY_ATTR {
+    const bool borrows = !plan.dense && plan.successor_axis < 0;
+    return TilePrefetcher(plan, tile, tile.own + (borrows ? tile.borrowed : 0), scratch.spare);
+  };
+  PieceWriter behind;
+  BandTile next = plan.tile_at(begin, begin, scratch.tables[begin % 2]);
+  for (std::int64_t index = begin; index < end; ++index) {
+    const BandTile tile = next;
+    if (index + 1 < end) next = plan.tile_at(index + 1, begin, scratch.tables[(index + 1) % 2]);
+    TilePrefetcher ahead = prefetcher(next);
+    // The prefetcher may need more steps than the transposes give it. They are counted in 256ths.
+    const std::int64_t rate = ceil_div(256 * ahead.steps(), tile.column_end - tile.column_begin);
+    std::int64_t owed = 0;
+    ColumnWalk walk(plan, tile);
+    for (std::int64_t column = tile.column_begin, count = 0; column < tile.column_end;
+         column += count) {
+      count = std::min(tile.column_end - column,
+                       plan.panel_columns - (column == 0 ? plan.panel_skew : 0));
+      const std::int64_t first = std::min(column, plan.columns.size - line);
+      const std::int64_t columns = std::max(line, column + count - first);
+      owed += count * rate - 256 * fill(kernels, plan, tile, first, columns, buffer, ahead, behind);
+      std::byte* const filled = buffer + (column - first) * stride - tile.skipped * plan.width;
+      if (plan.keeps) exchange_kept(plan, tile, filled, count, scratch.kept + column * kCacheLine);
+      for (; owed > 0; owed -= 256) ahead.step();
+      behind.finish();
+      list_pieces(plan, walk, filled, count, scratch.list);
+      behind.start(scratch.list);
+      std::swap(buffer, other);
+    }
+  }
+  behind.finish();
+}
+
+// Elements of a cache line or more go straight to the output. A line that two of them share is put
+// together on the stack, and waits there until those stores are complete.
+HWY_NOINLINE void move_runs(const BandPlan& plan, std::int64_t begin, std::int64_t end,
+                            const Scratch& scratch) {
+  struct SharedLine {
+    alignas(kCacheLine) std::array<std::byte, 2 * kCacheLine> bytes;
+    std::byte* to = nullptr;
+    std::int64_t skip = 0;
+  };
+  std::array<SharedLine, 4> waiting;
+  std::size_t turn = 0;
+  const auto write = [](const SharedLine& line) HWY_ATTR {
+    if (line.to != nullptr) stream_line(line.to, &line.bytes[line.skip]);
+  };
+  const std::int64_t width = plan.width;
+  const std::int64_t shift = plan.successor_axis < 0 ? 0 : plan.successor_stride;
+  BandTile next = plan.tile_at(begin, begin, scratch.tables[begin % 2]);
+  for (std::int64_t index = begin; index < end; ++index) {
+    const BandTile tile = next;
+    if (index + 1 < end) next = plan.tile_at(index + 1, begin, scratch.tables[(index + 1) % 2]);
+    TilePrefetcher ahead(plan, next, next.bytes / width, scratch.spare);
+    const std::int64_t pace = (tile.column_end - tile.column_begin) * tile.bytes / ahead.steps();
+    const std::int64_t rows = tile.bytes / width;
+    std::int64_t moved = 0;
+    const auto count_line = [&]() HWY_ATTR __attribute__((always_inline)) {
+      if ((moved += kCacheLine) < pace) return;
+      moved -= pace;
+      ahead.step();
+    };
+    ColumnWalk walk(plan, tile);
+    for (std::int64_t at = tile.column_begin * width; at < tile.column_end * width;
+         at += width, walk.advance(1)) {
+      // Of the row after the next tile's band, only the start of each element is needed.
+      const std::int64_t coming = at + (next.column_begin - tile.column_begin) * width;
+      prefetch(next.rows[next.own + next.borrowed - 1], coming);
+      prefetch(next.rows[next.own + next.borrowed - 1], coming + kCacheLine - 1);
+      std::byte* to = tile.to + walk.offset;
+      if (walk.heads(1) > 0) std::memcpy(to, tile.rows[0] + at, bytes_to_line_start(to));
+      for (std::int64_t row = 0; row < rows; ++row, to += width) {
+        const std::byte* const from = tile.rows[row] + at;
+        std::int64_t done = bytes_to_line_start(to);
+        for (; done + kCacheLine <= width; done += kCacheLine) {
+          count_line();
+          stream_line(to + done, from + done);
+        }
+        if (done == width) continue;
+        if (row + 1 == rows && walk.tails(1) > 0) {
+          std::memcpy(to + done, from + done, width - done);
+          continue;
+        }
+        count_line();
+        SharedLine& line = waiting[turn++ % waiting.size()];
+        write(line);
+        copy_line(line.bytes.data(), from + width - kCacheLine);
+        copy_line(&line.bytes[kCacheLine],
+                  tile.rows[row + 1] + at + (row + 1 == tile.own ? shift : 0));
+        line.to = to + done;
+        line.skip = done + kCacheLine - width;
+      }
+    }
+  }
+  for (const SharedLine& line : waiting) write(line);
 }
 
 }  // namespace
 
-void run_bands(TransposeKernel transpose, const SwapPlan& plan, std::int64_t begin,
-               std::int64_t end, std::byte* scratch) {
-  const auto run = for_element(plan.width, plan.conjugate, []<class E>(E) { return &run_tile<E>; });
-  for (std::int64_t index = begin; index < end; ++index) {
-    run(transpose, plan.tile_at(index), plan.tile_at(std::min(index + 1, end - 1)).from, scratch);
-  }
-  finish_streaming();
+void move_bands(const BandPlan& plan, Sharing sharing) {
+  std::vector<Scratch> scratch;
+  const std::shared_ptr<void> memory = lay_out([&](ScratchLayout& layout) {
+    scratch.clear();
+    for (int i = 0; i < sharing.threads; ++i) scratch.emplace_back(plan, layout);
+  });
+  sharing.run(plan.tiles, [&](std::int64_t begin, std::int64_t end, int worker) HWY_ATTR {
+    (plan.width < kCacheLine ? move_panels : move_runs)(plan, begin, end, scratch[worker]);
+    finish_streaming();
+  });
 }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
@@ -202,7 +287,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lanewise::detail {
 
-BufferedKernel bands_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, run_bands); }
+BandsKernel bands_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, move_bands); }
 
 }  // namespace lanewise::detail
 #endif

@@ -4,7 +4,6 @@
 
 #include "core/check.h"
 #include "core/isa.h"
-#include "core/memory.h"
 #include "core/parallel.h"
 #include "elementwise/run.h"
 #include "tensor_ops/permute/backend.h"
@@ -24,15 +23,6 @@ void copy_view(const TensorView& from, const TensorView& to, ConjugateKernel con
   });
 }
 
-// Returns null for a method that has no buffers.
-BufferedKernel buffered_kernel(SwapMethod method, Isa isa) {
-  return method == SwapMethod::bands      ? bands_kernel(isa)
-         : method == SwapMethod::panels   ? panels_kernel()
-         : method == SwapMethod::units    ? units_kernel(isa)
-         : method == SwapMethod::gathered ? run_gathered
-                                          : nullptr;
-}
-
 }  // namespace
 
 void cpu::permute(const char* op, const TensorView& from, const TensorView& to, bool conjugate,
@@ -43,35 +33,26 @@ void cpu::permute(const char* op, const TensorView& from, const TensorView& to, 
   const int threads = plan_threads(op, context, bytes);
   const TransposeKernel transpose = transpose_kernel(isa, layout.width, conjugate);
   if (bytes == 0) return;
-  const SwapPlan plan = plan_swap(layout, isa, cache_sizes());
-  if (plan.method == SwapMethod::copy) {
-    return copy_view(from, to, conjugate ? conjugate_kernel(isa, size_of(to.dtype())) : nullptr,
-                     threads);
-  }
+  // A task fills and empties its pipeline once, so it should hold many tiles.
+  const std::int64_t each = bytes / threads / (32 * cache_sizes().l2);
+  const Sharing sharing{threads,
+                        threads == 1 ? 1 : threads * std::clamp<std::int64_t>(each, 1, 16)};
 
-  // A task fills and empties its pipeline once, so it should hold many tiles. A task of panels
-  // also has partial cache lines along its top and bottom.
-  const std::int64_t task_bytes = (plan.method == SwapMethod::panels ? 128 : 8) * cache_sizes().l2;
-  const std::int64_t wanted_tasks =
-      threads == 1 ? 1 : threads * std::clamp<std::int64_t>(bytes / threads / task_bytes, 1, 16);
-  const std::int64_t share = ceil_div(plan.tiles, wanted_tasks);
-  const BufferedKernel buffered = buffered_kernel(plan.method, isa);
-  const std::shared_ptr<void> scratch =
-      buffered != nullptr ? allocate(plan.scratch_bytes * threads) : nullptr;
-  parallel_for(threads, ceil_div(plan.tiles, share), [&](std::int64_t task, int worker) {
-    const std::int64_t begin = task * share;
-    const std::int64_t end = std::min(begin + share, plan.tiles);
-    if (buffered != nullptr) {
-      buffered(transpose, plan, begin, end,
-               static_cast<std::byte*>(scratch.get()) + plan.scratch_bytes * worker);
-    } else if (transpose != nullptr) {
-      for (std::int64_t index = begin; index < end; ++index) transpose(plan.tile_at(index));
-    } else {
+  const PermutePlan plan = plan_permute(layout, cache_sizes());
+  if (const auto* bands = std::get_if<BandPlan>(&plan)) {
+    bands_kernel(isa)(*bands, sharing);
+  } else if (const auto* units = std::get_if<UnitPlan>(&plan)) {
+    units_kernel(isa)(transpose, *units, sharing);
+  } else if (const auto* direct = std::get_if<TilePlan>(&plan)) {
+    sharing.run(direct->tiles, [&](std::int64_t begin, std::int64_t end, int /*worker*/) {
       for (std::int64_t index = begin; index < end; ++index) {
-        transpose_runs(plan.tile_at(index), plan.width);
+        const SwapBlock tile = direct->tile_at(index);
+        transpose != nullptr ? transpose(tile) : transpose_runs(tile, layout.width);
       }
-    }
-  });
+    });
+  } else {
+    copy_view(from, to, conjugate ? conjugate_kernel(isa, size_of(to.dtype())) : nullptr, threads);
+  }
 }
 
 }  // namespace lanewise::detail

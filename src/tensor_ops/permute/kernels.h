@@ -1,8 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
+#include "core/check.h"
+#include "core/parallel.h"
 #include "lanewise/context.h"
 #include "tensor_ops/permute/plan.h"
 
@@ -22,15 +25,23 @@ using ConjugateKernel = void (*)(std::byte* to, const std::byte* from, std::int6
 
 ConjugateKernel conjugate_kernel(Isa isa, int width);
 
-// Runs the tiles from `begin` to `end` through buffers in `scratch`, which is aligned to a cache
-// line.
-using BufferedKernel = void (*)(TransposeKernel, const SwapPlan&, std::int64_t begin,
-                                std::int64_t end, std::byte* scratch);
+struct Sharing {
+  // Cuts the tiles into about `tasks` ranges, and calls `body(begin, end, worker)` for each.
+  void run(std::int64_t tiles, const auto& body) const {
+    const std::int64_t share = ceil_div(tiles, tasks);
+    parallel_for(threads, ceil_div(tiles, share), [&](std::int64_t task, int worker) {
+      body(task * share, std::min((task + 1) * share, tiles), worker);
+    });
+  }
 
-BufferedKernel bands_kernel(Isa isa);
-BufferedKernel units_kernel(Isa isa);
-BufferedKernel panels_kernel();  // It exists only for AVX2.
-void run_gathered(TransposeKernel transpose, const SwapPlan& plan, std::int64_t begin,
-                  std::int64_t end, std::byte* scratch);
+  int threads;
+  std::int64_t tasks;
+};
+
+using UnitsKernel = void (*)(TransposeKernel, const UnitPlan&, Sharing);
+using BandsKernel = void (*)(const BandPlan&, Sharing);
+
+UnitsKernel units_kernel(Isa isa);
+BandsKernel bands_kernel(Isa isa);
 
 }  // namespace lanewise::detail

@@ -1,10 +1,10 @@
 // This is the smallest step of a transpose, which rearranges a few vectors in registers.
 
-#if defined(LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_
-#undef LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_
+#if defined(LANEWISE_PERMUTE_TRANSPOSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef LANEWISE_PERMUTE_TRANSPOSE_INL_H_
+#undef LANEWISE_PERMUTE_TRANSPOSE_INL_H_
 #else
-#define LANEWISE_OPS_SWAP_TRANSPOSE_INL_H_
+#define LANEWISE_PERMUTE_TRANSPOSE_INL_H_
 #endif
 
 #include "simd/vectors-inl.h"
@@ -38,6 +38,21 @@ auto for_element(std::int64_t width, bool conjugate, const Choose& choose) {
   }
 }
 
+template <class E>
+HWY_INLINE void move_element(std::byte* to, const std::byte* from) {
+  if constexpr (E::kConjugate) {
+    using Word = hwy::UnsignedFromSize<std::min(E::kWidth, 8)>;
+    constexpr int kLast = E::kWidth - sizeof(Word);
+    Word word = 0;
+    std::memcpy(&word, from + kLast, sizeof word);
+    word ^= Word{1} << (8 * sizeof word - 1);
+    std::memcpy(to, from, kLast);
+    std::memcpy(to + kLast, &word, sizeof word);
+  } else {
+    std::memcpy(to, from, E::kWidth);
+  }
+}
+
 #if !LANEWISE_PORTABLE
 
 inline constexpr int kVectorBytes = static_cast<int>(kLanes<hn::ScalableTag<std::uint8_t>>);
@@ -61,15 +76,16 @@ HWY_INLINE hn::Vec<D> finish(D d, hn::Vec<D> v) {
   }
 }
 
-// Loads one vector whose 16-byte parts lie `stride` apart in memory. Loads do the work of the
-// shuffles between parts, which are the slow ones.
+// Loads one vector whose 16-byte parts come from `row(first)`, `row(first + apart)` and so on.
+// Loads do the work of the shuffles between parts, which are the slow ones.
 template <int kBytes>
-HWY_INLINE hn::Vec<Bytes<kBytes>> load_parts(const std::byte* from, std::int64_t stride) {
+HWY_INLINE hn::Vec<Bytes<kBytes>> load_parts(const auto& row, int first, int apart) {
   if constexpr (kBytes == 16) {
-    return hn::LoadU(Bytes<16>(), reinterpret_cast<const std::uint8_t*>(from));
+    return hn::LoadU(Bytes<16>(), reinterpret_cast<const std::uint8_t*>(row(first)));
   } else {
-    return hn::Combine(Bytes<kBytes>(), load_parts<kBytes / 2>(from + kBytes / 32 * stride, stride),
-                       load_parts<kBytes / 2>(from, stride));
+    return hn::Combine(Bytes<kBytes>(),
+                       load_parts<kBytes / 2>(row, first + kBytes / 32 * apart, apart),
+                       load_parts<kBytes / 2>(row, first, apart));
   }
 }
 
@@ -102,10 +118,10 @@ HWY_INLINE void interleave(D d, hn::Vec<D>* rows) {
   }
 }
 
-// Transposes kBytes / kWidth rows of 16 bytes into 16 / kWidth rows of kBytes.
+// Transposes kBytes / kWidth rows of 16 bytes, which are at `row(i)`, into 16 / kWidth rows of
+// kBytes.
 template <class E, int kBytes>
-HWY_INLINE void transpose_in_registers(const std::byte* from, std::int64_t from_stride,
-                                       std::byte* to, std::int64_t to_stride) {
+HWY_INLINE void transpose_in_registers(const auto& row, std::byte* to, std::int64_t to_stride) {
   constexpr int kWidth = E::kWidth;
   constexpr int kSide = 16 / kWidth;
   const hn::Repartition<Lane<kWidth>, Bytes<kBytes>> d;
@@ -114,7 +130,7 @@ HWY_INLINE void transpose_in_registers(const std::byte* from, std::int64_t from_
   hn::Vec<decltype(d)> rows[kSide];
 #pragma GCC unroll 16
   for (int i = 0; i < kSide; ++i) {
-    rows[i] = hn::BitCast(d, load_parts<kBytes>(from + i * from_stride, kSide * from_stride));
+    rows[i] = hn::BitCast(d, load_parts<kBytes>(row, i, kSide));
   }
   interleave<kSide>(d, rows);
 #pragma GCC unroll 16

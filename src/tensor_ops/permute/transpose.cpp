@@ -14,21 +14,6 @@ namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
 template <class E>
-HWY_INLINE void move_element(std::byte* to, const std::byte* from) {
-  if constexpr (E::kConjugate) {
-    using Word = hwy::UnsignedFromSize<std::min(E::kWidth, 8)>;
-    constexpr int kLast = E::kWidth - sizeof(Word);
-    Word word = 0;
-    std::memcpy(&word, from + kLast, sizeof word);
-    word ^= Word{1} << (8 * sizeof word - 1);
-    std::memcpy(to, from, kLast);
-    std::memcpy(to + kLast, &word, sizeof word);
-  } else {
-    std::memcpy(to, from, E::kWidth);
-  }
-}
-
-template <class E>
 void copy_elements(std::byte* to, const std::byte* from, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i)
     move_element<E>(to + i * E::kWidth, from + i * E::kWidth);
@@ -59,7 +44,8 @@ HWY_NOINLINE void transpose_tiles(const SwapBlock& block) {
       std::byte* strip = to + b * to_strides.batch + r * E::kWidth;
       for (std::int64_t next_column = 0; next_column < size.column; next_column += kColumns) {
         const std::int64_t c = std::min(next_column, size.column - kColumns);
-        transpose_in_registers<E, kBytes>(band + c * E::kWidth, from_strides.row,
+        transpose_in_registers<E, kBytes>([first = band + c * E::kWidth, stride = from_strides.row](
+                                              int i) HWY_ATTR { return first + i * stride; },
                                           strip + c * to_strides.column, to_strides.column);
       }
     }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/check.h"
+#include "core/memory.h"
 #include "simd/targets.h"
 #include "tensor_ops/permute/kernels.h"
 
@@ -19,59 +20,23 @@ HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
 
-// Prefetches the input of a range of tiles, in memory order within each.
-class Prefetcher {
- public:
-  Prefetcher(const SwapPlan& plan, std::int64_t begin, std::int64_t end)
-      : plan_(plan), next_tile_(begin), end_(end) {}
-
-  HWY_INLINE void advance(std::int64_t bytes) {
-    for (credit_ += bytes; credit_ > 0;) {
-      if (at_ >= run_bytes_ && !next_run()) return;
-      const std::int64_t stop = std::min(run_bytes_, at_ + credit_);
-      std::int64_t at = at_;
-      for (; at < stop; at += kCacheLine) prefetch(run_, at);
-      credit_ -= std::min(at, run_bytes_) - std::max<std::int64_t>(at_, 0);
-      at_ = at;
+// Prefetches as much as the unit reads, further along the input. Short rows that follow each other
+// are one run, in which the unit's place is what the units to its left have read.
+HWY_INLINE void prefetch_beyond(const SwapBlock& unit, std::int64_t column, std::int64_t columns) {
+  const std::int64_t step = unit.from_strides.column;
+  const std::int64_t rows = unit.size.row;
+  if (unit.from_strides.row == columns * step && columns * step < kLongRun) {
+    const std::int64_t first = (column * (rows - 1) + columns * rows) * step + 4 * kLongRun;
+    const std::int64_t bytes = unit.size.batch * rows * unit.size.column * step;
+    for (std::int64_t at = 0; at < bytes; at += kCacheLine) prefetch(unit.from, first + at);
+    return;
+  }
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t at = 0; at < unit.size.column * step; at += kCacheLine) {
+      prefetch(unit.from, row * unit.from_strides.row + kLongRun + at);
     }
   }
-
- private:
-  HWY_INLINE bool next_run() {
-    if (--runs_left_ > 0) {
-      run_ += run_stride_;
-    } else if (!next_tile()) {
-      return false;
-    }
-    at_ = -(reinterpret_cast<std::intptr_t>(run_) & (kCacheLine - 1));
-    return true;
-  }
-
-  HWY_NOINLINE bool next_tile() {
-    if (next_tile_ == end_ || plan_.whole.from_strides.column != plan_.width) return false;
-    const SwapBlock tile = plan_.tile_at(next_tile_++);
-    run_ = tile.from;
-    run_bytes_ = tile.size.column * plan_.width;
-    runs_left_ = tile.size.row;
-    run_stride_ = tile.from_strides.row;
-    if (run_stride_ == run_bytes_) {
-      run_bytes_ *= std::exchange(runs_left_, tile.size.batch);
-      run_stride_ = tile.from_strides.batch;
-      if (run_stride_ == run_bytes_) run_bytes_ *= std::exchange(runs_left_, 1);
-    }
-    return true;
-  }
-
-  const SwapPlan& plan_;
-  std::int64_t next_tile_;
-  std::int64_t end_;
-  const std::byte* run_ = nullptr;
-  std::int64_t run_bytes_ = 0;
-  std::int64_t run_stride_ = 0;
-  std::int64_t runs_left_ = 0;
-  std::int64_t at_ = 0;
-  std::int64_t credit_ = 0;
-};
+}
 
 // A transposed unit waits in its buffer as `count` runs of `bytes` each, until it is written out.
 // The alignment keeps it within one page of the stack, since a store across two pages would wait
@@ -95,16 +60,12 @@ HWY_INLINE std::int64_t step(std::int64_t left, std::int64_t unit) {
 
 class Pipeline {
  public:
-  Pipeline(TransposeKernel transpose, const SwapPlan& plan, std::int64_t begin, std::int64_t end,
-           std::byte* scratch)
+  Pipeline(TransposeKernel transpose, const UnitPlan& plan, std::byte* scratch)
       : transpose_(transpose),
         plan_(plan),
-        prefetcher_(plan, begin, end),
         buffer_(scratch + kCacheLine),
         other_buffer_(buffer_ + plan.buffer_bytes),
-        carry_(scratch + 2 * plan.buffer_bytes) {
-    prefetcher_.advance(plan.lead);
-  }
+        carry_(scratch + 2 * plan.buffer_bytes) {}
 
   HWY_INLINE void run_tile(const SwapBlock& tile) {
     const std::int64_t head = rows_to_alignment(tile);
@@ -137,7 +98,8 @@ class Pipeline {
   HWY_INLINE void run_unit(const SwapBlock& unit, Triple at, bool more_rows) {
     const std::int64_t column_bytes = unit.size.row * plan_.width;
     const std::int64_t bytes = unit.size.batch * unit.size.column * column_bytes;
-    prefetcher_.advance(bytes);
+    if (unit.from_strides.column == plan_.width)
+      prefetch_beyond(unit, at.column, plan_.whole.size.column);
     transpose_({unit.from, buffer_, unit.size, unit.from_strides, plan_.buffer_strides});
 
     Runs runs{buffer_,    unit.to,  unit.size.column, column_bytes, carry_ + at.column * kCacheLine,
@@ -177,7 +139,7 @@ class Pipeline {
         continue;
       }
       if (runs.carry_in) {
-        at = -(reinterpret_cast<std::intptr_t>(to) & (kCacheLine - 1));
+        at = -offset_in_line(to);
       } else {
         at = std::min(bytes_to_line_start(to), runs.bytes);
         std::memcpy(to, from, at);
@@ -192,8 +154,7 @@ class Pipeline {
   }
 
   TransposeKernel transpose_;
-  const SwapPlan& plan_;
-  Prefetcher prefetcher_;
+  const UnitPlan& plan_;
   std::byte* buffer_;
   std::byte* other_buffer_;
   std::byte* carry_;
@@ -202,11 +163,14 @@ class Pipeline {
 
 }  // namespace
 
-void run_pipeline(TransposeKernel transpose, const SwapPlan& plan, std::int64_t begin,
-                  std::int64_t end, std::byte* scratch) {
-  Pipeline pipeline(transpose, plan, begin, end, scratch);
-  for (std::int64_t index = begin; index < end; ++index) pipeline.run_tile(plan.tile_at(index));
-  pipeline.finish();
+void run_pipeline(TransposeKernel transpose, const UnitPlan& plan, Sharing sharing) {
+  const std::shared_ptr<void> scratch = allocate(plan.scratch_bytes * sharing.threads);
+  sharing.run(plan.tiles, [&](std::int64_t begin, std::int64_t end, int worker) HWY_ATTR {
+    Pipeline pipeline(transpose, plan,
+                      static_cast<std::byte*>(scratch.get()) + plan.scratch_bytes * worker);
+    for (std::int64_t index = begin; index < end; ++index) pipeline.run_tile(plan.tile_at(index));
+    pipeline.finish();
+  });
 }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
@@ -215,7 +179,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace lanewise::detail {
 
-BufferedKernel units_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, run_pipeline); }
+UnitsKernel units_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, run_pipeline); }
 
 }  // namespace lanewise::detail
 #endif

@@ -3,7 +3,9 @@
 // found too.
 
 #include <array>
+#include <cmath>
 #include <complex>
+#include <map>
 #include <set>
 
 #include "lanewise/swap.h"
@@ -14,9 +16,9 @@
 namespace lanewise::test {
 namespace {
 
+using detail::BandPlan;
 using detail::PermuteLayout;
-using detail::SwapMethod;
-using detail::SwapPlan;
+using detail::PermutePlan;
 using enum DType;
 
 constexpr std::array kOneOfEachWidth{uint8, float16, float32, complex64, complex128};
@@ -91,84 +93,70 @@ TEST(PermuteLayout, WalksTheOutputForwards) {
   EXPECT_EQ(layout.to_strides, (Dims{1, 3}));
 }
 
-TEST(SwapPlan, FollowsShapeAndCaches) {
-  const auto plan = [](std::int64_t rows, std::int64_t columns, std::int64_t l1 = 32 << 10) {
-    return detail::plan_swap(layout_of(complex64, {rows, columns}, {1, 0}), Isa::avx2,
-                             {l1, kCaches.l2, kCaches.last_level});
-  };
-  EXPECT_EQ(plan(1, 1 << 24).method, SwapMethod::copy);
-  EXPECT_EQ(plan(256, 256).method, SwapMethod::direct);
-  EXPECT_EQ(plan(3, 1 << 24).method, SwapMethod::units);
-  EXPECT_EQ(plan(1 << 24, 3).method, SwapMethod::units);
-  const SwapPlan huge = plan(60'000, 60'000);
-  EXPECT_EQ(huge.method, SwapMethod::bands);
-  EXPECT_GT(plan(60'000, 60'000, 64 << 10).tile.column, huge.tile.column);
-  std::int64_t covered = 0;
-  for (std::int64_t i = 0; i < huge.tiles; ++i) {
-    covered += huge.tile_at(i).size.row * huge.tile_at(i).size.column;
-  }
-  EXPECT_EQ(covered, 3'600'000'000);
+PermutePlan plan_of(DType dtype, const Dims& shape, const Dims& axes,
+                    const detail::CacheSizes& caches = kCaches) {
+  return detail::plan_permute(layout_of(dtype, shape, axes), caches);
 }
 
-TEST(SwapPlan, UsesPanelsOnlyWithAvx2AndASmallL2) {
-  const auto method = [](Isa isa, std::int64_t l2) {
-    return detail::plan_swap(layout_of(complex64, {4099, 4097}, {1, 0}), isa,
-                             {kCaches.l1, l2, kCaches.last_level})
-        .method;
+TEST(PermutePlan, FollowsShapeAndCaches) {
+  using std::holds_alternative;
+  EXPECT_TRUE(holds_alternative<detail::CopyPlan>(plan_of(complex64, {1, 1 << 24}, {1, 0})));
+  EXPECT_TRUE(holds_alternative<detail::TilePlan>(plan_of(complex64, {256, 256}, {1, 0})));
+  EXPECT_TRUE(holds_alternative<detail::UnitPlan>(plan_of(complex64, {3, 1 << 24}, {1, 0})));
+  EXPECT_TRUE(holds_alternative<detail::UnitPlan>(plan_of(complex64, {1 << 24, 3}, {1, 0})));
+  EXPECT_TRUE(holds_alternative<detail::UnitPlan>(plan_of(float32, {1 << 20, 16, 16}, {0, 2, 1})));
+  EXPECT_TRUE(holds_alternative<BandPlan>(plan_of(uint8, {480, 640, 3}, {1, 0, 2})));
+  const auto huge = [](std::int64_t l1, std::int64_t l2) {
+    return std::get<BandPlan>(plan_of(complex64, {60'000, 60'000}, {1, 0}, {l1, l2, 16 << 20}));
   };
-  EXPECT_EQ(method(Isa::avx2, 512 << 10), SwapMethod::panels);
-  EXPECT_EQ(method(Isa::avx2, 1 << 20), SwapMethod::bands);
-  for (const Isa isa : {Isa::avx512, Isa::neon, Isa::portable}) {
-    EXPECT_EQ(method(isa, 512 << 10), SwapMethod::bands);
-  }
+  EXPECT_EQ(huge(32 << 10, 1 << 20).band_rows, 32);
+  EXPECT_EQ(huge(64 << 10, 1 << 20).band_rows, 64);
+  EXPECT_GT(huge(32 << 10, 512 << 10).tiles, huge(32 << 10, 1 << 20).tiles);
 }
 
-// Leaves out the first `count` elements of the last axis.
-TensorView trimmed(const TensorView& x, std::int64_t count) {
-  Dims shape = x.shape();
-  shape.back() -= count;
-  return TensorView::from_byte_strides(element(x, count), x.dtype(), shape, x.byte_strides());
+TEST(PermutePlan, BandsJoinShortAxesAndLoopInTheInputsOrder) {
+  const auto plan =
+      std::get<BandPlan>(plan_of(float32, {9, 40, 30, 7, 50, 32}, {3, 5, 0, 4, 2, 1}));
+  EXPECT_EQ(plan.rows.size, 40 * 30);
+  EXPECT_EQ(plan.columns.size, 32 * 50);
+  ASSERT_EQ(plan.loops.size(), 4);
+  EXPECT_EQ(plan.loops[1].length, 7);
+  EXPECT_EQ(plan.band_loop, 2);
+  EXPECT_EQ(plan.loops[3].length, 9);
+  EXPECT_EQ(plan.successor_axis, 1);
 }
 
-// Checks one permutation in every context, and returns the plan that `isa` has for it. If `axes`
-// swaps the last two, `trim` leaves out that many of the first rows and columns.
-SwapPlan check(std::mt19937_64& random, DType dtype, const Dims& shape, const Dims& axes,
-               bool conjugate, Isa isa = Isa::portable, std::int64_t trim = 0) {
-  const RandomTensor whole_x(random, dtype, shape);
-  const TensorView whole_from = permuted_view(whole_x.view(), axes);
-  const RandomTensor whole_out(random, dtype, whole_from.shape());
-  const auto trim_both = [&](const TensorView& view) {
-    if (trim == 0) return view;
-    return permuted_view(trimmed(permuted_view(trimmed(view, trim), axes), trim), axes);
-  };
-  const TensorView x = trim_both(whole_x.view());
-  const TensorView out = trim_both(whole_out.view());
-  const auto expected = whole_out.with_elements([&](std::int64_t i, std::byte* to) {
-    const std::int64_t rows = whole_from.shape().back();
-    if (i % rows < trim || i / rows % shape.back() < trim) return;
-    std::memcpy(to, element(whole_from, i), size_of(dtype));
-    if (conjugate) to[size_of(dtype) - 1] ^= std::byte{0x80};
+// Checks one permutation in every context, and returns its plan.
+PermutePlan check(const RandomTensor& x, const Dims& axes, const RandomTensor& out,
+                  bool conjugate) {
+  const TensorView from = permuted_view(x.view(), axes);
+  const int width = size_of(from.dtype());
+  const auto expected = out.with_elements([&](std::int64_t i, std::byte* to) {
+    std::memcpy(to, element(from, i), width);
+    if (conjugate) to[width - 1] ^= std::byte{0x80};
   });
   for_each_context([&](const Context& context) {
-    whole_out.restore();
-    if (conjugate) {
-      auto request = detail::PermuteRequest::any_order(x, axes);
-      request.conjugate();
-      request.run(out, context);
-    } else {
-      permute(x.read_only(), axes, out, context);
-    }
-    ASSERT_TRUE(whole_out.holds(expected));
+    out.restore();
+    auto request = detail::PermuteRequest::any_order(x.view(), axes);
+    if (conjugate) request.conjugate();
+    request.run(out.view(), context);
+    ASSERT_TRUE(out.holds(expected));
   });
-  const PermuteLayout layout = detail::plan_layout(permuted_view(x, axes), out, conjugate);
-  return detail::plan_swap(layout, isa, detail::cache_sizes());
+  return detail::plan_permute(detail::plan_layout(from, out.view(), conjugate),
+                              detail::cache_sizes());
+}
+
+PermutePlan check(std::mt19937_64& random, DType dtype, const Dims& shape, const Dims& axes,
+                  bool conjugate) {
+  const RandomTensor x(random, dtype, shape);
+  return check(x, axes, RandomTensor(random, dtype, reordered(shape, axes)), conjugate);
 }
 
 TEST(Permute, MatchesAPlainLoop) {
   const TinyCaches caches;
   const EveryThreadRuns watch;
   std::mt19937_64 random(2);
-  std::set<std::pair<SwapMethod, int>> reached;
+  std::set<std::pair<std::size_t, int>> reached;
   for (int round = 0; round < 800 && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     const int kind = round % 8;  // The last three kinds are conjugated.
@@ -178,68 +166,92 @@ TEST(Permute, MatchesAPlainLoop) {
     Dims axes;
     for (std::int64_t axis = rank; axis-- > 0;) axes.push_back(axis);
     if (rank > 2) std::shuffle(axes.begin(), axes.end(), random);
-    const SwapMethod method = check(random, dtype, shape, axes, kind >= 5).method;
-    if (method != SwapMethod::gathered) reached.emplace(method, kind);
+    reached.emplace(check(random, dtype, shape, axes, kind >= 5).index(), kind);
   }
-  EXPECT_EQ(reached.size(), 4 * 8)
-      << "copy, direct, bands and units each must be reached with each kind of element";
+  EXPECT_EQ(reached.size(), 4 * 8) << "each method must be reached with each kind of element";
 }
 
-TEST(Permute, PanelsMatchAPlainLoop) {
-  const TinyCaches caches;
-  detail::set_cache_sizes({8 << 10, 32 << 10, 4 << 10});  // A dense panel needs room in L1.
+// Draws a permutation of about 100 KB that moves the last axis. Half of the long axes are whole
+// cache lines.
+struct DenseCase {
+  DenseCase(std::mt19937_64& random, std::int64_t width) {
+    const std::int64_t line = detail::ceil_div(64, width);
+    const std::int64_t rank = pick(random, 2, 5);
+    std::int64_t room = 150'000 / width;
+    for (std::int64_t axis = 0; axis < rank; ++axis) {
+      const std::int64_t most =
+          std::max<std::int64_t>(2, std::llround(1.5 * std::pow(room, 1.0 / (rank - axis))));
+      std::int64_t length = pick(random, 0, 3) == 0 ? pick(random, 2, 5) : pick(random, 2, most);
+      if (length > line && pick(random, 0, 1) == 0) length -= length % line;
+      shape.push_back(length);
+      axes.push_back(axis);
+      room = std::max<std::int64_t>(1, room / length);
+      bytes *= length;
+    }
+    std::shuffle(shape.begin(), shape.end(), random);
+    while (axes.back() == rank - 1) std::shuffle(axes.begin(), axes.end(), random);
+    bytes *= width;
+  }
+
+  Dims shape;
+  Dims axes;
+  std::int64_t bytes = 1;
+};
+
+TEST(Permute, BandsMatchAPlainLoopAtAnyWidthAndAlignment) {
+  const TinyCaches restore;
   const EveryThreadRuns watch;
   std::mt19937_64 random(4);
-  std::set<std::pair<int, int>> reached;
-  int dense_inputs = 0;
-  int skewed = 0;
-  int shifted = 0;
-  for (int round = 0; round < 640 && !HasFailure(); ++round) {
+  constexpr std::array kWidths{1, 2, 3, 4, 5, 6, 8, 12, 13, 16, 24, 32, 63, 64, 65, 200};
+  std::map<std::string, std::set<int>> reached;
+  for (int round = 0; round < 64 * std::ssize(kWidths) && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
-    const int kind = round % 8;
-    const DType dtype = kOneOfEachWidth[kind < 5 ? kind : kind - 3];
-    const std::int64_t width = size_of(dtype);
-    // Rows of whole cache lines can be aligned, and need no carries.
-    const auto length = [&](std::int64_t fewest_lines, std::int64_t most_lines) {
-      const std::int64_t rest = pick(random, 0, 1) * pick(random, 0, 63);
-      return (64 * pick(random, fewest_lines, most_lines) + rest) / width;
-    };
-    const bool short_columns = round % 16 < 8;
-    const std::int64_t lines = width < 4 ? 32 : 8;
-    const std::int64_t widest = short_columns ? 40 : round % 32 < 16 ? 3 : 3 * width + 2;
-    const Dims shape{pick(random, 1, 2),
-                     short_columns ? pick(random, detail::panel_row_step(width),
-                                          std::min<std::int64_t>(64, 256 / width))
-                                   : length(lines, lines + 8),
-                     length(1, widest)};
-    const std::int64_t trim = pick(random, 0, 1) * pick(random, 0, 3);
-    const SwapPlan plan = check(random, dtype, shape, {0, 2, 1}, kind >= 5, Isa::avx2, trim);
-    if (plan.method != SwapMethod::panels) continue;
-    reached.emplace(kind, plan.dense_output ? 0 : plan.carries ? 1 : 2);
-    dense_inputs += plan.dense_input;
-    skewed += plan.panel_skew > 0;
-    shifted += plan.shift > 0;
-  }
-  EXPECT_EQ(reached.size(), 8 * 3)
-      << "each kind of element needs dense, carried and aligned output";
-  EXPECT_GE(dense_inputs, 8);
-  EXPECT_GE(skewed, 8);
-  EXPECT_GE(shifted, 8);
-}
+    const int width = kWidths[round % kWidths.size()];
+    const std::int64_t offset = round / std::ssize(kWidths);
+    detail::set_cache_sizes({pick(random, 0, 1) == 0 ? 8 << 10 : 32 << 10, 32 << 10,
+                             pick(random, 0, 3) == 0 ? 2 << 20 : 1 << 10});
+    DenseCase dense(random, width);
+    const std::int64_t unread = pick(random, 0, 1) * pick(random, 0, 63);
+    const GuardedBuffer input(unread + dense.bytes,
+                              pick(random, 0, 2) > 0 ? Edge::start : Edge::end);
+    const GuardedBuffer output(offset + dense.bytes, Edge::start);
+    std::generate_n(input.data<std::uint8_t>() + unread, dense.bytes, [&] { return random(); });
+    dense.axes.push_back(std::ssize(dense.shape));
+    dense.shape.push_back(width);
+    const TensorView x(input.data<const std::uint8_t>() + unread, dense.shape);
+    const TensorView from = permuted_view(x, dense.axes);
+    const TensorView out(output.data<std::uint8_t>() + offset, from.shape());
+    // The output's page is zero after its end, where no byte may be written either.
+    std::vector<std::byte> expected(detail::round_up(offset + dense.bytes, 64));
+    for (std::int64_t i = 0; i < dense.bytes; i += width) {
+      std::memcpy(&expected[offset + i], element(from, i), width);
+    }
+    for_each_context([&](const Context& context) {
+      std::memset(output.data(), 0, expected.size());
+      permute(x, dense.axes, out, context);
+      ASSERT_EQ(std::memcmp(output.data(), expected.data(), expected.size()), 0);
+    });
 
-TEST(Permute, ReversesCubesWithAShortSide) {
-  const TinyCaches caches;
-  std::mt19937_64 random(5);
-  int gathered = 0;
-  for (int round = 0; round < 80 && !HasFailure(); ++round) {
-    SCOPED_TRACE(round);
-    const int kind = round % 8;
-    const DType dtype = kOneOfEachWidth[kind < 5 ? kind : kind - 3];
-    Dims shape{pick(random, 2, 7), pick(random, 2, 70), pick(random, 64, 600) / size_of(dtype)};
-    if (round % 16 < 8) std::swap(shape[0], shape[2]);
-    gathered += check(random, dtype, shape, {2, 1, 0}, kind >= 5).method == SwapMethod::gathered;
+    const PermutePlan plan =
+        detail::plan_permute(detail::plan_layout(from, out), detail::cache_sizes());
+    const auto* bands = std::get_if<BandPlan>(&plan);
+    if (bands == nullptr) continue;
+    for (const auto& [name, holds] : {std::pair{"bands", true},
+                                      {"dense", bands->dense},
+                                      {"keeps", bands->keeps},
+                                      {"same skew", bands->same_skew},
+                                      {"skewed panels", bands->panel_skew > 0},
+                                      {"cached", !bands->stream},
+                                      {"successor in a loop", bands->successor_loop >= 0},
+                                      {"successor in the columns", bands->successor_axis > 0}}) {
+      if (holds) reached[name].insert(width);
+    }
   }
-  EXPECT_GE(gathered, 16);
+  EXPECT_EQ(reached["bands"].size(), kWidths.size());
+  for (const char* name : {"dense", "keeps", "same skew", "skewed panels", "cached",
+                           "successor in a loop", "successor in the columns"}) {
+    EXPECT_GE(reached[name].size(), 2) << name;
+  }
 }
 
 TEST(Permute, MovesRunsOfEveryLength) {
@@ -247,7 +259,7 @@ TEST(Permute, MovesRunsOfEveryLength) {
   std::mt19937_64 random(3);
   for (std::int64_t bytes = 1; bytes < 1100 && !HasFailure(); bytes += bytes < 70 ? 1 : 127) {
     SCOPED_TRACE(bytes);
-    for (int round = 0; round < 3; ++round) check(random, uint8, {9, 13, bytes}, {1, 0, 2}, false);
+    for (int round = 0; round < 3; ++round) check(random, uint8, {19, 23, bytes}, {1, 0, 2}, false);
     check(random, uint8, {50, 3, bytes}, {1, 0, 2}, false);
   }
 }

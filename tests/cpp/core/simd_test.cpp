@@ -230,6 +230,11 @@ void check_shuffles() {
     expect("InterleaveUpper", i, sizeof(T), out[kCount + i], lower + kBlock / 2);
     expect("Combine", i, sizeof(T), out[2 * kCount + i], i);
   }
+  if constexpr (sizeof(T) == 1) {
+    const auto reversed = hn::AndNot(plane(0), hn::Set(d, 15));
+    hn::StoreU(hn::TableLookupBytes(plane(0), reversed), d, out);
+    for (int i = 0; i < kCount; ++i) expect("TableLookupBytes", i, sizeof(T), out[i], i ^ 15);
+  }
 #endif
 }
 
