@@ -249,3 +249,24 @@ def test_pytorch_dtypes_and_functions_in_a_formula(torch):
 def test_a_method_of_a_traced_value_names_its_replacement(function, words):
     with pytest.raises(AttributeError, match=words):
         lw.fuse(function)(X, 2)
+
+
+@pytest.mark.parametrize("shape", [(5, 7, 3), (40, 50, 3), (33, 17, 64)])
+def test_permuted_views_give_what_their_copies_give(shape):
+    rng = np.random.default_rng(0)
+    pixels, weights = rng.integers(0, 256, shape, np.uint8), rng.random(shape, np.float32)
+    kernel = lw.fuse(lambda x, w, mean: ((lw.cast(x, "float32") - mean) * w, w > 0.5))
+    for axes in [(2, 0, 1), (2, 1, 0), (1, 0, 2), (0, 2, 1)]:
+        x, w = pixels.transpose(axes), weights.transpose(axes)
+        mean = rng.random((x.shape[0], 1, 1), np.float32)
+        expected = (x - mean) * w
+        out = np.zeros(x.shape, np.float32), np.zeros(x.shape, bool)
+        listed = [result[1] for result in kernel.foreach([x, x], [w.copy(), w], [mean, mean])]
+        for values, mask in (kernel(x, w, mean), kernel(x, w, mean, out=out), listed):
+            assert np.array_equal(values, expected) and np.array_equal(mask, w > 0.5)
+
+
+def test_a_transposed_input_still_must_not_overlap_the_output():
+    x = np.ones((64, 64), np.float32)
+    with pytest.raises(ValueError, match="overlaps"):
+        lw.fuse(lambda a: a + 1)(x.T, out=x)

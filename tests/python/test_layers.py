@@ -11,8 +11,9 @@ ROOT = Path(__file__).parents[2]
 LAYERS = ["lanewise", "core", "simd", "cuda", "elementwise", "grouping"]
 # An operator may include from its family's engine and the layers before that.
 ENGINES = {"tensor_ops": "elementwise", "point_ops": "grouping"}
-# A formula compares with the kernels of compare, and scatter_reduce has segment_reduce's gradient.
-BUILDS_ON = [("fuse", "compare"), ("scatter", "segment")]
+# A formula compares and transposes with those operators, and scatter_reduce has segment_reduce's
+# gradient.
+BUILDS_ON = [("fuse", "compare"), ("fuse", "permute"), ("scatter", "segment")]
 FOR_BINDINGS = r"core/.*|io/.*|\w+_ops/\w+/(request|internal).h"
 # Only these files may see the headers of a library.
 OUTSIDE = {

@@ -10,6 +10,7 @@
 #include "elementwise/mask_format.h"
 #include "tensor_ops/fuse/interpreter.h"
 #include "tensor_ops/fuse/range.h"
+#include "tensor_ops/fuse/transposed.h"
 
 namespace lanewise {
 namespace {
@@ -145,7 +146,24 @@ std::vector<std::vector<Tensor>> run(const Program& compiled, Lists in,
   const auto shape_at = [&](std::size_t i) -> const Dims& {
     return shape = result_shape(call, program.doubted, i, row_length);
   };
-  interpret(program, call.plan(shape_at, context), bits, context);
+  const ElementwisePlan plan = call.plan(shape_at, context);
+  const std::vector<std::vector<TensorView>> operands = plan.all_dense()
+                                                            ? std::vector<std::vector<TensorView>>()
+                                                            : with_transposed_inputs(call, context);
+  if (operands.empty()) {
+    interpret(program, plan, bits, context);
+    return results;
+  }
+  const std::vector<List> lists(operands.begin(), operands.end());
+  const ListCall again{op,
+                       program.inputs,
+                       program.outputs,
+                       Lists(lists).first(in.size()),
+                       Lists(lists).subspan(in.size()),
+                       {},
+                       /*cpu_only=*/true,
+                       foreach};
+  interpret(program, again.plan(shape_at, context), bits, context);
   return results;
 }
 
