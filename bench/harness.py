@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 import lanewise as lw
+from bench.baseline import baseline
 
 Call = Callable[[], object]
 
@@ -65,6 +66,10 @@ def use_threads(threads: int) -> None:
     for name in ("bench._loops", "torch", "numexpr"):
         if name in sys.modules:
             sys.modules[name].set_num_threads(threads)
+    if "cv2" in sys.modules:
+        sys.modules["cv2"].setNumThreads(threads)
+    if earlier := baseline():
+        earlier.set_num_threads(threads)
 
 
 def _time(call: Call, repeats: int) -> float:

@@ -1,6 +1,6 @@
 # The benchmarks for the CPU. docs/performance.md describes their method.
 
-BASELINE ?= 36e6f07
+BASELINE ?= a432725
 SWAP_FOLDER ?= build
 # Open3D is one of the libraries that the benchmark compares with, and its wheel links these.
 open3d_libraries = libegl1 libgl1 libusb-1.0-0

@@ -7,6 +7,7 @@ import numpy as np
 
 import lanewise as lw
 from bench.bandwidth import bandwidth_loops
+from bench.baseline import baseline
 from bench.data import as_torch, random_array, torch
 from bench.harness import Contest, Group, Target
 
@@ -52,7 +53,9 @@ def contest(shape: tuple[int, ...], dtype: str, allocate: bool) -> Contest:
         bands = (np.s_[..., i : i + 512] for i in range(0, result.shape[-1], 512))
         return all(np.array_equal(result[band], swapped[band]) for band in bands)
 
-    return Contest(ours, check, peers, bandwidth_loops([x], [out]))
+    earlier = baseline() and partial(baseline().swap_last2_axes, x, out=None if allocate else out)
+    others = {"make baseline": earlier} if earlier else {}
+    return Contest(ours, check, peers, bandwidth_loops([x], [out]), others)
 
 
 def groups() -> Iterator[Group]:
