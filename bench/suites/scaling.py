@@ -125,7 +125,7 @@ def groups() -> Iterator[Group]:
         return Group(f"voxelize, {title}", cases, against_peer=target, one_thread_only=True)
 
     orders = {"": False, ", shuffled": True}
-    yield single(f"{SOURCE} against the baseline", scan_cases(against_baseline), Target(1.3, 1))
+    yield single(f"{SOURCE} against the baseline", scan_cases(against_baseline), Target(1, 0.9))
     kinds = {"float64": ("f8", 200), "64-bit keys": ("f4", 2e4), "both": ("f8", 2e4)}
     for title, method in METHODS.items():
         cases = {

@@ -8,8 +8,9 @@ namespace lanewise {
 
 /// Returns `a` where the condition holds and `b` elsewhere. `condition` is a bool tensor, or a
 /// uint8 one in MaskMode::bit. `a` and `b` have one real dtype. All three broadcast as in NumPy,
-/// except that a packed condition never broadcasts along its last axis. A uint8 condition is refused
-/// if its shape would also fit one flag in each byte, as it does for rows of up to 8 elements.
+/// except that a packed condition never broadcasts along its last axis. A uint8 condition is
+/// refused if its shape would also fit one flag in each byte, as it does for rows of up to 8
+/// elements.
 LANEWISE_API Tensor select(const TensorView& condition, const TensorView& a, const TensorView& b,
                            const Context& context = {});
 

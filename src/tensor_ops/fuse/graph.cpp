@@ -41,7 +41,8 @@ NodeId Graph::add(const Node& node) {
 
 NodeId Graph::constant(Scalar value, DType dtype) {
   if (const double number = value.to_double(); !in_range(dtype, number)) {
-    return add({Opcode::wide_constant, dtype, node_operands(), std::bit_cast<std::uint64_t>(number)});
+    return add(
+        {Opcode::wide_constant, dtype, node_operands(), std::bit_cast<std::uint64_t>(number)});
   }
   const std::uint64_t bits = scalar_bits("fuse", "a constant", value, dtype);
   return add({.op = Opcode::constant, .dtype = dtype, .detail = bits});

@@ -292,7 +292,7 @@ class Compiler {
 }  // namespace
 
 Program compile(Graph graph, std::vector<Formula::Value> outputs, const std::string& name,
- std::span<const Scalar> scalars) {
+                std::span<const Scalar> scalars) {
   if (graph.inputs.empty()) fail_value(name.c_str(), "a formula needs at least one tensor input");
   if (outputs.empty()) fail_value(name.c_str(), "a formula needs at least one output");
   Program program;

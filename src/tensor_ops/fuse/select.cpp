@@ -43,7 +43,8 @@ FusedKernel make_kernel(DType condition, MaskMode mode, DType a, DType b) {
 
 Tensor select(const TensorView& condition, MaskMode mode, const TensorView& a, const TensorView& b,
               const Context& context) {
-  return make_kernel(condition.dtype(), mode, a.dtype(), b.dtype())({condition, a, b}, {}, context)[0];
+  return make_kernel(condition.dtype(), mode, a.dtype(), b.dtype())({condition, a, b}, {},
+                                                                    context)[0];
 }
 
 void select(const TensorView& condition, MaskMode mode, const TensorView& a, const TensorView& b,

@@ -75,8 +75,8 @@ std::optional<BandPlan> plan_bands(const PermuteLayout& layout, const CacheSizes
   plan.row_grain = runs ? 1 : words ? kCacheLine / width : 4;
   plan.line_columns = layout.has_triple_width() ? 48 / width : ceil_div(kCacheLine, width);
 
-  // A column gets four lines from a band with 32 KB of L1, which two buffers of bytes about fill.
-  // A tile and the prefetched one take a quarter of L2.
+  // With 32 KB of L1, a band gives each column four lines, and two buffers of 1-byte elements then
+  // about fill L1. A tile and the prefetched one take a quarter of L2.
   const std::int64_t band_bytes =
       std::max<std::int64_t>(std::bit_floor<std::uint64_t>(caches.l1 / 128), 2 * kCacheLine);
   const std::int64_t tile_bytes = caches.l2 / 8;
@@ -125,8 +125,8 @@ BandTile BandPlan::tile_at(std::int64_t index, std::int64_t begin, const std::by
   const std::int64_t strips = loops[0].length;
   const std::int64_t panels = ceil_div(columns.size + panel_skew, panel_columns);
   const auto column_of = [&](std::int64_t strip) {
-    return std::clamp<std::int64_t>(strip * panels / strips * panel_columns - panel_skew, 0,
-                                    columns.size);
+    const std::int64_t panel = panels / strips * strip + std::min(strip, panels % strips);
+    return std::clamp<std::int64_t>(panel * panel_columns - panel_skew, 0, columns.size);
   };
   tile.column_begin = column_of(index % strips);
   tile.column_end = column_of(index % strips + 1);

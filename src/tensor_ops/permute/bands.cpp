@@ -41,7 +41,8 @@ struct Scratch {
   std::byte* kept = nullptr;
 };
 
-// Describes a rectangle of a panel. It has at least a mover's rows, and a line of columns.
+// Describes a rectangle of a panel. A transposed one has at least a mover's rows, and a line of
+// columns.
 struct Rectangle {
   Rows rows;
   std::int64_t count;

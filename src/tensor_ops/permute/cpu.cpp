@@ -38,8 +38,10 @@ void cpu::permute(const char* op, const TensorView& from, const TensorView& to, 
   const Sharing sharing{threads,
                         threads == 1 ? 1 : threads * std::clamp<std::int64_t>(each, 1, 16)};
 
-  const PermutePlan plan = plan_permute(layout, cache_sizes());
-  if (const auto* bands = std::get_if<BandPlan>(&plan)) {
+  PermutePlan plan = plan_permute(layout, cache_sizes());
+  if (auto* bands = std::get_if<BandPlan>(&plan)) {
+    // Kept rows repay their memory only in a task of several bands.
+    bands->keeps &= bands->tiles / sharing.tasks >= 2 * bands->loops[0].length;
     bands_kernel(isa)(*bands, sharing);
   } else if (const auto* units = std::get_if<UnitPlan>(&plan)) {
     units_kernel(isa)(transpose, *units, sharing);

@@ -55,7 +55,7 @@ struct SwapBlock {
 // Nothing is transposed, so the element-wise planner copies the data.
 struct CopyPlan {};
 
-// Tiles go straight to the output, which is in cache or has gaps.
+// Tiles go straight to the output, which is in cache or has no dense axis.
 struct TilePlan {
   std::int64_t width;
   SwapBlock whole;  // Its batch is the next axis in the output, and the rest are the outer ones.

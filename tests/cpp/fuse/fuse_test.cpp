@@ -396,7 +396,9 @@ TEST(Select, TakesBoolAndPackedConditions) {
     EXPECT_EQ(a, (std::vector{1.0, 2.0, 3.0}));
     const std::uint8_t row[] = {0, 1};
     EXPECT_EQ(select({row, {2}}, {a.data(), {9}, {0}}, {&zero, {}}).data_as<double>()[8], 1);
-    EXPECT_TRUE(refuses("uint8 for packed", [&] { select({flags, {3}}, MaskMode::bit, view, view); }));
+    EXPECT_TRUE(refuses("uint8 for packed", [&] {
+      select({flags, {3}}, MaskMode::bit, view, view);
+    }));
     select({&bits, {1}}, MaskMode::bit, view, {&zero, {}}, view, context);
     EXPECT_EQ(a, (std::vector{0.0, 2.0, 3.0}));
     EXPECT_TRUE(refuses("condition has dtype float64", [&] { select(view, view, view); }));
