@@ -66,7 +66,8 @@ struct Odometer {
   [[gnu::always_inline]] void advance(std::int64_t steps) {
     for (int i = 0; i < joined.rank; digits[i++] = 0, steps = 1) {
       offset += steps * (joined.axes[i].*kStride);
-      if ((digits[i] += steps) < joined.axes[i].length) return;
+      digits[i] += steps;
+      if (digits[i] < joined.axes[i].length) return;
       offset -= digits[i] * (joined.axes[i].*kStride);
     }
   }

@@ -229,7 +229,8 @@ HWY_NOINLINE void move_runs(const BandPlan& plan, std::int64_t begin, std::int64
     const std::int64_t rows = tile.bytes / width;
     std::int64_t moved = 0;
     const auto count_line = [&]() HWY_ATTR __attribute__((always_inline)) {
-      if ((moved += kCacheLine) < pace) return;
+      moved += kCacheLine;
+      if (moved < pace) return;
       moved -= pace;
       ahead.step();
     };
