@@ -80,22 +80,22 @@ def _time(call: Call, repeats: int) -> float:
 
 
 def _sample(calls: Mapping[Any, Call], settle: bool, seconds: float) -> dict[Any, list[float]]:
-    """Time the calls in turn, for at least five rounds and about `seconds`."""
+    """Time the calls in turn, for about `seconds`: at least five rounds, or two if that is 0."""
     first = {}
     for key, call in calls.items():
         first[key] = _time(call, 1)
-        if first[key] < 0.1:
+        if seconds and first[key] < 0.1:
             first[key] = _time(call, 1)
     samples: dict[Any, list[float]] = {key: [] for key in calls}
     deadline = time.perf_counter() + seconds
     for turn in range(41):
-        if turn >= 5 and time.perf_counter() > deadline:
+        if turn >= (5 if seconds else 2) and time.perf_counter() > deadline:
             break
         for key, call in calls.items():
             rivals = [first[other] for other in calls if other[0] == key[0]]
             if turn >= 2 and first[key] > max(0.1, 3 * min(rivals)):
                 continue  # Slow, and far from being the fastest of its kind.
-            if first[key] < 5 * SHORTEST_SAMPLE:
+            if seconds and first[key] < 5 * SHORTEST_SAMPLE:
                 call()  # Everyone starts with the caches in their own steady state.
             samples[key].append(_time(call, max(1, int(SHORTEST_SAMPLE / first[key]))))
             if settle and key[0] in ("peers", "others"):
@@ -122,7 +122,7 @@ def measure(contest: Contest, threads: int, seconds: float, with_peers: bool) ->
         kinds |= {"peers": contest.peers, "others": contest.others}
     calls = {(kind, name): call for kind, group in kinds.items() for name, call in group.items()}
     gc.collect()
-    settle = threads > 1 and contest.settles
+    settle = threads > 1 and contest.settles and seconds > 0
     samples = _sample({key: call for key, call in calls.items() if call}, settle, seconds)
 
     ours = samples["ours", "lanewise"]

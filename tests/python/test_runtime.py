@@ -208,14 +208,14 @@ def test_resident_memory_is_flat_over_100_000_calls():
         except ImportError:
             pass
         resident = []
-        for count in (1000, 100_000):
+        for count in (1000, 50_000, 50_000):
             for call in calls:
                 for _ in range(count):
                     call()
             resident.append(workload.memory_status("VmRSS"))
-        print(resident[1] - resident[0])
+        print(np.diff(resident).min())  # Python may enlarge one of its own tables once.
     """
-    assert int(run_python(code)) < 1 << 20  # The smallest leak in any one call would be 3 MB.
+    assert int(run_python(code)) < 1 << 19  # The smallest leak in any one call would be 1.5 MB.
 
 
 def test_dropped_results_are_pooled_until_released():
