@@ -11,9 +11,18 @@ namespace {
 // A unit gives each row of the output this many bytes, unless it has all the rows.
 constexpr std::int64_t kUnitBytes = 2 * kCacheLine;
 
+// The batch is the axis that continues short rows of the input, or else the next one in the output.
+std::size_t batch_axis(const PermuteLayout& layout) {
+  const std::int64_t row_bytes = layout.lengths[1] * layout.from_strides[1];
+  for (std::size_t axis = 3; axis < layout.rank() && std::abs(row_bytes) < 4 * kCacheLine; ++axis) {
+    if (layout.from_strides[axis] == row_bytes) return axis;
+  }
+  return 2;
+}
+
 SwapBlock stack_of_matrices(const PermuteLayout& layout) {
   const auto triple = [&](const Dims& dims, std::int64_t absent) {
-    return Triple{layout.rank() > 2 ? dims[2] : absent, dims[0], dims[1]};
+    return Triple{layout.rank() > 2 ? dims[batch_axis(layout)] : absent, dims[0], dims[1]};
   };
   return {layout.from, layout.to, triple(layout.lengths, 1), triple(layout.from_strides, 0),
           triple(layout.to_strides, 0)};
@@ -25,7 +34,8 @@ void cut_into_tiles(const PermuteLayout& layout, Triple tile, TilePlan& plan) {
   plan.tile_counts = {ceil_div(size.batch, tile.batch), ceil_div(size.row, tile.row),
                       ceil_div(size.column, tile.column)};
   plan.tiles = plan.tile_counts.batch * plan.tile_counts.row * plan.tile_counts.column;
-  for (std::size_t axis = 3; axis < layout.rank(); ++axis) {
+  for (std::size_t axis = 2; axis < layout.rank(); ++axis) {
+    if (axis == batch_axis(layout)) continue;
     plan.outer_lengths.push_back(layout.lengths[axis]);
     plan.outer_from_strides.push_back(layout.from_strides[axis]);
     plan.outer_to_strides.push_back(layout.to_strides[axis]);

@@ -58,7 +58,7 @@ struct CopyPlan {};
 // Tiles go straight to the output, which is in cache or has no dense axis.
 struct TilePlan {
   std::int64_t width;
-  SwapBlock whole;  // Its batch is the next axis in the output, and the rest are the outer ones.
+  SwapBlock whole;  // Its batch is one of the layout's other axes, and the rest are the outer ones.
   Dims outer_lengths;
   Dims outer_from_strides;
   Dims outer_to_strides;

@@ -31,9 +31,13 @@ HWY_INLINE void prefetch_beyond(const SwapBlock& unit, std::int64_t column, std:
     for (std::int64_t at = 0; at < bytes; at += kCacheLine) prefetch(unit.from, first + at);
     return;
   }
+  // Other short rows end before the lead, so it is a few matrices instead.
+  const std::int64_t lead =
+      columns * step < kLongRun ? (unit.size.batch + 1) * unit.from_strides.batch : kLongRun;
   for (std::int64_t row = 0; row < rows; ++row) {
-    for (std::int64_t at = 0; at < unit.size.column * step; at += kCacheLine) {
-      prefetch(unit.from, row * unit.from_strides.row + kLongRun + at);
+    for (std::int64_t at = 0; at < unit.size.column * step + (lead == kLongRun ? 0 : kCacheLine);
+         at += kCacheLine) {
+      prefetch(unit.from, row * unit.from_strides.row + lead + at);
     }
   }
 }
