@@ -97,7 +97,7 @@ TensorView parts_of(const TensorView& complex) {
   Dims strides = complex.byte_strides();
   shape.push_back(2);
   strides.push_back(size_of(part));
-  return TensorView::from_byte_strides(complex.data(), part, shape, strides);
+  return complex.reinterpreted(part, shape, strides);
 }
 
 bool has_parts(const AdamParameter& parameter) { return is_complex(parameter.param.dtype()); }
