@@ -16,6 +16,9 @@ void bind_permute(nb::module_& module);
 void bind_scatter(nb::module_& module);
 void bind_segment(nb::module_& module);
 void bind_quantize(nb::module_& module);
+void bind_voxel_map(nb::module_& module);
+void bind_sparse(nb::module_& module);
+void bind_compress(nb::module_& module);
 
 namespace {
 
@@ -53,5 +56,8 @@ NB_MODULE(_core, module) {
   bind_scatter(module);
   bind_segment(module);
   bind_quantize(module);
+  bind_compress(module);
+  bind_sparse(module);
+  bind_voxel_map(module);
   bind_test_hooks(module);
 }

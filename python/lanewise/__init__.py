@@ -1,7 +1,8 @@
 """Fast voxel grids, transposes, optimizer steps and masks, with the same bits everywhere."""
 
 from lanewise import _core, _saving
-from lanewise._boxes import points_in_boxes
+from lanewise._boxes import nms_rotated, points_in_boxes
+from lanewise._compress import compress, count_true
 from lanewise._fuse.functions import (
     abs,
     cast,
@@ -31,6 +32,15 @@ from lanewise._scatter import (
     scatter_reduce,
 )
 from lanewise._segment import segment_reduce
+from lanewise._sparse import (
+    KernelMap,
+    PackedWeight,
+    kernel_map,
+    sparse_conv,
+    sparse_max_pool,
+    to_dense,
+)
+from lanewise._voxel_map import VoxelMap
 from lanewise._voxelize import (
     VoxelFeatures,
     Voxelizer,
@@ -39,15 +49,19 @@ from lanewise._voxelize import (
     VoxelsWithIds,
     voxelize,
 )
-from lanewise.io import read_points, write_points
+from lanewise.io import Cloud, iter_cloud, read_cloud, read_points, write_points
 
 __version__: str = _core.version
 
 __all__ = [
+    "Cloud",
     "FusedKernel",
+    "KernelMap",
+    "PackedWeight",
     "Quantized",
     "Scattered",
     "VoxelFeatures",
+    "VoxelMap",
     "VoxelStatistics",
     "Voxelizer",
     "Voxels",
@@ -57,6 +71,8 @@ __all__ = [
     "cast",
     "ceil",
     "compare",
+    "compress",
+    "count_true",
     "downsample",
     "exp",
     "floor",
@@ -64,14 +80,18 @@ __all__ = [
     "fuse",
     "gather_to_points",
     "get_num_threads",
+    "iter_cloud",
+    "kernel_map",
     "log",
     "maximum",
     "minimum",
+    "nms_rotated",
     "pack_bits",
     "pack_points",
     "permute",
     "points_in_boxes",
     "quantize",
+    "read_cloud",
     "read_points",
     "reciprocal",
     "release_memory",
@@ -81,8 +101,11 @@ __all__ = [
     "segment_reduce",
     "select",
     "set_num_threads",
+    "sparse_conv",
+    "sparse_max_pool",
     "sqrt",
     "swap_last2_axes",
+    "to_dense",
     "unpack_bits",
     "voxelize",
     "write_points",

@@ -21,3 +21,6 @@ def points_in_boxes(points: Tensor, boxes: Tensor, *, margin: Number = 0.0) -> A
         margin: Widens each box on its four sides. OpenPCDet's ``points_in_boxes_cpu`` uses 0.01.
     """
     return _core.points_in_boxes(points, boxes, margin)
+
+
+nms_rotated = NotImplemented

@@ -106,3 +106,8 @@ def write_points(
     with writing(Path(path), cloud):
         for doubt in cloud.doubts:  # A warning that is turned into an error leaves no file.
             warnings.warn(printable(f"{os.fspath(path)}: {doubt}"), stacklevel=2)
+
+
+Cloud = NotImplemented
+iter_cloud = NotImplemented
+read_cloud = NotImplemented

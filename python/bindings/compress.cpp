@@ -1,0 +1,7 @@
+#include "bindings/arguments.h"
+
+namespace lanewise::python {
+
+void bind_compress(nb::module_& /*module*/) {}
+
+}  // namespace lanewise::python

@@ -1,0 +1,2 @@
+compress = NotImplemented
+count_true = NotImplemented

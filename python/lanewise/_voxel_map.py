@@ -1,0 +1,1 @@
+VoxelMap = NotImplemented

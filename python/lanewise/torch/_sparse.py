@@ -1,0 +1,4 @@
+kernel_map = NotImplemented
+sparse_conv = NotImplemented
+sparse_max_pool = NotImplemented
+to_dense = NotImplemented
