@@ -14,6 +14,7 @@ ENGINES = {"tensor_ops": "elementwise", "point_ops": "grouping"}
 # A formula compares and transposes with those operators, and scatter_reduce has segment_reduce's
 # gradient.
 BUILDS_ON = [("fuse", "compare"), ("fuse", "permute"), ("scatter", "segment")]
+BUILDS_ON += [("voxel_map", "quantize")]  # The map has the grid of quantize.
 FOR_BINDINGS = r"core/.*|io/.*|\w+_ops/\w+/(request|internal).h"
 # Only these files may see the headers of a library.
 OUTSIDE = {
