@@ -54,6 +54,8 @@ using highway::StoreInterleaved2, highway::StoreInterleaved3, highway::StoreInte
 // The interleaves and the lookup work within each block of 16 bytes, whose indices are 0 to 15.
 using highway::Combine, highway::Full128, highway::InterleaveLower, highway::InterleaveUpper;
 using highway::TableLookupBytes;
+// This lookup takes 4-byte lanes from anywhere in a vector.
+using highway::SetTableIndices, highway::TableLookupLanes;
 #endif
 
 // The logic works on vectors and on masks. A shift's count must be less than the width of a lane.

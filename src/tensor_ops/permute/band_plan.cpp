@@ -72,8 +72,8 @@ std::optional<BandPlan> plan_bands(const PermuteLayout& layout, const CacheSizes
   for (std::size_t i = 0; i < layout.rank(); ++i) {
     plan.loops.push_back({layout.lengths[i], layout.from_strides[i], layout.to_strides[i]});
   }
-  plan.row_grain = runs ? 1 : words ? kCacheLine / width : 4;
-  plan.line_columns = layout.has_triple_width() ? 48 / width : ceil_div(kCacheLine, width);
+  plan.row_grain = runs ? 1 : words ? kCacheLine / width : width == 3 ? 8 : 4;
+  plan.line_columns = ceil_div(line_bytes(width), width);
 
   // With 32 KB of L1, a band gives each column four lines, and two buffers of 1-byte elements then
   // about fill L1. A tile and the prefetched one take a quarter of L2.
@@ -81,9 +81,9 @@ std::optional<BandPlan> plan_bands(const PermuteLayout& layout, const CacheSizes
       std::max<std::int64_t>(std::bit_floor<std::uint64_t>(caches.l1 / 128), 2 * kCacheLine);
   const std::int64_t tile_bytes = caches.l2 / 8;
   // Other widths end a band within a line, and lose less by that in a taller one.
-  const std::int64_t wanted = runs                        ? kLongRun
-                              : layout.has_triple_width() ? band_bytes / 2 * width
-                                                          : band_bytes;
+  const std::int64_t wanted = runs               ? kLongRun
+                              : is_triple(width) ? band_bytes / 2 * width
+                                                 : band_bytes;
   plan.band_rows = round_up(ceil_div(wanted, width), std::max<std::int64_t>(4, plan.row_grain));
   if (!join_sides(plan, tile_bytes / plan.band_rows, 8 * band_bytes)) return std::nullopt;
   const std::int64_t row_bytes = plan.columns.size * width;
@@ -163,7 +163,7 @@ BandTile BandPlan::tile_at(std::int64_t index, std::int64_t begin, const std::by
   // A band of less than a grain starts above its top.
   tile.skipped = tile.resumes ? row_grain : std::min(unread, own_end - row_grain - top);
   tile.own = own_end - top - tile.skipped;
-  if (tile.has_successor || successor_axis >= 0) tile.borrowed = end - own_end;
+  if (!dense && (tile.has_successor || successor_axis >= 0)) tile.borrowed = end - own_end;
 
   // Kernels take whole grains of rows, and the prefetcher takes four.
   const std::int64_t count = tile.own + round_up(tile.borrowed, row_grain);

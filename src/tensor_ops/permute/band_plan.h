@@ -36,6 +36,9 @@ inline constexpr std::int64_t kLongRun = 16 * kCacheLine;
 // over all cache sets, and the kernels are a tenth faster for knowing it in advance.
 inline constexpr std::int64_t kUsualStride = 17 * kCacheLine;
 
+// A kernel moves the columns that start within so many bytes of a row.
+constexpr std::int64_t line_bytes(std::int64_t width) { return is_triple(width) ? 48 : kCacheLine; }
+
 struct Axis {
   std::int64_t length;
   std::int64_t from;  // Strides are in bytes.
@@ -122,7 +125,7 @@ struct BandPlan {
   std::int64_t most_rows = 0;  // No tile lists more.
 
   bool same_skew = false;  // All columns of a tile start at the same byte of a line.
-  bool dense = false;      // Columns follow each other in the output, and so in the buffer too.
+  bool dense = false;      // Columns follow each other in the output, and so need no successors.
   // A thread keeps the rows after a band for the next band, which then need not read them again.
   bool keeps = false;
 

@@ -1,13 +1,7 @@
 // These two streams run beside a transpose, four cache lines at each step: one brings in the next
 // tile, and the other writes out the panel before. Streaming stores hold up all later stores, so
 // both keep little state, which then stays in registers.
-
-#if defined(LANEWISE_PERMUTE_BAND_STREAMS_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef LANEWISE_PERMUTE_BAND_STREAMS_INL_H_
-#undef LANEWISE_PERMUTE_BAND_STREAMS_INL_H_
-#else
-#define LANEWISE_PERMUTE_BAND_STREAMS_INL_H_
-#endif
+// Only bands.cpp includes this file, once for each target, so it needs no guard.
 
 #include "simd/vectors-inl.h"
 #include "tensor_ops/permute/band_plan.h"
@@ -96,7 +90,7 @@ struct Pieces {
 // Lists the next `count` columns of the walk, which start at `from` in a buffer, and writes their
 // partial lines. The list ends with a count of 0.
 HWY_INLINE void list_pieces(const BandPlan& plan, ColumnWalk& walk, const std::byte* from,
-                            std::int64_t count, Pieces* list) {
+                            std::int64_t column, std::int64_t count, Pieces* list) {
   const std::int64_t bytes = walk.tile.bytes;
   const std::int64_t rest = walk.tile.rest;
   const std::int64_t to_stride = plan.columns.axes[0].to;
@@ -104,10 +98,23 @@ HWY_INLINE void list_pieces(const BandPlan& plan, ColumnWalk& walk, const std::b
   const auto add = [&](const Pieces& pieces) {
     if (pieces.count > 0) *list++ = pieces;
   };
+  const bool ends_tile = column + count == walk.tile.column_end;
   for (std::int64_t run = 0; count > 0; count -= run, from += run * stride, walk.advance(run)) {
     run = std::min(count, walk.left_in_innermost());
     std::byte* const to = walk.tile.to + walk.offset;
     const std::int64_t tails = walk.tails(run);
+    if (plan.dense) {  // The panel before has left its last line in front of this one.
+      const bool starts = column == walk.tile.column_begin || walk.heads(run) > 0;
+      const std::int64_t begin = starts ? bytes_to_line_start(to) : -offset_in_line(to);
+      const std::int64_t end = run * bytes - offset_in_line(to + run * bytes);
+      const std::int64_t odd = (end - begin) % kStepBytes;
+      if (starts) std::memcpy(to, from, begin);
+      if (ends_tile || tails > 0) std::memcpy(to + end, from + end, run * bytes - end);
+      add({to + begin, from + begin, (end - begin) / kStepBytes, kStepBytes, kStepBytes, kStepBytes,
+           plan.stream});
+      add({to + end - odd, from + end - odd, odd != 0, odd, 0, 0, plan.stream});
+      continue;
+    }
     const std::int64_t whole = run - tails;
     for (std::int64_t i = walk.heads(run); i-- > 0;) {
       std::memcpy(to + i * to_stride, from + i * stride, bytes_to_line_start(to + i * to_stride));
@@ -115,14 +122,6 @@ HWY_INLINE void list_pieces(const BandPlan& plan, ColumnWalk& walk, const std::b
     for (std::int64_t i = whole; i < run; ++i) {
       const std::int64_t at = rest - offset_in_line(to + i * to_stride + rest);
       if (at < bytes) std::memcpy(to + i * to_stride + at, from + i * stride + at, rest - at);
-    }
-    if (plan.dense) {
-      const std::int64_t all = run * bytes - tails * (kCacheLine - 1);
-      const std::int64_t steps = all / kStepBytes;
-      add({to, from, steps, kStepBytes, kStepBytes, kStepBytes, plan.stream});
-      add({to + steps * kStepBytes, from + steps * kStepBytes, all % kStepBytes != 0,
-           all % kStepBytes, 0, 0, plan.stream});
-      continue;
     }
     add({to, from, whole, bytes, to_stride, stride, plan.stream});
     if (tails == 0) continue;
@@ -185,5 +184,3 @@ class PieceWriter {
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
-
-#endif

@@ -2,7 +2,6 @@
 // three things alternate every few cache lines: a panel is transposed into a buffer in L1, the
 // panel before is written out of a second buffer, and the next tile is prefetched.
 
-#include <utility>
 #include <vector>
 
 #include "core/check.h"
@@ -52,10 +51,11 @@ struct Rectangle {
 };
 
 // Returns the number of steps that it took. The last rows and columns overlap those before them.
-template <bool kUsual, class Mover>
+template <class E, bool kUsual>
 std::int64_t transpose_rectangle(const BandPlan& plan, const Rectangle& rectangle,
                                  TilePrefetcher& prefetcher, PieceWriter& writer) {
-  const Mover mover(plan.width);
+  constexpr int kRows = Mover<E>::kRows;
+  const std::int64_t width = E::kWidth > 0 ? E::kWidth : plan.width;
   // No store can alias copies, so they stay in registers.
   TilePrefetcher ahead = prefetcher;
   PieceWriter behind = writer;
@@ -65,90 +65,45 @@ std::int64_t transpose_rectangle(const BandPlan& plan, const Rectangle& rectangl
   };
   const std::int64_t stride = kUsual ? kUsualStride : plan.buffer_stride;
   const std::int64_t line = plan.line_columns;
-  const Rows last = rectangle.rows + rectangle.count - Mover::kRows;
+  const Rows last = rectangle.rows + rectangle.count - kRows;
   std::int64_t lines = 0;
   for (std::int64_t done = 0; done < rectangle.columns; done += line, ++lines) {
     const std::int64_t column = std::min(done, rectangle.columns - line);
-    const std::int64_t at = (rectangle.first_column + column) * mover.width;
+    const std::int64_t at = (rectangle.first_column + column) * width;
     std::byte* to = rectangle.to + column * stride;
     for (Rows rows = rectangle.rows;;) {
-      mover.move(rows, at, line, to, stride, step);
+      Mover<E>::move(rows, at, width, to, stride, step);
       if (rows == last) break;
-      const std::int64_t advance = std::min<std::int64_t>(Mover::kRows, last - rows);
+      const std::int64_t advance = std::min<std::int64_t>(kRows, last - rows);
       rows += advance;
-      to += advance * mover.width;
+      to += advance * width;
     }
   }
   prefetcher.rows = ahead.rows;
   prefetcher.at = ahead.at;
   writer = behind;
-  return lines * round_up(rectangle.count, Mover::kRows) / 4;
+  return lines * round_up(rectangle.count, kRows) / 4;
 }
 
-template <class Mover>
-void copy_column(const BandPlan& plan, const Rectangle& column) {
-  const Mover mover(plan.width);
-  const auto [rows, count, index, one, to] = column;
-  for (std::int64_t row = 0; row < count; ++row) {
-    mover.copy(to + row * mover.width, rows[row] + index * mover.width);
-  }
-}
-
-struct Kernels {
-  decltype(&transpose_rectangle<false, AnyWidth<4>>) transpose = nullptr;
-  void (*copy)(const BandPlan&, const Rectangle&) = nullptr;
-  int rows = 0;
-};
-
-template <class Mover>
-Kernels kernels_of(const BandPlan& plan) {
-  constexpr bool kGains = Mover::kInVectors;
-  return {plan.buffer_stride == kUsualStride ? transpose_rectangle<kGains, Mover>
-                                             : transpose_rectangle<false, Mover>,
-          copy_column<Mover>, Mover::kRows};
-}
-
-Kernels choose_kernels(const BandPlan& plan) {
-  const std::int64_t width = plan.width;
-  const Kernels words =
-      for_element(width, plan.conjugate, [&]<class E>(E) { return kernels_of<Words<E>>(plan); });
-  if (words.rows > 0) return words;
-#if LANEWISE_PORTABLE
-  if (width == 3) return kernels_of<AnyWidth<2>>(plan);
-#else
-  if (width == 3) return kernels_of<Triples<3>>(plan);
-  if (width == 6) return kernels_of<Triples<6>>(plan);
-  if (width == 12) return kernels_of<Triples<12>>(plan);
-#endif
-  if (width <= 8) return kernels_of<AnyWidth<4>>(plan);
-  if (width <= 16) return kernels_of<AnyWidth<8>>(plan);
-  return width <= 32 ? kernels_of<AnyWidth<16>>(plan) : kernels_of<AnyWidth<32>>(plan);
-}
+using Kernel = decltype(&transpose_rectangle<Element<1>, false>);
 
 // Fills a buffer with the rows of a panel that the tile reads, and returns the number of steps.
-HWY_INLINE std::int64_t fill(const Kernels& kernels, const BandPlan& plan, const BandTile& tile,
+HWY_INLINE std::int64_t fill(Kernel transpose, const BandPlan& plan, const BandTile& tile,
                              std::int64_t first, std::int64_t columns, std::byte* buffer,
                              TilePrefetcher& ahead, PieceWriter& behind) {
   const std::int64_t width = plan.width;
   const std::int64_t stride = plan.buffer_stride;
   const std::int64_t steps =
-      kernels.transpose(plan, {tile.rows, tile.own, first, columns, buffer}, ahead, behind);
-  if (tile.borrowed == 0) return steps;
-
+      transpose(plan, {tile.rows, tile.own, first, columns, buffer}, ahead, behind);
   const std::int64_t shift = plan.successor_axis < 0 ? 0 : plan.successor_stride / width;
   const std::int64_t followed = std::min(columns, plan.columns.size - first - shift);
-  if (followed <= 0) return steps;
-  if (plan.dense) {  // Only the last column's successor is not yet in the buffer.
-    if (followed == columns)
-      kernels.copy(plan, {tile.rows, tile.borrowed, first + columns, 1, buffer + columns * stride});
-    return steps;
-  }
+  if (tile.borrowed == 0 || followed <= 0) return steps;
   // Less than a line of successors is moved with the columns before them, into the room in front.
   const std::int64_t back = std::max<std::int64_t>(0, plan.line_columns - followed);
-  const Rectangle successors{tile.rows + tile.own, round_up(tile.borrowed, kernels.rows),
+  const Rectangle successors{tile.rows + tile.own, round_up(tile.borrowed, plan.row_grain),
                              first + shift - back, followed + back,
                              buffer - back * stride + tile.own * width};
-  return steps + kernels.transpose(plan, successors, ahead, behind);
+  return steps + transpose(plan, successors, ahead, behind);
 }
 
 // Takes the rows that the band above has kept for each column, and keeps those for the band below.
@@ -166,15 +121,19 @@ HWY_INLINE void exchange_kept(const BandPlan& plan, const BandTile& tile, std::b
 
 HWY_NOINLINE void move_panels(const BandPlan& plan, std::int64_t begin, std::int64_t end,
                               const Scratch& scratch) {
-  const Kernels kernels = choose_kernels(plan);
+  const Kernel kernel = for_element(plan.width, plan.conjugate, [&]<class E>(E) -> Kernel {
+    if (plan.buffer_stride != kUsualStride) return transpose_rectangle<E, false>;
+    return transpose_rectangle<E, InVectors<E>>;
+  });
   const std::int64_t line = plan.line_columns;
   const std::int64_t stride = plan.buffer_stride;
   std::byte* buffer = scratch.buffers[0] + line * stride;
   std::byte* other = scratch.buffers[1] + line * stride;
   const auto prefetcher = [&](const BandTile& tile) HWY_ATTR {
-    const bool borrows = !plan.dense && plan.successor_axis < 0;
-    return TilePrefetcher(plan, tile, tile.own + (borrows ? tile.borrowed : 0), scratch.spare);
+    return TilePrefetcher(plan, tile, tile.own + (plan.successor_axis < 0 ? tile.borrowed : 0),
+                          scratch.spare);
   };
+  const std::byte* end_of_last = other;
   PieceWriter behind;
   BandTile next = plan.tile_at(begin, begin, scratch.tables[begin % 2]);
   for (std::int64_t index = begin; index < end; ++index) {
@@ -191,12 +150,14 @@ HWY_NOINLINE void move_panels(const BandPlan& plan, std::int64_t begin, std::int
                        plan.panel_columns - (column == 0 ? plan.panel_skew : 0));
       const std::int64_t first = std::min(column, plan.columns.size - line);
       const std::int64_t columns = std::max(line, column + count - first);
-      owed += count * rate - 256 * fill(kernels, plan, tile, first, columns, buffer, ahead, behind);
+      owed += count * rate - 256 * fill(kernel, plan, tile, first, columns, buffer, ahead, behind);
       std::byte* const filled = buffer + (column - first) * stride - tile.skipped * plan.width;
       if (plan.keeps) exchange_kept(plan, tile, filled, count, scratch.kept + column * kCacheLine);
+      if (plan.dense) copy_line(filled - kCacheLine, end_of_last - kCacheLine);
+      end_of_last = filled + count * stride;
       for (; owed > 0; owed -= 256) ahead.step();
       behind.finish();
-      list_pieces(plan, walk, filled, count, scratch.list);
+      list_pieces(plan, walk, filled, column, count, scratch.list);
       behind.start(scratch.list);
       std::swap(buffer, other);
     }
@@ -287,9 +248,7 @@ void move_bands(const BandPlan& plan, Sharing sharing) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace lanewise::detail {
-
-BandsKernel bands_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, move_bands); }
-
-}  // namespace lanewise::detail
+void lanewise::detail::run_plan(Isa isa, const BandPlan& plan, Sharing sharing) {
+  LANEWISE_DISPATCH(isa, move_bands)(plan, sharing);
+}
 #endif

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
-#include <cstdint>
 
 #include "core/check.h"
 #include "core/parallel.h"
@@ -11,19 +9,16 @@
 
 namespace lanewise::detail {
 
-// Transposes a block of any size and strides with ordinary stores. It is meant for data in cache.
 using TransposeKernel = void (*)(const SwapBlock&);
 
-// Returns null unless `width` is 1, 2, 4, 8 or 16. Conjugated elements have at least 4 bytes.
-TransposeKernel transpose_kernel(Isa isa, std::int64_t width, bool conjugate);
+struct ElementKernels {
+  // Transposes a block of any size and strides with ordinary stores. It is meant for data in cache.
+  TransposeKernel transpose;
+  // Copies `count` adjacent complex numbers, and conjugates them. It is null for other elements.
+  void (*conjugate)(std::byte* to, const std::byte* from, std::int64_t count);
+};
 
-// Does the same for elements of any other width.
-void transpose_runs(const SwapBlock& block, std::int64_t width);
-
-// Copies `count` adjacent complex numbers of `width` bytes, and conjugates them.
-using ConjugateKernel = void (*)(std::byte* to, const std::byte* from, std::int64_t count);
-
-ConjugateKernel conjugate_kernel(Isa isa, int width);
+ElementKernels element_kernels(Isa isa, std::int64_t width, bool conjugate);
 
 struct Sharing {
   // Cuts the tiles into about `tasks` ranges, and calls `body(begin, end, worker)` for each.
@@ -38,10 +33,7 @@ struct Sharing {
   std::int64_t tasks;
 };
 
-using UnitsKernel = void (*)(TransposeKernel, const UnitPlan&, Sharing);
-using BandsKernel = void (*)(const BandPlan&, Sharing);
-
-UnitsKernel units_kernel(Isa isa);
-BandsKernel bands_kernel(Isa isa);
+void run_plan(Isa isa, TransposeKernel transpose, const UnitPlan& plan, Sharing sharing);
+void run_plan(Isa isa, const BandPlan& plan, Sharing sharing);
 
 }  // namespace lanewise::detail

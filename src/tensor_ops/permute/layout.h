@@ -35,9 +35,10 @@ struct PermuteLayout {
     return width <= 16 && (width & (width - 1)) == 0 &&
            (conjugated_width == 0 || conjugated_width == width);
   }
-  // These are the widths of RGB pixels and of xyz points.
-  bool has_triple_width() const { return width == 3 || width == 6 || width == 12; }
 };
+
+// These are the widths of RGB pixels and of xyz points.
+constexpr bool is_triple(std::int64_t width) { return width == 3 || width == 6 || width == 12; }
 
 // `from` and `to` have one shape and one dtype, and `to` does not overlap itself. Empty views give
 // a width of 0.

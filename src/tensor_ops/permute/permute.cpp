@@ -40,11 +40,10 @@ PermuteRequest PermuteRequest::any_order(const TensorView& x, const Dims& axes) 
 PermuteRequest PermuteRequest::last_two_swapped(const TensorView& x) {
   constexpr const char* kOp = "swap_last2_axes";
   if (x.rank() < 2) fail_value(kOp, "x has shape ", x.shape(), ", expected at least two axes");
-  const auto swapped = [&](Dims dims) {
-    std::swap(dims[x.rank() - 2], dims[x.rank() - 1]);
-    return dims;
-  };
-  return {kOp, x, swapped(x.shape()), swapped(x.byte_strides())};
+  Dims shape = x.shape();
+  Dims strides = x.byte_strides();
+  for (Dims* dims : {&shape, &strides}) std::swap((*dims)[x.rank() - 2], dims->back());
+  return {kOp, x, std::move(shape), std::move(strides)};
 }
 
 Tensor PermuteRequest::run(const Context& context) const {

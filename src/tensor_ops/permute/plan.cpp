@@ -24,7 +24,11 @@ SwapBlock stack_of_matrices(const PermuteLayout& layout) {
   const auto triple = [&](const Dims& dims, std::int64_t absent) {
     return Triple{layout.rank() > 2 ? dims[batch_axis(layout)] : absent, dims[0], dims[1]};
   };
-  return {layout.from, layout.to, triple(layout.lengths, 1), triple(layout.from_strides, 0),
+  return {layout.from,
+          layout.to,
+          layout.width,
+          triple(layout.lengths, 1),
+          triple(layout.from_strides, 0),
           triple(layout.to_strides, 0)};
 }
 
@@ -61,6 +65,10 @@ Triple direct_tile(Triple size, std::int64_t width, const CacheSizes& caches) {
   if (width >= kCacheLine && size.row > size.column && size.column * width <= caches.l1 / 4) {
     return {1, even_piece(size.row, ceil_div(kLongRun, width), 1), size.column};
   }
+  // The kernel for triples cuts its own strips, and prefetches each during the one before.
+  if (is_triple(width)) {
+    return {1, even_piece(size.row, 384, 8), even_piece(size.column, 512, 16)};
+  }
   const std::int64_t line = ceil_div(kCacheLine, width);
   const std::int64_t rows = even_piece(size.row, elements / std::min(line, size.column), line);
   return {1, rows, even_piece(size.column, std::max(line, elements / rows / line * line), line)};
@@ -69,10 +77,10 @@ Triple direct_tile(Triple size, std::int64_t width, const CacheSizes& caches) {
 // Tall tiles have few partial lines, and short ones keep a memory-mapped file's pages resident.
 Triple streamed_tile(const UnitPlan& plan, const CacheSizes& caches) {
   const Triple size = plan.whole.size;
-  const std::int64_t elements = caches.l2 / 2 / plan.width;
-  const std::int64_t line = kCacheLine / plan.width;
+  const std::int64_t elements = caches.l2 / 2 / plan.whole.width;
+  const std::int64_t line = kCacheLine / plan.whole.width;
   const std::int64_t columns = even_piece(
-      size.column, plan.dense_output ? elements / size.row : kLongRun / plan.width, line);
+      size.column, plan.dense_output ? elements / size.row : kLongRun / plan.whole.width, line);
   const std::int64_t rows =
       plan.dense_output ? size.row : even_piece(size.row, elements / columns, 2 * line);
   return {std::clamp<std::int64_t>(elements / (size.row * size.column), 1, size.batch), rows,
@@ -82,15 +90,16 @@ Triple streamed_tile(const UnitPlan& plan, const CacheSizes& caches) {
 // A unit has few enough lines that one burst does not fill the core's queues to memory.
 Triple streamed_unit(const UnitPlan& plan, std::int64_t band_rows, const CacheSizes& caches) {
   const Triple size = plan.whole.size;
-  const std::int64_t elements = caches.l1 / 32 / plan.width;
   const std::int64_t matrix = size.row * size.column;
+  const bool planes = matrix > 64 && std::min(size.row, size.column) <= 4;  // Their kernel is fast.
+  const std::int64_t elements = caches.l1 / (planes ? 16 : 32) / plan.whole.width;
   if (plan.dense_output && plan.tile.column == size.column && matrix <= 2 * elements &&
-      plan.whole.to_strides.batch == matrix * plan.width) {
+      plan.whole.to_strides.batch == matrix * plan.whole.width) {
     return {ceil_div(elements, matrix), size.row, size.column};
   }
-  // Kernels transpose 16 bytes of columns at a time, and a few dense rows are interleaved by the
-  // vector.
-  const std::int64_t grain = (plan.dense_output && band_rows > 4 ? 16 : kCacheLine) / plan.width;
+  // Kernels transpose 16 bytes of columns at a time, or interleave a few rows by the vector.
+  const std::int64_t grain =
+      (plan.dense_output && band_rows > 4 ? 16 : kCacheLine) / plan.whole.width;
   const std::int64_t columns =
       std::min(plan.tile.column, round_up(ceil_div(elements, band_rows), grain));
   const std::int64_t bands = std::max<std::int64_t>(1, elements / columns / band_rows);
@@ -100,23 +109,23 @@ Triple streamed_unit(const UnitPlan& plan, std::int64_t band_rows, const CacheSi
 UnitPlan plan_units(const PermuteLayout& layout, const CacheSizes& caches) {
   UnitPlan plan{};
   const SwapBlock& whole = plan.whole = stack_of_matrices(layout);
-  const std::int64_t width = plan.width = layout.width;
+  const std::int64_t width = layout.width;
   // Short rows of output would have a partial cache line at both ends, so they are written as one.
   const std::int64_t column_bytes = whole.size.row * width;
   plan.dense_output = whole.to_strides.column == column_bytes && column_bytes <= caches.l1 / 32;
   const std::int64_t band_rows =
       plan.dense_output ? whole.size.row : std::min(whole.size.row, kUnitBytes / width);
   cut_into_tiles(layout, streamed_tile(plan, caches), plan);
-  const std::int64_t carry_bytes = (plan.dense_output ? 1 : plan.tile.column) * kCacheLine;
   plan.unit = streamed_unit(plan, band_rows, caches);
-  // The last unit along an axis is up to twice as long, and the first up to a band taller. Each run
-  // has a line before it for the carry, and an odd stride spreads the runs over all cache sets.
-  const std::int64_t lines = ceil_div(2 * (plan.unit.row * width + kUnitBytes), kCacheLine) + 1;
+  // The last unit along an axis is up to twice as long, and the first a line taller. Each run has a
+  // line before it for the carry, and an odd stride spreads the runs over all cache sets.
+  const std::int64_t lines = ceil_div(2 * plan.unit.row * width, kCacheLine) + 3;
   const std::int64_t stride = plan.dense_output ? column_bytes : (lines | 1) * kCacheLine;
   plan.buffer_strides = {stride * whole.size.column, width, stride};
   plan.buffer_bytes =
       round_up(kCacheLine + 2 * stride * plan.unit.column * plan.unit.batch, kCacheLine);
-  plan.scratch_bytes = 2 * plan.buffer_bytes + carry_bytes;
+  plan.scratch_bytes =
+      2 * plan.buffer_bytes + (plan.dense_output ? 1 : plan.tile.column) * kCacheLine;
   return plan;
 }
 
@@ -125,7 +134,7 @@ bool joins_a_short_side(const BandPlan& plan) {
   const auto is_short = [&](const JoinedAxes& side) {
     return side.rank > 1 && side.axes[0].length * plan.width < 4 * kCacheLine;
   };
-  return plan.width < kCacheLine && (is_short(plan.rows) || is_short(plan.columns));
+  return is_short(plan.rows) || is_short(plan.columns);
 }
 
 // Units win on small matrices that are dense on both sides, since one unit can hold several.
@@ -146,17 +155,15 @@ PermutePlan plan_permute(const PermuteLayout& layout, const CacheSizes& caches) 
   if (!layout.transposes || (!words && (layout.conjugated_width != 0 || width > caches.l2 / 16))) {
     return CopyPlan{};
   }
-  if (large || layout.bytes() > caches.l1) {
+  if (large || (words && layout.bytes() > caches.l1)) {
     std::optional<BandPlan> bands = plan_bands(layout, caches);
-    if (bands && (large ? !has_small_matrices(*bands, caches)
-                        : layout.has_triple_width() || (words && joins_a_short_side(*bands)))) {
+    if (bands && (large ? !has_small_matrices(*bands, caches) : joins_a_short_side(*bands))) {
       return *std::move(bands);
     }
   }
   if (large && words && layout.to_strides[0] == width) return plan_units(layout, caches);
   if (width >= kLongRun) return CopyPlan{};
   TilePlan plan{};
-  plan.width = width;
   plan.whole = stack_of_matrices(layout);
   cut_into_tiles(layout, direct_tile(plan.whole.size, width, caches), plan);
   return plan;

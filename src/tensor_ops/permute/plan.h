@@ -3,8 +3,6 @@
 // This planner chooses the CPU's method for a layout, and cuts the layout into tiles. The plan is a
 // pure function of the layout and the cache sizes.
 
-#include <cstddef>
-#include <cstdint>
 #include <variant>
 
 #include "core/machine.h"
@@ -25,6 +23,7 @@ struct Triple {
 struct SwapBlock {
   const std::byte* from;
   std::byte* to;
+  std::int64_t width;
   Triple size;
   Triple from_strides;
   Triple to_strides;
@@ -33,22 +32,12 @@ struct SwapBlock {
     const auto offset = [&](Triple strides) {
       return start.batch * strides.batch + start.row * strides.row + start.column * strides.column;
     };
-    return {from + offset(from_strides), to + offset(to_strides), part_size, from_strides,
+    return {from + offset(from_strides),
+            to + offset(to_strides),
+            width,
+            part_size,
+            from_strides,
             to_strides};
-  }
-
-  // Calls `move(to, from)` for each element, in the order of the output's rows.
-  template <class Move>
-  [[gnu::always_inline]] void for_each_element(const Move& move) const {
-    const SwapBlock block = *this;  // No store can alias a copy, so it stays in registers.
-    for (std::int64_t b = 0; b < block.size.batch; ++b) {
-      for (std::int64_t c = 0; c < block.size.column; ++c) {
-        const SwapBlock line = block.part({b, 0, c}, {});
-        for (std::int64_t r = 0; r < block.size.row; ++r) {
-          move(line.to + r * block.to_strides.row, line.from + r * block.from_strides.row);
-        }
-      }
-    }
   }
 };
 
@@ -57,7 +46,6 @@ struct CopyPlan {};
 
 // Tiles go straight to the output, which is in cache or has no dense axis.
 struct TilePlan {
-  std::int64_t width;
   SwapBlock whole;  // Its batch is one of the layout's other axes, and the rest are the outer ones.
   Dims outer_lengths;
   Dims outer_from_strides;

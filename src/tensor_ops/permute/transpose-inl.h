@@ -1,4 +1,4 @@
-// This is the smallest step of a transpose, which rearranges a few vectors in registers.
+// These are the smallest steps of a transpose: moving an element, and rearranging a few vectors.
 
 #if defined(LANEWISE_PERMUTE_TRANSPOSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LANEWISE_PERMUTE_TRANSPOSE_INL_H_
@@ -8,6 +8,7 @@
 #endif
 
 #include "simd/vectors-inl.h"
+#include "tensor_ops/permute/layout.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
@@ -17,45 +18,60 @@ template <int kBytes, bool kConjugates = false>
 struct Element {
   static constexpr int kWidth = kBytes;
   static constexpr bool kConjugate = kConjugates;
+
+  static HWY_INLINE void move(std::byte* to, const std::byte* from, std::int64_t /*width*/) {
+    using Last = hwy::UnsignedFromSize<kWidth == 4 ? 4 : 8>;
+    constexpr int kPlain = kConjugate ? kWidth - sizeof(Last) : kWidth;
+    std::memcpy(to, from, kPlain);
+    if constexpr (kConjugate) {
+      Last word = 0;
+      std::memcpy(&word, from + kPlain, sizeof word);
+      word ^= Last{1} << (8 * sizeof word - 1);
+      std::memcpy(to + kPlain, &word, sizeof word);
+    }
+  }
 };
 
-// Returns `choose(Element<width, conjugate>())`, or null if there is no such element.
-template <class Choose>
-auto for_element(std::int64_t width, bool conjugate, const Choose& choose) {
-  switch (width) {
-    case 1:
-      return choose(Element<1>());
-    case 2:
-      return choose(Element<2>());
-    case 4:
-      return conjugate ? choose(Element<4, true>()) : choose(Element<4>());
-    case 8:
-      return conjugate ? choose(Element<8, true>()) : choose(Element<8>());
-    case 16:
-      return conjugate ? choose(Element<16, true>()) : choose(Element<16>());
-    default:
-      return decltype(choose(Element<1>())){};
+// Has any other width, of one or two pieces, or of more if they are the largest. The last piece
+// overlaps the one before, so that every copy has a constant size and needs no call.
+template <int kPiece>
+struct Run {
+  static constexpr int kWidth = 0;
+
+  static HWY_INLINE void move(std::byte* to, const std::byte* from, std::int64_t width) {
+    std::memcpy(to, from, kPiece);
+    for (std::int64_t at = kPiece; kPiece == 32 && at < width - kPiece; at += kPiece) {
+      std::memcpy(to + at, from + at, kPiece);
+    }
+    std::memcpy(to + width - kPiece, from + width - kPiece, kPiece);
   }
+};
+
+// Returns `choose(E())`, where E is the type of such elements.
+auto for_element(std::int64_t width, bool conjugate, const auto& choose) {
+  if (width == 1) return choose(Element<1>());
+  if (width == 2) return choose(Element<2>());
+  if (width == 3) return choose(Element<3>());
+  if (width == 4) return conjugate ? choose(Element<4, true>()) : choose(Element<4>());
+  if (width == 6) return choose(Element<6>());
+  if (width == 8) return conjugate ? choose(Element<8, true>()) : choose(Element<8>());
+  if (width == 12) return choose(Element<12>());
+  if (width == 16) return conjugate ? choose(Element<16, true>()) : choose(Element<16>());
+  if (width < 16) return width < 8 ? choose(Run<4>()) : choose(Run<8>());
+  return width <= 32 ? choose(Run<16>()) : choose(Run<32>());
 }
 
 template <class E>
-HWY_INLINE void move_element(std::byte* to, const std::byte* from) {
-  if constexpr (E::kConjugate) {
-    using Word = hwy::UnsignedFromSize<std::min(E::kWidth, 8)>;
-    constexpr int kLast = E::kWidth - sizeof(Word);
-    Word word = 0;
-    std::memcpy(&word, from + kLast, sizeof word);
-    word ^= Word{1} << (8 * sizeof word - 1);
-    std::memcpy(to, from, kLast);
-    std::memcpy(to + kLast, &word, sizeof word);
-  } else {
-    std::memcpy(to, from, E::kWidth);
-  }
-}
+concept InVectors = !LANEWISE_PORTABLE && E::kWidth > 0;
+template <class E>
+concept Word = InVectors<E> && !is_triple(E::kWidth);
 
 #if !LANEWISE_PORTABLE
 
 inline constexpr int kVectorBytes = static_cast<int>(kLanes<hn::ScalableTag<std::uint8_t>>);
+
+// A wider vector would come from more rows than L1 has ways.
+inline constexpr int kBandVector = std::min(kVectorBytes, 32);
 
 template <int kWidth>
 using Lane = hwy::UnsignedFromSize<std::min(kWidth, 8)>;
@@ -135,6 +151,52 @@ HWY_INLINE void transpose_in_registers(const auto& row, std::byte* to, std::int6
   interleave<kSide>(d, rows);
 #pragma GCC unroll 16
   for (int i = 0; i < kSide; ++i) store_vector(finish<E>(d, rows[i]), d, to + i * to_stride);
+}
+
+// So many rows of elements of 3, 6 or 12 bytes fill three quarters of a vector.
+template <class E>
+inline constexpr int kTripleRows = kBandVector / 4 * 3 / E::kWidth;
+
+// Transposes 48 bytes of each of those rows. Each 12 bytes are spread over 16, so that they can be
+// transposed as words, and are then packed again. A store leaves up to 8 bytes of rubbish.
+template <class E>
+HWY_INLINE void transpose_triples(const auto& row, std::byte* to, std::int64_t to_stride) {
+  constexpr int kSide = 12 / E::kWidth;
+  // The third table spreads the last piece, whose load starts early so as not to run past the row.
+  static constexpr auto kTables = [] {
+    std::array<std::array<std::uint8_t, 32>, 3> tables{};
+    for (int i = 0; i < 24; ++i) {
+      const int spread = i / E::kWidth * (16 / kSide) + i % E::kWidth;
+      tables[0][i / 12 * 16 + i % 12] = spread % 16;
+      tables[1][spread] = i % 12;
+      tables[2][spread] = i % 12 + 4;
+    }
+    return tables;
+  }();
+  const Bytes<kBandVector> bytes;
+  const hn::Repartition<Lane<16 / kSide>, decltype(bytes)> d;
+  const auto shuffle = [&](auto v, int table) HWY_ATTR {
+    if (kSide == 1 && table < 2) return hn::BitCast(bytes, v);
+    return hn::TableLookupBytes(hn::BitCast(bytes, v), hn::LoadU(bytes, kTables[table].data()));
+  };
+#pragma GCC unroll 4
+  for (int piece = 0; piece < 4; ++piece) {
+    const auto place = [&](int i) HWY_ATTR { return row(i) + std::min(12 * piece, 32); };
+    hn::Vec<decltype(d)> v[kSide];
+#pragma GCC unroll 4
+    for (int i = 0; i < kSide; ++i) {
+      v[i] = hn::BitCast(d, shuffle(load_parts<kBandVector>(place, i, kSide), 1 + piece / 3));
+    }
+    interleave<kSide>(d, v);
+#pragma GCC unroll 4
+    for (int i = 0; i < kSide; ++i, to += to_stride) {
+      static constexpr std::array<std::int32_t, 8> kOrder{0, 1, 2, kBandVector > 16 ? 4 : 3, 5, 6};
+      const hn::Repartition<std::uint32_t, decltype(bytes)> words;
+      store_vector(hn::TableLookupLanes(hn::BitCast(words, shuffle(v[i], 0)),
+                                        hn::SetTableIndices(words, kOrder.data())),
+                   words, to);
+    }
+  }
 }
 
 #endif

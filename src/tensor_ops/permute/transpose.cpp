@@ -15,14 +15,22 @@ namespace {
 
 template <class E>
 void copy_elements(std::byte* to, const std::byte* from, std::int64_t count) {
-  for (std::int64_t i = 0; i < count; ++i)
-    move_element<E>(to + i * E::kWidth, from + i * E::kWidth);
+  for (; count > 0; --count, to += E::kWidth, from += E::kWidth) E::move(to, from, E::kWidth);
 }
 
+// No store can alias a copy of the block, so it stays in registers.
 template <class E>
-HWY_NOINLINE void transpose_elements(const SwapBlock& block) {
-  block.for_each_element([](std::byte* to, const std::byte* from)
-                             HWY_ATTR { move_element<E>(to, from); });
+HWY_NOINLINE void transpose_elements(const SwapBlock& original) {
+  const SwapBlock block = original;
+  for (std::int64_t b = 0; b < block.size.batch; ++b) {
+    for (std::int64_t c = 0; c < block.size.column; ++c) {
+      const SwapBlock line = block.part({b, 0, c}, {});
+      for (std::int64_t r = 0; r < block.size.row; ++r) {
+        E::move(line.to + r * block.to_strides.row, line.from + r * block.from_strides.row,
+                block.width);
+      }
+    }
+  }
 }
 
 #if !LANEWISE_PORTABLE
@@ -32,7 +40,7 @@ template <class E, int kBytes>
 HWY_NOINLINE void transpose_tiles(const SwapBlock& block) {
   constexpr std::int64_t kRows = kBytes / E::kWidth;
   constexpr std::int64_t kColumns = 16 / E::kWidth;
-  const auto [from, to, size, from_strides, to_strides] = block;
+  const auto [from, to, width, size, from_strides, to_strides] = block;
   // In a tall block, an extra first step keeps the later stores from straddling cache lines.
   const bool align = size.row >= 4 * kRows && to_strides.column % kBytes == 0;
   const std::int64_t skew = align ? bytes_to_line_start(to) % kBytes / E::kWidth : 0;
@@ -47,6 +55,38 @@ HWY_NOINLINE void transpose_tiles(const SwapBlock& block) {
         transpose_in_registers<E, kBytes>([first = band + c * E::kWidth, stride = from_strides.row](
                                               int i) HWY_ATTR { return first + i * stride; },
                                           strip + c * to_strides.column, to_strides.column);
+      }
+    }
+  }
+}
+
+// Goes down strips of 48 bytes, while it prefetches the next. The last rows of a strip pass through
+// a buffer, which takes the rubbish. The processor prefetches an output that is one run.
+template <class E>
+HWY_NOINLINE void transpose_strips(const SwapBlock& block) {
+  constexpr std::int64_t kRows = kTripleRows<E>;
+  constexpr std::int64_t kColumns = 48 / E::kWidth;
+  const auto [from, to, width, size, from_strides, to_strides] = block;
+  const bool scattered = to_strides.column != size.row * width;
+  std::array<std::byte, kColumns * kBandVector> buffer;
+  for (std::int64_t b = 0; b < size.batch; ++b) {
+    for (std::int64_t c = 0; c < size.column; c += kColumns) {
+      const SwapBlock strip = block.part({b, 0, std::min(c, size.column - kColumns)}, {});
+      for (std::int64_t next = 0; next < size.row; next += kRows) {
+        const std::int64_t r = std::min(next, size.row - kRows);
+        const auto row = [first = strip.from + r * from_strides.row,
+                          stride = from_strides.row](int i) HWY_ATTR { return first + i * stride; };
+        std::byte* const out = strip.to + r * E::kWidth;
+        for (int i = 0; i < kRows; ++i) prefetch(row(i), 48 + 47);
+        for (int i = next / kRows % 2; scattered && i < kColumns; i += 2)
+          prefetch(out, (kColumns + i) * to_strides.column);
+        if ((size.row - r) * E::kWidth >= kBandVector) {
+          transpose_triples<E>(row, out, to_strides.column);
+          continue;
+        }
+        transpose_triples<E>(row, buffer.data(), kBandVector);
+        for (int i = 0; i < kColumns; ++i)
+          std::memcpy(out + i * to_strides.column, &buffer[i * kBandVector], kRows * E::kWidth);
       }
     }
   }
@@ -74,7 +114,7 @@ template <class E, int kWays, bool kSplit>
 HWY_NOINLINE void transpose_planes(const SwapBlock& block) {
   using T = Lane<E::kWidth>;
   const hn::ScalableTag<T> d;
-  const auto [from, to, size, from_strides, to_strides] = block;
+  const auto [from, to, width, size, from_strides, to_strides] = block;
   const std::int64_t length = kSplit ? size.row : size.column;
   const std::int64_t plane_stride = (kSplit ? to_strides.column : from_strides.row) / E::kWidth;
   for (std::int64_t b = 0; b < size.batch; ++b) {
@@ -109,11 +149,8 @@ bool try_planes(const SwapBlock& block) {
 template <class E, int kBytes = kVectorBytes>
 HWY_INLINE void transpose_widest(const SwapBlock& block) {
   if (block.size.row * E::kWidth >= kBytes) return transpose_tiles<E, kBytes>(block);
-  if constexpr (kBytes > 16) {
-    transpose_widest<E, kBytes / 2>(block);
-  } else {
-    transpose_elements<E>(block);
-  }
+  if constexpr (kBytes > 16) return transpose_widest<E, kBytes / 2>(block);
+  transpose_elements<E>(block);
 }
 
 #endif
@@ -122,10 +159,15 @@ template <class E>
 void transpose(const SwapBlock& block) {
 #if !LANEWISE_PORTABLE
   if (block.from_strides.column == E::kWidth && block.to_strides.row == E::kWidth) {
-    if constexpr (E::kWidth < 16) {
+    if constexpr (Word<E> && E::kWidth < 16) {
       if (try_planes<E, true>(block) || try_planes<E, false>(block)) return;
     }
-    if (block.size.column * E::kWidth >= 16) return transpose_widest<E>(block);
+    if constexpr (Word<E>) {
+      if (block.size.column * E::kWidth >= 16) return transpose_widest<E>(block);
+    } else if constexpr (InVectors<E>) {
+      if (block.size.column * E::kWidth >= 48 && block.size.row >= kTripleRows<E>)
+        return transpose_strips<E>(block);
+    }
   }
 #endif
   transpose_elements<E>(block);
@@ -133,29 +175,19 @@ void transpose(const SwapBlock& block) {
 
 }  // namespace
 
-TransposeKernel choose_transpose_kernel(std::int64_t width, bool conjugate) {
-  return for_element(width, conjugate, []<class E>(E) -> TransposeKernel { return transpose<E>; });
-}
-
-ConjugateKernel choose_conjugate_kernel(int width) {
-  return width == 4   ? copy_elements<Element<4, true>>
-         : width == 8 ? copy_elements<Element<8, true>>
-                      : copy_elements<Element<16, true>>;
+ElementKernels choose_element_kernels(std::int64_t width, bool conjugate) {
+  return for_element(width, conjugate, []<class E>(E) -> ElementKernels {
+    if constexpr (requires { requires E::kConjugate; }) return {transpose<E>, copy_elements<E>};
+    return {transpose<E>, nullptr};
+  });
 }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace lanewise::detail {
-
-TransposeKernel transpose_kernel(Isa isa, std::int64_t width, bool conjugate) {
-  return LANEWISE_DISPATCH(isa, choose_transpose_kernel)(width, conjugate);
+auto lanewise::detail::element_kernels(Isa isa, std::int64_t width, bool conjugate)
+    -> ElementKernels {
+  return LANEWISE_DISPATCH(isa, choose_element_kernels)(width, conjugate);
 }
-
-ConjugateKernel conjugate_kernel(Isa isa, int width) {
-  return LANEWISE_DISPATCH(isa, choose_conjugate_kernel)(width);
-}
-
-}  // namespace lanewise::detail
 #endif

@@ -1,11 +1,7 @@
 // Transposes thin or small matrices that together exceed the cache. Memory is fastest when reads
 // and writes overlap, so three things advance together, a unit of a few cache lines at a time: the
-// input ahead is prefetched, this unit is transposed into a buffer in L1, and the previous one is
-// streamed out.
+// input ahead is prefetched, this unit is transposed into L1, and the one before is streamed out.
 
-#include <utility>
-
-#include "core/check.h"
 #include "core/memory.h"
 #include "simd/targets.h"
 #include "tensor_ops/permute/kernels.h"
@@ -25,6 +21,7 @@ namespace {
 HWY_INLINE void prefetch_beyond(const SwapBlock& unit, std::int64_t column, std::int64_t columns) {
   const std::int64_t step = unit.from_strides.column;
   const std::int64_t rows = unit.size.row;
+  if (step != unit.width) return;
   if (unit.from_strides.row == columns * step && columns * step < kLongRun) {
     const std::int64_t first = (column * (rows - 1) + columns * rows) * step + 4 * kLongRun;
     const std::int64_t bytes = unit.size.batch * rows * unit.size.column * step;
@@ -42,9 +39,8 @@ HWY_INLINE void prefetch_beyond(const SwapBlock& unit, std::int64_t column, std:
   }
 }
 
-// A transposed unit waits in its buffer as `count` runs of `bytes` each, until it is written out.
-// The alignment keeps it within one page of the stack, since a store across two pages would wait
-// for all earlier streaming stores.
+// A transposed unit waits in its buffer as `count` runs of `bytes` each. The alignment keeps this
+// within a page, since a store across two pages would wait for all earlier streaming stores.
 struct alignas(kCacheLine) Runs {
   std::byte* from;
   std::byte* to;
@@ -62,118 +58,84 @@ HWY_INLINE std::int64_t step(std::int64_t left, std::int64_t unit) {
   return left < 2 * unit ? left : unit;
 }
 
-class Pipeline {
- public:
-  Pipeline(TransposeKernel transpose, const UnitPlan& plan, std::byte* scratch)
-      : transpose_(transpose),
-        plan_(plan),
-        buffer_(scratch + kCacheLine),
-        other_buffer_(buffer_ + plan.buffer_bytes),
-        carry_(scratch + 2 * plan.buffer_bytes) {}
+HWY_INLINE void write(const UnitPlan& plan, const Runs& pending) {
+  const Runs runs = pending;  // No store can alias copies, so they stay in registers.
+  const std::int64_t from_stride = plan.buffer_strides.column;
+  const std::int64_t to_stride = plan.whole.to_strides.column;
+  for (std::int64_t i = 0; i < runs.count; ++i) {
+    const std::byte* from = runs.from + i * from_stride;
+    std::byte* to = runs.to + i * to_stride;
+    std::int64_t at =
+        runs.carry_in ? -offset_in_line(to) : std::min(bytes_to_line_start(to), runs.bytes);
+    if (at > 0) std::memcpy(to, from, at);
+    for (; at + kCacheLine <= runs.bytes; at += kCacheLine) stream_line(to + at, from + at);
+    if (runs.carry_out) {
+      copy_line(runs.carry + i * kCacheLine, from + runs.bytes - kCacheLine);
+    } else if (at < runs.bytes) {
+      std::memcpy(to + at, from + at, runs.bytes - at);
+    }
+  }
+}
 
-  HWY_INLINE void run_tile(const SwapBlock& tile) {
-    const std::int64_t head = rows_to_alignment(tile);
-    Triple at{};
-    Triple size{};
-    for (at.batch = 0; at.batch < tile.size.batch; at.batch += size.batch) {
-      size.batch = step(tile.size.batch - at.batch, plan_.unit.batch);
+HWY_NOINLINE void move_units(TransposeKernel transpose, const UnitPlan& plan, std::int64_t begin,
+                             std::int64_t end, std::byte* scratch) {
+  std::byte* buffer = scratch + kCacheLine;
+  std::byte* other_buffer = buffer + plan.buffer_bytes;
+  std::byte* const carry = scratch + 2 * plan.buffer_bytes;
+  Runs pending{};
+  const auto move = [&](const SwapBlock& unit, Triple at, bool more_rows) HWY_ATTR
+      __attribute__((always_inline)) {
+    prefetch_beyond(unit, at.column, plan.whole.size.column);
+    transpose({unit.from, buffer, unit.width, unit.size, unit.from_strides, plan.buffer_strides});
+    Runs runs{buffer,
+              unit.to,
+              unit.size.column,
+              unit.size.row * unit.width,
+              carry + at.column * kCacheLine,
+              at.row > 0,
+              more_rows};
+    if (plan.dense_output) {
+      pending.carry_out = pending.bytes >= kCacheLine && pending.to + pending.bytes == unit.to;
+      runs = {buffer, unit.to,           1,    unit.size.batch * runs.count * runs.bytes,
+              carry,  pending.carry_out, false};
+    }
+    // Each unit is written during the next, when its stores to the buffer have long been completed.
+    write(plan, pending);
+    const bool carries =
+        runs.carry_in && (offset_in_line(unit.to) | unit.to_strides.column % kCacheLine) != 0;
+    for (std::int64_t i = 0; carries && i < runs.count; ++i) {
+      copy_line(buffer + i * plan.buffer_strides.column - kCacheLine, runs.carry + i * kCacheLine);
+    }
+    pending = runs;
+    std::swap(buffer, other_buffer);
+  };
+  for (std::int64_t index = begin; index < end; ++index) {
+    const SwapBlock tile = plan.tile_at(index);
+    // Long columns that all start alike need no carry, if their first unit ends with a line.
+    const bool alike = !plan.dense_output && tile.to_strides.column % kCacheLine == 0;
+    const std::int64_t head = alike ? bytes_to_line_start(tile.to) / tile.width : 0;
+    for (Triple at{}, size{}; at.batch < tile.size.batch; at.batch += size.batch) {
+      size.batch = step(tile.size.batch - at.batch, plan.unit.batch);
       for (at.row = 0; at.row < tile.size.row; at.row += size.row) {
-        size.row = step(tile.size.row - at.row, plan_.unit.row + (at.row == 0 ? head : 0));
+        size.row = step(tile.size.row - at.row, plan.unit.row + (at.row == 0 ? head : 0));
         for (at.column = 0; at.column < tile.size.column; at.column += size.column) {
-          size.column = step(tile.size.column - at.column, plan_.unit.column);
-          run_unit(tile.part(at, size), at, at.row + size.row < tile.size.row);
+          size.column = step(tile.size.column - at.column, plan.unit.column);
+          move(tile.part(at, size), at, at.row + size.row < tile.size.row);
         }
       }
     }
   }
-
-  void finish() {
-    write_pending();
-    finish_streaming();
-  }
-
- private:
-  // If the first band takes this many more rows, the later ones need no carry.
-  std::int64_t rows_to_alignment(const SwapBlock& tile) const {
-    if (plan_.dense_output || tile.to_strides.column % kCacheLine != 0) return 0;
-    return (-reinterpret_cast<std::intptr_t>(tile.to) & (2 * kCacheLine - 1)) / plan_.width;
-  }
-
-  HWY_INLINE void run_unit(const SwapBlock& unit, Triple at, bool more_rows) {
-    const std::int64_t column_bytes = unit.size.row * plan_.width;
-    const std::int64_t bytes = unit.size.batch * unit.size.column * column_bytes;
-    if (unit.from_strides.column == plan_.width)
-      prefetch_beyond(unit, at.column, plan_.whole.size.column);
-    transpose_({unit.from, buffer_, unit.size, unit.from_strides, plan_.buffer_strides});
-
-    Runs runs{buffer_,    unit.to,  unit.size.column, column_bytes, carry_ + at.column * kCacheLine,
-              at.row > 0, more_rows};
-    if (plan_.dense_output) {
-      pending_.carry_out = pending_.bytes >= kCacheLine && pending_.to + pending_.bytes == unit.to;
-      runs = {buffer_, unit.to, 1, bytes, carry_, pending_.carry_out, false};
-    }
-    // Each unit is written during the next, when its stores to the buffer have long been completed.
-    write_pending();
-    if (runs.carry_in && !aligned(runs)) {
-      for (std::int64_t i = 0; i < runs.count; ++i) {
-        copy_line(runs.from + i * plan_.buffer_strides.column - kCacheLine,
-                  runs.carry + i * kCacheLine);
-      }
-    }
-    pending_ = runs;
-    std::swap(buffer_, other_buffer_);
-  }
-
-  HWY_INLINE bool aligned(const Runs& runs) const {
-    const std::int64_t stride = runs.count > 1 ? plan_.whole.to_strides.column : 0;
-    return ((reinterpret_cast<std::intptr_t>(runs.to) | stride) & (kCacheLine - 1)) == 0;
-  }
-
-  HWY_INLINE void write_pending() const {
-    const Runs runs = pending_;
-    const std::int64_t from_stride = plan_.buffer_strides.column;
-    const std::int64_t to_stride = plan_.whole.to_strides.column;
-    const bool whole_lines = aligned(runs) && runs.bytes % kCacheLine == 0;
-    for (std::int64_t i = 0; i < runs.count; ++i) {
-      const std::byte* from = runs.from + i * from_stride;
-      std::byte* to = runs.to + i * to_stride;
-      std::int64_t at = 0;
-      if (whole_lines) {
-        for (; at < runs.bytes; at += kCacheLine) stream_line(to + at, from + at);
-        continue;
-      }
-      if (runs.carry_in) {
-        at = -offset_in_line(to);
-      } else {
-        at = std::min(bytes_to_line_start(to), runs.bytes);
-        std::memcpy(to, from, at);
-      }
-      for (; at + kCacheLine <= runs.bytes; at += kCacheLine) stream_line(to + at, from + at);
-      if (runs.carry_out) {
-        copy_line(runs.carry + i * kCacheLine, from + runs.bytes - kCacheLine);
-      } else {
-        std::memcpy(to + at, from + at, runs.bytes - at);
-      }
-    }
-  }
-
-  TransposeKernel transpose_;
-  const UnitPlan& plan_;
-  std::byte* buffer_;
-  std::byte* other_buffer_;
-  std::byte* carry_;
-  Runs pending_{};
-};
+  write(plan, pending);
+  finish_streaming();
+}
 
 }  // namespace
 
 void run_pipeline(TransposeKernel transpose, const UnitPlan& plan, Sharing sharing) {
   const std::shared_ptr<void> scratch = allocate(plan.scratch_bytes * sharing.threads);
   sharing.run(plan.tiles, [&](std::int64_t begin, std::int64_t end, int worker) HWY_ATTR {
-    Pipeline pipeline(transpose, plan,
-                      static_cast<std::byte*>(scratch.get()) + plan.scratch_bytes * worker);
-    for (std::int64_t index = begin; index < end; ++index) pipeline.run_tile(plan.tile_at(index));
-    pipeline.finish();
+    move_units(transpose, plan, begin, end,
+               static_cast<std::byte*>(scratch.get()) + plan.scratch_bytes * worker);
   });
 }
 
@@ -181,9 +143,8 @@ void run_pipeline(TransposeKernel transpose, const UnitPlan& plan, Sharing shari
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace lanewise::detail {
-
-UnitsKernel units_kernel(Isa isa) { return LANEWISE_DISPATCH(isa, run_pipeline); }
-
-}  // namespace lanewise::detail
+void lanewise::detail::run_plan(Isa isa, TransposeKernel transpose, const UnitPlan& plan,
+                                Sharing sharing) {
+  LANEWISE_DISPATCH(isa, run_pipeline)(transpose, plan, sharing);
+}
 #endif

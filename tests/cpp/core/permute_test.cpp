@@ -105,7 +105,8 @@ TEST(PermutePlan, FollowsShapeAndCaches) {
   EXPECT_TRUE(holds_alternative<detail::UnitPlan>(plan_of(complex64, {3, 1 << 24}, {1, 0})));
   EXPECT_TRUE(holds_alternative<detail::UnitPlan>(plan_of(complex64, {1 << 24, 3}, {1, 0})));
   EXPECT_TRUE(holds_alternative<detail::UnitPlan>(plan_of(float32, {1 << 20, 16, 16}, {0, 2, 1})));
-  EXPECT_TRUE(holds_alternative<BandPlan>(plan_of(uint8, {480, 640, 3}, {1, 0, 2})));
+  EXPECT_TRUE(holds_alternative<detail::TilePlan>(plan_of(uint8, {480, 640, 3}, {1, 0, 2})));
+  EXPECT_TRUE(holds_alternative<BandPlan>(plan_of(uint8, {3000, 4000, 3}, {1, 0, 2})));
   const auto huge = [](std::int64_t l1, std::int64_t l2) {
     return std::get<BandPlan>(plan_of(complex64, {60'000, 60'000}, {1, 0}, {l1, l2, 16 << 20}));
   };
@@ -261,6 +262,18 @@ TEST(Permute, MovesRunsOfEveryLength) {
     SCOPED_TRACE(bytes);
     for (int round = 0; round < 3; ++round) check(random, uint8, {19, 23, bytes}, {1, 0, 2}, false);
     check(random, uint8, {50, 3, bytes}, {1, 0, 2}, false);
+  }
+}
+
+TEST(Permute, MovesPixelsInCacheAtAnySize) {
+  const TinyCaches restore;
+  std::mt19937_64 random(5);
+  for (int round = 0; round < 120 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    detail::set_cache_sizes({round % 2 == 0 ? 1 << 10 : 32 << 10, 32 << 10, 32 << 20});
+    const std::int64_t rows = round < 12 ? pick(random, 577, 800) : pick(random, 1, 30);
+    check(random, kOneOfEachWidth[round % 3], {pick(random, 1, 2), rows, pick(random, 2, 40), 3},
+          {0, 2, 1, 3}, false);
   }
 }
 

@@ -234,6 +234,11 @@ void check_shuffles() {
     const auto reversed = hn::AndNot(plane(0), hn::Set(d, 15));
     hn::StoreU(hn::TableLookupBytes(plane(0), reversed), d, out);
     for (int i = 0; i < kCount; ++i) expect("TableLookupBytes", i, sizeof(T), out[i], i ^ 15);
+  } else if constexpr (sizeof(T) == 4) {
+    std::int32_t order[kCount];
+    for (int i = 0; i < kCount; ++i) order[i] = kCount - 1 - i;
+    hn::StoreU(hn::TableLookupLanes(plane(0), hn::SetTableIndices(d, order)), d, out);
+    for (int i = 0; i < kCount; ++i) expect("TableLookupLanes", i, sizeof(T), out[i], order[i]);
   }
 #endif
 }
