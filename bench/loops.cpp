@@ -1,5 +1,5 @@
 // The module bench._loops, which is the yardstick of the demo and the benchmarks: plain loops that
-// only move an operator's bytes. It has its own copy of Lanewise's thread pool.
+// only move an operator's bytes, or only do its arithmetic. It has its own copy of the thread pool.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -14,6 +14,8 @@
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"
+// This one builds on the helpers above.
+#include "simd/fused-inl.h"
 
 #ifndef LANEWISE_MEMORY_LOOP_PIECE_
 #define LANEWISE_MEMORY_LOOP_PIECE_
@@ -73,6 +75,23 @@ constexpr std::array kLoops{move_lines<1, kStream>, move_lines<2, kStream>, move
 
 void move_piece(const Piece& piece, bool stream, bool prefetch, std::uint8_t zero) {
   (stream ? kLoops<true> : kLoops<false>)[piece.reads.size() - 1](piece, prefetch, zero);
+}
+
+// Does `count` fused multiply-adds of float32 in registers, in enough chains to hide their latency.
+float multiply_add(std::int64_t count, float factor) {
+  const hn::ScalableTag<float> d;
+  constexpr std::int64_t kChains = HWY_TARGET == HWY_AVX2 ? 12 : 24;
+  std::array<hn::Vec<decltype(d)>, kChains> sums;
+  for (float start = 0; auto& sum : sums) sum = hn::Set(d, ++start);
+  const auto step = hn::Set(d, factor);
+  for (; count > 0; count -= kChains * kLanes<decltype(d)>) {
+#pragma GCC unroll 24
+    for (auto& sum : sums) sum = fused_multiply_add(sum, step, step);
+  }
+  auto total = hn::Zero(d);
+#pragma GCC unroll 24
+  for (const auto& sum : sums) total = hn::Add(total, sum);
+  return hn::GetLane(total);
 }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
@@ -151,6 +170,11 @@ class MemoryLoop {
   std::uint8_t zero_ = 0;
 };
 
+// The peak is that of the instruction set which the operators use.
+float run_multiply_add(std::int64_t count, float factor) {
+  return LANEWISE_FOR_ISA(runtime_info().isa, multiply_add)(count, factor);
+}
+
 }  // namespace
 }  // namespace lanewise::detail
 
@@ -163,6 +187,7 @@ NB_MODULE(_loops, module) {
       .def(nb::init<Operands<const std::uint8_t>, Operands<std::uint8_t>>())
       .def("run", &MemoryLoop::run)
       .def("copy", &MemoryLoop::copy);
+  module.def("multiply_add", run_multiply_add);
   module.def("set_num_threads", &lanewise::set_num_threads);
   bind_plain_boxes(module);
   bind_read_and_fill(module);

@@ -5,7 +5,8 @@
 // that names any other operation does not compile. These are left out on purpose:
 //
 //   Ne                    Ne(NaN, NaN) is false on x86 and true elsewhere. Use Not(Eq()).
-//   MulAdd, Approximate*  They round differently on each target.
+//   MulAdd                It is fused on some targets only. Use fused_multiply_add().
+//   Approximate*          They round differently on each target.
 //   Round, Floor, Ceil    The portable ones are not exact. See tensor_ops/fuse/math-inl.h.
 //   SumOfLanes            Its order of summation depends on the number of lanes.
 //   StoreMaskBits         It may write 8 bytes. Use mask_bits().

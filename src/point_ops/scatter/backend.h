@@ -27,6 +27,13 @@ void bev_canvas(const char* op, const TensorView& features, const TensorView& co
 void bev_canvas_backward(const char* op, const TensorView& grad, const TensorView& coors,
                          UnusedRows unused, const TensorView& out, const Context& context);
 
+// A dense tensor is a canvas with two or three spatial axes, and `coors` has a column for each.
+void to_dense(const char* op, const TensorView& features, const TensorView& coors,
+              const TensorView& out, const Context& context);
+
+void to_dense_backward(const char* op, const TensorView& grad, const TensorView& coors,
+                       const TensorView& out, const Context& context);
+
 }  // namespace lanewise::detail::cpu
 
 namespace lanewise::detail::gpu {

@@ -1,8 +1,10 @@
-// This file checks the arguments of bev_canvas and its gradient, and allocates their results.
+// This file checks the arguments of bev_canvas, to_dense and their gradients, and allocates their
+// results.
 
 #include "core/overlap.h"
 #include "cuda/result.h"
 #include "lanewise/scatter.h"
+#include "lanewise/sparse.h"
 #include "point_ops/scatter/backend.h"
 #include "point_ops/scatter/checks.h"
 
@@ -47,6 +49,17 @@ void paint(const TensorView& features, const TensorView& coors, UnusedRows unuse
     gpu::bev_canvas({kCanvas, out.device(), context}, features, coors, unused, out);
   } else {
     cpu::bev_canvas(kCanvas, features, coors, unused, out, context);
+  }
+}
+
+// `shape` is that of the dense tensor.
+void check_dense_coors(const char* op, const TensorView& coors, const Dims& shape) {
+  require_cpu(op, "coors", coors);
+  check_index_dtype(op, "coors", coors);
+  check_matrix(op, "coors", coors);
+  if (coors.shape()[1] + 1 != std::ssize(shape)) {
+    fail_value(op, "coors has shape ", coors.shape(), ", expected [N, ", shape.size() - 1,
+               "]: the sample, and then each spatial axis");
   }
 }
 
@@ -101,6 +114,38 @@ Tensor bev_canvas_backward(const TensorView& grad, const TensorView& coors, Unus
   } else {
     cpu::bev_canvas_backward(kOp, grad, coors, unused, out, context);
   }
+  return out;
+}
+
+Tensor to_dense(const TensorView& features, const TensorView& coors, std::int64_t batch_size,
+                const Dims& spatial_shape, const Context& context) {
+  constexpr const char* kOp = "to_dense";
+  require_cpu(kOp, "features", features);
+  check_matrix(kOp, "features", features);
+  if (batch_size < 0) fail_value(kOp, "batch_size is ", batch_size, ", expected 0 or more");
+  if (spatial_shape.size() < 2 || spatial_shape.size() > 3 ||
+      *std::min_element(spatial_shape.begin(), spatial_shape.end()) < 1) {
+    fail_value(kOp, "spatial_shape is ", spatial_shape, ", expected 2 or 3 positive numbers");
+  }
+  Dims shape{batch_size, features.shape()[1]};
+  for (const std::int64_t length : spatial_shape) shape.push_back(length);
+  checked_bytes(kOp, features.dtype(), shape);
+  check_dense_coors(kOp, coors, shape);
+  check_same_rows(kOp, "coors", coors, features);
+  Tensor out(features.dtype(), shape);
+  cpu::to_dense(kOp, features, coors, out, context);
+  return out;
+}
+
+Tensor to_dense_backward(const TensorView& grad, const TensorView& coors, const Context& context) {
+  constexpr const char* kOp = "to_dense_backward";
+  require_cpu(kOp, "grad", grad);
+  if (grad.rank() != 4 && grad.rank() != 5) {
+    fail_value(kOp, "grad has shape ", grad.shape(), ", expected [B, C, *spatial_shape]");
+  }
+  check_dense_coors(kOp, coors, grad.shape());
+  Tensor out(grad.dtype(), {coors.shape()[0], grad.shape()[1]});
+  cpu::to_dense_backward(kOp, grad, coors, out, context);
   return out;
 }
 

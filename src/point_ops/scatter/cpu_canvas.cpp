@@ -1,7 +1,9 @@
-// This file computes the bird's-eye-view canvas and its gradient on the CPU.
+// This file computes canvases [B, C, ...] of two or three spatial axes, and their gradients, on the
+// CPU.
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <vector>
 
 #include "core/ranges.h"
@@ -13,7 +15,7 @@ namespace lanewise::detail {
 namespace {
 
 struct Placement {
-  std::uint64_t key;    // (b * ny + y) * nx + x
+  std::uint64_t key;    // This counts the cells of all samples in row-major order.
   std::uint32_t index;  // This is the pillar's row.
 };
 
@@ -21,11 +23,16 @@ struct Placement {
 // cleared and being written, and the task's pillars stay in L2.
 std::int64_t cells_per_task(DType dtype) { return cache_sizes().l1 / 2 / size_of(dtype); }
 
+std::int64_t cells_in_sample(const Dims& shape) {
+  return std::accumulate(shape.begin() + 2, shape.end(), std::int64_t{1}, std::multiplies());
+}
+
 // Returns the pillars that are visible on a canvas of this shape, sorted by cell.
-std::vector<Placement> place(const char* op, const TensorView& coors, UnusedRows unused,
-                             const Dims& shape) {
+// `cell_of(rows, row)` gives a row's key, or -1 to leave it out.
+template <class CellOf>
+std::vector<Placement> place(const TensorView& coors, const Dims& shape, const CellOf& cell_of) {
   const Rows rows(coors, coors.dtype(), Isa::portable, 1);
-  const auto beyond = static_cast<std::uint64_t>(shape[0] * shape[2] * shape[3]);
+  const auto beyond = static_cast<std::uint64_t>(shape[0] * cells_in_sample(shape));
   const auto bits = static_cast<int>(std::bit_width(beyond));
   Keys cells;
   KeySort sort;
@@ -34,8 +41,7 @@ std::vector<Placement> place(const char* op, const TensorView& coors, UnusedRows
     sort = KeySort(layout, rows.count, bits);
   });
   for (std::int64_t row = 0; row < rows.count; ++row) {
-    const std::int64_t cell =
-        checked_cell(op, rows[row], rows.dtype, rows.columns, row, unused, shape);
+    const std::int64_t cell = cell_of(rows, row);
     cells.set(row, cell >= 0 ? cell : beyond);
   }
   const KeySort::Result sorted = sort(cells, rows.count, 1);
@@ -46,6 +52,31 @@ std::vector<Placement> place(const char* op, const TensorView& coors, UnusedRows
     shown.push_back({sorted.keys[i], sorted.index[i]});
   }
   return shown;
+}
+
+std::vector<Placement> place_pillars(const char* op, const TensorView& coors, UnusedRows unused,
+                                     const Dims& shape) {
+  return place(coors, shape, [&](const RowView& rows, std::int64_t row) {
+    return checked_cell(op, rows[row], rows.dtype, rows.columns, row, unused, shape);
+  });
+}
+
+std::vector<Placement> place_cells(const char* op, const TensorView& coors, const Dims& shape) {
+  Dims limits{shape[0]};
+  for (std::size_t axis = 2; axis < shape.size(); ++axis) limits.push_back(shape[axis]);
+  return place(coors, shape, [&](const RowView& rows, std::int64_t row) {
+    std::int64_t key = 0;
+    for (std::int64_t column = 0; const std::int64_t limit : limits) {
+      const std::int64_t value = load_index(rows[row], rows.dtype, column);
+      if (value < 0 || value >= limit) {
+        fail_value(op, Name("coors", row), " has ", value, " in column ", column,
+                   ", outside the batch_size and spatial_shape ", limits);
+      }
+      key = key * limit + value;
+      ++column;
+    }
+    return key;
+  });
 }
 
 std::span<const Placement> between(std::span<const Placement> placements, std::uint64_t begin,
@@ -76,12 +107,13 @@ void pick(const TensorView& canvas, std::span<const Placement> placements, std::
   const std::int64_t channels = shape[1];
   const std::int64_t channel_stride = strides[1];
   for (const Placement placement : placements) {
-    const auto key = static_cast<std::int64_t>(placement.key);
-    const std::int64_t b = key / shape[3] / shape[2];
-    const std::int64_t y = key / shape[3] % shape[2];
-    const std::int64_t x = key % shape[3];
+    auto key = static_cast<std::int64_t>(placement.key);
+    std::int64_t offset = 0;
+    for (std::size_t axis = shape.size() - 1; axis >= 2; key /= shape[axis--]) {
+      offset += key % shape[axis] * strides[axis];
+    }
     const std::byte* const cell =
-        static_cast<std::byte*>(canvas.data()) + (b * strides[0] + y * strides[2] + x * strides[3]);
+        static_cast<std::byte*>(canvas.data()) + (key * strides[0] + offset);
     std::byte* const row = out + placement.index * channels * kWidth;
     for (std::int64_t c = 0; c < channels; ++c) {
       std::memcpy(row + c * kWidth, cell + c * channel_stride, kWidth);
@@ -89,16 +121,13 @@ void pick(const TensorView& canvas, std::span<const Placement> placements, std::
   }
 }
 
-}  // namespace
-
-void cpu::bev_canvas(const char* op, const TensorView& features, const TensorView& coors,
-                     UnusedRows unused, const TensorView& out, const Context& context) {
-  const std::vector<Placement> placements = place(op, coors, unused, out.shape());
+void paint_all(const char* op, const TensorView& features, const std::vector<Placement>& placements,
+               const TensorView& out, const Context& context) {
   if (out.size() == 0) return;
   const DType dtype = features.dtype();
   const Rows rows(features, dtype, Isa::portable, 1);
   constexpr std::array kByWidth{paint<1>, paint<2>, paint<4>, paint<8>, paint<16>};
-  const std::int64_t plane = out.shape()[2] * out.shape()[3];
+  const std::int64_t plane = cells_in_sample(out.shape());
   const std::int64_t step = cells_per_task(dtype);
   const std::int64_t tasks = ceil_div(plane, step);
   const int threads = plan_threads(op, context, out.size() * size_of(dtype));
@@ -113,9 +142,8 @@ void cpu::bev_canvas(const char* op, const TensorView& features, const TensorVie
   });
 }
 
-void cpu::bev_canvas_backward(const char* op, const TensorView& grad, const TensorView& coors,
-                              UnusedRows unused, const TensorView& out, const Context& context) {
-  const std::vector<Placement> placements = place(op, coors, unused, grad.shape());
+void pick_all(const char* op, const TensorView& grad, const std::vector<Placement>& placements,
+              const TensorView& out, const Context& context) {
   if (out.size() == 0) return;
   const std::int64_t shown = std::ssize(placements);
   if (shown < out.shape()[0]) std::memset(out.data(), 0, out.size() * size_of(out.dtype()));
@@ -127,6 +155,28 @@ void cpu::bev_canvas_backward(const char* op, const TensorView& grad, const Tens
                                                   std::span(placements).subspan(begin, end - begin),
                                                   static_cast<std::byte*>(out.data()));
   });
+}
+
+}  // namespace
+
+void cpu::bev_canvas(const char* op, const TensorView& features, const TensorView& coors,
+                     UnusedRows unused, const TensorView& out, const Context& context) {
+  paint_all(op, features, place_pillars(op, coors, unused, out.shape()), out, context);
+}
+
+void cpu::bev_canvas_backward(const char* op, const TensorView& grad, const TensorView& coors,
+                              UnusedRows unused, const TensorView& out, const Context& context) {
+  pick_all(op, grad, place_pillars(op, coors, unused, grad.shape()), out, context);
+}
+
+void cpu::to_dense(const char* op, const TensorView& features, const TensorView& coors,
+                   const TensorView& out, const Context& context) {
+  paint_all(op, features, place_cells(op, coors, out.shape()), out, context);
+}
+
+void cpu::to_dense_backward(const char* op, const TensorView& grad, const TensorView& coors,
+                            const TensorView& out, const Context& context) {
+  pick_all(op, grad, place_cells(op, coors, grad.shape()), out, context);
 }
 
 }  // namespace lanewise::detail

@@ -1,0 +1,255 @@
+// This file finds the output cells and the pairs of a regular layer.
+//
+// Dividing `cell + padding` by the stride gives a coarse cell and a remainder, its phase. Dividing
+// `tap * dilation` gives an offset and a phase too. A tap takes exactly the cells of its own phase,
+// each to the coarse cell minus the offset. So the cells are sorted by phase, and nothing is tried
+// in vain.
+
+#include <bit>
+#include <numeric>
+
+#include "core/isa.h"
+#include "core/ranges.h"
+#include "grouping/sort.h"
+#include "point_ops/sparse_conv/backend.h"
+#include "point_ops/sparse_conv/map_kernels.h"
+
+namespace lanewise::detail {
+namespace {
+
+// The taps of an axis have at most `count` phases, and tap t has the same phase as tap t % count.
+class AxisPhases {
+ public:
+  AxisPhases(const MapRequest& request, int axis)
+      : stride_(request.stride[axis]),
+        padding_(request.padding[axis]),
+        dilation_(request.dilation[axis]),
+        count_(std::min<std::int64_t>(request.header.kernel[axis],
+                                      stride_ / std::gcd(stride_, dilation_))),
+        shift_(std::has_single_bit(stride_) ? std::countr_zero(stride_) : -1) {}
+
+  std::uint32_t count() const { return count_; }
+  std::uint32_t coarse(std::int32_t cell) const {
+    return shift_ >= 0 ? (cell + padding_) >> shift_ : (cell + padding_) / stride_;
+  }
+  std::int64_t offset(std::int64_t tap) const { return tap * dilation_ / stride_; }
+  // Returns the first tap that has this cell's phase, or count() or more if none has.
+  std::uint32_t first_tap(std::int32_t cell) const {
+    const std::uint32_t phase = cell + padding_ - coarse(cell) * stride_;
+    if (dilation_ == 1) return phase;
+    std::uint32_t tap = 0;
+    while (tap < count_ && std::uint64_t{tap} * dilation_ % stride_ != phase) ++tap;
+    return tap;
+  }
+
+ private:
+  std::uint32_t stride_;
+  std::uint32_t padding_;
+  std::uint32_t dilation_;
+  std::uint32_t count_;
+  int shift_;
+};
+
+using Phases = std::array<AxisPhases, 3>;
+
+// This is a cell after the division by the stride.
+struct Coarse {
+  std::uint32_t sample;
+  std::array<std::uint32_t, 3> cell;
+};
+
+// Holds the cells in the order of their phases.
+class PhasedCells {
+ public:
+  PhasedCells(std::span<const SparseCell> cells, const Phases phases) : phases_(phases) {
+    const std::int64_t count = std::ssize(cells);
+    std::uint32_t* cell_phases = nullptr;
+    memory_ = lay_out([&](ScratchLayout& layout) {
+      cell_phases = layout.take<std::uint32_t>(count);
+      rows = layout.take<std::uint32_t>(count);
+      coarse = layout.take<Coarse>(count);
+    });
+    const std::uint32_t none = phases[0].count() * phases[1].count() * phases[2].count();
+    starts_.resize(none + 3);
+    std::uint32_t* const counts = starts_.data() + 2;
+    for (std::int64_t row = 0; row < count; ++row) {
+      std::uint32_t phase = 0;
+      bool reached = true;
+#pragma GCC unroll 3
+      for (int axis = 0; axis < 3; ++axis) {
+        const std::uint32_t tap = phases[axis].first_tap(cells[row][axis + 1]);
+        reached &= tap < phases[axis].count();
+        phase = phase * phases[axis].count() + tap;
+      }
+      ++counts[cell_phases[row] = reached ? phase : none];
+    }
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    std::uint32_t* const next = starts_.data() + 1;
+    std::uint32_t* const to_rows = rows;
+    Coarse* const to_coarse = coarse;
+    for (std::int64_t row = 0; row < count; ++row) {
+      const SparseCell cell = cells[row];
+      const std::uint32_t place = next[cell_phases[row]]++;
+      to_rows[place] = static_cast<std::uint32_t>(row);
+      to_coarse[place] = {
+          static_cast<std::uint32_t>(cell[0]),
+          {phases[0].coarse(cell[1]), phases[1].coarse(cell[2]), phases[2].coarse(cell[3])}};
+    }
+  }
+
+  // Returns the cells that a tap takes.
+  Run run(const Axes& tap) const {
+    std::int64_t phase = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      phase = phase * phases_[axis].count() + tap[axis] % phases_[axis].count();
+    }
+    return {starts_[phase], starts_[phase + 1] - starts_[phase]};
+  }
+
+  std::uint32_t* rows = nullptr;
+  Coarse* coarse = nullptr;
+
+ private:
+  Phases phases_;
+  std::vector<std::uint32_t> starts_;
+  std::shared_ptr<void> memory_;
+};
+
+// This is the part of the output's grid that the cells can reach.
+struct Box {
+  Box(const MapRequest& request, const Phases& phases) {
+    corner[0] = request.lowest[0];
+    sides[0] = request.highest[0] - corner[0] + 1;
+    for (int axis = 1; axis < 4; ++axis) {
+      const AxisPhases& phase = phases[axis - 1];
+      const std::int64_t last = std::min<std::int64_t>(phase.coarse(request.highest[axis]),
+                                                       request.output_shape[axis - 1] - 1);
+      const std::int64_t reach = phase.offset(request.header.kernel[axis - 1] - 1);
+      corner[axis] = std::clamp<std::int64_t>(phase.coarse(request.lowest[axis]) - reach, 0, last);
+      sides[axis] = last - corner[axis] + 1;
+    }
+  }
+
+  std::array<std::int64_t, 4> corner{};
+  std::array<std::int64_t, 4> sides{};
+};
+
+// Writes the keys of the cells `coarse - origin`, or the grid's volume for those outside the box.
+void write_keys(const Coarse* coarse, std::int64_t count, const std::array<std::int64_t, 4> origin,
+                const Box box, const KeyGrid grid, const Keys keys) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    std::uint64_t key = (coarse[i].sample - origin[0]) * grid.steps[0];
+    bool inside = true;
+#pragma GCC unroll 3
+    for (int axis = 1; axis < 4; ++axis) {
+      const auto at = static_cast<std::uint64_t>(coarse[i].cell[axis - 1] - origin[axis]);
+      inside &= at < static_cast<std::uint64_t>(box.sides[axis]);
+      key += axis < 3 ? at * grid.steps[axis] : at;
+    }
+    keys.set(i, inside ? key : grid.volume);
+  }
+}
+
+// Replaces the lower half of each key by its rank, and returns the number of distinct keys.
+std::int64_t number_keys(Keys keys, std::int64_t count, const KeyGrid& grid, Keys distinct, Isa isa,
+                         int threads) {
+  // A bit for each cell of the box is faster than a sort, where it takes no more memory.
+  if (const std::int64_t words = grid.volume / 64 + 1; grid.bits <= 32 && words <= 4 * count) {
+    std::uint64_t* bits = nullptr;
+    std::uint32_t* ranks = nullptr;
+    const std::shared_ptr<void> memory = lay_out([&](ScratchLayout& layout) {
+      bits = layout.take<std::uint64_t>(words);
+      ranks = layout.take<std::uint32_t>(words);
+    });
+    return map_kernels(isa).number_keys(keys.low, count, bits, ranks, words, distinct.low);
+  }
+  KeySort sort;
+  const std::shared_ptr<void> memory =
+      lay_out([&](ScratchLayout& layout) { sort = KeySort(layout, count, grid.bits); });
+  const KeySort::Result sorted = sort(keys, count, threads);
+  std::int64_t rank = -1;
+  std::uint64_t previous = -1;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::uint64_t key = sorted.keys[i];
+    rank += key != std::exchange(previous, key) ? 1 : 0;
+    distinct.set(rank, key);
+    keys.low[sorted.index[i]] = static_cast<std::uint32_t>(rank);
+  }
+  return rank + 1;
+}
+
+// Turns ascending keys into rows of coordinates.
+void write_cells(const Keys keys, std::int64_t count, const Box box, const KeyGrid grid,
+                 std::int64_t rank, std::int32_t* out) {
+  std::int64_t plane_key = -grid.steps[1];
+  std::int64_t sample = 0;
+  std::int64_t z = 0;
+  for (std::int64_t i = 0; i < count; ++i, out += rank + 1) {
+    const auto key = static_cast<std::int64_t>(keys[i]);
+    if (key - plane_key >= grid.steps[1]) {
+      plane_key = key - key % grid.steps[1];
+      sample = key / grid.steps[0] + box.corner[0];
+      z = key % grid.steps[0] / grid.steps[1] + box.corner[1];
+    }
+    out[0] = static_cast<std::int32_t>(sample);
+    out[1] = static_cast<std::int32_t>(z);
+    out[rank - 1] = static_cast<std::int32_t>((key - plane_key) / grid.steps[2] + box.corner[2]);
+    out[rank] = static_cast<std::int32_t>((key - plane_key) % grid.steps[2] + box.corner[3]);
+  }
+}
+
+}  // namespace
+
+Table cpu::regular_map(const MapRequest& request, Tensor& coors, const Context& context) {
+  TableHeader header = request.header;
+  const std::int64_t taps = header.taps();
+  const Phases phases{AxisPhases(request, 0), AxisPhases(request, 1), AxisPhases(request, 2)};
+  const Box box(request, phases);
+  const KeyGrid grid(request.op, box.sides);
+  const PhasedCells cells(request.cells, phases);
+  const auto place_of = [&size = header.kernel](std::int64_t tap) {
+    return Axes{tap / size[2] / size[1], tap / size[2] % size[1], tap % size[2]};
+  };
+
+  // Each tap has one key for each of its cells.
+  std::vector<std::int64_t> starts(taps + 1);
+  for (std::int64_t tap = 0; tap < taps; ++tap) {
+    starts[tap + 1] = starts[tap] + cells.run(place_of(tap)).count;
+  }
+  const std::int64_t count = starts[taps];
+  check_pair_count(request.op, count);
+  const int threads = plan_threads(request.op, context, count * 32);
+  Keys keys;
+  Keys distinct;
+  const std::shared_ptr<void> memory = lay_out([&](ScratchLayout& layout) {
+    keys = Keys(layout, count, grid.bits > 32);
+    distinct = Keys(layout, count, grid.bits > 32);
+  });
+  parallel_for(threads, taps, [&](std::int64_t tap, int /*worker*/) {
+    const Axes place = place_of(tap);
+    const Run run = cells.run(place);
+    auto origin = box.corner;
+    for (int axis = 0; axis < 3; ++axis) origin[axis + 1] += phases[axis].offset(place[axis]);
+    write_keys(cells.coarse + run.begin, run.count, origin, box, grid, keys + starts[tap]);
+  });
+
+  std::int64_t outputs =
+      number_keys(keys, count, grid, distinct, resolve_isa(request.op, context), threads);
+  if (outputs > 0 && std::cmp_equal(distinct[outputs - 1], grid.volume)) --outputs;
+  header.outputs = outputs;
+  coors = Tensor(DType::int32, {outputs, header.rank + 1});
+  for_each_range(threads, outputs, 4096, [&](std::int64_t begin, std::int64_t end) {
+    write_cells(distinct + begin, end - begin, box, grid, header.rank,
+                coors.data_as<std::int32_t>() + begin * (header.rank + 1));
+  });
+  return tile_pairs(request.op, header, threads, [&](std::int64_t tap, const auto body) {
+    const Run run = cells.run(place_of(tap));
+    const std::uint32_t* const rows = cells.rows + run.begin;
+    const std::uint32_t* const ranks = keys.low + starts[tap];
+    for (std::int64_t i = 0, outside = outputs; i < run.count; ++i) {
+      if (ranks[i] != outside) body(rows[i], ranks[i]);
+    }
+  });
+}
+
+}  // namespace lanewise::detail

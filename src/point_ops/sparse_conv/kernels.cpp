@@ -1,0 +1,249 @@
+#include "point_ops/sparse_conv/kernels.h"
+
+#include <utility>
+
+#include "simd/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "point_ops/sparse_conv/kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "simd/vectors-inl.h"
+// This one builds on the helpers above.
+#include "simd/fused-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lanewise::detail::HWY_NAMESPACE {
+namespace {
+
+using Floats = hn::ScalableTag<float>;
+constexpr int kFloats = kLanes<Floats>;
+constexpr int kPanelVectors = kPanel / kFloats;
+
+// A block of sums fills the registers: 12 of the 16 of AVX2, and up to 24 of the 32 of the others.
+constexpr int kMostPanels = kPanelVectors == 1 ? 4 : 1;
+constexpr int most_rows(int panels) {
+  if (LANEWISE_PORTABLE) return 1;
+  return panels * kPanelVectors <= 2 && kMostPanels > 1 ? 8 : 6;
+}
+
+// Each value on the left is broadcast straight from its row, so nothing is gathered or scattered.
+template <int kRows, int kPanels>
+HWY_INLINE void multiply_block(const Product& product, const std::uint32_t* inputs,
+                               const std::uint8_t* slots) {
+  constexpr int kWidth = kPanels * kPanelVectors;
+  const Floats d;
+  std::array<std::array<hn::Vec<Floats>, kWidth>, kRows> sums;
+  std::array<const std::byte*, kRows> left;
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) {
+    left[r] = product.left + inputs[r] * product.left_row;
+    prefetch(product.left, inputs[r + 2 * most_rows(kPanels)] * product.left_row);
+    const float* const row = product.sums + slots[r] * product.sums_row;
+#pragma GCC unroll 16
+    for (int v = 0; v < kWidth; ++v) sums[r][v] = hn::LoadU(d, row + v * kFloats);
+  }
+  const std::int64_t step = product.left_step;
+  const std::int64_t right_panel = product.right_panel;
+  const float* right = product.right;
+  const float* const end = right + product.depth * kPanel;
+  std::int64_t at = 0;
+  do {
+    std::array<hn::Vec<Floats>, kWidth> factors;
+#pragma GCC unroll 16
+    for (int v = 0; v < kWidth; ++v) {
+      factors[v] =
+          hn::LoadU(d, right + v / kPanelVectors * right_panel + v % kPanelVectors * kFloats);
+    }
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+      const auto value = hn::Set(d, load_unaligned<float>(left[r] + at));
+#pragma GCC unroll 16
+      for (int v = 0; v < kWidth; ++v) {
+        sums[r][v] = fused_multiply_add(value, factors[v], sums[r][v]);
+      }
+    }
+    at += step;
+    right += kPanel;
+  } while (right != end);
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) {
+    float* const row = product.sums + slots[r] * product.sums_row;
+#pragma GCC unroll 16
+    for (int v = 0; v < kWidth; ++v) hn::StoreU(sums[r][v], d, row + v * kFloats);
+  }
+}
+
+template <int kRows, int kPanels>
+HWY_NOINLINE void multiply_blocks(const Product& given, const std::uint32_t* inputs,
+                                  const std::uint8_t* slots, std::int64_t blocks) {
+  const Product product = given;
+  for (; blocks > 0; --blocks, inputs += kRows, slots += kRows) {
+    multiply_block<kRows, kPanels>(product, inputs, slots);
+  }
+}
+
+// A block of few rows would wait for its own sums, so the rows are shared evenly among the blocks.
+template <int kPanels, int... kLess>
+void multiply_panels(const Product& product, PairList list,
+                     std::integer_sequence<int, kLess...> /*rows*/) {
+  static constexpr std::array kByRows{multiply_blocks<kLess + 1, kPanels>...};
+  const auto count = static_cast<std::uint32_t>(list.count);
+  const std::uint32_t blocks = (count - 1) / sizeof...(kLess) + 1;
+  const std::uint32_t rows = (count - 1) / blocks + 1;
+  const std::uint32_t shorter = blocks * rows - count;
+  const std::uint32_t done = (blocks - shorter) * rows;
+  kByRows[rows - 1](product, list.inputs, list.slots, blocks - shorter);
+  if (shorter > 0) kByRows[rows - 2](product, list.inputs + done, list.slots + done, shorter);
+}
+
+template <int kPanels>
+void multiply_from(Product product, PairList list) {
+  for (; product.panels >= kPanels; product.panels -= kPanels) {
+    multiply_panels<kPanels>(product, list, std::make_integer_sequence<int, most_rows(kPanels)>());
+    product.right += kPanels * product.right_panel;
+    product.sums += kPanels * kPanel;
+  }
+  if constexpr (kPanels > 1) multiply_from<kPanels / 2>(product, list);
+}
+
+void multiply(const Product& product, PairList list) {
+  if (list.count > 0 && product.depth > 0) multiply_from<kMostPanels>(product, list);
+}
+
+template <class T>
+void finish(const Finish& given) {
+  constexpr std::int64_t kAhead = 8;
+  const Floats d;
+  const Finish task = given;
+  const bool adds = task.residual.data != nullptr;
+  const std::int64_t out_offset = task.first_column * std::int64_t{sizeof(T)};
+  const std::int64_t residual_offset = task.first_column * std::int64_t{sizeof(float)};
+  for (std::int64_t slot = 0; slot < task.count; ++slot) {
+    const std::int64_t row = task.rows[slot];
+    const std::int64_t later = task.rows[std::min(slot + kAhead, task.count - 1)];
+    const float* const sums = task.sums + slot * task.sums_row;
+    auto* const out = const_cast<std::byte*>(task.out[row]) + out_offset;
+    for (std::int64_t c = 0; c < task.columns; c += kFloats) {
+      const std::int64_t count = std::min<std::int64_t>(kFloats, task.columns - c);
+      prefetch(task.out[later], out_offset + c * std::int64_t{sizeof(T)});
+      auto value = hn::LoadU(d, sums + c);
+      if (task.scale != nullptr) {
+        value = fused_multiply_add(value, hn::LoadU(d, task.scale + task.first_column + c),
+                                   hn::LoadU(d, task.shift + task.first_column + c));
+      }
+      if (adds) {
+        const std::int64_t offset = residual_offset + c * std::int64_t{sizeof(float)};
+        prefetch(task.residual[later], offset);
+        std::array<float, kFloats> addends{};
+        if (count == kFloats) {
+          std::memcpy(addends.data(), task.residual[row] + offset, sizeof addends);
+        } else {
+          std::memcpy(addends.data(), task.residual[row] + offset, count * sizeof(float));
+        }
+        value = hn::Add(value, hn::LoadU(d, addends.data()));
+      }
+      if (task.relu) value = hn::Max(value, hn::Zero(d));
+      if (count == kFloats) {
+        store_narrow(value, d, reinterpret_cast<T*>(out) + c);
+      } else {
+        std::array<T, kFloats> tail;
+        store_narrow(value, d, tail.data());
+        std::memcpy(out + c * sizeof(T), tail.data(), count * sizeof(T));
+      }
+    }
+  }
+}
+
+template <class T>
+void pack(const WeightBlock& given, float* panel) {
+  const WeightBlock block = given;
+  std::int64_t done = 0;
+#if !LANEWISE_PORTABLE
+  const auto at = [&](std::int64_t row, std::int64_t step) {
+    return reinterpret_cast<const T*>(block.data + row * block.row_stride +
+                                      step * block.depth_stride);
+  };
+  if (block.rows == kPanel && block.row_stride == sizeof(T)) {
+    const Floats d;
+    for (; done < block.depth; ++done) {
+      for (int row = 0; row < kPanel; row += kFloats) {
+        hn::StoreU(load_wide(d, at(row, done)), d, panel + done * kPanel + row);
+      }
+    }
+  } else if (block.rows == kPanel && block.depth_stride == sizeof(T)) {
+    const hn::Full128<float> d;
+    for (; done + 4 <= block.depth; done += 4) {
+#pragma GCC unroll 4
+      for (int row = 0; row < kPanel; row += 4) {
+        const auto load = [&](int r) HWY_ATTR { return load_wide(d, at(row + r, done)); };
+        const auto low_even = hn::InterleaveLower(d, load(0), load(2));
+        const auto low_odd = hn::InterleaveLower(d, load(1), load(3));
+        const auto high_even = hn::InterleaveUpper(d, load(0), load(2));
+        const auto high_odd = hn::InterleaveUpper(d, load(1), load(3));
+        float* const to = panel + done * kPanel + row;
+        hn::StoreU(hn::InterleaveLower(d, low_even, low_odd), d, to);
+        hn::StoreU(hn::InterleaveUpper(d, low_even, low_odd), d, to + kPanel);
+        hn::StoreU(hn::InterleaveLower(d, high_even, high_odd), d, to + 2 * kPanel);
+        hn::StoreU(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * kPanel);
+      }
+    }
+  }
+#endif
+  std::fill(panel + done * kPanel, panel + block.depth * kPanel, 0.F);
+  for (std::int64_t row = 0; row < block.rows; ++row) {
+    for (std::int64_t step = done; step < block.depth; ++step) {
+      const T value =
+          load_unaligned<T>(block.data + row * block.row_stride + step * block.depth_stride);
+      if constexpr (kIsHalf<T>) {
+        panel[step * kPanel + row] = widen(value);
+      } else {
+        panel[step * kPanel + row] = value;
+      }
+    }
+  }
+}
+
+void gather(const RowView& given, const std::uint32_t* rows, std::int64_t count, float* panels) {
+  const RowView matrix = given;
+  const std::int64_t whole = matrix.columns / kPanel;
+  const std::int64_t rest = matrix.columns % kPanel * std::int64_t{sizeof(float)};
+  static_assert(kPanel * sizeof(float) == kCacheLine);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::byte* from = matrix[rows[i]];
+    auto* to = reinterpret_cast<std::byte*>(panels + i * kPanel);
+    for (std::int64_t panel = 0; panel < whole; ++panel) {
+      copy_line(to, from);
+      from += kCacheLine;
+      to += (count | 1) * kCacheLine;
+    }
+    if (rest == 0) continue;
+    std::memset(to, 0, kCacheLine);
+    std::memcpy(to, from, rest);
+  }
+}
+
+template <class T>
+ConvKernels kernels_for() {
+  return {multiply, finish<T>, pack<T>, gather};
+}
+
+}  // namespace
+
+ConvKernels target_conv_kernels(DType dtype) {
+  if (dtype == DType::float32) return kernels_for<float>();
+  return dtype == DType::float16 ? kernels_for<Float16>() : kernels_for<BFloat16>();
+}
+
+}  // namespace lanewise::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lanewise::detail {
+
+ConvKernels conv_kernels(Isa isa, DType dtype) {
+  return LANEWISE_DISPATCH(isa, target_conv_kernels)(dtype);
+}
+
+}  // namespace lanewise::detail
+#endif
