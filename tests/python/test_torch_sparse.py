@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from test_sparse import random_layer, scattered
 
-torch = pytest.importorskip("torch", reason="PyTorch is not installed: make test TORCH=1")
-
 import lanewise as lw
-import lanewise.torch as lwt
-from lanewise.torch._register import COMPILES
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed: make test TORCH=1")
+lwt = pytest.importorskip("lanewise.torch")
 
 pytestmark = pytest.mark.usefixtures("one_pytorch_thread")
 F = torch.nn.functional
@@ -137,7 +136,7 @@ def network(x, weight, coors):
     return x, lwt.to_dense(coarse, down.coors, batch_size=2, spatial_shape=down.spatial_shape)
 
 
-@pytest.mark.skipif(not COMPILES, reason="needs PyTorch 2.5")
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="needs PyTorch 2.5")
 def test_a_network_compiles_to_one_graph(layer):
     _, coors, x, weight = layer
     compiled = torch.compile(network, fullgraph=True, backend="aot_eager", dynamic=True)
