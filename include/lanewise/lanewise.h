@@ -18,6 +18,7 @@
 #include "lanewise/scatter.h"
 #include "lanewise/segment.h"
 #include "lanewise/select.h"
+#include "lanewise/sparse.h"
 #include "lanewise/swap.h"
 #include "lanewise/tensor.h"
 #include "lanewise/voxelize.h"

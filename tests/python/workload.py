@@ -26,6 +26,14 @@ def calls(side):
     voxelizer = lw.Voxelizer.preset("kitti-second")
     coors = voxelizer.dynamic(points)
     boxes = np.float32([[20, 0, 0, 30, 9, 1, 0.5], [40, 9, 0, 9, 30, 1, 2]])
+    cells = np.int32(x.reshape(-1, 16)[:, :3])
+    weight = x.ravel()[: 9 * 4].reshape(1, 3, 3, 4)
+
+    def sparse_layer(**settings):
+        pairs = lw.kernel_map(cells, 3, spatial_shape=(61, 61), **settings)
+        features = points[: len(cells)]
+        return [lw.sparse_conv(features, weight, pairs), lw.sparse_max_pool(features, pairs)]
+
     kernel = lw.fuse(lambda a, b: lw.select(a < b, a * b, lw.sqrt(a)))
     return [
         lambda: [lw.swap_last2_axes(x)],
@@ -40,6 +48,7 @@ def calls(side):
         lambda: [lw.downsample(points, 0.5)],
         lambda: [lw.segment_reduce(points, coors[:, 1], 1600, "mode")],
         lambda: [lw.points_in_boxes(points, boxes)],
+        lambda: sparse_layer(submanifold=True) + sparse_layer(stride=2),
         lambda: [kernel(x, x[::-1])],
     ]
 
