@@ -1,6 +1,6 @@
 #pragma once
 
-// This operator finds the rotated box that holds each point of a cloud.
+// These operators work on boxes that are rotated about z.
 
 #include "lanewise/context.h"
 #include "lanewise/tensor.h"
@@ -23,5 +23,16 @@ LANEWISE_API Tensor points_in_boxes(const TensorView& points, const TensorView& 
 /// Writes the same result to `out`, which is int32 [N].
 LANEWISE_API void points_in_boxes(const TensorView& points, const TensorView& boxes, double margin,
                                   const TensorView& out, const Context& context = {});
+
+/// Returns, as int64 [K], the rows that non-maximum suppression keeps, with the best score first.
+///
+/// `boxes` is [N, 5]: x, y, dx, dy and the heading. It may also be [N, 7 or more] as above, and z
+/// and dz are then ignored. `scores` is [N] without a NaN. Both hold floats in CPU memory.
+///
+/// A box is dropped if its intersection over union with a better box that was kept is above
+/// `threshold`, which is from 0 to 1. Of equal scores, the lower row is the better. A box whose
+/// size is not positive, or that has a value that is not finite, overlaps nothing.
+LANEWISE_API Tensor nms_rotated(const TensorView& boxes, const TensorView& scores, double threshold,
+                                const Context& context = {});
 
 }  // namespace lanewise

@@ -1,4 +1,4 @@
-"""Finds the rotated box that holds each point of a cloud."""
+"""Operators on boxes that are rotated about z."""
 
 from typing import Any
 
@@ -23,4 +23,15 @@ def points_in_boxes(points: Tensor, boxes: Tensor, *, margin: Number = 0.0) -> A
     return _core.points_in_boxes(points, boxes, margin)
 
 
-nms_rotated = NotImplemented
+def nms_rotated(boxes: Tensor, scores: Tensor, threshold: Number) -> Any:
+    """Return int64 [K]: the rows that non-maximum suppression keeps, with the best score first.
+
+    Args:
+        boxes: [N, 5] floats: x, y, dx, dy and the heading. They may also be [N, 7 or more], as for
+            `points_in_boxes`, and z and dz are then ignored. A box whose size is not positive, or
+            that has a value that is not finite, overlaps nothing.
+        scores: [N] floats without a NaN. Of equal scores, the lower row is the better.
+        threshold: A box is dropped if its intersection over union with a better box that was kept
+            is above this number, which is from 0 to 1.
+    """
+    return _core.nms_rotated(boxes, scores, threshold)

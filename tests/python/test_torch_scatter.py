@@ -239,10 +239,10 @@ def test_bad_arguments_are_named(changes, error, message):
 
 
 def test_what_is_absent_says_so():
-    from lanewise.compat.torch_scatter import segment_csr
+    from lanewise.compat.torch_scatter import segment_coo
 
-    with pytest.raises(NotImplementedError, match="segment_csr is not part of Lanewise's stand-in"):
-        segment_csr(torch.ones(6), INDEX)
+    with pytest.raises(NotImplementedError, match="segment_coo is not part of Lanewise's stand-in"):
+        segment_coo(torch.ones(6), INDEX)
     assert not hasattr(stand_in, "scatter_median")
 
 
@@ -273,7 +273,8 @@ class Encoder(torch.nn.Module):
         largest, positions = stand_in.scatter_max(centred, index, dim=0)
         across = stand_in.scatter(points.t(), index, dim=1, dim_size=9, reduce="min")
         each = stand_in.scatter_mean(points.t()[:, None], torch.stack([index, index // 2])[:, None])
-        return largest, positions, across, each, lwt.segment_reduce(points, index, 9, "max")
+        ranges = stand_in.segment_csr(points, (index // 2).sort().values, reduce="max")
+        return largest, positions, across, each, ranges, lwt.segment_reduce(points, index, 9, "max")
 
 
 @needs_the_compiler
@@ -300,6 +301,8 @@ def test_torchscript_fixes_no_size():
     )
     scripted = torch.jit._script.script(stand_in.scatter)
     assert torch.equal(scripted(points, INDEX, 0, reduce="max"), reference(points, 0, 4, "max")[0])
+    scripted = torch.jit._script.script(stand_in.segment_csr)
+    assert torch.equal(scripted(points, torch.tensor([1, 3]))[0], points[1] + points[2])
     # A trace of an index that is only repeated must not assume that of the next one.
     traced = torch.jit._trace.trace(
         lambda x, i: stand_in.scatter(x, i, 0), (points, INDEX[:, None].expand(6, 2))
@@ -330,3 +333,61 @@ def test_a_float16_mean_into_out_does_not_overflow():
     src, out = torch.full((70_000, 2), 1000.0).half(), torch.zeros(2, 2).half()
     assert stand_in.scatter_mean(src, torch.zeros(70_000, dtype=torch.int64), 0, out) is out
     assert out.tolist() == [[1000, 1000], [0, 0]]
+
+
+@each_reduction
+@pytest.mark.parametrize(
+    ("shape", "indptr"),
+    [
+        ((6,), [0, 2, 2, 6]),
+        ((6, 3), [1, 2, 5]),
+        ((6, 2, 2), [3]),
+        ((0, 2), [0, 0]),
+        ((2, 6, 3), [[0, 2, 5, 6]]),
+        ((2, 6), [[1, 1, 4], [0, 3, 6]]),
+        ((2, 2, 6, 2), [[[1, 1, 4]], [[0, 3, 5]]]),
+    ],
+)
+def test_segment_csr_reduces_each_range(reduce, shape, indptr):
+    src, indptr = distinct(*shape), torch.tensor(indptr)
+    dim = indptr.dim() - 1
+    expected = src.new_zeros(*shape[:dim], indptr.size(-1) - 1, *shape[dim + 1 :]) + 0 * src.sum()
+    for at in np.ndindex(shape[:dim]):
+        for i, (begin, end) in enumerate(itertools.pairwise(indptr.expand(*shape[:dim], -1)[at])):
+            if begin < end:
+                name = {"min": "amin", "max": "amax"}.get(reduce, reduce)
+                expected[(*at, i)] = getattr(src[at][begin:end], name)(0)
+    actual = stand_in.segment_csr(src, indptr, reduce=reduce)
+    torch.testing.assert_close(actual, expected)
+    gradients = [torch.autograd.grad(x.square().sum(), src) for x in (actual, expected)]
+    torch.testing.assert_close(*gradients)
+    out = torch.full_like(actual, 99)
+    assert stand_in.segment_csr(src.detach(), indptr.int(), out, reduce) is out
+    assert torch.equal(out, actual)
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"indptr": torch.tensor([0, 4, 3])}, IndexError, "never decrease"),
+        ({"indptr": torch.tensor([0, 7])}, IndexError, "within 0 to 6"),
+        ({"indptr": torch.tensor([-1, 6])}, IndexError, "within 0 to 6"),
+        ({"indptr": torch.tensor([0.0, 6])}, TypeError, "indptr has dtype"),
+        ({"indptr": torch.zeros(3, 2).long()}, ValueError, "indptr has shape"),
+        ({"indptr": torch.tensor(0)}, ValueError, "indptr has shape"),
+        ({"indptr": [0, 6]}, TypeError, "indptr is of type list"),
+        ({"out": torch.ones(2, 2)}, ValueError, "out has shape"),
+        ({"out": torch.ones(1, 2).double()}, TypeError, "out has dtype"),
+        ({"reduce": "mode"}, ValueError, "reduce is 'mode'"),
+    ],
+)
+def test_bad_arguments_of_segment_csr_are_named(changes, error, message):
+    with pytest.raises(error, match=message):
+        stand_in.segment_csr(**{"src": torch.ones(6, 2), "indptr": torch.tensor([0, 6])} | changes)
+
+
+@needs_the_compiler
+@pytest.mark.parametrize("indptr", [[1, 2, 6], [[1, 2, 6], [0, 0, 4], [0, 3, 6]]])
+def test_opcheck_of_ranges(indptr):
+    arguments = distinct(6, 3, 2), torch.tensor(indptr), "max"
+    torch.library.opcheck(torch.ops.lanewise._torch_scatter_csr.default, arguments)

@@ -94,11 +94,11 @@ def _count(ids: Tensor, size: int | None) -> int:
     return int(most) + 1 if size is None else size
 
 
-def _reduced(rows: Tensor, ids: Tensor, size: int | None, reduce: Any) -> Any:
+def _reduced(rows: Tensor, ids: Tensor, size: int | None, reduce: Any, counts: Any = _count) -> Any:
     if _is_matrix(rows, ids):
-        return lw.segment_reduce(rows, ids, _count(ids, size), reduce)
+        return lw.segment_reduce(rows, ids, counts(ids, size), reduce)
     layout = _Samples(ids, rows.shape)
-    count = _count(layout.index, size)
+    count = counts(layout.index, size)
     call = layout.to_matrix(rows), layout.segments(), count * layout.samples, reduce
     return layout.results(lw.segment_reduce(*call), count)
 
@@ -146,6 +146,44 @@ def _extremes_backward(ctx: Any, grad: Tensor, _: object) -> tuple[Any, ...]:
     return by_rows[:-1], None, None, None
 
 
+def _lined_up(ids: Tensor, rows: Tensor) -> Tensor:
+    """Give ids that run along their last axis the axes of ``rows``."""
+    if ids.dim() > 1:
+        ids = ids.movedim(-1, 0)[(..., *[None] * (rows.dim() - ids.dim()))]
+    return ids.contiguous()
+
+
+def _ranges(rows: Tensor, indptr: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
+    """Return the reduced ranges, and each row's range, or -1 if it is in none."""
+    length, count = rows.size(0), max(indptr.size(-1) - 1, 0)
+    ends = indptr.new_tensor([0, length], dtype=torch.int64).expand(*indptr.shape[:-1], 2)
+    sizes = indptr.diff(prepend=ends[..., :1], append=ends[..., 1:])
+    if (sizes < 0).any():
+        raise IndexError(
+            f"torch_scatter: indptr must stay within 0 to {length}, the length of src,"
+            " and never decrease"
+        )
+    names = torch.arange(-1, sizes.size(-1) - 1, device=sizes.device)
+    names[-1] = -1
+    ids = names.expand_as(sizes).flatten().repeat_interleave(sizes.flatten())
+    ids = _lined_up(ids.view(*sizes.shape[:-1], length), rows)
+    return _reduced(rows, ids, count, reduce, lambda _, size: size), ids
+
+
+def _ranges_fake(rows: Tensor, indptr: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
+    ids = indptr.new_empty((*indptr.shape[:-1], rows.size(0)), dtype=torch.int64)
+    count = torch.sym_max(indptr.size(-1) - 1, 0)
+    return rows.new_empty((count, *rows.shape[1:])), _lined_up(ids, rows)
+
+
+register(
+    "_torch_scatter_csr(Tensor rows, Tensor indptr, str reduce) -> (Tensor, Tensor)",
+    _ranges,
+    _ranges_fake,
+    backward=lambda ctx, grad, _: _reduced_backward(ctx, grad)[:3],
+    setup_context=lambda ctx, inputs, output: save_segments(ctx, inputs[0], output[1], inputs[2]),
+    reads_on_host=True,
+)
 _ARGUMENTS = "(Tensor rows, Tensor ids, SymInt? size, str reduce)"
 register(
     f"_torch_scatter{_ARGUMENTS} -> Tensor",

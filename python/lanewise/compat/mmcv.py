@@ -1,4 +1,4 @@
-"""Stand-ins for the voxel operators of ``mmcv.ops``. They need PyTorch, but not mmcv."""
+"""Stand-ins for LiDAR operators of ``mmcv.ops``. They need PyTorch, but not mmcv."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +12,7 @@ from lanewise._scatter import Reduce
 from lanewise.compat._float32_grid import for_float64, is_float64
 from lanewise.compat._torch_voxels import voxel_products
 
-__all__ = ["DynamicScatter", "Voxelization", "dynamic_scatter", "voxelization"]
+__all__ = ["DynamicScatter", "Voxelization", "dynamic_scatter", "nms_rotated", "voxelization"]
 
 _VOXELS = "voxels coors num_points"
 
@@ -47,6 +47,27 @@ def dynamic_scatter(
     """
     result = lanewise.torch.scatter_reduce(feats, coors, reduce_type)
     return result.features, result.coors.to(coors.dtype)
+
+
+def nms_rotated(
+    dets: Tensor,
+    scores: Tensor,
+    iou_threshold: float,
+    labels: Tensor | None = None,
+    clockwise: bool = True,
+) -> tuple[Tensor, Tensor | None]:
+    """Return the boxes that are kept, with their scores as a last column, and their rows.
+
+    ``dets`` is [N, 5]: x, y, width, height and the angle in radians. As in mmcv, ``labels`` has no
+    effect, and the rows are None if there are no boxes.
+    """
+    if len(dets) == 0:
+        return dets, None
+    boxes = dets[..., :5]
+    if not clockwise:  # mmcv's y points down, so its clockwise is from x towards y.
+        boxes = torch.cat([boxes[..., :4], -boxes[..., 4:]], dim=-1)
+    kept = lw.nms_rotated(boxes, scores, iou_threshold)
+    return torch.cat([dets[kept], scores[kept, None]], dim=1), kept
 
 
 class Voxelization(torch.nn.Module):  # type: ignore[misc]

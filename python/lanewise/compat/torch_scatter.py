@@ -1,4 +1,4 @@
-"""A deterministic stand-in for ``torch_scatter.scatter`` and its sum, mean, min and max forms.
+"""A deterministic stand-in for torch_scatter's ``scatter`` and its forms, and ``segment_csr``.
 
 As in the original, ``torch.jit.script`` compiles the functions, so they keep to the Python that it
 accepts.
@@ -16,7 +16,15 @@ from torch import Tensor
 from lanewise.compat import _torch_scatter_operators  # noqa: F401
 from lanewise.torch._register import refuse_traced_counts
 
-__all__ = ["scatter", "scatter_add", "scatter_max", "scatter_mean", "scatter_min", "scatter_sum"]
+__all__ = [
+    "scatter",
+    "scatter_add",
+    "scatter_max",
+    "scatter_mean",
+    "scatter_min",
+    "scatter_sum",
+    "segment_csr",
+]
 __version__ = "2.1.2+lanewise"
 # As a package, it lets `lanewise.compat.install` explain that the original's submodules are absent.
 __path__: list[str] = []
@@ -30,7 +38,7 @@ _ABSENT = {
         for form in ("", "sum_", "add_", "mean_", "min_", "max_")
         for layout in ("coo", "csr")
     ),
-}
+} - set(__all__)
 
 
 def __getattr__(name: str) -> Callable[..., NoReturn]:
@@ -54,6 +62,13 @@ def _require_tensors(**arguments: object) -> None:
                 f"torch_scatter: {name} is of type {type(value).__name__},"
                 " expected a PyTorch tensor"
             )
+
+
+def _check_reduce(reduce: str) -> None:
+    if reduce not in ("sum", "add", "mean", "min", "max"):
+        raise ValueError(
+            f"torch_scatter: reduce is '{reduce}', expected sum, add, mean, min or max"
+        )
 
 
 def _ids(src: Tensor, index: Tensor, axis: int) -> Tensor:
@@ -236,11 +251,48 @@ def scatter(
         return scatter_mean(src, index, dim, out, dim_size)
     if reduce == "mul":
         raise NotImplementedError("torch_scatter: reduce='mul' is not part of Lanewise's stand-in")
-    if reduce not in ("min", "max"):
-        raise ValueError(
-            f"torch_scatter: reduce is '{reduce}', expected sum, add, mean, min or max"
-        )
+    _check_reduce(reduce)
     # Without `out` or a gradient, the positions are not needed.
     if out is None and isinstance(src, Tensor) and not src.requires_grad:
         return _reduce(src, index, dim, out, dim_size, reduce)
     return _extremes(src, index, dim, out, dim_size, reduce)[0]
+
+
+def segment_csr(
+    src: Tensor, indptr: Tensor, out: Optional[Tensor] = None, reduce: str = "sum"
+) -> Tensor:
+    """Reduce the slices ``indptr[..., i]`` to ``indptr[..., i + 1]`` of ``src``, for each ``i``.
+
+    Args:
+        indptr: Its last axis is the one that is reduced, and the others broadcast to the first
+            axes of ``src``. An empty range gives 0.
+        out: It is overwritten with the result and returned.
+        reduce: As for `scatter`.
+    """
+    if not torch.jit.is_scripting():
+        _require_tensors(src=src, indptr=indptr, out=src if out is None else out)
+    if indptr.dtype != torch.int64 and indptr.dtype != torch.int32:
+        raise TypeError(f"torch_scatter: indptr has dtype {indptr.dtype}, expected int64 or int32")
+    dim = indptr.dim() - 1
+    fits = 0 <= dim < src.dim()
+    for i in range(min(dim, src.dim())):
+        fits = fits and (indptr.size(i) == src.size(i) or indptr.size(i) == 1)
+    if not fits:
+        raise ValueError(
+            f"torch_scatter: indptr has shape {list(indptr.shape)}, which does not broadcast to"
+            f" the first axes of the shape {list(src.shape)} of src"
+        )
+    _check_reduce(reduce)
+    rows, _ = torch.ops.lanewise._torch_scatter_csr(
+        src.movedim(dim, 0), indptr, "sum" if reduce == "add" else reduce
+    )
+    result = _like_src(rows, src, dim)
+    if out is None:
+        return result
+    if out.dtype != src.dtype:
+        raise TypeError(f"torch_scatter: out has dtype {out.dtype} but src has {src.dtype}")
+    if out.shape != result.shape:
+        raise ValueError(
+            f"torch_scatter: out has shape {list(out.shape)}, expected {list(result.shape)}"
+        )
+    return out.copy_(result)

@@ -1,5 +1,6 @@
 #include "lanewise/boxes.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -51,6 +52,33 @@ void points_in_boxes(const TensorView& points, const TensorView& boxes, double m
   check_disjoint(kOp, "out", out, "points", points);
   check_disjoint(kOp, "out", out, "boxes", boxes);
   cpu::points_in_boxes(kOp, points, boxes, margin, out, context);
+}
+
+Tensor nms_rotated(const TensorView& boxes, const TensorView& scores, double threshold,
+                   const Context& context) {
+  constexpr const char* op = "nms_rotated";
+  require_cpu(op, "boxes", boxes);
+  require_cpu(op, "scores", scores);
+  check_float_dtype(op, "boxes", boxes);
+  check_float_dtype(op, "scores", scores);
+  if (boxes.rank() != 2 || (boxes.shape()[1] != 5 && boxes.shape()[1] < 7)) {
+    fail_value(op, "boxes has shape ", boxes.shape(),
+               ", expected [N, 5]: x, y, dx, dy, heading, or [N, 7 or more]: x, y, z, dx, dy, dz, "
+               "heading");
+  }
+  const std::int64_t count = boxes.shape()[0];
+  check_row_count(op, "boxes", count);
+  if (scores.rank() != 1 || scores.size() != count) {
+    fail_value(op, "scores has shape ", scores.shape(), ", expected ", Dims{count},
+               ", one for each box");
+  }
+  if (!(threshold >= 0 && threshold <= 1)) {
+    fail_value(op, "threshold is ", threshold, ", expected 0 to 1");
+  }
+  const auto kept = cpu::nms_rotated(op, boxes, scores, threshold, context);
+  Tensor out(DType::int64, {std::ssize(kept)});
+  std::ranges::copy(kept, out.data_as<std::int64_t>());
+  return out;
 }
 
 }  // namespace lanewise

@@ -89,5 +89,25 @@ TEST(PointsInBoxes, RefusesABadOutput) {
   EXPECT_TRUE(refuses("overlap", into({values.data(), DType::int32, {1}})));
 }
 
+// In each chain of three squares the first suppresses the second, which then spares the third.
+TEST(NmsRotated, KeepsEveryOtherBoxOfAChain) {
+  for (const std::int64_t chains : {0, 1, 11, 70}) {
+    const GuardedBuffer boxes(chains * 3 * 5 * 4, Edge::end);
+    const GuardedBuffer scores(chains * 3 * 4, Edge::end);
+    std::vector<std::int64_t> expected;
+    for (std::int64_t row = 3 * chains - 1; row >= 0; --row) {
+      const std::int64_t x = row / 3 * 37 % 101 * 9 + row % 3;
+      const std::array<float, 5> box{static_cast<float>(x), 0, 2, 2, 0.1f};
+      std::ranges::copy(box, boxes.data<float>() + 5 * row);
+      scores.data<float>()[row] = static_cast<float>(row);
+      if (row % 3 != 1) expected.push_back(row);
+    }
+    const Tensor kept = nms_rotated({boxes.data<float>(), {3 * chains, 5}},
+                                    {scores.data<float>(), {3 * chains}}, 0.2);
+    const auto* const rows = kept.data_as<std::int64_t>();
+    EXPECT_EQ(std::vector(rows, rows + kept.size()), expected);
+  }
+}
+
 }  // namespace
 }  // namespace lanewise::test
