@@ -1,4 +1,4 @@
-"""Runs four operators, checks each against NumPy, and compares it with memory bandwidth."""
+"""Runs four operators and a sparse backbone, checks each against NumPy, and times it."""
 
 import argparse
 import importlib.util
@@ -92,6 +92,45 @@ def show_compare(rng):
     return report(name, lambda: lw.compare(a, b, mode="bit", out=out), correct, [a, b], [out])
 
 
+def convolve_in_numpy(features, weight, pairs, stride):
+    """Apply a kernel of 3 with a padding of 1, by looking up the neighbours of each output cell."""
+    padded = [length + 2 for length in pairs.input_shape]
+    keys = np.ravel_multi_index(pairs.input_coors[:, 1:].T + 1, padded)
+    order = np.argsort(keys)
+    out = np.zeros((len(pairs.coors), len(weight)), np.float32)
+    for tap in np.ndindex(3, 3, 3):
+        wanted = np.ravel_multi_index((pairs.coors[:, 1:] * stride + tap).T, padded)
+        rows = order[np.searchsorted(keys, wanted, sorter=order) % max(len(keys), 1)]
+        found = keys[rows] == wanted
+        out[found] += features[rows[found]] @ weight[:, tap[0], tap[1], tap[2]].T
+    return np.maximum(out, 0)
+
+
+def show_backbone(points, rng):
+    """Take the scan through a small backbone with random weights, to a bird's-eye view."""
+    voxelizer = lw.Voxelizer.preset("kitti-second")
+    features, coors = voxelizer.mean([points[:, :3].astype(np.float32)])[:2]
+    shape, correct = voxelizer.grid_size[::-1], True
+    print(f"\n{'A sparse backbone on kitti-second':<44}{'time':>10}{'cells':>12}{'channels':>14}")
+    for channels, stride in [(16, 1), (32, 2), (32, 1), (64, 2), (64, 1), (64, 2)]:
+        weight = rng.normal(0, 0.1, (channels, 3, 3, 3, features.shape[1])).astype(np.float32)
+        start = time.perf_counter()
+        pairs = lw.kernel_map(
+            coors, 3, spatial_shape=shape, stride=stride, padding=1, submanifold=stride == 1
+        )
+        out = lw.sparse_conv(features, weight, pairs, relu=True)
+        took = (time.perf_counter() - start) * 1e3
+        expected = convolve_in_numpy(features, weight, pairs, stride)
+        agrees = np.allclose(out, expected, 0, 1e-5 * expected.max(initial=0))
+        name = f"{'submanifold' if stride == 1 else 'strided'} convolution, with its map"
+        verdict = "agrees with NumPy" if agrees else "WRONG"
+        print(f"{name:<44}{took:>7.2f} ms{len(out):>12}{channels:>14}   {verdict}")
+        features, coors, shape, correct = out, pairs.coors, pairs.spatial_shape, correct and agrees
+    grid = lw.to_dense(features, coors, batch_size=1, spatial_shape=shape)
+    print(f"The dense result has shape {list(grid.shape)}.\n")
+    return correct
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cloud", nargs="?", help="a point cloud file (default: a simulated scan)")
@@ -122,6 +161,7 @@ def main():
     if not bandwidth_loops:
         print("Those loops are not built for this Python; `make demo` builds them.")
     print("Voxelizing is bound by finding each point's voxel, not by memory.")
+    results.append(show_backbone(points, rng))
     if importlib.util.find_spec("matplotlib"):
         write_picture(args.picture, points, voxelizer, source)
         print(f"Wrote {args.picture}")

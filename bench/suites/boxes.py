@@ -1,4 +1,4 @@
-"""points_in_boxes against a compiled loop over boxes and points."""
+"""points_in_boxes against a compiled loop over boxes and points, and nms_rotated against mmcv."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,8 +7,9 @@ import numpy as np
 
 import lanewise as lw
 from bench import _loops
+from bench.data import as_torch
 from bench.harness import Contest, Group, Target
-from bench.scans import SOURCE, load_scan
+from bench.scans import SOURCE, load_scan, mmcv
 
 MARGIN = 0.01
 
@@ -37,6 +38,22 @@ def contest(count: int, shuffled: bool) -> Contest:
     return Contest(ours, check, {"plain loop": plain}, settles=False)
 
 
+def suppression(count: int) -> Contest:
+    """Scatters twenty candidates around each car, as a detector does."""
+    rng = np.random.default_rng(0)
+    side = 2 * count**0.5
+    cars = rng.uniform([0, 0, 3.4, 1.5, -3.14], [side, side, 4.6, 1.9, 3.14], (count // 20, 5))
+    boxes = (rng.choice(cars, count) + rng.normal(0, 0.1, (count, 5))).astype(np.float32)
+    scores = rng.permutation(count).astype(np.float32)
+    ours = partial(lw.nms_rotated, boxes, scores, 0.2)
+    theirs = mmcv and partial(mmcv.nms_rotated, as_torch(boxes), as_torch(scores), 0.2)
+
+    def check() -> bool:
+        return np.array_equal(ours(), theirs()[1]) if theirs else 0.5 < len(ours()) / len(cars) <= 1
+
+    return Contest(ours, check, {"mmcv": theirs}, settles=False)
+
+
 def groups() -> Iterator[Group]:
     cases = {
         f"120,000 points, {count} boxes{', shuffled' * shuffled}": partial(contest, count, shuffled)
@@ -44,3 +61,5 @@ def groups() -> Iterator[Group]:
         for shuffled in (False, True)
     }
     yield Group(f"points in boxes, {SOURCE}", cases, against_peer=Target(20), one_thread_only=True)
+    cases = {f"{count:,} boxes": partial(suppression, count) for count in (100, 1000, 4096)}
+    yield Group("nms_rotated", cases, one_thread_only=True)

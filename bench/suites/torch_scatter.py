@@ -53,6 +53,20 @@ def scatter(preset: str, scan: str, reduce: str, columns: int, backward: bool) -
     return Contest(ours, check, {"Tensor.scatter_reduce": partial(step, with_torch)}, others=others)
 
 
+def ranges(reduce: str, columns: int) -> Contest:
+    """Pools a sweep's points, as Point Transformer V3 does."""
+    from lanewise.compat.torch_scatter import segment_csr
+
+    counts = np.unique(np.floor(load_scan("1 sweep")[:, :3] / 0.1), axis=0, return_counts=True)[1]
+    indptr = as_torch(np.append(0, counts.cumsum()))
+    src = as_torch(random_array((int(counts.sum()), columns), "float32"))
+    ours = partial(segment_csr, src, indptr, reduce=reduce)
+    theirs = partial(torch.segment_reduce, src, reduce, offsets=indptr)
+    return Contest(
+        ours, lambda: torch.allclose(ours(), theirs(), 1e-5, 1e-3), {"torch.segment_reduce": theirs}
+    )
+
+
 def groups() -> Iterator[Group]:
     if torch is None:
         return
@@ -70,3 +84,5 @@ def groups() -> Iterator[Group]:
             against_peer=Target(times),
             one_thread_only=True,
         )
+    cases = {f"{how} of {columns} columns": partial(ranges, how, columns) for how, columns in CALLS}
+    yield Group(f"segment_csr, {SOURCE}", cases, one_thread_only=True)

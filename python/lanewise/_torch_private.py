@@ -109,3 +109,14 @@ def depends_on_traced_inputs(tensor: torch.Tensor) -> bool:
             return True
         values += value.node().inputs()
     return False
+
+
+def has_hooks(module: torch.nn.Module) -> bool:
+    """Return whether a call of the module would run a forward hook. No public call lists them."""
+    shared = torch.nn.modules.module
+    return bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or shared._global_forward_hooks
+        or shared._global_forward_pre_hooks
+    )

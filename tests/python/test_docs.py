@@ -61,7 +61,7 @@ def test_every_public_name_is_in_the_reference():
 def test_demo(tmp_path):
     command = [sys.executable, ROOT / "examples/demo.py", "--picture", tmp_path / "scan.png"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert printed.count("equals NumPy") == 4
+    assert printed.count("equals NumPy") == 4 and printed.count("agrees with NumPy") == 6
     assert (tmp_path / "scan.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -13,8 +13,14 @@ from typing import Any
 __all__ = ["install"]
 
 _BY_DEFAULT = ("tbe", "te", "topi", "cann_bench")
-# Other libraries probe for torch_scatter, and would then call functions that the stand-in lacks.
-_STAND_INS = (*_BY_DEFAULT, "torch_scatter")
+# Other libraries probe for these two, and would then use what the stand-ins lack.
+_STAND_INS = (*_BY_DEFAULT, "spconv", "torch_scatter")
+# spconv brings cumm with it, of which its callers need one module.
+_CUMM = {"cumm": "spconv", "cumm.tensorview": "spconv.tensorview"}
+
+
+def _own_name(alias: str) -> str:
+    return f"{__name__}.{_CUMM.get(alias, alias)}"
 
 
 def _spellings() -> dict[str, dict[str, Any]]:
@@ -48,23 +54,23 @@ class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     ) -> ModuleSpec | None:
         if fullname.partition(".")[0] not in self.packages:
             return None
-        if fullname.startswith("torch_scatter."):
-            raise ModuleNotFoundError(
-                f"{fullname} is not part of Lanewise's stand-in", name=fullname
-            )
         if fullname in _spellings():
             return ModuleSpec(fullname, self, is_package=True)
         try:
-            found = importlib.util.find_spec(f"{__name__}.{fullname}")
+            found = importlib.util.find_spec(_own_name(fullname))
         except ModuleNotFoundError:  # Its parent has no file either.
             found = None
+        if found is None and fullname.startswith(("cumm.", "spconv.", "torch_scatter.")):
+            raise ModuleNotFoundError(
+                f"{fullname} is not part of Lanewise's stand-in", name=fullname
+            )
         return found and ModuleSpec(fullname, self)
 
     def exec_module(self, module: ModuleType) -> None:
         if module.__name__ in _spellings():
             return _fill(module)
         # An import gives whatever sys.modules holds once the loader has run.
-        sys.modules[module.__name__] = importlib.import_module(f"{__name__}.{module.__name__}")
+        sys.modules[module.__name__] = importlib.import_module(_own_name(module.__name__))
 
 
 _aliases = _Aliases()
@@ -84,8 +90,9 @@ def install(*packages: str) -> list[str]:
     A package that is really installed is left alone. Calling this again does no harm.
 
     Args:
-        packages: The default is ``tbe``, ``te``, ``topi`` and ``cann_bench``. ``torch_scatter`` is
-            installed only if it is named.
+        packages: The default is ``tbe``, ``te``, ``topi`` and ``cann_bench``. ``spconv`` and
+            ``torch_scatter`` are installed only if they are named. The first brings
+            ``cumm.tensorview`` with it.
 
     Returns:
         The names that now resolve to stand-ins.
@@ -98,6 +105,8 @@ def install(*packages: str) -> list[str]:
     for package in packages or _BY_DEFAULT:
         if package not in _aliases.packages and not _is_installed(package):
             _aliases.packages.append(package)
+    if "spconv" in _aliases.packages and not _is_installed("cumm"):
+        _aliases.packages.append("cumm")
     if "te" in _aliases.packages:
         # Scripts for `te` were written for Python 3.7, which still had this name.
         vars(collections).setdefault("Iterable", collections.abc.Iterable)

@@ -1,4 +1,7 @@
-"""Stand-ins for the voxel generators of spconv 1 and 2. They need neither spconv nor PyTorch."""
+"""Stand-ins for the voxel generators of spconv 1 and 2. They need neither spconv nor PyTorch.
+
+The layers are in the module ``pytorch``.
+"""
 
 import functools
 import math
@@ -10,10 +13,11 @@ import numpy as np
 
 import lanewise as lw
 from lanewise.compat._float32_grid import for_float64, is_float64
-from lanewise.compat.spconv import tensorview
+from lanewise.compat.spconv import constants, tensorview  # noqa: F401
 from lanewise.compat.spconv._gpu import Point2VoxelGPU3d
 from lanewise.compat.spconv._padding import pad_with_means
 from lanewise.compat.spconv._version1 import VoxelGenerator, VoxelGeneratorV2
+from lanewise.compat.spconv.core import ConvAlgo  # noqa: F401
 
 __all__ = [
     "Point2VoxelCPU3d",
@@ -24,6 +28,7 @@ __all__ = [
     "gather_features_by_pc_voxel_id",
     "tensorview",
 ]
+__version__ = "2.3.8"  # OpenPCDet parses it as numbers, so it has no suffix.
 
 
 def _is_torch(value: object) -> bool:
