@@ -45,16 +45,6 @@ void bind_segment(nb::module_& module) {
   const auto any = nb::arg().none();
   module.def("segment_reduce", reduce_binding, any, any, nb::arg(), any, nb::arg());
   module.def("segment_reduce_backward", backward_binding, any, any, any, any);
-
-  using detail::RunningSums;
-  nb::class_<RunningSums>(module, "RunningSums")
-      .def(nb::init<>())
-      .def("add",
-           [](RunningSums& sums, nb::handle values, nb::handle ids, std::int64_t count) {
-             sums.add(tensor_arg("RunningSums", "values", values).view,
-                      tensor_arg("RunningSums", "ids", ids).view, count);
-           })
-      .def("finish", [](RunningSums& sums) { return to_python(sums.finish(), Framework::numpy); });
 }
 
 }  // namespace lanewise::python

@@ -1,5 +1,5 @@
-// These helpers load the first columns of rows, and transpose them into one vector for each column.
-// Kernel files include this after simd/vectors-inl.h.
+// These helpers load the columns of rows: along one row, or transposed into a vector for each
+// column. Kernel files include this after simd/vectors-inl.h.
 
 #if defined(LANEWISE_GROUPING_COLUMNS_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef LANEWISE_GROUPING_COLUMNS_INL_H_
@@ -22,6 +22,31 @@ HWY_INLINE Wide<T> load_element(const std::byte* row, int column) {
     return widen(load_unaligned<T>(row, column));
   } else {
     return load_unaligned<T>(row, column);
+  }
+}
+
+// Calls `step(d, column)` with vectors that cover the columns, the widest first. A kColumns above 0
+// is their number.
+template <std::int64_t kColumns, class D, class Step>
+HWY_INLINE void for_each_vector_of_row(D d, std::int64_t column, std::int64_t columns,
+                                       const Step& step) {
+  const std::int64_t end = kColumns > 0 ? kColumns : columns;
+  for (; column + kLanes<D> <= end; column += kLanes<D>) step(d, column);
+  if constexpr (kLanes<D> != 1) {
+    if (column < end) for_each_vector_of_row<kColumns>(hn::Half<D>(), column, columns, step);
+  }
+}
+
+// A caller's rows need no alignment, but Highway's narrow float loads assume that of the element.
+template <class T, class D>
+HWY_INLINE hn::Vec<D> load_from_row(D d, const std::byte* row, std::int64_t column) {
+  if constexpr (kLanes<D> == 1) {
+    return hn::Set(d, load_unaligned<T>(row, column));
+  } else if constexpr (!std::is_same_v<T, hn::TFromD<D>>) {
+    return hn::PromoteTo(d, load_from_row<T>(hn::Rebind<T, D>(), row, column));
+  } else {
+    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(row) + column * sizeof(T);
+    return hn::BitCast(d, hn::LoadU(hn::Repartition<std::uint8_t, D>(), bytes));
   }
 }
 

@@ -13,7 +13,7 @@ namespace lanewise::detail {
 class Ranking {
  public:
   constexpr explicit Ranking(DType dtype)
-      : sign_(dtype >= DType::uint8 && dtype <= DType::uint64
+      : sign_(dtype == DType::boolean || (dtype >= DType::uint8 && dtype <= DType::uint64)
                   ? 0
                   : std::uint64_t{1} << (8 * size_of(dtype) - 1)),
         infinity_(dtype == DType::float16    ? 0x7C00
@@ -28,6 +28,10 @@ class Ranking {
     // This is the rank of a quiet NaN.
     if (magnitude > infinity_) return sign_ + (infinity_ | infinity_ >> 1);
     return bits == magnitude ? sign_ + magnitude : sign_ - magnitude;
+  }
+
+  constexpr bool is_nan(std::uint64_t bits) const {
+    return infinity_ != 0 && (bits & ~sign_) > infinity_;
   }
 
   constexpr std::uint64_t bits(std::uint64_t rank) const {

@@ -1,8 +1,8 @@
 #include "grouping/reduce.h"
 
-#include <atomic>
 #include <limits>
 
+#include "grouping/block_sums.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -10,57 +10,12 @@
 #include <hwy/foreach_target.h>
 
 #include "simd/vectors-inl.h"
+// This builds on the helpers above.
+#include "grouping/columns-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
 namespace {
-
-// Calls `step(d, column)` with vectors that cover the columns, the widest first. A kColumns above 0
-// is their number.
-template <std::int64_t kColumns, class D, class Step>
-HWY_INLINE void for_each_vector(D d, std::int64_t column, std::int64_t columns, const Step& step) {
-  const std::int64_t end = kColumns > 0 ? kColumns : columns;
-  for (; column + kLanes<D> <= end; column += kLanes<D>) step(d, column);
-  if constexpr (kLanes<D> != 1) {
-    if (column < end) for_each_vector<kColumns>(hn::Half<D>(), column, columns, step);
-  }
-}
-
-// A caller's rows need no alignment, but Highway's narrow float loads assume that of the element.
-template <class T, class D>
-HWY_INLINE hn::Vec<D> load_from_row(D d, const std::byte* row, std::int64_t column) {
-  if constexpr (kLanes<D> == 1) {
-    return hn::Set(d, load_unaligned<T>(row, column));
-  } else if constexpr (!std::is_same_v<T, hn::TFromD<D>>) {
-    return hn::PromoteTo(d, load_from_row<T>(hn::Rebind<T, D>(), row, column));
-  } else {
-    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(row) + column * sizeof(T);
-    return hn::BitCast(d, hn::LoadU(hn::Repartition<std::uint8_t, D>(), bytes));
-  }
-}
-
-// Adds the top partial sum to `sum`, and returns the one below.
-template <class T>
-std::uint32_t pop_partial(const Reduction::Partials& partials, std::uint32_t top,
-                          std::int64_t columns, T* sum) {
-  const T* const partial = reinterpret_cast<const T*>(partials.sums) + top * columns;
-  for (std::int64_t c = 0; c < columns; ++c) sum[c] += partial[c];
-  return partials.below[top];
-}
-
-// Moves the sum of a group's latest block to its stack, joining it with those of equal size.
-template <class T>
-HWY_NOINLINE void close_block(Reduction::Partials& partials, std::int64_t group,
-                              std::uint32_t blocks, std::int64_t columns, T* sum) {
-  std::uint32_t top = blocks > 1 ? partials.top[group] : 0;
-  for (; blocks % 2 == 0; blocks /= 2) top = pop_partial(partials, top, columns, sum);
-  const std::uint32_t fresh =
-      std::atomic_ref(partials.used).fetch_add(1, std::memory_order_relaxed);
-  std::copy_n(sum, columns, reinterpret_cast<T*>(partials.sums) + fresh * columns);
-  std::fill_n(sum, columns, T{0});
-  partials.below[fresh] = top;
-  partials.top[group] = fresh;
-}
 
 template <class T>
 alignas(kCacheLine) constexpr std::array<T, 8> kZeros{};
@@ -184,9 +139,8 @@ class Kernel {
       const std::uint32_t row = block.row[j];
       const std::uint32_t slot = kFold == Fold::limited_sum ? block.slot[j] : k.counts_[group]++;
       T* const to = k.result(group);
-      // A single branch tests whether the slot is a multiple of kSumBlock other than 0.
-      if (kSums && HWY_UNLIKELY(((slot - 1) & (1U << 31 | (kSumBlock - 1))) == kSumBlock - 1)) {
-        close_block(state_.partials, group, slot / kSumBlock, k.columns(), to);
+      if (kSums && HWY_UNLIKELY(block_is_full(slot))) {
+        close_block(state_.levels, group, slot, k.columns(), to);
       }
       const std::byte* const from = k.rows_[row];
       if (kColumns > 0) prefetch(from, later);
@@ -196,13 +150,14 @@ class Kernel {
         asm("" : "+r"(zeros));  // If the compiler saw the zeros, it would branch around the load.
         so_far = slot == 0 ? zeros : to;
       }
-      for_each_vector<kWidth>(hn::ScalableTag<T>(), 0, k.width(), [&](auto d, auto c) HWY_ATTR {
-        if constexpr (kSums) {
-          hn::StoreU(hn::Add(hn::LoadU(d, so_far + c), load(d, from, c)), d, to + c);
-        } else {
-          k.compete(d, load(d, from, c), group * k.width() + c, row, slot);
-        }
-      });
+      for_each_vector_of_row<kWidth>(
+          hn::ScalableTag<T>(), 0, k.width(), [&](auto d, auto c) HWY_ATTR {
+            if constexpr (kSums) {
+              hn::StoreU(hn::Add(hn::LoadU(d, so_far + c), load(d, from, c)), d, to + c);
+            } else {
+              k.compete(d, load(d, from, c), group * k.width() + c, row, slot);
+            }
+          });
     };
     // Unrolling pays only for short rows of a known length, and is slow to compile.
     if constexpr (kSums && kColumns > 0) {
@@ -225,16 +180,14 @@ class Kernel {
         std::fill_n(to, k.columns(), T{0});
       } else if constexpr (kSums) {
         if (HWY_UNLIKELY(count > kSumBlock)) {
-          std::uint32_t top = state_.partials.top[group];
-          for (int depth = std::popcount((count - 1) / kSumBlock); depth > 0; --depth) {
-            top = pop_partial(state_.partials, top, k.columns(), sum);
-          }
+          add_closed_blocks(state_.levels, group, count, k.columns(), sum);
         }
         if (!mean && !kPadded) continue;
         const auto divisor = static_cast<T>(mean ? count : 1);
-        for_each_vector<kWidth>(hn::ScalableTag<T>(), 0, k.width(), [=](auto d, auto c) HWY_ATTR {
-          hn::StoreU(hn::Div(hn::LoadU(d, sum + c), hn::Set(d, divisor)), d, to + c);
-        });
+        for_each_vector_of_row<kWidth>(
+            hn::ScalableTag<T>(), 0, k.width(), [=](auto d, auto c) HWY_ATTR {
+              hn::StoreU(hn::Div(hn::LoadU(d, sum + c), hn::Set(d, divisor)), d, to + c);
+            });
       }
     }
   }
@@ -298,8 +251,8 @@ Reduction::Reduction(const RowView& rows, std::int64_t most_groups, std::int64_t
   }
   if (!sums || limit <= kSumBlock) return;
   const std::int64_t blocks = rows.count / kSumBlock;
-  state_.partials = {layout.take<std::uint32_t>(most_groups), layout.take<std::uint32_t>(blocks),
-                     layout.take<std::byte>(blocks * row_bytes), 0};
+  state_.levels = {layout.take<std::uint32_t>(most_groups), layout.take<std::uint32_t>(blocks),
+                   layout.take<std::byte>(blocks * row_bytes), row_bytes, 0};
 }
 
 void Reduction::operator()(const GroupTile& tile, void* out, std::int32_t* counts, Isa isa) {

@@ -3,6 +3,7 @@
 // This class reduces the rows of a tile's groups. `out` and `counts` start at group 0, and only the
 // first `limit` rows of a group count.
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -31,11 +32,17 @@ class Reduction {
   // Call this once for each tile. Several threads may do so at the same time.
   void operator()(const GroupTile& tile, void* out, std::int32_t* counts, Isa isa);
 
-  // A group's finished blocks are a stack of partial sums, like the digits of a binary counter.
-  struct Partials {
-    std::uint32_t* top;    // This is the top of each group's stack, if it has more than one block.
-    std::uint32_t* below;  // Each partial sum links to the one below it.
-    std::byte* sums;
+  // This stores the closed blocks for block_sums.h.
+  struct Levels {
+    std::uint32_t& first(std::int64_t group) const { return firsts[group]; }
+    std::uint32_t& next(std::uint32_t node) const { return nexts[node]; }
+    std::byte* sums(std::uint32_t node) const { return nodes + node * node_bytes; }
+    std::uint32_t fresh() { return std::atomic_ref(used).fetch_add(1, std::memory_order_relaxed); }
+
+    std::uint32_t* firsts;
+    std::uint32_t* nexts;
+    std::byte* nodes;
+    std::int64_t node_bytes;
     std::uint32_t used;
   };
 
@@ -46,7 +53,7 @@ class Reduction {
     Reduce reduce;
     DType precision;
     DType dtype;
-    Partials partials;
+    Levels levels;
     std::byte* wide;  // This holds the results so far, unless they are built in place.
     void* holders;    // These row numbers are integers as wide as the rows' elements.
   };

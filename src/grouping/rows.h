@@ -31,9 +31,8 @@ inline std::int64_t load_index(const std::byte* from, DType dtype, std::int64_t 
 // Views a vector as a matrix of one column, and returns any other tensor as it is.
 inline TensorView as_matrix(const TensorView& values) {
   if (values.rank() != 1) return values;
-  return TensorView::from_byte_strides(values.data(), values.dtype(), {values.size(), 1},
-                                       {values.byte_strides()[0], size_of(values.dtype())},
-                                       values.device());
+  return values.reinterpreted(values.dtype(), {values.size(), 1},
+                              {values.byte_strides()[0], size_of(values.dtype())});
 }
 
 // Describes a matrix whose columns are adjacent in memory. Rows have any stride and alignment.

@@ -29,7 +29,6 @@ SMALL = {
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("lanewise._running_grid._LEAST_BATCH", 1)  # Small chunks stay apart.
     lw.write_points("small.ply", SMALL)
 
     def run(arguments, code=0):
@@ -69,11 +68,10 @@ def test_each_field_gets_its_reduction_and_keeps_its_dtype(run):
     assert errors == "" and sorted(os.listdir()) == ["out.ply", "small.ply"]
     assert [" ".join(line.split()) for line in text.splitlines()] == [
         "small.ply",
-        "points 5",
-        "kept 4 80.0%",
+        "points in 5",
         "NaN or infinite 1 20.0%",
         "under min_points (1) 0 0.0%",
-        "voxels 2",
+        "points out 2 40.0%",
         "mean of x, y, z, intensity, t",
         "mode of label",
         "wrote out.ply",
@@ -287,13 +285,17 @@ def test_the_picture_shows_what_was_kept(run):
     pytest.importorskip("matplotlib")
     assert "wrote a.png" in run("small.ply --voxel-size 1 --min-points 9 --plot a.png").out
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
-    xy, counts = np.array([[-1.5, 7.5], [0.5, 8.5], [90, 90]]), np.array([3, 2, 1])
-    figure = _plot.draw_downsampled(xy, counts, [1, 1, 1], [0, 0, 0], 2, "a", 7)
+    fields = {"x": [-1.5, 0.5, 0.5, 1e6], "y": [7.5, 8.5, 8.5, 8], "z": [1, 3, 2, 1e6]}
+    fields = {name: np.array(values) for name, values in fields.items()}
+    figure = _plot.draw_downsampled(fields, np.array([3, 2, 1, 2, 2]), [1, 1, 1], 2, "a")
     above, histogram = figure.axes[:2]
-    assert above.images[0].get_array().filled(0).tolist() == [[3, 0, 0], [0, 0, 2]]
-    assert list(above.images[0].get_extent()) == [-2, 1, 7, 9]
-    assert [sum(bars.datavalues) for bars in histogram.containers] == [1, 2]
-    assert figure.texts[0].get_text() == "a: 5 of 7 points kept in 2 voxels"
+    assert above.images[0].get_array().filled(0).tolist() == [[1, 0, 0], [0, 0, 3]]
+    assert list(above.images[0].get_extent()) == [-2, 1, 7, 9] and "1 far" in above.get_title()
+    assert above.images[0].get_clim()[1] == 3
+    assert [sum(bars.datavalues) for bars in histogram.containers] == [1, 4]
+    fields["rgb"] = np.uint32([0xFF0000, 0x0000FF, 0x00FF00, 0]).view("f4")
+    image = _plot.draw_downsampled(fields, np.ones(4), [1, 1, 1], 1, "a").axes[0].images[0]
+    assert image.get_array()[[0, 1, 1], [0, 2, 0]].tolist() == [[1, 0, 0, 1], [0, 0, 1, 1], [0] * 4]
 
 
 @pytest.mark.filterwarnings("error")

@@ -241,7 +241,7 @@ class TestPicture:
             [0, 1, 0, 3],
             [1, 0, 0, 0],
         ]
-        assert (above.get_xlabel(), above.get_ylabel()) == ("x (m)", "y (m)")
+        assert (above.get_xlabel(), above.get_ylabel()) == ("x", "y")
         bars = {bar.get_center()[0]: bar.get_height() for bar in histogram.patches}
         assert {x: height for x, height in bars.items() if height} == {1: 2, 3: 1}
         assert histogram.lines[0].get_xdata()[0] == 2.5

@@ -61,6 +61,14 @@ def to_reduce(name: str, values: Array, how: str) -> Array:
     return values.astype(np.float32) if how == "sum" and values.itemsize == 2 else values
 
 
+def turn_normals(fields: Fields, rotation: Array) -> None:
+    for names in (_PCD_NORMALS, _PLY_NORMALS):
+        found = [name for axis in names for name in fields if plain_name(name) == axis]
+        if len(found) == 3:
+            turned = rotation @ [fields[name] for name in found]
+            fields |= {n: v.astype(fields[n].dtype) for n, v in zip(found, turned, strict=True)}
+
+
 def from_reduced(name: str, reduced: Array, stored: Array) -> Array:
     """Pack a colour again that `to_reduce` took apart. `stored` is a part of the input."""
     if not _colours.is_packed(name, stored):

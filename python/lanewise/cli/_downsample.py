@@ -6,12 +6,16 @@ import argparse
 import contextlib
 import math
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from lanewise.cli import _options, _run
 from lanewise.cli._attributes import REDUCTIONS
 from lanewise.cli._console import UsageError, output_name, positive
 from lanewise.cli._downsample_job import DownsampleJob
+from lanewise.cli._inputs import plan
+from lanewise.cli._poses import in_order, read_poses
+from lanewise.io._atomic import refuse_overwrite
 from lanewise.io._write import WRITERS
 
 SUMMARY = "Thin point cloud files or whole folders to one point for each voxel."
@@ -65,6 +69,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"points read at once; the result does not depend on it (default: {_CHUNK_POINTS})",
     )
 
+    add = parser.add_argument_group("one map of many scans").add_argument
+    add("--merge", action="store_true", help="thin all the inputs into one file")
+    add("--poses", type=Path, metavar="FILE", help="merge, with a KITTI or TUM pose for each scan")
+    add("--calib", metavar="FILE", help="KITTI's calib.txt, if the poses are the camera's")
+
     add = parser.add_argument_group("output").add_argument
     suffixes = " ".join(WRITERS)
     add(
@@ -100,7 +109,29 @@ def run(args: argparse.Namespace) -> int:
         request=request,
         force=args.force,
     )
-    return _run.run(job, args)
+    if args.calib and not args.poses:
+        raise UsageError("--calib goes with --poses")
+    return _run.run(_merging(job, args) if args.merge or args.poses else job, args)
+
+
+def _merging(job: DownsampleJob, args: argparse.Namespace) -> DownsampleJob:
+    output = args.output and Path(args.output)
+    if args.scheduler or args.jobs or (output and (output.suffix.lower() not in WRITERS)):
+        raise UsageError("--merge makes one file: name it with -o, without --jobs or --scheduler")
+    others = [Path(name).resolve() for name in (args.poses, args.calib) if name]
+    scans: list[Path] = []
+    for path in args.inputs:
+        tasks, unlisted = plan(job, [path], None, args.glob)
+        if unlisted:
+            raise unlisted[0]
+        scans += in_order([scan for scan, _ in tasks if scan.resolve() not in others])
+    if not scans:
+        raise UsageError("name the scans to merge")
+    for picture_or_map in filter(None, (output, args.plot)):
+        for source in (*scans, *others):
+            refuse_overwrite(source, picture_or_map)
+    poses = read_poses(args.poses, args.calib, scans) if args.poses else None
+    return replace(job, merged=scans, poses=poses)
 
 
 def _grid(args: argparse.Namespace) -> list[float]:

@@ -63,6 +63,7 @@ class Job(ABC):
     request: Request
     force: bool = False
     among: str | None = None  # the suffix of the scans beside which .txt files were found
+    merged: list[Path] = field(default_factory=list)  # the files that together give one result
     named: bool = False  # whether the user named the result, and not only its folder
 
     @abstractmethod
@@ -70,8 +71,8 @@ class Job(ABC):
         """Return all that decides a result's content, as its record stores it."""
 
     @abstractmethod
-    def losses(self) -> dict[str, str]:
-        """Return the statistics that count finite points that were not kept, with their labels."""
+    def report_rows(self) -> dict[str, str]:
+        """Return the statistics that the report shows, with their labels."""
 
     @abstractmethod
     def result_name(self, source: Path) -> str:

@@ -31,8 +31,8 @@ def most_workers() -> int:
     return max(1, usable_memory() // _WORKER_BYTES)
 
 
-def may_reach_a_limit(source: Path) -> bool:
-    """Whether a limit is set that the work on this file could come near.
+def may_reach_a_limit(*sources: Path) -> bool:
+    """Whether a limit is set that the work on these files could come near.
 
     A cgroup kills the process that reaches its limit, and some libraries abort at that of `ulimit`.
     """
@@ -41,6 +41,6 @@ def may_reach_a_limit(source: Path) -> bool:
     if whole_machine and limits == {resource.RLIM_INFINITY}:
         return False
     try:
-        return _WORKER_BYTES + _GROWTH * source.stat().st_size > free_memory()
+        return _WORKER_BYTES + _GROWTH * sum(s.stat().st_size for s in sources) > free_memory()
     except OSError:
         return False

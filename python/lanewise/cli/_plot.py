@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from lanewise import Voxelizer, VoxelStatistics
+from lanewise.cli._attributes import converted
 from lanewise.cli._console import UsageError
 from lanewise.io._atomic import atomic_write
+from lanewise.io._fields import Fields
 from lanewise.io._request import Array, need, printable
 
 PRODUCTS = ("statistics", "coors", "voxel_ids")  # what the picture needs of the grouping
@@ -49,7 +51,8 @@ def draw(
     if products is None:
         products = dict(zip(PRODUCTS, voxelizer._products("plot", points, *PRODUCTS), strict=True))
     statistics = VoxelStatistics(*products["statistics"])
-    figure, above, histogram = _frame(title, statistics.kept, statistics.points, statistics.voxels)
+    kept = f"{statistics.kept:,} of {statistics.points:,} points kept"
+    figure, above, histogram = _frame(f"{title}: {kept} in {statistics.voxels:,} voxels")
     if statistics.voxels:
         ids, coors = products["voxel_ids"], products["coors"]
         counts = np.bincount(ids[ids >= 0])  # This includes the points over the limit.
@@ -65,24 +68,12 @@ def draw(
 
 
 def draw_downsampled(
-    xy: Array,
-    counts: Array,
-    voxel_size: Sequence[float],
-    origin: Sequence[float],
-    min_points: int,
-    title: str,
-    points: int,
+    fields: Fields, counts: Array, voxel_size: Sequence[float], min_points: int, title: str
 ) -> Any:
-    """Draw a grid without a range, given a position in each voxel and its number of points."""
-    kept = (counts >= min_points) & np.isfinite(xy).all(axis=1)
-    figure, above, histogram = _frame(title, int(counts[kept].sum()), points, int(kept.sum()))
-    if kept.any():
-        cells = np.floor((xy[kept].astype(np.float64) - origin[:2]) / voxel_size[:2]).astype(
-            np.int64
-        )
-        low, high = cells.min(axis=0), cells.max(axis=0)
-        corner = low * voxel_size[:2] + origin[:2]
-        _draw_occupancy(above, cells - low, counts[kept], high - low + 1, corner, voxel_size)
+    """Draw the result, and the number of points in each voxel before `min_points` was applied."""
+    figure, above, histogram = _frame(title)
+    if len(fields["x"]):
+        _draw_points(above, converted(fields, "", ".ply", []), max(voxel_size[:2]))
     else:
         above.set_title("No voxel is left")
     if len(counts):
@@ -94,17 +85,46 @@ def draw_downsampled(
     return figure
 
 
-def _frame(title: str, kept: int, points: int, voxels: int) -> tuple[Any, Any, Any]:
+def _draw_points(axes: Any, fields: Fields, edge: float) -> None:
+    """Show the highest point of each pixel. The view leaves out points far from all the rest."""
+    xyz = np.array([fields[axis] for axis in "xyz"], np.float64)
+    low, high = np.percentile(xyz, 3, 1, method="higher"), np.percentile(xyz, 97, 1, method="lower")
+    reach = 3 * max(*(high - low)[:2], 3 * edge)
+    near = (np.abs(xyz.T - (low + high) / 2)[:, :2] <= reach).all(axis=1)
+    rows = np.flatnonzero(near)[np.argsort(xyz[2, near])]
+    corner = xyz[:2, rows].min(axis=1, keepdims=True)
+    pixel = max(edge, (xyz[:2, rows] - corner).max() / (_MAX_PIXELS - 1))
+    x, y = np.rint((xyz[:2, rows] - corner) / pixel).astype(np.int64)
+    rgb = np.array([fields[c][rows] for c in ("red", "green", "blue") if c in fields], np.float32)
+    coloured = len(rgb) == 3 and np.nan_to_num(rgb, copy=False).any()
+    image = np.full(
+        (y.max() + 1, x.max() + 1, 4 if coloured else 1), 0 if coloured else np.nan, "f8"
+    )
+    if coloured:
+        image[y, x, :3] = (
+            rgb.T / (65535 if rgb.max() > 255 else 255 if rgb.max() > 1 else 1)
+        ).clip(0, 1)
+    image[y, x, -1] = 1 if coloured else xyz[2, rows]
+    (x0, y0), (ny, nx) = corner[:, 0] - pixel / 2, image.shape[:2]
+    extent = x0, x0 + nx * pixel, y0, y0 + ny * pixel
+    shown = axes.imshow(image, origin="lower", extent=extent, interpolation="nearest")
+    if not coloured:
+        shown.set_clim(low[2], high[2])
+        axes.figure.colorbar(shown, ax=axes, label="z", shrink=0.8, extend="both")
+    far = xyz.shape[1] - len(rows)
+    axes.set_title("The result from above" + f", without {far:,} far away" * bool(far))
+    axes.ticklabel_format(style="plain", useOffset=False)
+    axes.locator_params(axis="x", nbins=5)
+
+
+def _frame(title: str) -> tuple[Any, Any, Any]:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(12, 6.4), layout="constrained")
     above, histogram = figure.subplots(1, 2, width_ratios=(3, 2))
     # XML forbids control characters, and a file's name need not even be valid text.
-    title = printable(title)
-    figure.suptitle(
-        f"{title}: {kept:,} of {points:,} points kept in {voxels:,} voxels", parse_math=False
-    )
-    above.set(xlabel="x (m)", ylabel="y (m)")
+    figure.suptitle(printable(title), parse_math=False)
+    above.set(xlabel="x", ylabel="y")
     histogram.set(title="Points per voxel, before the limit", xlabel="points", ylabel="voxels")
     return figure, above, histogram
 
@@ -134,7 +154,7 @@ def _draw_occupancy(
     )
     axes.set_title("Occupancy from above")
     axes.ticklabel_format(style="plain", useOffset=False)
-    label = f"points in {dx:g} m \N{MULTIPLICATION SIGN} {dy:g} m"
+    label = f"points in {dx:g} \N{MULTIPLICATION SIGN} {dy:g}"
     axes.figure.colorbar(shown, ax=axes, label=label, shrink=0.8, format="%g")
 
 

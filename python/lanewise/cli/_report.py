@@ -51,18 +51,16 @@ def files_line(outcomes: Sequence[Outcome]) -> str:
     )
 
 
-def table(outcomes: Sequence[Outcome], losses: dict[str, str]) -> str:
+def table(outcomes: Sequence[Outcome], rows: dict[str, str]) -> str:
     """Show where the points went, and how the fields of a single file were reduced."""
     totals = _totals(outcomes)
     if not totals:
         return "  no file was read"
-    rows = {"kept": "kept", "not_finite": "NaN or infinite", **losses}
-    lines = [f"  {'points':<28}{totals['points']:>12}"]
+    lines = []
     for key, label in rows.items():
-        lines.append(
-            f"    {label:<26}{totals[key]:>12}{totals[key] / max(1, totals['points']):8.1%}"
-        )
-    lines.append(f"  {'voxels':<28}{totals['voxels']:>12}")
+        share = "" if label in ("points", "points in", "voxels") else "{:8.1%}"
+        share = share.format(totals[key] / max(1, totals["points"]))
+        lines.append(f"  {label:<28}{totals[key]:>12}{share}")
     reductions = (outcomes[0].reductions if len(outcomes) == 1 else None) or {}
     for how in dict.fromkeys(reductions.values()):
         names = (printable(n) for n in reductions if reductions[n] == how)

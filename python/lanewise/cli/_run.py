@@ -28,7 +28,7 @@ def run(job: Job, args: argparse.Namespace) -> int:
         raise UsageError("--jobs has no effect with --scheduler; give one of them")
     if args.output == "":
         raise UsageError(f"-o is empty; name {_a_file(job)} or a folder")
-    one_file = len(args.inputs) == 1 and not os.path.isdir(args.inputs[0])
+    one_file = bool(job.merged) or (len(args.inputs) == 1 and not os.path.isdir(args.inputs[0]))
     try:
         outcomes = _outcomes(job, args, one_file)
     except Exception as error:
@@ -39,8 +39,9 @@ def run(job: Job, args: argparse.Namespace) -> int:
     if args.json:
         print(_report.as_json(outcomes, job.settings()))
     else:
-        print(printable(args.inputs[0]) if one_file else _report.files_line(outcomes))
-        print(_report.table(outcomes, job.losses()))
+        name = f"{len(job.merged):,} files, merged" if job.merged[1:] else args.inputs[0]
+        print(printable(name) if one_file else _report.files_line(outcomes))
+        print(_report.table(outcomes, job.report_rows()))
         if args.output and any(outcome.status != "failed" for outcome in outcomes):
             where = f"wrote {outcomes[0].target}" if one_file else f"results are in {args.output}"
             print(printable(where))
@@ -52,7 +53,7 @@ def run(job: Job, args: argparse.Namespace) -> int:
 def _outcomes(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcome]:
     if one_file:
         args.inputs[0].stat()  # A wrong name comes before any other complaint.
-        if args.glob:
+        if args.glob and not job.merged:
             raise UsageError(f"--glob chooses files in a folder, and {args.inputs[0]} is a file")
     if args.plot and (not one_file or args.scheduler):
         raise UsageError("--plot draws one file; give a single file, without --scheduler")
@@ -60,14 +61,14 @@ def _outcomes(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcom
         check_picture(args.plot)
     if not one_file:
         return _run_many(job, args, *_plan_folders(job, args))
-    source = args.inputs[0]
-    _check_raw_options(job.request, [source])
+    source, *_ = sources = job.merged or args.inputs
+    _check_raw_options(job.request, sources)
     target = _single_target(job, source, args.output)
     job = replace(job, named=bool(target) and target == Path(args.output))
     if args.scheduler:
         return _run_many(job, args, [(source, target)], [])
     call = partial(_run_one, job, args.plot)
-    if may_reach_a_limit(source):
+    if may_reach_a_limit(*sources):
         from lanewise.cli._workers import run_apart
 
         return [run_apart(call, (source, target))]

@@ -56,11 +56,15 @@ class VoxelizeJob(Job):
             **self.reading_settings(),
         }
 
-    def losses(self) -> dict[str, str]:
+    def report_rows(self) -> dict[str, str]:
         return {
-            "out_of_range": "out of range",
-            "lost_to_max_points": f"over max_points ({self.voxelizer.max_points})",
-            "lost_to_max_voxels": f"over max_voxels ({self.voxelizer.max_voxels or 'none'})",
+            "points": "points",
+            "kept": "  kept",
+            "not_finite": "  NaN or infinite",
+            "out_of_range": "  out of range",
+            "lost_to_max_points": f"  over max_points ({self.voxelizer.max_points})",
+            "lost_to_max_voxels": f"  over max_voxels ({self.voxelizer.max_voxels or 'none'})",
+            "voxels": "voxels",
         }
 
     def result_name(self, source: Path) -> str:

@@ -12,6 +12,8 @@
 
 namespace lanewise::detail {
 
+void check_grid(const char* op, const UnboundedGrid& grid);
+
 // Refuses the point in this row, whose cell does not fit int32.
 [[noreturn]] void refuse_far_point(const char* op, std::int64_t row, std::array<double, 3> point,
                                    const UnboundedGrid& grid);

@@ -15,9 +15,9 @@ namespace {
 
 // Returns the columns that must lie side by side. A fourth lets the kernels load whole vectors.
 TensorView first_columns(const TensorView& points) {
-  return TensorView::from_byte_strides(
-      points.data(), points.dtype(),
-      {points.shape()[0], std::min<std::int64_t>(points.shape()[1], 4)}, points.byte_strides());
+  return points.reinterpreted(points.dtype(),
+                              {points.shape()[0], std::min<std::int64_t>(points.shape()[1], 4)},
+                              points.byte_strides());
 }
 
 bool fits_int32(const std::array<double, 3>& cell) {

@@ -15,14 +15,7 @@ using namespace detail;
 constexpr const char* kPick = "pick";
 
 void check_grid_and_points(const char* op, const TensorView& points, const UnboundedGrid& grid) {
-  for (int axis = 0; axis < 3; ++axis) {
-    if (const double size = grid.voxel_size[axis]; !std::isfinite(size) || size <= 0) {
-      fail_value(op, "voxel_size holds ", size, ", expected a finite number above 0");
-    }
-    if (!std::isfinite(grid.origin[axis])) {
-      fail_value(op, "origin holds ", grid.origin[axis], ", expected a finite number");
-    }
-  }
+  check_grid(op, grid);
   check_points(op, "points", points);
   checked_bytes(op, DType::complex128, points.shape());  // Sums are wider than the points.
 }
@@ -52,6 +45,17 @@ Tensor pick_points(const Quantized& grid, const TensorView& k, const Context& co
 }
 
 }  // namespace
+
+void detail::check_grid(const char* op, const UnboundedGrid& grid) {
+  for (int axis = 0; axis < 3; ++axis) {
+    if (const double size = grid.voxel_size[axis]; !std::isfinite(size) || size <= 0) {
+      fail_value(op, "voxel_size holds ", size, ", expected a finite number above 0");
+    }
+    if (!std::isfinite(grid.origin[axis])) {
+      fail_value(op, "origin holds ", grid.origin[axis], ", expected a finite number");
+    }
+  }
+}
 
 void detail::refuse_far_point(const char* op, std::int64_t row, std::array<double, 3> point,
                               const UnboundedGrid& grid) {
