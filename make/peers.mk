@@ -14,10 +14,11 @@ peers: extension
 	@$(PEERS_ENV)/bin/python -m pip install -q spconv==2.3.8 open3d opencv-python-headless matplotlib ml_dtypes
 	@$(call requirements,dependencies) | xargs -d '\n' $(PEERS_ENV)/bin/python -m pip install -q
 
+# spconv's layers are right only on one thread, and conda's PyTorch does not reach their OpenMP.
 test-peers: ## Test against the real spconv, mmcv and Open3D (needs LANEWISE_DATA)
 	@test -d "$(LANEWISE_DATA)" || { echo "Set LANEWISE_DATA to the folder of real scans" >&2; exit 1; }
 	@$(MAKE) --no-print-directory peers
-	PYTHONPATH=python $(PEERS_ENV)/bin/python -m pytest -q tests/peers
+	OMP_NUM_THREADS=1 PYTHONPATH=python $(PEERS_ENV)/bin/python -m pytest -q tests/peers
 
 bench-peers: peers ## Run the LiDAR benchmarks with mmcv among the peers
-	PYTHONPATH=python $(PEERS_ENV)/bin/python -m bench --suite voxelize lidar $(BENCH_ARGS)
+	PYTHONPATH=python $(PEERS_ENV)/bin/python -m bench --suite voxelize lidar boxes $(BENCH_ARGS)

@@ -188,6 +188,7 @@ class Call {
     if (which == 13) segment_reduce(a, b, length(), choice(Reduce::mode));
     if (which == 14) segment_reduce_backward(a, b, view(), choice(Reduce::mode));
     if (which == 15) thin(a, b);
+    if (which == 12 && pick(0, 1) == 0) return void(nms_rotated(a, b, number()));
     if (which == 12) points_in_boxes(a, b, number(), output());
   }
 

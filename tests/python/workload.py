@@ -48,6 +48,7 @@ def calls(side):
         lambda: [lw.downsample(points, 0.5)],
         lambda: [lw.segment_reduce(points, coors[:, 1], 1600, "mode")],
         lambda: [lw.points_in_boxes(points, boxes)],
+        lambda: [lw.nms_rotated(boxes, boxes[:, 0], 0.1)],
         lambda: sparse_layer(submanifold=True) + sparse_layer(stride=2),
         lambda: [kernel(x, x[::-1])],
     ]
