@@ -21,5 +21,6 @@
 #include "lanewise/sparse.h"
 #include "lanewise/swap.h"
 #include "lanewise/tensor.h"
+#include "lanewise/voxel_map.h"
 #include "lanewise/voxelize.h"
 #endif

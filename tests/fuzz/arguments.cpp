@@ -116,6 +116,11 @@ class Call {
   void thin(const TensorView& points, const TensorView& k) {
     const UnboundedGrid grid({number(), number(), number()}, {number(), number(), number()});
     downsample(points, grid, choice(Downsample::first), length());
+    VoxelMap map(grid, choice(MapReduce::first));
+    map.add(points);
+    map.remove_far({number(), number(), number()}, number());
+    VoxelMap::load(map.save()).points(length());
+    map.find(points);
     const Quantized cells = quantize(points, grid, choice(VoxelOrder::sorted));
     cells.pick(length());
     cells.pick(k);

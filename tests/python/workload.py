@@ -46,6 +46,7 @@ def calls(side):
         lambda: lw.scatter_reduce(points, coors),
         lambda: lw.quantize(points, 0.5, order="sorted"),
         lambda: [lw.downsample(points, 0.5)],
+        lambda: [(grid := lw.VoxelMap(0.5)).add(points) or grid.points()],
         lambda: [lw.segment_reduce(points, coors[:, 1], 1600, "mode")],
         lambda: [lw.points_in_boxes(points, boxes)],
         lambda: [lw.nms_rotated(boxes, boxes[:, 0], 0.1)],
