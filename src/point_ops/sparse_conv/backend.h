@@ -7,12 +7,10 @@
 #include <span>
 
 #include "lanewise/sparse.h"
+#include "point_ops/sparse_conv/map_kernels.h"
 #include "point_ops/sparse_conv/table.h"
 
 namespace lanewise::detail {
-
-// This is a sample and three axes. In two dimensions, the first axis is 0.
-using SparseCell = std::array<std::int32_t, 4>;
 
 struct MapRequest {
   const char* op;

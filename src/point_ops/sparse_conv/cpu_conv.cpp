@@ -1,6 +1,11 @@
 // This file packs weights and runs the convolution.
 
+#include <numeric>
+#include <utility>
+#include <vector>
+
 #include "core/isa.h"
+#include "core/parallel.h"
 #include "point_ops/sparse_conv/backend.h"
 #include "point_ops/sparse_conv/kernels.h"
 
@@ -21,12 +26,33 @@ std::vector<float> by_channel(const std::optional<TensorView>& vector, float abs
   return values;
 }
 
-// Returns how many pairs at the start of a list have distinct slots.
-std::int64_t distinct_slots(PairList list) {
-  std::array<bool, kTileRows> seen{};
-  std::int64_t count = 0;
-  while (count < list.count && !std::exchange(seen[list.slots[count]], true)) ++count;
-  return count;
+bool repeats_a_slot(PairList list) {
+  std::array<std::uint8_t, kTileRows> seen{};
+  for_each_index(list.slots, list.count, [&](std::int64_t, std::int64_t slot) { seen[slot] = 1; });
+  // Only a whole tile has a count that a byte cannot hold.
+  const std::uint8_t distinct = std::accumulate(seen.begin(), seen.end(), std::uint8_t{0});
+  return (distinct == 0 ? kTileRows : distinct) < list.count;
+}
+
+// Where cells occur twice, a list may repeat a slot. It is then cut before each repetition.
+void multiply_in_pieces(const ConvKernels& kernels, const Product& product, PairList list) {
+  while (list.count > 0) {
+    std::array<bool, kTileRows> seen{};
+    std::int64_t count = 0;
+    while (count < list.count && !std::exchange(seen[list.slots[count]], true)) ++count;
+    kernels.multiply(product, {list.inputs, list.slots, count});
+    list = {list.inputs + count, list.slots + count, list.count - count};
+  }
+}
+
+void prefetch_part(const RowView& matrix, std::span<const std::uint32_t> rows, std::int64_t column,
+                   std::int64_t columns) {
+  const std::int64_t size = size_of(matrix.dtype);
+  for (const std::uint32_t row : rows) {
+    for (std::int64_t at = 0; at < columns * size; at += kCacheLine) {
+      prefetch(matrix[row], column * size + at);
+    }
+  }
 }
 
 }  // namespace
@@ -78,7 +104,8 @@ void cpu::sparse_conv(const char* op, const TensorView& features, const PackedWe
   const std::vector<float> scale = by_channel(epilogue.scale, 1.F, panels, isa);
   const std::vector<float> shift = by_channel(epilogue.shift, -0.F, panels, isa);
   const bool scales = epilogue.scale || epilogue.shift;
-  const RowView result{static_cast<std::byte*>(out.data()), channels * size_of(out.dtype())};
+  const RowView result{static_cast<std::byte*>(out.data()), channels * size_of(out.dtype()),
+                       table.outputs, channels, out.dtype()};
 
   const std::int64_t taps = table.taps();
   const std::int64_t tiles = table.tiles();
@@ -90,6 +117,8 @@ void cpu::sparse_conv(const char* op, const TensorView& features, const PackedWe
     const std::int64_t panel = task / tiles * kPanelsInTask;
     const std::int64_t column = panel * kPanel;
     const std::int64_t rows = table.rows_in(tile);
+    const std::span<const std::uint32_t> tile_rows(table.rows + tile * kTileRows, rows);
+    const std::int64_t per_tap = ceil_div(rows, taps);
     Product product{.left = left.data,
                     .left_row = left.stride,
                     .left_step = sizeof(float),
@@ -106,15 +135,22 @@ void cpu::sparse_conv(const char* op, const TensorView& features, const PackedWe
                   product.sums + done * product.sums_row);
     }
     for (std::int64_t tap = 0; tap < taps; ++tap, product.right += depth * kPanel) {
-      for (PairList list = table.list(tile, tap); list.count > 0;) {
-        const std::int64_t count = table.symmetric != 0 ? list.count : distinct_slots(list);
-        kernels.multiply(product, {list.inputs, list.slots, count});
-        list = {list.inputs + count, list.slots + count, list.count - count};
+      // Each tap fetches its share of the rows that the epilogue will touch.
+      const auto share = tile_rows.subspan(std::min(rows, tap * per_tap))
+                             .first(std::clamp<std::int64_t>(rows - tap * per_tap, 0, per_tap));
+      prefetch_part(result, share, column, product.sums_row);
+      if (residual) prefetch_part(*residual, share, column, product.sums_row);
+      const PairList list = table.list(tile, tap);
+      if (list.count == 0) continue;
+      if (table.symmetric == 0 && repeats_a_slot(list)) {
+        multiply_in_pieces(kernels, product, list);
+      } else {
+        kernels.multiply(product, list);
       }
     }
     kernels.finish({.sums = product.sums,
                     .sums_row = product.sums_row,
-                    .rows = table.rows + tile * kTileRows,
+                    .rows = tile_rows.data(),
                     .count = rows,
                     .first_column = column,
                     .columns = std::min(product.sums_row, channels - column),

@@ -4,7 +4,9 @@
 // take its pairs in their order. The spans are then added in float64. So no bit depends on the
 // threads.
 
+#include <functional>
 #include <numeric>
+#include <vector>
 
 #include "core/isa.h"
 #include "core/ranges.h"
@@ -28,6 +30,14 @@ struct PanelRows {
   std::array<std::uint8_t, kPanel> slots{};
 };
 constexpr PanelRows kPanelRows;
+
+// The pairs of a tap wait here until they fill a product.
+struct Waiting {
+  std::array<std::uint32_t, kMostDepth> inputs;
+  std::array<std::uint32_t, kMostDepth> outputs;
+  std::int64_t count = 0;
+};
+constexpr std::int64_t kMostTapsInTask = 128;
 
 }  // namespace
 
@@ -56,7 +66,8 @@ void cpu::weight_gradient(const char* op, const TensorView& grad, const TensorVi
   const Tensor scratch(DType::float32, {threads, left_floats + width * kMostDepth});
 
   // Threads share the taps of a span only if there are too few spans.
-  const std::int64_t parts = threads == 1 ? 1 : std::min(taps, 8 * threads / (spans + 1) + 1);
+  const std::int64_t parts = std::clamp(threads == 1 ? 1 : 8 * threads / (spans + 1),
+                                        ceil_div(taps, kMostTapsInTask), taps);
   parallel_for(threads, spans * parts, [&](std::int64_t task, int worker) {
     const std::int64_t span = task / parts;
     const std::int64_t first_tap = task % parts * taps / parts;
@@ -65,18 +76,18 @@ void cpu::weight_gradient(const char* op, const TensorView& grad, const TensorVi
     float* const left_panels = scratch.data_as<float>() + worker * scratch.shape()[1];
     float* const right_panels = left_panels + left_floats;
     std::fill(span_sums + first_tap * tap_floats, span_sums + end_tap * tap_floats, 0.F);
-    const auto add_pairs = [&](std::int64_t tile, std::int64_t tap, PairList list) {
-      std::array<std::uint32_t, kMostDepth> outputs;
-      const std::uint32_t* const rows = table.rows + tile * kTileRows;
-      for (std::int64_t i = 0; i < list.count; ++i) outputs[i] = rows[list.slots[i]];
-      kernels.gather(left, inverted ? list.inputs : outputs.data(), list.count, left_panels);
-      kernels.gather(right, inverted ? outputs.data() : list.inputs, list.count, right_panels);
-      const std::int64_t deep = list.count | 1;
+    std::vector<Waiting> waiting(end_tap - first_tap);
+    const auto add_pairs = [&](std::int64_t tap) {
+      Waiting& pairs = waiting[tap - first_tap];
+      const std::int64_t count = std::exchange(pairs.count, 0);
+      kernels.gather(left, (inverted ? pairs.inputs : pairs.outputs).data(), count, left_panels);
+      kernels.gather(right, (inverted ? pairs.outputs : pairs.inputs).data(), count, right_panels);
+      const std::int64_t deep = count | 1;
       for (std::int64_t channel = 0; channel < channels; channel += kPanel) {
         kernels.multiply({.left = reinterpret_cast<std::byte*>(left_panels + channel * deep),
                           .left_row = sizeof(float),
                           .left_step = kPanel * sizeof(float),
-                          .depth = list.count,
+                          .depth = count,
                           .right = right_panels,
                           .right_panel = deep * kPanel,
                           .panels = width / kPanel,
@@ -89,13 +100,19 @@ void cpu::weight_gradient(const char* op, const TensorView& grad, const TensorVi
     const std::int64_t end_tile = std::min(tiles, (span + 1) * span_tiles);
     for (std::int64_t tile = span * span_tiles; tile < end_tile; ++tile) {
       for (std::int64_t tap = first_tap; tap < end_tap; ++tap) {
+        const std::uint32_t* const rows = table.rows + tile * kTileRows;
+        Waiting& pairs = waiting[tap - first_tap];
         for (PairList list = table.list(tile, tap); list.count > 0;) {
-          const std::int64_t count = list.count / ceil_div(list.count, kMostDepth);
-          add_pairs(tile, tap, {list.inputs, list.slots, count});
+          const std::int64_t count = std::min(list.count, kMostDepth - pairs.count);
+          std::copy_n(list.inputs, count, &pairs.inputs[pairs.count]);
+          std::transform(list.slots, list.slots + count, &pairs.outputs[pairs.count],
+                         [rows](std::uint8_t slot) { return rows[slot]; });
+          if ((pairs.count += count) == kMostDepth) add_pairs(tap);
           list = {list.inputs + count, list.slots + count, list.count - count};
         }
       }
     }
+    for (std::int64_t tap = first_tap; tap < end_tap; ++tap) add_pairs(tap);
   });
 
   for_each_range(threads, channels, 4, [&](std::int64_t begin, std::int64_t end) {

@@ -1,6 +1,7 @@
 // This file runs the max pool.
 
 #include "core/isa.h"
+#include "core/parallel.h"
 #include "point_ops/sparse_conv/backend.h"
 #include "point_ops/sparse_conv/kernels.h"
 

@@ -7,6 +7,8 @@
 
 #include <bit>
 #include <numeric>
+#include <utility>
+#include <vector>
 
 #include "core/isa.h"
 #include "core/ranges.h"
@@ -29,14 +31,19 @@ class AxisPhases {
         shift_(std::has_single_bit(stride_) ? std::countr_zero(stride_) : -1) {}
 
   std::uint32_t count() const { return count_; }
+  // The usual layers are plain, and have loops of their own without a division or a branch.
+  bool plain() const { return shift_ >= 0 && dilation_ == 1; }
+  template <bool kPlain = false>
   std::uint32_t coarse(std::int32_t cell) const {
-    return shift_ >= 0 ? (cell + padding_) >> shift_ : (cell + padding_) / stride_;
+    return kPlain ? (cell + padding_) >> shift_ : (cell + padding_) / stride_;
   }
   std::int64_t offset(std::int64_t tap) const { return tap * dilation_ / stride_; }
   // Returns the first tap that has this cell's phase, or count() or more if none has.
+  template <bool kPlain>
   std::uint32_t first_tap(std::int32_t cell) const {
-    const std::uint32_t phase = cell + padding_ - coarse(cell) * stride_;
-    if (dilation_ == 1) return phase;
+    const std::uint32_t phase =
+        kPlain ? (cell + padding_) & (stride_ - 1) : (cell + padding_) % stride_;
+    if (kPlain || dilation_ == 1) return phase;
     std::uint32_t tap = 0;
     while (tap < count_ && std::uint64_t{tap} * dilation_ % stride_ != phase) ++tap;
     return tap;
@@ -52,48 +59,18 @@ class AxisPhases {
 
 using Phases = std::array<AxisPhases, 3>;
 
-// This is a cell after the division by the stride.
-struct Coarse {
-  std::uint32_t sample;
-  std::array<std::uint32_t, 3> cell;
-};
-
-// Holds the cells in the order of their phases.
+// Holds the rows and their coarse cells, in the order of their phases.
 class PhasedCells {
  public:
-  PhasedCells(std::span<const SparseCell> cells, const Phases phases) : phases_(phases) {
-    const std::int64_t count = std::ssize(cells);
-    std::uint32_t* cell_phases = nullptr;
+  PhasedCells(std::span<const SparseCell> cells, const Phases& phases) : phases_(phases) {
     memory_ = lay_out([&](ScratchLayout& layout) {
-      cell_phases = layout.take<std::uint32_t>(count);
-      rows = layout.take<std::uint32_t>(count);
-      coarse = layout.take<Coarse>(count);
+      rows = take_words(layout, std::ssize(cells));
+      for (std::uint32_t*& axis : coarse) axis = take_words(layout, std::ssize(cells));
     });
-    const std::uint32_t none = phases[0].count() * phases[1].count() * phases[2].count();
-    starts_.resize(none + 3);
-    std::uint32_t* const counts = starts_.data() + 2;
-    for (std::int64_t row = 0; row < count; ++row) {
-      std::uint32_t phase = 0;
-      bool reached = true;
-#pragma GCC unroll 3
-      for (int axis = 0; axis < 3; ++axis) {
-        const std::uint32_t tap = phases[axis].first_tap(cells[row][axis + 1]);
-        reached &= tap < phases[axis].count();
-        phase = phase * phases[axis].count() + tap;
-      }
-      ++counts[cell_phases[row] = reached ? phase : none];
-    }
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    std::uint32_t* const next = starts_.data() + 1;
-    std::uint32_t* const to_rows = rows;
-    Coarse* const to_coarse = coarse;
-    for (std::int64_t row = 0; row < count; ++row) {
-      const SparseCell cell = cells[row];
-      const std::uint32_t place = next[cell_phases[row]]++;
-      to_rows[place] = static_cast<std::uint32_t>(row);
-      to_coarse[place] = {
-          static_cast<std::uint32_t>(cell[0]),
-          {phases[0].coarse(cell[1]), phases[1].coarse(cell[2]), phases[2].coarse(cell[3])}};
+    if (phases[0].plain() && phases[1].plain() && phases[2].plain()) {
+      sort<true>(cells.data(), std::ssize(cells));
+    } else {
+      sort<false>(cells.data(), std::ssize(cells));
     }
   }
 
@@ -107,9 +84,45 @@ class PhasedCells {
   }
 
   std::uint32_t* rows = nullptr;
-  Coarse* coarse = nullptr;
+  std::array<std::uint32_t*, 4> coarse{};
 
  private:
+  template <bool kPlain>
+  void sort(const SparseCell* __restrict cells, std::int64_t count) {
+    const Phases phases = phases_;
+    const std::uint32_t none = phases[0].count() * phases[1].count() * phases[2].count();
+    std::uint32_t* __restrict const places = coarse[0];
+    for (std::int64_t row = 0; row < count; ++row) {
+      std::uint32_t phase = 0;
+      std::uint32_t reached = 1;
+#pragma GCC unroll 3
+      for (int axis = 0; axis < 3; ++axis) {
+        const std::uint32_t tap = phases[axis].first_tap<kPlain>(cells[row][axis + 1]);
+        reached &= tap < phases[axis].count() ? 1 : 0;
+        phase = phase * phases[axis].count() + tap;
+      }
+      places[row] = reached != 0 ? phase : none;
+    }
+    starts_.resize(none + 1);
+    std::uint32_t* const starts = starts_.data();
+    std::uint32_t* const earlier = coarse[1];
+    for_each_index(places, count,
+                   [=](std::int64_t i, std::int64_t phase) { earlier[i] = starts[phase]++; });
+    std::exclusive_scan(starts_.begin(), starts_.end(), starts, 0U);
+    for (std::int64_t i = 0; i < count; ++i) earlier[i] += starts[places[i]];
+    for_each_index(earlier, count, [to = rows](std::int64_t i, std::int64_t place) {
+      to[place] = static_cast<std::uint32_t>(i);
+    });
+    const auto to = coarse;
+    const std::uint32_t* const from = rows;
+    for (std::int64_t i = 0; i < count; ++i) {
+      const SparseCell cell = cells[from[i]];
+      places[i] = cell[0];
+#pragma GCC unroll 3
+      for (int axis = 1; axis < 4; ++axis)
+        to[axis][i] = phases[axis - 1].coarse<kPlain>(cell[axis]);
+    }
+  }
   Phases phases_;
   std::vector<std::uint32_t> starts_;
   std::shared_ptr<void> memory_;
@@ -133,22 +146,6 @@ struct Box {
   std::array<std::int64_t, 4> corner{};
   std::array<std::int64_t, 4> sides{};
 };
-
-// Writes the keys of the cells `coarse - origin`, or the grid's volume for those outside the box.
-void write_keys(const Coarse* coarse, std::int64_t count, const std::array<std::int64_t, 4> origin,
-                const Box box, const KeyGrid grid, const Keys keys) {
-  for (std::int64_t i = 0; i < count; ++i) {
-    std::uint64_t key = (coarse[i].sample - origin[0]) * grid.steps[0];
-    bool inside = true;
-#pragma GCC unroll 3
-    for (int axis = 1; axis < 4; ++axis) {
-      const auto at = static_cast<std::uint64_t>(coarse[i].cell[axis - 1] - origin[axis]);
-      inside &= at < static_cast<std::uint64_t>(box.sides[axis]);
-      key += axis < 3 ? at * grid.steps[axis] : at;
-    }
-    keys.set(i, inside ? key : grid.volume);
-  }
-}
 
 // Replaces the lower half of each key by its rank, and returns the number of distinct keys.
 std::int64_t number_keys(Keys keys, std::int64_t count, const KeyGrid& grid, Keys distinct, Isa isa,
@@ -219,6 +216,7 @@ Table cpu::regular_map(const MapRequest& request, Tensor& coors, const Context& 
   const std::int64_t count = starts[taps];
   check_pair_count(request.op, count);
   const int threads = plan_threads(request.op, context, count * 32);
+  const Isa isa = resolve_isa(request.op, context);
   Keys keys;
   Keys distinct;
   const std::shared_ptr<void> memory = lay_out([&](ScratchLayout& layout) {
@@ -228,13 +226,19 @@ Table cpu::regular_map(const MapRequest& request, Tensor& coors, const Context& 
   parallel_for(threads, taps, [&](std::int64_t tap, int /*worker*/) {
     const Axes place = place_of(tap);
     const Run run = cells.run(place);
-    auto origin = box.corner;
-    for (int axis = 0; axis < 3; ++axis) origin[axis + 1] += phases[axis].offset(place[axis]);
-    write_keys(cells.coarse + run.begin, run.count, origin, box, grid, keys + starts[tap]);
+    BoxKeys shifted{{}, {}, {}, grid.steps, grid.volume};
+    for (int axis = 0; axis < 4; ++axis) {
+      const std::int64_t corner =
+          box.corner[axis] + (axis > 0 ? phases[axis - 1].offset(place[axis - 1]) : 0);
+      shifted.cells[axis] = cells.coarse[axis] + run.begin;
+      shifted.corner[axis] = static_cast<std::uint32_t>(corner);
+      shifted.sides[axis] =
+          std::clamp<std::int64_t>((std::int64_t{1} << 32) - corner, 0, box.sides[axis]);
+    }
+    map_kernels(isa).write_keys(shifted, run.count, keys + starts[tap]);
   });
 
-  std::int64_t outputs =
-      number_keys(keys, count, grid, distinct, resolve_isa(request.op, context), threads);
+  std::int64_t outputs = number_keys(keys, count, grid, distinct, isa, threads);
   if (outputs > 0 && std::cmp_equal(distinct[outputs - 1], grid.volume)) --outputs;
   header.outputs = outputs;
   coors = Tensor(DType::int32, {outputs, header.rank + 1});
@@ -242,14 +246,11 @@ Table cpu::regular_map(const MapRequest& request, Tensor& coors, const Context& 
     write_cells(distinct + begin, end - begin, box, grid, header.rank,
                 coors.data_as<std::int32_t>() + begin * (header.rank + 1));
   });
-  return tile_pairs(request.op, header, threads, [&](std::int64_t tap, const auto body) {
-    const Run run = cells.run(place_of(tap));
-    const std::uint32_t* const rows = cells.rows + run.begin;
-    const std::uint32_t* const ranks = keys.low + starts[tap];
-    for (std::int64_t i = 0, outside = outputs; i < run.count; ++i) {
-      if (ranks[i] != outside) body(rows[i], ranks[i]);
-    }
-  });
+  return tile_pairs(request.op, header, threads,
+                    [&](std::int64_t tap, FunctionRef<void(PairRun)> body) {
+                      const Run run = cells.run(place_of(tap));
+                      body({cells.rows + run.begin, keys.low + starts[tap], run.count});
+                    });
 }
 
 }  // namespace lanewise::detail

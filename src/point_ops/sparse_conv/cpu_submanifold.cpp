@@ -3,6 +3,8 @@
 
 #include <atomic>
 #include <numeric>
+#include <utility>
+#include <vector>
 
 #include "core/isa.h"
 #include "core/ranges.h"

@@ -1,6 +1,8 @@
 // This file checks the arguments of kernel_map, and reads its cells.
 
 #include <bit>
+#include <functional>
+#include <utility>
 
 #include "core/isa.h"
 #include "grouping/rows.h"
@@ -32,37 +34,32 @@ Axes for_each_axis(const char* name, const Dims& values, std::size_t rank, std::
 
 Dims last_axes(const Axes& axes, std::size_t rank) { return std::span(axes).last(rank); }
 
+// A coordinate beyond int32 becomes -1.
 template <class T, int kRank>
-void read_cells(const RowView coors, const Axes shape, SparseCell* cells, MapRequest& request) {
-  const std::array<std::int64_t, 4> limits{kMostRows + 1, shape[0], shape[1], shape[2]};
-  SparseCell lowest;
-  SparseCell highest{};
-  lowest.fill(coors.count > 0 ? kMostRows : 0);
+void read_cells(const RowView coors, SparseCell* cells) {
   for (std::int64_t row = 0; row < coors.count; ++row) {
-    bool inside = true;
-#pragma GCC unroll 4
-    for (int axis = 0; axis < 4; ++axis) {
-      const int column = axis == 0 ? 0 : axis + kRank - 3;
-      const std::int64_t value =
-          axis > 0 && column == 0 ? 0 : load_unaligned<T>(coors[row], column);
-      inside &= static_cast<std::uint64_t>(value) < static_cast<std::uint64_t>(limits[axis]);
-      const auto coordinate = static_cast<std::int32_t>(value);
-      cells[row][axis] = coordinate;
-      lowest[axis] = std::min(lowest[axis], coordinate);
-      highest[axis] = std::max(highest[axis], coordinate);
-    }
-    if (!inside) {
-      Dims cell;
-      for (int column = 0; column <= kRank; ++column) {
-        cell.push_back(load_unaligned<T>(coors[row], column));
-      }
-      fail_value(kOp, Name("coors", row), " is ", cell, ", expected a sample from 0 to ", kMostRows,
-                 " and a cell inside the spatial_shape ", last_axes(shape, kRank));
-    }
+    std::array<T, kRank + 1> values;
+    std::memcpy(values.data(), coors[row], sizeof values);
+    const auto at = [&](int column) {
+      return std::in_range<std::int32_t>(values[column]) ? static_cast<std::int32_t>(values[column])
+                                                         : -1;
+    };
+    cells[row] = {at(0), kRank == 3 ? at(1) : 0, at(kRank - 1), at(kRank)};
   }
-  request.cells = {cells, static_cast<std::size_t>(coors.count)};
-  request.lowest = lowest;
-  request.highest = highest;
+}
+
+void check_cells(const MapRequest& request, const RowView& coors, const Axes& shape) {
+  const auto inside = [&](const SparseCell& cell) {
+    return *std::min_element(cell.begin(), cell.end()) >= 0 &&
+           std::equal(shape.begin(), shape.end(), cell.begin() + 1, std::greater());
+  };
+  if (inside(request.lowest) && inside(request.highest)) return;
+  const std::int64_t row =
+      std::find_if_not(request.cells.begin(), request.cells.end(), inside) - request.cells.begin();
+  Dims cell;
+  for (int i = 0; i < coors.columns; ++i) cell.push_back(load_index(coors[row], coors.dtype, i));
+  fail_value(kOp, Name("coors", row), " is ", cell, ", expected a sample from 0 to ", kMostRows,
+             " and a cell inside the spatial_shape ", last_axes(shape, request.header.rank));
 }
 
 MapRequest checked_request(const SparseKernel& kernel, const Axes& shape, std::size_t rank) {
@@ -127,13 +124,21 @@ KernelMap kernel_map(const TensorView& coors, const SparseKernel& kernel, const 
   }
   check_row_count(kOp, "coors", coors.shape()[0]);
 
-  const Rows rows(coors, coors.dtype(), resolve_isa(kOp, context), 1);
-  const std::shared_ptr<void> cells = allocate(rows.count * std::int64_t{sizeof(SparseCell)});
+  const Isa isa = resolve_isa(kOp, context);
+  const Rows rows(coors, coors.dtype(), isa, 1);
+  const std::shared_ptr<void> memory = allocate(rows.count * std::int64_t{sizeof(SparseCell)});
+  auto* const cells = static_cast<SparseCell*>(memory.get());
   constexpr std::array kReaders{read_cells<std::int32_t, 2>, read_cells<std::int32_t, 3>,
                                 read_cells<std::int64_t, 2>, read_cells<std::int64_t, 3>};
-  kReaders[(rows.dtype == DType::int64 ? 2 : 0) + rank - 2](
-      rows, shape, static_cast<SparseCell*>(cells.get()), request);
+  kReaders[(rows.dtype == DType::int64 ? 2 : 0) + rank - 2](rows, cells);
+  request.cells = {cells, static_cast<std::size_t>(rows.count)};
   request.header.inputs = rows.count;
+  if (rows.count > 0) {
+    const auto [lowest, highest] = map_kernels(isa).bounds(cells, rows.count);
+    request.lowest = lowest;
+    request.highest = highest;
+    check_cells(request, rows, shape);
+  }
 
   KernelMap map;
   map.coors = map.input_coors = Tensor(coors, nullptr);

@@ -113,7 +113,6 @@ void multiply(const Product& product, PairList list) {
 
 template <class T>
 void finish(const Finish& given) {
-  constexpr std::int64_t kAhead = 8;
   const Floats d;
   const Finish task = given;
   const bool adds = task.residual.data != nullptr;
@@ -121,12 +120,12 @@ void finish(const Finish& given) {
   const std::int64_t residual_offset = task.first_column * std::int64_t{sizeof(float)};
   for (std::int64_t slot = 0; slot < task.count; ++slot) {
     const std::int64_t row = task.rows[slot];
-    const std::int64_t later = task.rows[std::min(slot + kAhead, task.count - 1)];
+
     const float* const sums = task.sums + slot * task.sums_row;
     auto* const out = const_cast<std::byte*>(task.out[row]) + out_offset;
     for (std::int64_t c = 0; c < task.columns; c += kFloats) {
       const std::int64_t count = std::min<std::int64_t>(kFloats, task.columns - c);
-      prefetch(task.out[later], out_offset + c * std::int64_t{sizeof(T)});
+
       auto value = hn::LoadU(d, sums + c);
       if (task.scale != nullptr) {
         value = fused_multiply_add(value, hn::LoadU(d, task.scale + task.first_column + c),
@@ -134,7 +133,7 @@ void finish(const Finish& given) {
       }
       if (adds) {
         const std::int64_t offset = residual_offset + c * std::int64_t{sizeof(float)};
-        prefetch(task.residual[later], offset);
+
         std::array<float, kFloats> addends{};
         if (count == kFloats) {
           std::memcpy(addends.data(), task.residual[row] + offset, sizeof addends);

@@ -20,6 +20,47 @@ namespace {
 using Words = hn::ScalableTag<std::uint32_t>;
 constexpr std::int64_t kWords = kLanes<Words>;
 
+std::array<SparseCell, 2> bounds(const SparseCell* cells, std::int64_t count) {
+  const hn::CappedTag<std::int32_t, 4> d;
+  std::array<SparseCell, 2> result{};
+  for (int axis = 0; axis < 4; axis += kLanes<decltype(d)>) {
+    auto lowest = hn::LoadU(d, &cells[0][axis]);
+    auto highest = lowest;
+    for (std::int64_t i = 1; i < count; ++i) {
+      lowest = hn::Min(lowest, hn::LoadU(d, &cells[i][axis]));
+      highest = hn::Max(highest, hn::LoadU(d, &cells[i][axis]));
+    }
+    hn::StoreU(lowest, d, &result[0][axis]);
+    hn::StoreU(highest, d, &result[1][axis]);
+  }
+  return result;
+}
+
+// The compiler vectorizes this loop.
+template <class Key>
+void write_keys_as(const BoxKeys box, std::int64_t count, std::uint32_t* __restrict low,
+                   std::uint32_t* __restrict high) {
+  for (std::int64_t i = 0; i < count; ++i) {
+    Key key = 0;
+    std::uint32_t inside = 1;
+#pragma GCC unroll 4
+    for (int axis = 0; axis < 4; ++axis) {
+      const std::uint32_t at = box.cells[axis][i] - box.corner[axis];
+      inside &= at < box.sides[axis] ? 1 : 0;
+      key += axis < 3 ? at * static_cast<Key>(box.steps[axis]) : at;
+    }
+    key = inside != 0 ? key : static_cast<Key>(box.outside);
+    low[i] = static_cast<std::uint32_t>(key);
+    if constexpr (sizeof key == 8) high[i] = static_cast<std::uint32_t>(key >> 32);
+  }
+}
+
+void write_keys(const BoxKeys& box, std::int64_t count, Keys keys) {
+  const auto write =
+      keys.high != nullptr ? write_keys_as<std::uint64_t> : write_keys_as<std::uint32_t>;
+  write(box, count, keys.low, keys.high);
+}
+
 // For each slot, `places` gets the position of the first cell that is not below the first tap's,
 // and `hits` gets a bit for each tap that has a cell.
 //
@@ -43,7 +84,7 @@ void locate(const Search& search, std::uint32_t* places, std::uint32_t* hits) {
     auto hit = hn::Zero(d);
     const std::int64_t* next = cells + at;
     do {
-#pragma GCC unroll 16
+#pragma GCC unroll 4
       for (int i = 0; i < kBatch; ++i) {
         const auto gap = hn::Sub(hn::Set(d, static_cast<std::uint32_t>(next[i])), wanted);
         place = hn::Sub(place, hn::BitCast(d, hn::BroadcastSignBit(hn::BitCast(di, gap))));
@@ -115,19 +156,25 @@ std::int64_t number_keys(std::uint32_t* keys, std::int64_t count, std::uint64_t*
                          std::uint32_t* ranks, std::int64_t words, std::uint32_t* distinct) {
   constexpr std::uint64_t kOne = 1;
   std::fill_n(bits, words, 0);
-  for (std::int64_t i = 0; i < count; ++i) bits[keys[i] / 64] |= kOne << keys[i] % 64;
+  for_each_index(keys, count,
+                 [=](std::int64_t, std::uint64_t key) { bits[key / 64] |= kOne << key % 64; });
   std::uint32_t total = 0;
 #pragma GCC unroll 4
   for (std::int64_t word = 0; word < words; ++word) {
     ranks[word] = total;
     total += std::popcount(bits[word]);
   }
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::uint32_t key = keys[i];
-    const std::uint32_t rank =
-        ranks[key / 64] + std::popcount(bits[key / 64] & ((kOne << key % 64) - 1));
-    keys[i] = rank;
-    distinct[rank] = key;
+  constexpr std::int64_t kBatch = 256;
+  std::array<std::uint32_t, kBatch> batch;
+  for (; count > 0; count -= kBatch, keys += kBatch) {
+    const std::int64_t size = std::min(count, kBatch);
+    for (std::int64_t i = 0; i < size; ++i) {
+      const std::uint32_t key = batch[i] = keys[i];
+      keys[i] = ranks[key / 64] + std::popcount(bits[key / 64] & ((kOne << key % 64) - 1));
+    }
+    for_each_index(keys, size, [=, from = batch.data()](std::int64_t i, std::int64_t rank) {
+      distinct[rank] = from[i];
+    });
   }
   return total;
 }
@@ -144,7 +191,7 @@ std::uint32_t largest(const std::uint32_t* values, std::int64_t count) {
 
 }  // namespace
 
-MapKernels target_map_kernels() { return {search_tile, number_keys, largest}; }
+MapKernels target_map_kernels() { return {bounds, write_keys, search_tile, number_keys, largest}; }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -2,8 +2,10 @@
 
 // These kernels find the pairs of a kernel map.
 
+#include <array>
 #include <cstdint>
 
+#include "grouping/indices.h"
 #include "lanewise/context.h"
 
 namespace lanewise::detail {
@@ -24,7 +26,22 @@ struct Search {
   std::int64_t taps;
 };
 
+// This is a sample and three axes. In two dimensions, the first axis is 0.
+using SparseCell = std::array<std::int32_t, 4>;
+
+// Describes the keys of cells in a box. Each axis of the cells has an array of its own.
+struct BoxKeys {
+  std::array<const std::uint32_t*, 4> cells;
+  std::array<std::uint32_t, 4> corner;
+  std::array<std::uint32_t, 4> sides;  // No side reaches past 2^32.
+  std::array<std::int64_t, 4> steps;
+  std::int64_t outside;  // This is the key of any cell outside the box.
+};
+
 struct MapKernels {
+  // Returns the lowest and the highest value on each axis. There must be a cell.
+  std::array<SparseCell, 2> (*bounds)(const SparseCell* cells, std::int64_t count);
+  void (*write_keys)(const BoxKeys& box, std::int64_t count, Keys keys);
   // Writes one list for each tap, one after the other, with its length in `counts`. Each list may
   // overwrite a whole tile of entries. Returns a `first` for the next tile.
   std::int64_t (*search)(const Search& search, std::uint32_t* inputs, std::uint8_t* slots,

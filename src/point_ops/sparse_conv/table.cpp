@@ -2,9 +2,13 @@
 
 #include <cstring>
 #include <numeric>
+#include <utility>
+#include <vector>
 
 #include "core/isa.h"
 #include "core/memory.h"
+#include "core/parallel.h"
+#include "grouping/indices.h"
 #include "point_ops/sparse_conv/map_kernels.h"
 
 namespace lanewise::detail {
@@ -18,6 +22,29 @@ bool is_valid(const TableHeader& header) {
          (header.rank == 3 || header.kernel[0] == 1) && header.taps() <= kMostTaps &&
          is_count(header.inputs) && is_count(header.outputs) && is_count(header.pairs) &&
          (header.symmetric == 0 || header.inputs == header.outputs);
+}
+
+// `next` holds the next place in each tile's list. Finding the places of many pairs before storing
+// any helps for the reason that for_each_index() gives.
+void place_pairs(const PairRun run, std::uint32_t* next, const Table& table) {
+  constexpr std::int64_t kBatch = 256;
+  constexpr std::uint32_t kNone = -1;
+  const std::int64_t limit = table.outputs;
+  std::array<std::uint32_t, kBatch> places;
+  for (std::int64_t done = 0; done < run.count; done += kBatch) {
+    const std::int64_t count = std::min(kBatch, run.count - done);
+    const std::uint32_t* const outputs = run.outputs + done;
+    for_each_index(outputs, count, [=, to = places.data()](std::int64_t i, std::int64_t output) {
+      to[i] = output < limit ? next[output / std::uint64_t{kTileRows}]++ : kNone;
+    });
+    for_each_index(places.data(), count,
+                   [outputs, from = run.inputs + done, inputs = table.input_rows,
+                    slots = table.slots](std::int64_t i, std::int64_t place) {
+                     if (place == kNone) return;
+                     inputs[place] = from[i];
+                     slots[place] = static_cast<std::uint8_t>(outputs[i]);
+                   });
+  }
 }
 
 }  // namespace
@@ -93,13 +120,47 @@ Table Table::inverse(const char* op, const Context& context) const {
   TableHeader header = *this;
   std::swap(header.inputs, header.outputs);
   const int threads = plan_threads(op, context, pairs * 32);
-  return tile_pairs(op, header, threads, [&](std::int64_t tap, const auto body) {
+  return tile_pairs(op, header, threads, [&](std::int64_t tap, FunctionRef<void(PairRun)> body) {
+    std::array<std::uint32_t, kTileRows> found_rows;
     for (std::int64_t tile = 0; tile < tiles(); ++tile) {
       const std::uint32_t* const row = rows + tile * kTileRows;
       const PairList found = list(tile, tap);
-      for (std::int64_t i = 0; i < found.count; ++i) body(row[found.slots[i]], found.inputs[i]);
+      for (std::int64_t done = 0; done < found.count; done += kTileRows) {
+        const std::int64_t count = std::min(kTileRows, found.count - done);
+        for (std::int64_t i = 0; i < count; ++i) found_rows[i] = row[found.slots[done + i]];
+        body({found_rows.data(), found.inputs + done, count});
+      }
     }
   });
+}
+
+Table tile_pairs(const char* op, TableHeader header, int threads, RunsOfTap for_each_run) {
+  const std::int64_t taps = header.taps();
+  const std::int64_t tiles = header.tiles();
+  const std::int64_t outputs = header.outputs;
+  const std::int64_t stride = tiles + kCacheLine / 4;  // No two threads count in one cache line.
+  std::vector<std::uint32_t> places(taps * stride);
+  parallel_for(threads, taps, [&](std::int64_t tap, int /*worker*/) {
+    for_each_run(tap, [&](PairRun run) {
+      for_each_index(run.outputs, run.count,
+                     [outputs, counts = &places[tap * stride]](std::int64_t, std::int64_t output) {
+                       if (output < outputs) ++counts[output / std::uint64_t{kTileRows}];
+                     });
+    });
+  });
+  header.pairs = std::accumulate(places.begin(), places.end(), std::int64_t{0});
+  const Table table(op, header);
+  std::uint32_t next = 0;
+  for (std::int64_t tile = 0; tile < tiles; ++tile) {
+    for (std::int64_t tap = 0; tap < taps; ++tap) {
+      table.starts[tile * taps + tap] = next;
+      next += std::exchange(places[tap * stride + tile], next);
+    }
+  }
+  parallel_for(threads, taps, [&](std::int64_t tap, int /*worker*/) {
+    for_each_run(tap, [&](PairRun run) { place_pairs(run, &places[tap * stride], table); });
+  });
+  return table;
 }
 
 }  // namespace lanewise::detail

@@ -16,11 +16,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <utility>
-#include <vector>
 
 #include "core/check.h"
-#include "core/parallel.h"
+#include "core/function_ref.h"
+#include "lanewise/context.h"
 #include "lanewise/tensor.h"
 
 namespace lanewise::detail {
@@ -90,39 +89,15 @@ class Table : public TableHeader {
 
 void check_pair_count(const char* op, std::int64_t pairs);
 
-// Sorts pairs into a table. `for_each_pair(tap, body)` calls `body(input, output)` for a tap's
-// pairs.
-template <class Pairs>
-Table tile_pairs(const char* op, TableHeader header, int threads, const Pairs& for_each_pair) {
-  const std::int64_t taps = header.taps();
-  const std::int64_t tiles = header.tiles();
-  const std::int64_t stride = tiles + kCacheLine / 4;  // No two threads count in one cache line.
-  std::vector<std::uint32_t> places(taps * stride);
-  parallel_for(threads, taps, [&](std::int64_t tap, int /*worker*/) {
-    std::uint32_t* const counts = places.data() + tap * stride;
-    for_each_pair(tap, [=](std::uint32_t, std::uint32_t output) { ++counts[output / kTileRows]; });
-  });
-  header.pairs = 0;
-  for (const std::uint32_t count : places) header.pairs += count;
-  const Table table(op, header);
-  std::uint32_t next = 0;
-  for (std::int64_t tile = 0; tile < tiles; ++tile) {
-    for (std::int64_t tap = 0; tap < taps; ++tap) {
-      table.starts[tile * taps + tap] = next;
-      next += std::exchange(places[tap * stride + tile], next);
-    }
-  }
-  parallel_for(threads, taps, [&](std::int64_t tap, int /*worker*/) {
-    std::uint32_t* const next_place = places.data() + tap * stride;
-    std::uint32_t* const inputs = table.input_rows;
-    std::uint8_t* const slots = table.slots;
-    for_each_pair(tap, [=](std::uint32_t input, std::uint32_t output) {
-      const std::uint32_t place = next_place[output / kTileRows]++;
-      inputs[place] = input;
-      slots[place] = static_cast<std::uint8_t>(output);
-    });
-  });
-  return table;
-}
+// Describes pairs of one tap. Those whose output is beyond the table's last are left out.
+struct PairRun {
+  const std::uint32_t* inputs;
+  const std::uint32_t* outputs;
+  std::int64_t count;
+};
+
+// Sorts pairs into a table. `for_each_run(tap, body)` calls `body` with all the pairs of a tap.
+using RunsOfTap = FunctionRef<void(std::int64_t, FunctionRef<void(PairRun)>)>;
+Table tile_pairs(const char* op, TableHeader header, int threads, RunsOfTap for_each_run);
 
 }  // namespace lanewise::detail
