@@ -41,17 +41,7 @@ void multiply_in_pieces(const ConvKernels& kernels, const Product& product, Pair
     std::int64_t count = 0;
     while (count < list.count && !std::exchange(seen[list.slots[count]], true)) ++count;
     kernels.multiply(product, {list.inputs, list.slots, count});
-    list = {list.inputs + count, list.slots + count, list.count - count};
-  }
-}
-
-void prefetch_part(const RowView& matrix, std::span<const std::uint32_t> rows, std::int64_t column,
-                   std::int64_t columns) {
-  const std::int64_t size = size_of(matrix.dtype);
-  for (const std::uint32_t row : rows) {
-    for (std::int64_t at = 0; at < columns * size; at += kCacheLine) {
-      prefetch(matrix[row], column * size + at);
-    }
+    list = list.after(count);
   }
 }
 
@@ -118,7 +108,7 @@ void cpu::sparse_conv(const char* op, const TensorView& features, const PackedWe
     const std::int64_t column = panel * kPanel;
     const std::int64_t rows = table.rows_in(tile);
     const std::span<const std::uint32_t> tile_rows(table.rows + tile * kTileRows, rows);
-    const std::int64_t per_tap = ceil_div(rows, taps);
+
     Product product{.left = left.data,
                     .left_row = left.stride,
                     .left_step = sizeof(float),
@@ -135,11 +125,8 @@ void cpu::sparse_conv(const char* op, const TensorView& features, const PackedWe
                   product.sums + done * product.sums_row);
     }
     for (std::int64_t tap = 0; tap < taps; ++tap, product.right += depth * kPanel) {
-      // Each tap fetches its share of the rows that the epilogue will touch.
-      const auto share = tile_rows.subspan(std::min(rows, tap * per_tap))
-                             .first(std::clamp<std::int64_t>(rows - tap * per_tap, 0, per_tap));
-      prefetch_part(result, share, column, product.sums_row);
-      if (residual) prefetch_part(*residual, share, column, product.sums_row);
+      prefetch_share(result, tile_rows, tap, taps, column, product.sums_row);
+      if (residual) prefetch_share(*residual, tile_rows, tap, taps, column, product.sums_row);
       const PairList list = table.list(tile, tap);
       if (list.count == 0) continue;
       if (table.symmetric == 0 && repeats_a_slot(list)) {

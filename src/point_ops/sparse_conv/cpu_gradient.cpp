@@ -97,18 +97,25 @@ void cpu::weight_gradient(const char* op, const TensorView& grad, const TensorVi
                           std::min(kPanel, channels - channel)});
       }
     };
+    const RowView by_input = inverted ? left : right;
+    const RowView by_output = inverted ? right : left;
     const std::int64_t end_tile = std::min(tiles, (span + 1) * span_tiles);
     for (std::int64_t tile = span * span_tiles; tile < end_tile; ++tile) {
       for (std::int64_t tap = first_tap; tap < end_tap; ++tap) {
         const std::uint32_t* const rows = table.rows + tile * kTileRows;
+        if (tile + 1 < end_tile) {
+          const std::span<const std::uint32_t> next(rows + kTileRows, kTileRows);
+          prefetch_share(by_output, next, tap, taps, 0, by_output.columns);
+        }
         Waiting& pairs = waiting[tap - first_tap];
         for (PairList list = table.list(tile, tap); list.count > 0;) {
           const std::int64_t count = std::min(list.count, kMostDepth - pairs.count);
+          for (std::int64_t i = 0; i < count; ++i) prefetch(by_input[list.inputs[i]]);
           std::copy_n(list.inputs, count, &pairs.inputs[pairs.count]);
           std::transform(list.slots, list.slots + count, &pairs.outputs[pairs.count],
                          [rows](std::uint8_t slot) { return rows[slot]; });
           if ((pairs.count += count) == kMostDepth) add_pairs(tap);
-          list = {list.inputs + count, list.slots + count, list.count - count};
+          list = list.after(count);
         }
       }
     }

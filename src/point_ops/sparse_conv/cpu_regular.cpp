@@ -204,14 +204,11 @@ Table cpu::regular_map(const MapRequest& request, Tensor& coors, const Context& 
   const Box box(request, phases);
   const KeyGrid grid(request.op, box.sides);
   const PhasedCells cells(request.cells, phases);
-  const auto place_of = [&size = header.kernel](std::int64_t tap) {
-    return Axes{tap / size[2] / size[1], tap / size[2] % size[1], tap % size[2]};
-  };
 
   // Each tap has one key for each of its cells.
   std::vector<std::int64_t> starts(taps + 1);
   for (std::int64_t tap = 0; tap < taps; ++tap) {
-    starts[tap + 1] = starts[tap] + cells.run(place_of(tap)).count;
+    starts[tap + 1] = starts[tap] + cells.run(header.place_of(tap)).count;
   }
   const std::int64_t count = starts[taps];
   check_pair_count(request.op, count);
@@ -224,7 +221,7 @@ Table cpu::regular_map(const MapRequest& request, Tensor& coors, const Context& 
     distinct = Keys(layout, count, grid.bits > 32);
   });
   parallel_for(threads, taps, [&](std::int64_t tap, int /*worker*/) {
-    const Axes place = place_of(tap);
+    const Axes place = header.place_of(tap);
     const Run run = cells.run(place);
     BoxKeys shifted{{}, {}, {}, grid.steps, grid.volume};
     for (int axis = 0; axis < 4; ++axis) {
@@ -248,7 +245,7 @@ Table cpu::regular_map(const MapRequest& request, Tensor& coors, const Context& 
   });
   return tile_pairs(request.op, header, threads,
                     [&](std::int64_t tap, FunctionRef<void(PairRun)> body) {
-                      const Run run = cells.run(place_of(tap));
+                      const Run run = cells.run(header.place_of(tap));
                       body({cells.rows + run.begin, keys.low + starts[tap], run.count});
                     });
 }

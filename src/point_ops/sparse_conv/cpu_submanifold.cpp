@@ -1,7 +1,9 @@
 // This file finds the pairs of a submanifold layer. The cells are sorted by their keys in a box
 // with a border, so a tap's neighbour is a fixed distance away, and no hash table is needed.
+// Unless a cell occurs twice, the second half of the taps has the pairs of the first, reversed.
 
 #include <atomic>
+#include <memory>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -67,13 +69,9 @@ class SortedCells {
     if (found == count) return;
     kept_rows_.reserve(found);
     for (std::int64_t i = 0; i < count; ++i) {
-      if (i == 0 || keys[i] != keys[i - 1]) kept_rows_.push_back(row_at(i));
+      if (i == 0 || keys[i] != keys[i - 1]) kept_rows_.push_back(rows != nullptr ? rows[i] : i);
     }
     first_rows = kept_rows_.data();
-  }
-
-  std::uint32_t row_at(std::int64_t position) const {
-    return rows != nullptr ? rows[position] : static_cast<std::uint32_t>(position);
   }
 
   std::int64_t count;
@@ -88,64 +86,117 @@ class SortedCells {
   std::vector<std::uint32_t> kept_rows_;
 };
 
-// Returns the searches that cover the taps in their order. The central tap is one without taps.
+// Returns the searches that cover the taps before `end` in their order, but for the central tap.
 std::vector<Search> plan_searches(const MapRequest& request, const KeyGrid& grid,
-                                  const SortedCells& cells) {
+                                  const SortedCells& cells, std::int64_t end) {
   const Axes& size = request.header.kernel;
-  const std::int64_t taps = request.header.taps();
   std::vector<Search> searches;
-  for (std::int64_t tap = 0; tap < taps; ++tap) {
-    const Axes place{tap / size[2] / size[1], tap / size[2] % size[1], tap % size[2]};
+  for (std::int64_t tap = 0; tap < end; ++tap) {
+    const Axes place = request.header.place_of(tap);
     std::int64_t shift = 0;
     for (int axis = 0; axis < 3; ++axis) {
       shift += (place[axis] - size[axis] / 2) * request.dilation[axis] * grid.steps[axis + 1];
     }
-    // Only where cells repeat does a row differ from the first row of its cell.
-    const bool own_row = shift == 0 && cells.distinct_count < cells.count;
+    if (tap == request.header.taps() / 2) continue;
     Search* const last = searches.empty() ? nullptr : &searches.back();
-    if (!own_row && last != nullptr && last->taps > 0 && last->taps < kWidestSearch &&
-        last->shift + last->taps == shift) {
+    if (last != nullptr && last->taps < kWidestSearch && last->shift + last->taps == shift) {
       ++last->taps;
     } else {
-      searches.push_back({cells.distinct, cells.first_rows, 0, nullptr, 0, shift, own_row ? 0 : 1});
+      searches.push_back({cells.distinct, 0, nullptr, 0, shift, 1});
     }
   }
   return searches;
 }
 
-// A thread keeps its tiles' pairs here until their number is known.
-class alignas(kCacheLine) PairStore {
- public:
-  // Makes room for this many pairs in a row.
-  void reserve(std::int64_t pairs) {
-    if (room_ >= pairs) return;
-    room_ = std::max<std::int64_t>(4 * pairs, 48 << 10);
-    blocks_.push_back(lay_out([&](ScratchLayout& layout) {
-      inputs = layout.take<std::uint32_t>(room_);
-      slots = layout.take<std::uint8_t>(room_);
-    }));
-  }
-  void advance(std::int64_t pairs) {
-    inputs += pairs;
-    slots += pairs;
-    room_ -= pairs;
-  }
+// Some pairs that a search has found become a piece of one of the table's lists.
+struct Piece {
+  PairList pairs;
+  std::int64_t list;
+  std::int64_t reversed_from = -1;  // If the pairs are to be reversed, this is their tile.
+  std::uint32_t offset = 0;         // This many pairs of the list come before.
+};
 
-  std::uint32_t* inputs = nullptr;
-  std::uint8_t* slots = nullptr;
+// The inputs of a list ascend, so those that fall into one tile are next to each other.
+void add_reversed(PairList pairs, std::int64_t tile, std::int64_t tap, std::int64_t taps,
+                  std::vector<Piece>& pieces) {
+  while (pairs.count > 0) {
+    const std::uint32_t target = pairs.inputs[0] / kTileRows;
+    // A binary search without branches counts them.
+    std::int64_t count = 0;
+    for (std::int64_t step = kTileRows / 2; step > 0; step /= 2) {
+      const std::int64_t probe = std::min(count + step, pairs.count - 1);
+      count += (probe - count) & -std::int64_t{pairs.inputs[probe] / kTileRows == target};
+    }
+    ++count;
+    pieces.push_back({{pairs.inputs, pairs.slots, count}, target * taps + taps - 1 - tap, tile});
+    pairs = pairs.after(count);
+  }
+}
+
+void write_piece(const Piece piece, const SortedCells& cells, const Table& table) {
+  const auto [found, found_slots, count] = piece.pairs;
+  std::uint32_t* __restrict const inputs =
+      table.input_rows + table.starts[piece.list] + piece.offset;
+  std::uint8_t* __restrict const slots = table.slots + table.starts[piece.list] + piece.offset;
+  if (piece.reversed_from < 0) {
+    std::copy_n(found_slots, count, slots);
+    if (cells.first_rows != nullptr) return gather(cells.first_rows, found, count, inputs);
+    std::copy_n(found, count, inputs);
+    return;
+  }
+  const auto first = static_cast<std::uint32_t>(piece.reversed_from * kTileRows);
+  for (std::int64_t i = 0; i < count; ++i) {
+    inputs[i] = first + found_slots[i];
+    slots[i] = static_cast<std::uint8_t>(found[i]);
+  }
+  if (cells.rows != nullptr) gather(cells.rows, inputs, count, inputs);
+}
+
+// At the central tap, each row reads itself.
+void write_centre(std::int64_t tile, const Table& table) {
+  const std::uint32_t start = table.starts[tile * table.taps() + table.taps() / 2];
+  std::copy_n(table.rows + tile * kTileRows, table.rows_in(tile), table.input_rows + start);
+  std::iota(table.slots + start, table.slots + start + table.rows_in(tile), std::uint8_t{0});
+}
+
+// This memory comes from the pool, and what it holds never moves.
+template <class T>
+class Arena {
+ public:
+  // Returns room for `count` items in a row. take() then keeps the first few of them.
+  T* reserve(std::int64_t count) {
+    if (room_ < count) {
+      room_ = std::max<std::int64_t>(count, (256 << 10) / sizeof(T));
+      next_ = static_cast<T*>(blocks_.emplace_back(allocate(room_ * sizeof(T))).get());
+    }
+    return next_;
+  }
+  T* take(std::int64_t count) {
+    room_ -= count;
+    return std::exchange(next_, next_ + count);
+  }
 
  private:
+  T* next_ = nullptr;
   std::int64_t room_ = 0;
   std::vector<std::shared_ptr<void>> blocks_;
+};
+
+// A thread keeps what it has found here, until the table's size is known.
+struct alignas(kCacheLine) Store {
+  Arena<std::uint32_t> inputs;
+  Arena<std::uint8_t> slots;
+  Arena<Piece> pieces;
 };
 
 Table identity_map(const char* op, TableHeader header) {
   header.pairs = header.outputs;
   header.symmetric = 1;
   const Table table(op, header);
-  std::iota(table.input_rows, table.input_rows + header.pairs, 0U);
-  std::iota(table.slots, table.slots + header.pairs, std::uint8_t{0});
-  for (std::int64_t tile = 0; tile < header.tiles(); ++tile) table.starts[tile] = tile * kTileRows;
+  for (std::int64_t tile = 0; tile < header.tiles(); ++tile) {
+    table.starts[tile] = tile * kTileRows;
+    write_centre(tile, table);
+  }
   return table;
 }
 
@@ -161,14 +212,16 @@ Table cpu::submanifold_map(const MapRequest& request, const Context& context) {
 
   const KeyGrid grid = bordered_grid(request);
   const SortedCells cells(request, grid, threads);
-  const std::vector<Search> planned = plan_searches(request, grid, cells);
+  const bool symmetric = cells.distinct_count == cells.count;
+  const std::vector<Search> planned =
+      plan_searches(request, grid, cells, symmetric ? taps / 2 : taps);
   const auto search_tile = map_kernels(resolve_isa(request.op, context)).search;
-  std::vector<PairStore> stores(threads);
-  std::vector<PairList> found(tiles);
-  std::vector<std::uint32_t> counts(tiles * taps);
-  std::atomic<std::int64_t> pairs{0};
-  parallel_for(threads, ceil_div(tiles, kTilesInTask), [&](std::int64_t task, int worker) {
-    PairStore& store = stores[worker];
+  const std::int64_t tasks = ceil_div(tiles, kTilesInTask);
+  std::vector<Store> stores(threads);
+  std::vector<std::span<Piece>> found(tasks);
+  std::atomic<std::int64_t> pairs{cells.count};
+  parallel_for(threads, tasks, [&](std::int64_t task, int worker) {
+    Store& store = stores[worker];
     const std::int64_t first = task * kTilesInTask;
     std::vector<Search> searches = planned;
     for (Search& search : searches) {
@@ -176,40 +229,46 @@ Table cpu::submanifold_map(const MapRequest& request, const Context& context) {
                                       cells.keys[first * kTileRows] + search.shift) -
                      cells.distinct;
     }
+    std::vector<Piece> pieces;
+    std::int64_t total = 0;
     for (std::int64_t tile = first; tile < std::min(tiles, first + kTilesInTask); ++tile) {
-      const std::int64_t begin = tile * kTileRows;
-      const std::int64_t rows = std::min(kTileRows, cells.count - begin);
-      store.reserve(taps * kTileRows);
-      const PairList start{store.inputs, store.slots, 0};
-      std::uint32_t* count = &counts[tile * taps];
-      for (Search& search : searches) {
-        if (search.taps == 0) {
-          for (std::int64_t i = 0; i < rows; ++i) store.inputs[i] = cells.row_at(begin + i);
-          std::iota(store.slots, store.slots + rows, std::uint8_t{0});
-          store.advance(*count++ = rows);
-          continue;
+      for (std::int64_t tap = 0; Search & search : searches) {
+        std::array<std::uint32_t, kWidestSearch> counts;
+        search.outputs = cells.keys + tile * kTileRows;
+        search.count = header.rows_in(tile);
+        const std::int64_t room = search.taps * kTileRows;
+        search.first = search_tile(search, store.inputs.reserve(room), store.slots.reserve(room), counts.data());
+        if (tap == taps / 2) ++tap;
+        for (std::int64_t i = 0; i < search.taps; ++i, ++tap) {
+          const PairList list{store.inputs.take(counts[i]), store.slots.take(counts[i]), counts[i]};
+          if (list.count > 0) pieces.push_back({list, tile * taps + tap});
+          if (symmetric) add_reversed(list, tile, tap, taps, pieces);
+          total += list.count;
         }
-        search.outputs = cells.keys + begin;
-        search.count = rows;
-        search.first = search_tile(search, store.inputs, store.slots, count);
-        for (std::int64_t tap = 0; tap < search.taps; ++tap) store.advance(*count++);
       }
-      found[tile] = {start.inputs, start.slots, store.inputs - start.inputs};
-      check_pair_count(request.op, pairs += found[tile].count);
     }
+    std::uninitialized_copy(pieces.begin(), pieces.end(), store.pieces.reserve(std::ssize(pieces)));
+found[task] = {store.pieces.take(std::ssize(pieces)), pieces.size()};
+    check_pair_count(request.op, pairs += symmetric ? 2 * total : total);
   });
 
   header.pairs = pairs;
-  header.symmetric = cells.distinct_count == cells.count ? 1 : 0;
+  header.symmetric = symmetric ? 1 : 0;
   const Table table(request.op, header);
-  std::exclusive_scan(counts.begin(), counts.end(), table.starts, 0U);
-  if (cells.rows != nullptr) std::copy_n(cells.rows, cells.count, table.rows);
-  for_each_range(threads, tiles, 4 * kTilesInTask, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t tile = begin; tile < end; ++tile) {
-      const std::uint32_t start = table.starts[tile * taps];
-      std::copy_n(found[tile].inputs, found[tile].count, table.input_rows + start);
-      std::copy_n(found[tile].slots, found[tile].count, table.slots + start);
+  for (std::int64_t tile = 0; tile < tiles; ++tile) {
+    table.starts[tile * taps + taps / 2] = header.rows_in(tile);
+  }
+  for (const std::span<Piece> pieces : found) {
+    for (Piece& piece : pieces) {
+      piece.offset = table.starts[piece.list];
+      table.starts[piece.list] += piece.pairs.count;
     }
+  }
+  std::exclusive_scan(table.starts, table.starts + tiles * taps, table.starts, 0U);
+  if (cells.rows != nullptr) std::copy_n(cells.rows, cells.count, table.rows);
+  for_each_range(threads, tiles, kTilesInTask, [&](std::int64_t begin, std::int64_t end) {
+    for (const Piece& piece : found[begin / kTilesInTask]) write_piece(piece, cells, table);
+    for (std::int64_t tile = begin; tile < end; ++tile) write_centre(tile, table);
   });
   return table;
 }

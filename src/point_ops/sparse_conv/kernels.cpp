@@ -38,7 +38,9 @@ HWY_INLINE void multiply_block(const Product& product, const std::uint32_t* inpu
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
     left[r] = product.left + inputs[r] * product.left_row;
-    prefetch(product.left, inputs[r + 2 * most_rows(kPanels)] * product.left_row);
+    const std::int64_t later = inputs[r + kPairsAhead - 8] * product.left_row;
+    prefetch(product.left, later);
+    prefetch(product.left, later + product.depth * 4 - 1);
     const float* const row = product.sums + slots[r] * product.sums_row;
 #pragma GCC unroll 16
     for (int v = 0; v < kWidth; ++v) sums[r][v] = hn::LoadU(d, row + v * kFloats);
@@ -118,11 +120,14 @@ void finish(const Finish& given) {
   const bool adds = task.residual.data != nullptr;
   const std::int64_t out_offset = task.first_column * std::int64_t{sizeof(T)};
   const std::int64_t residual_offset = task.first_column * std::int64_t{sizeof(float)};
+  std::array<const std::byte*, kTileRows> outs;
+  for (std::int64_t slot = 0; slot < task.count; ++slot)
+    outs[slot] = task.out[task.rows[slot]] + out_offset;
   for (std::int64_t slot = 0; slot < task.count; ++slot) {
     const std::int64_t row = task.rows[slot];
 
     const float* const sums = task.sums + slot * task.sums_row;
-    auto* const out = const_cast<std::byte*>(task.out[row]) + out_offset;
+    auto* const out = const_cast<std::byte*>(outs[slot]);
     for (std::int64_t c = 0; c < task.columns; c += kFloats) {
       const std::int64_t count = std::min<std::int64_t>(kFloats, task.columns - c);
 

@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
+#include "core/machine.h"
 #include "grouping/rows.h"
 #include "point_ops/sparse_conv/table.h"
 
@@ -33,6 +35,19 @@ inline std::int64_t product_cost(std::int64_t rows, std::int64_t depth, std::int
   const double cost = static_cast<double>(rows) * static_cast<double>(depth + kPanel) *
                       static_cast<double>(columns + kPanel) / 4;
   return static_cast<std::int64_t>(std::min<double>(cost, kMaxBytes));
+}
+
+// Prefetches some columns of one tap's share of the rows, so that the products hide the misses.
+inline void prefetch_share(const RowView& matrix, std::span<const std::uint32_t> rows,
+                           std::int64_t tap, std::int64_t taps, std::int64_t column,
+                           std::int64_t columns) {
+  const std::int64_t size = size_of(matrix.dtype);
+  const std::int64_t share = ceil_div(kTileRows, taps);
+  for (std::int64_t i = tap * share; i < std::min(std::ssize(rows), (tap + 1) * share); ++i) {
+    for (std::int64_t at = 0; at < columns * size; at += kCacheLine) {
+      prefetch(matrix[rows[i]], column * size + at);
+    }
+  }
 }
 
 // Takes some columns of a tile's sums through the epilogue, and into the result.

@@ -70,7 +70,7 @@ void locate(const Search& search, std::uint32_t* places, std::uint32_t* hits) {
   constexpr std::int64_t kBatch = std::max<std::int64_t>(kWords, 4);
   const Words d;
   const hn::RebindToSigned<Words> di;
-  const auto [cells, rows, first, outputs, count, shift, taps] = search;
+  const auto [cells, first, outputs, count, shift, taps] = search;
   for (std::int64_t slot = 0; slot < kTileRows; ++slot) {
     places[slot] = static_cast<std::uint32_t>(outputs[slot] + shift);
   }
@@ -118,7 +118,7 @@ std::int64_t search_tile(const Search& search, std::uint32_t* inputs, std::uint8
   locate(search, places.data(), hits.data());
   const std::int64_t count = search.count;
   const std::int64_t next_first = places[count - 1];
-  const std::uint32_t* const rows = search.rows;
+
   const auto one = hn::Set(d, 1);
   for (std::int64_t tap = 0; tap < search.taps; ++tap) {
     std::int64_t found = 0;
@@ -139,10 +139,6 @@ std::int64_t search_tile(const Search& search, std::uint32_t* inputs, std::uint8
     const hn::Rebind<std::uint8_t, Words> d8;
     for (std::int64_t i = 0; i < found; i += kWords) {
       hn::StoreU(hn::DemoteTo(d8, hn::BitCast(di, hn::LoadU(d, &found_slots[i]))), d8, slots + i);
-    }
-    if (rows != nullptr) {
-#pragma GCC unroll 4
-      for (std::int64_t i = 0; i < found; ++i) inputs[i] = rows[inputs[i]];
     }
     counts[tap] = static_cast<std::uint32_t>(found);
     inputs += found;

@@ -18,7 +18,6 @@ inline constexpr std::int64_t kSearchSlack = 16;
 // Looks for the cells `outputs[slot] + shift + tap`, for each slot of a tile and each tap.
 struct Search {
   const std::int64_t* cells;    // These keys ascend strictly. Those in the slack exceed all wanted.
-  const std::uint32_t* rows;    // This is each cell's row, or null if it is the cell's position.
   std::int64_t first;           // No cell before this one is wanted.
   const std::int64_t* outputs;  // These ascend, and the last is repeated to fill the tile.
   std::int64_t count;
@@ -42,8 +41,9 @@ struct MapKernels {
   // Returns the lowest and the highest value on each axis. There must be a cell.
   std::array<SparseCell, 2> (*bounds)(const SparseCell* cells, std::int64_t count);
   void (*write_keys)(const BoxKeys& box, std::int64_t count, Keys keys);
-  // Writes one list for each tap, one after the other, with its length in `counts`. Each list may
-  // overwrite a whole tile of entries. Returns a `first` for the next tile.
+  // Writes one list for each tap, one after the other, with its length in `counts`. Its inputs are
+  // positions among the cells. Each list may overwrite a whole tile of entries. Returns a `first`
+  // for the next tile.
   std::int64_t (*search)(const Search& search, std::uint32_t* inputs, std::uint8_t* slots,
                          std::uint32_t* counts);
   // Replaces each key by its rank among the distinct keys, which go to `distinct` in ascending

@@ -35,6 +35,12 @@ using Axes = std::array<std::int64_t, 3>;
 struct TableHeader {
   std::int64_t tiles() const { return ceil_div(outputs, kTileRows); }
   std::int64_t taps() const { return kernel[0] * kernel[1] * kernel[2]; }
+  std::int64_t rows_in(std::int64_t tile) const {
+    return std::min(kTileRows, outputs - tile * kTileRows);
+  }
+  Axes place_of(std::int64_t tap) const {
+    return {tap / kernel[2] / kernel[1], tap / kernel[2] % kernel[1], tap % kernel[2]};
+  }
   // Returns the shape of a weight that fits.
   Dims weight_shape(std::int64_t out_channels, std::int64_t in_channels) const;
 
@@ -49,6 +55,10 @@ struct TableHeader {
 };
 
 struct PairList {
+  PairList after(std::int64_t pairs) const {
+    return {inputs + pairs, slots + pairs, count - pairs};
+  }
+
   const std::uint32_t* inputs;
   const std::uint8_t* slots;
   std::int64_t count;
@@ -56,7 +66,7 @@ struct PairList {
 
 class Table : public TableHeader {
  public:
-  // Allocates a table, whose arrays the caller fills. The rows start in ascending order.
+  // Allocates a table, whose lists the caller fills. The rows ascend, and the starts are 0.
   Table(const char* op, const TableHeader& header);
   // Views a tensor, and refuses it unless all its indices are in range.
   Table(const char* op, const Tensor& tensor, const Context& context);
@@ -65,9 +75,6 @@ class Table : public TableHeader {
   Table inverse(const char* op, const Context& context) const;
 
   const Tensor& tensor() const { return tensor_; }
-  std::int64_t rows_in(std::int64_t tile) const {
-    return std::min(kTileRows, outputs - tile * kTileRows);
-  }
   PairList list(std::int64_t tile, std::int64_t tap) const {
     const std::uint32_t* const start =
         starts + tile * taps() + (mirrored_ ? taps() - 1 - tap : tap);
