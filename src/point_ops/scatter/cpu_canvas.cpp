@@ -20,7 +20,7 @@ struct Placement {
 };
 
 // A task takes this many cells through all channels. One channel's share stays in L1 between being
-// cleared and being written, and the task's pillars stay in L2.
+// cleared and being written.
 std::int64_t cells_per_task(DType dtype) { return cache_sizes().l1 / 2 / size_of(dtype); }
 
 std::int64_t cells_in_sample(const Dims& shape) {
@@ -86,16 +86,37 @@ std::span<const Placement> between(std::span<const Placement> placements, std::u
           std::lower_bound(placements.begin(), placements.end(), end, before)};
 }
 
-// Writes `cells` cells from `first_cell` on, in every channel. `out` is the first of them.
+// Returns the distance in bytes between channels in scratch memory, as an odd number of lines.
+std::int64_t scratch_stride(std::int64_t pillars, std::int64_t width) {
+  return (ceil_div(pillars * width, kCacheLine) | 1) * kCacheLine;
+}
+
+// Writes `cells` cells from `first_cell` on, in every channel. `out` is the first of them. One
+// cache line of each pillar is first transposed into `scratch`, so that no line is fetched twice.
 template <int kWidth>
 void paint(RowView features, std::span<const Placement> placements, std::int64_t first_cell,
-           std::int64_t cells, std::int64_t plane, std::byte* out) {
-  for (std::int64_t c = 0; c < features.columns; ++c) {
-    std::byte* const channel = out + c * plane * kWidth;
-    std::memset(channel, 0, cells * kWidth);
-    for (const Placement placement : placements) {
-      std::memcpy(channel + (placement.key - first_cell) * kWidth,
-                  features[placement.index] + c * kWidth, kWidth);
+           std::int64_t cells, std::int64_t plane, std::byte* scratch, std::byte* out) {
+  constexpr std::int64_t kChannels = kCacheLine / kWidth;
+  const std::int64_t count = std::ssize(placements);
+  const std::int64_t stride = scratch_stride(count, kWidth);
+  auto* const offsets = reinterpret_cast<std::uint32_t*>(scratch + kChannels * stride);
+  for (std::int64_t i = 0; i < count; ++i) offsets[i] = placements[i].key - first_cell;
+  for (std::int64_t first = 0; first < features.columns; first += kChannels) {
+    const std::int64_t channels = std::min(kChannels, features.columns - first);
+    for (std::int64_t i = 0; i < count; ++i) {
+      prefetch(features[placements[std::min(i + 16, count - 1)].index], first * kWidth);
+      const std::byte* const from = features[placements[i].index] + first * kWidth;
+#pragma GCC unroll 8
+      for (std::int64_t c = 0; c < channels; ++c) {
+        std::memcpy(scratch + c * stride + i * kWidth, from + c * kWidth, kWidth);
+      }
+    }
+    for (std::int64_t c = 0; c < channels; ++c) {
+      std::byte* const channel = out + (first + c) * plane * kWidth;
+      std::memset(channel, 0, cells * kWidth);
+      for_each_index(offsets, count, [=](std::int64_t i, std::int64_t cell) {
+        std::memcpy(channel + cell * kWidth, scratch + c * stride + i * kWidth, kWidth);
+      });
     }
   }
 }
@@ -131,13 +152,19 @@ void paint_all(const char* op, const TensorView& features, const std::vector<Pla
   const std::int64_t step = cells_per_task(dtype);
   const std::int64_t tasks = ceil_div(plane, step);
   const int threads = plan_threads(op, context, out.size() * size_of(dtype));
-  parallel_for(threads, out.shape()[0] * tasks, [&](std::int64_t task, int) {
+  const std::int64_t most = std::min(step, std::ssize(placements));
+  const std::int64_t scratch_bytes =
+      scratch_stride(most, size_of(dtype)) * (kCacheLine / size_of(dtype)) +
+      scratch_stride(most, sizeof(std::uint32_t));
+  const std::shared_ptr<void> scratch = allocate(threads * scratch_bytes);
+  parallel_for(threads, out.shape()[0] * tasks, [&](std::int64_t task, int worker) {
     const std::int64_t b = task / tasks;
     const std::int64_t start = task % tasks * step;
     const std::int64_t cells = std::min(step, plane - start);
     const std::int64_t first = b * plane + start;
     kByWidth[__builtin_ctz(size_of(dtype))](
         rows, between(placements, first, first + cells), first, cells, plane,
+        static_cast<std::byte*>(scratch.get()) + worker * scratch_bytes,
         static_cast<std::byte*>(out.data()) + (b * rows.columns * plane + start) * size_of(dtype));
   });
 }

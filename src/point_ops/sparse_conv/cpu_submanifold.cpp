@@ -237,7 +237,8 @@ Table cpu::submanifold_map(const MapRequest& request, const Context& context) {
         search.outputs = cells.keys + tile * kTileRows;
         search.count = header.rows_in(tile);
         const std::int64_t room = search.taps * kTileRows;
-        search.first = search_tile(search, store.inputs.reserve(room), store.slots.reserve(room), counts.data());
+        search.first = search_tile(search, store.inputs.reserve(room), store.slots.reserve(room),
+                                   counts.data());
         if (tap == taps / 2) ++tap;
         for (std::int64_t i = 0; i < search.taps; ++i, ++tap) {
           const PairList list{store.inputs.take(counts[i]), store.slots.take(counts[i]), counts[i]};
@@ -248,7 +249,7 @@ Table cpu::submanifold_map(const MapRequest& request, const Context& context) {
       }
     }
     std::uninitialized_copy(pieces.begin(), pieces.end(), store.pieces.reserve(std::ssize(pieces)));
-found[task] = {store.pieces.take(std::ssize(pieces)), pieces.size()};
+    found[task] = {store.pieces.take(std::ssize(pieces)), pieces.size()};
     check_pair_count(request.op, pairs += symmetric ? 2 * total : total);
   });
 
