@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-# Every plain call asks these four questions, and the public ways to do so take several times as
+# Every plain call asks these questions, and the public ways to do so take several times as
 # long. An answer of "maybe" makes the caller take the public way.
 
 
@@ -23,6 +23,7 @@ def _maybe(*_: object) -> bool:
 is_jit_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)
 count_dispatch_modes: Callable[[], int] = getattr(torch._C, "_len_torch_dispatch_stack", _maybe)
 any_may_require_grad: Callable[..., bool] = getattr(torch._C, "_any_requires_grad", _maybe)
+is_profiling: Callable[[], bool] = getattr(torch.autograd, "_profiler_enabled", _maybe)
 # The level is negative unless forward-mode differentiation is under way.
 dual_level: Callable[[], int] = functools.partial(vars(forward_ad).get, "_current_level", 0)
 

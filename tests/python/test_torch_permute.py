@@ -60,3 +60,19 @@ def test_compiled_with_a_lazy_conjugate():
     )
     a, b = torch.randn(2, 3, 4, 5, dtype=torch.complex64)
     assert torch.equal(compiled(a.conj(), b), (a + b).conj().permute(2, 0, 1))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_recorded_call_keeps_its_operator_and_a_plain_one_gives_the_same():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    def both(x):
+        return lwt.swap_last2_axes(lwt.permute(x, (2, 0, 1)))
+
+    x, y = torch.rand(2, 3, 4), torch.rand(2, 3, 4)
+    expected = y.permute(2, 1, 0)
+    for graph in (make_fx(both)(x), torch.jit._trace.trace(both, x)):
+        assert "lanewise.permute" in graph.code
+        assert torch.equal(graph(y), expected)
+    assert torch.equal(both(y), expected)
+    assert torch.equal(both(torch.complex(x, -y).conj().imag), expected)

@@ -30,7 +30,7 @@ def test_no_other_file_names_a_private_part():
 
 def test_the_quick_answers_are_there():
     assert private.is_jit_tracing is not torch.jit.is_tracing and not private.is_jit_tracing()
-    assert private.count_dispatch_modes() == 0
+    assert private.count_dispatch_modes() == 0 and not private.is_profiling()
     assert not private.any_may_require_grad(ONE, [ONE], 1) or torch.__version__ < "2.5"
     assert private.any_may_require_grad(1, [ONE, torch.nn.Parameter(ONE)])
     assert private.dual_level() < 0

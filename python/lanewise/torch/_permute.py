@@ -8,17 +8,19 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise.torch._register import library, register
+from lanewise.torch._register import is_plain, library, register
 
 
 def permute(x: Tensor, axes: Sequence[int]) -> Tensor:
     """`lanewise.permute`, with a gradient."""
+    if is_plain(x):
+        return lw.permute(x, axes)
     return torch.ops.lanewise.permute(x, [operator.index(axis) for axis in axes])
 
 
 def swap_last2_axes(x: Tensor) -> Tensor:
     """`lanewise.swap_last2_axes`, with a gradient."""
-    return torch.ops.lanewise.swap_last2_axes(x)
+    return lw.swap_last2_axes(x) if is_plain(x) else torch.ops.lanewise.swap_last2_axes(x)
 
 
 def _save_inverse(ctx: Any, inputs: tuple[Tensor, list[int]], output: Tensor) -> None:
@@ -30,14 +32,14 @@ register(
     "permute(Tensor x, int[] axes) -> Tensor",
     lambda x, axes: lw.permute(x, axes),
     lambda x, axes: x.new_empty(x.permute(axes).shape),
-    backward=lambda ctx, grad: (permute(grad, ctx.inverse), None),
+    backward=lambda ctx, grad: (torch.ops.lanewise.permute(grad, ctx.inverse), None),
     setup_context=_save_inverse,
 )
 register(
     "swap_last2_axes(Tensor x) -> Tensor",
     lambda x: lw.swap_last2_axes(x),
     lambda x: x.new_empty(x.transpose(-1, -2).shape),
-    backward=lambda ctx, grad: swap_last2_axes(grad),
+    backward=lambda ctx, grad: torch.ops.lanewise.swap_last2_axes(grad),
 )
 
 # PyTorch would copy a lazily conjugated argument before the call. These kernels conjugate as they

@@ -59,6 +59,25 @@ def register(
     library.impl(name, torch.compiler.disable(recorder), "Autograd")
 
 
+def is_plain(*tensors: object) -> bool:
+    """Return whether nothing records or transforms a call on these tensors.
+
+    Such a call can skip PyTorch's dispatcher, which costs more than a small operator does.
+    """
+    if not COMPILES or torch.compiler.is_compiling() or torch.overrides.has_torch_function(tensors):
+        return False
+    for x in tensors:
+        if type(x) is not torch.Tensor or x.requires_grad or not x.is_cpu or x.is_neg():
+            return False
+    return not (
+        _torch_private.is_jit_tracing()
+        or _torch_private.is_profiling()
+        or _torch_private.count_dispatch_modes()
+        or _torch_private.inside_a_transform()
+        or _torch_private.dual_level() >= 0
+    )
+
+
 def refuse_traced_counts(op: str, **counts: object) -> None:
     """Refuse a count that ``torch.jit.trace`` computes from its inputs, and would silently fix."""
     if not torch.jit.is_tracing():
