@@ -46,7 +46,7 @@ def contest(shapes: list, dtype: str, form: str) -> Contest:
 
 def groups() -> Iterator[Group]:
     lists = {"32 x 1M": [(1 << 20,)] * 32, "transformer": transformer()}
-    targets = {"allocating": Target(mean=2.5), "in place": Target(worst=0.97), "into out": Target()}
+    targets = {"allocating": Target(mean=2.5), "in place": Target(worst=1), "into out": Target()}
     for form, target in targets.items():
         cases = {
             f"{dtype} {name}": partial(contest, shapes, dtype, form)
@@ -54,8 +54,14 @@ def groups() -> Iterator[Group]:
             for dtype in DTYPES
         }
         yield Group(f"foreach_addcdiv, {form}", cases, Target(mean=0.90), target)
+    in_cache = {"1 x 16K": (1, 14), "1 x 64K": (1, 16), "16 x 16K": (16, 14), "4 x 256K": (4, 18)}
+    cases = {
+        f"float32 {name}": partial(contest, [(1 << bits,)] * count, "float32", "in place")
+        for name, (count, bits) in in_cache.items()
+    }
+    yield Group("foreach_addcdiv, in place in cache", cases, against_peer=Target(worst=1.3))
     small = {
         f"{dtype} 1000 x 1024": partial(contest, [(1024,)] * 1000, dtype, "in place")
         for dtype in DTYPES
     }
-    yield Group("foreach_addcdiv, small tensors in place", small, against_peer=Target(worst=1.1))
+    yield Group("foreach_addcdiv, small tensors in place", small, against_peer=Target(worst=1))

@@ -111,6 +111,9 @@ class LANEWISE_API Formula {
 /// The inputs broadcast together as in NumPy, and every output has that shape. A packed mask never
 /// broadcasts along its last axis. Its rows have the length given to unpack_bits(), or else that of
 /// the other inputs' rows. With neither, every bit counts as an element and none as padding.
+///
+/// A large input that is transposed against the output is copied first, since that is faster than
+/// reading it in place. The call then needs memory for the copy.
 class LANEWISE_API FusedKernel {
  public:
   using List = std::span<const TensorView>;

@@ -26,22 +26,27 @@ nb::object compare_binding(nb::handle lhs_object, nb::handle rhs_object, nb::han
   const CompareOp op = op_arg(op_object);
   const auto mode = choice_arg<MaskMode>(kOp, "mode", mode_object, {"bool", "bit"});
   const TensorArg lhs = tensor_arg(kOp, "lhs", lhs_object, {.ignores_grad = true});
+  const bool untraced = lhs.framework == Framework::torch;
   const Context context = context_for(lhs.view.device());
 
-  const auto run = [&](const auto& rhs, std::int64_t elements) {
+  const auto run = [&](const auto& rhs, std::int64_t size) {
+    // Moving 200 bytes takes as long as an element does in most operators.
+    const std::int64_t elements = size / 200 * (2 * size_of(lhs.view.dtype()) + 1);
     if (out_object.is_none()) {
       return to_python(
           without_gil(elements, [&] { return compare(lhs.view, rhs, op, mode, context); }),
           lhs.framework);
     }
-    const TensorArg out = tensor_arg(kOp, "out", out_object, {.written = true});
+    const TensorArg out =
+        tensor_arg(kOp, "out", out_object, {.written = true, .untraced = untraced});
     without_gil(elements, [&] { compare(lhs.view, rhs, op, mode, out.view, context); });
     mark_written(out);
     return nb::borrow(out_object);
   };
   if (!is_tensor(rhs_object))
     return run(rhs_arg(lhs.view.dtype(), op, rhs_object), lhs.view.size());
-  const TensorArg rhs = tensor_arg(kOp, "rhs", rhs_object, {.ignores_grad = true});
+  const TensorArg rhs =
+      tensor_arg(kOp, "rhs", rhs_object, {.ignores_grad = true, .untraced = untraced});
   // Small operands of different shapes can broadcast to a large result.
   return run(rhs.view, lhs.view.shape() == rhs.view.shape() ? lhs.view.size() : detail::kMaxBytes);
 }

@@ -54,18 +54,20 @@ nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handl
   const auto scalars = addcdiv_scalars(kOp, scalar_object);
   const bool in_place = out_object.is(x1_object);
   const TensorListArg x1 = tensor_list_arg(kOp, "x1", x1_object, {.written = in_place});
-  const TensorListArg x2 = tensor_list_arg(kOp, "x2", x2_object);
-  const TensorListArg x3 = tensor_list_arg(kOp, "x3", x3_object);
+  const bool untraced = !x1.views.empty() && x1.frameworks[0] == Framework::torch;
+  const TensorListArg x2 = tensor_list_arg(kOp, "x2", x2_object, {.untraced = untraced});
+  const TensorListArg x3 = tensor_list_arg(kOp, "x3", x3_object, {.untraced = untraced});
   const Context context = context_for(x1.views.empty() ? Device() : x1.views[0].device());
   std::int64_t elements = 0;
   for (const TensorView& view : x1.views) {
     elements = std::min(elements + view.size(), detail::kMaxBytes);
   }
+  // An element takes an eighth of the time that it does in most operators.
   const auto run = [&](const auto&... out) {
     const auto with = [&](const auto& scalar) {
       return foreach_addcdiv(x1.views, x2.views, x3.views, scalar, rounding, out..., context);
     };
-    return without_gil(elements, [&] { return std::visit(with, scalars); });
+    return without_gil(elements / 8, [&] { return std::visit(with, scalars); });
   };
 
   if (out_object.is_none()) {
@@ -77,7 +79,9 @@ nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handl
     return list;
   }
   TensorListArg separate;
-  if (!in_place) separate = tensor_list_arg(kOp, "out", out_object, {.written = true});
+  if (!in_place) {
+    separate = tensor_list_arg(kOp, "out", out_object, {.written = true, .untraced = untraced});
+  }
   const TensorListArg& out = in_place ? x1 : separate;
   run(out.views);
   mark_written(out);

@@ -12,11 +12,13 @@ namespace {
 pid_t noticed_worker = 0;  // The GIL guards it.
 
 bool in_loader_worker() {
+  // Most calls ask this, so the names are made once. They are never destroyed.
+  static PyObject* const module_name = PyUnicode_InternFromString("torch.utils.data");
+  static PyObject* const function_name = PyUnicode_InternFromString("get_worker_info");
   // This imports nothing, since a worker has already loaded the module.
-  const nb::object module =
-      nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch.utils.data"));
+  const nb::object module = nb::borrow(PyDict_GetItem(PyImport_GetModuleDict(), module_name));
   if (!module.is_valid()) return false;
-  const nb::object worker_info = nb::getattr(module, "get_worker_info", nb::none());
+  const nb::object worker_info = nb::getattr(module, function_name, nb::none());
   return !worker_info.is_none() && !worker_info().is_none();
 }
 

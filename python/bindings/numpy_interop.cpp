@@ -88,11 +88,12 @@ TensorArg from_numpy(const Argument& argument, nb::handle object) {
   }
   PyArrayObject* array = as_array(object);
   const std::size_t rank = PyArray_NDIM(array);
-  const TensorView view = TensorView::from_byte_strides(
-      PyArray_DATA(array), dtype_from(argument, array), Dims(std::span(PyArray_DIMS(array), rank)),
-      Dims(std::span(PyArray_STRIDES(array), rank)));
-  return {PyArray_ISWRITEABLE(array) ? view : view.read_only(), nb::borrow(object),
-          Framework::numpy};
+  TensorArg result{TensorView::from_byte_strides(PyArray_DATA(array), dtype_from(argument, array),
+                                                 Dims(std::span(PyArray_DIMS(array), rank)),
+                                                 Dims(std::span(PyArray_STRIDES(array), rank))),
+                   nb::borrow(object), Framework::numpy};
+  if (!PyArray_ISWRITEABLE(array)) result.view = result.view.read_only();
+  return result;
 }
 
 nb::object to_numpy(const Tensor& tensor, nb::handle dtype_from) {

@@ -2,6 +2,7 @@
 
 #include "bindings/interop.h"
 #include "bindings/mapped_memory.h"
+#include "bindings/torch_stable.h"
 
 namespace lanewise::python {
 
@@ -26,13 +27,27 @@ TensorArg convert(const Argument& argument, nb::handle object) {
                     ", expected a NumPy array, a PyTorch tensor or an object with __dlpack__");
 }
 
+void mark_if_mapped(TensorView& view, nb::handle object, Usage usage) {
+  if (may_be_mapped(view, object, usage.written)) view = std::move(view).as_mapped();
+}
+
+// Builds the view of a PyTorch tensor where it belongs, if nothing is left to check about it.
+bool append_plain(nb::handle object, Usage usage, TensorListArg& list) {
+  if (!usage.untraced || !usage.ignores_grad || !has_plain_type(object)) return false;
+  const std::optional<PlainTensor> plain = describe_plain_tensor(object);
+  if (!plain) return false;
+  mark_if_mapped(list.views.emplace_back(plain->data, plain->dtype, plain->shape, plain->strides),
+                 object, usage);
+  list.owners.push_back(nb::borrow(object));
+  list.frameworks.push_back(Framework::torch);
+  return true;
+}
+
 }  // namespace
 
 TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage) {
   TensorArg result = convert({op, name, usage}, object);
-  if (may_be_mapped(result.view, object, usage.written)) {
-    result.view = std::move(result.view).as_mapped();
-  }
+  mark_if_mapped(result.view, object, usage);
   return result;
 }
 
@@ -56,6 +71,7 @@ TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list,
   usage.ignores_grad |= checks_grad_last;
   for (std::int64_t i = 0; i < count; ++i) {
     if (i + 8 < count) __builtin_prefetch(PyTuple_GET_ITEM(items.ptr(), i + 8));
+    if (append_plain(PyTuple_GET_ITEM(items.ptr(), i), usage, result)) continue;
     TensorArg item = tensor_arg(op, {name, i}, PyTuple_GET_ITEM(items.ptr(), i), usage);
     usage.untraced |= item.framework == Framework::torch;
     result.views.push_back(std::move(item.view));

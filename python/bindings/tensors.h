@@ -25,7 +25,7 @@ struct Usage {
   bool ignores_grad = false;
   // Only bits are moved: any numeric dtype will do, and is viewed as a known one of its width.
   bool bits_only = false;
-  // An earlier tensor of the same list has shown that no tracer is recording.
+  // An earlier tensor of the same call has shown that no tracer is recording.
   bool untraced = false;
 };
 
@@ -37,6 +37,10 @@ struct Argument {
 };
 
 struct TensorArg {
+  // GCC clears an aggregate before it fills it, which would take a fifth of a conversion's time.
+  TensorArg(TensorView memory, nb::object keeper, Framework library)
+      : view(std::move(memory)), owner(std::move(keeper)), framework(library) {}
+
   TensorView view;
   nb::object owner;  // This keeps the memory alive.
   Framework framework;

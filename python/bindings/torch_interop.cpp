@@ -129,11 +129,6 @@ bool lacks_storage(const dlpack::Tensor& description, nb::handle owner) {
          nb::cast<std::int64_t>(tensor.attr("numel")()) > 0;
 }
 
-// A subclass may give its own meaning to the memory, so only these two types take the fast path.
-bool has_plain_type(nb::handle tensor) {
-  return tensor.type().is(found->tensor_type) || tensor.type().is(found->parameter_type);
-}
-
 TensorView view_torch(const Argument& argument, nb::object& owner) {
   if (!has_plain_type(owner) && nb::hasattr(owner, "to_local")) {
     detail::fail_type(argument.op, argument.name,
@@ -174,6 +169,11 @@ bool in_forward_mode() {
 }
 
 }  // namespace
+
+bool has_plain_type(nb::handle object) {
+  return found != nullptr &&
+         (object.type().is(found->tensor_type) || object.type().is(found->parameter_type));
+}
 
 bool is_torch_tensor(nb::handle object) {
   const Torch* api = torch();
@@ -285,7 +285,9 @@ void raise_torch_versions(std::span<const nb::object> owners,
 void raise_torch_versions(const nb::list& tensors) {
   if (nb::len(tensors) == 0) return;
   if (torch()->increments_lists) {
-    torch()->increment_version(tensors);
+    // PyTorch recognises a tensor sooner than it finds that a list is none.
+    ask(torch()->increment_version,
+        nb::len(tensors) == 1 ? PyList_GET_ITEM(tensors.ptr(), 0) : tensors.ptr());
     return;
   }
   for (const nb::handle tensor : tensors) {

@@ -25,4 +25,7 @@ struct PlainTensor {
 // tensor, and with a PyTorch before 2.16, there is no result and the caller must use DLPack.
 std::optional<PlainTensor> describe_plain_tensor(nb::handle tensor);
 
+// A subclass may give its own meaning to the memory, so only Tensor and Parameter may be described.
+bool has_plain_type(nb::handle object);
+
 }  // namespace lanewise::python

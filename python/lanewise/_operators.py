@@ -29,7 +29,8 @@ def compare(
             to ``np.packbits(mask, axis=-1, bitorder="little")``.
         out: Receives the result and is returned.
     """
-    if isinstance(lhs, Traced):
+    kind: type = type(lhs)
+    if kind is Traced:  # isinstance() would add a twentieth to a small call.
         return traced_compare(lhs, rhs, op, mode, out)
     return _core.compare(lhs, rhs, op, mode, out)
 

@@ -36,6 +36,13 @@ bool spin_until(const Condition& condition) {
   return true;
 }
 
+// The pool's mutex is held only briefly, and sleeping on it would take longer than a small job.
+std::unique_lock<std::mutex> spin_and_lock(std::mutex& mutex) {
+  std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock && !spin_until([&] { return lock.try_lock(); })) lock.lock();
+  return lock;
+}
+
 constinit std::atomic<bool> watching{false};
 constinit std::atomic<int> most_threads_watched{1};
 
@@ -83,7 +90,7 @@ class Pool {
     post(job);
     job.work(0);
     {
-      const std::lock_guard lock(mutex_);
+      const auto lock = spin_and_lock(mutex_);
       withdraw(job);
     }
     const auto alone = [&] { return job.helpers_inside == 0; };
@@ -98,7 +105,7 @@ class Pool {
   void post(Job& job) {
     const int wanted = job.seats - 1;
     {
-      const std::lock_guard lock(mutex_);
+      const auto lock = spin_and_lock(mutex_);
       // Watched jobs wait for their helpers, so those that run at once cannot share any.
       const int needed = job.watched ? watched_helpers_ += wanted : wanted;
       while (workers_ < needed && start_worker()) ++workers_;
@@ -135,8 +142,9 @@ class Pool {
     sched_setaffinity(0, sizeof cpus, cpus.data());  // It has inherited any pinning of its starter.
     pthread_setname_np(pthread_self(), "lanewise");
     for (;;) {
-      spin_until([&] { return has_open_job_.load(); });
-      std::unique_lock lock(mutex_);
+      const bool posted = spin_until([&] { return has_open_job_.load(); });
+      auto lock = spin_and_lock(mutex_);
+      if (posted && open_jobs_.empty()) continue;  // It missed a short job, and more may follow.
       job_posted_.wait(lock, [&] { return !open_jobs_.empty(); });
       Job& job = *open_jobs_.front();
       const int worker = job.seats_taken++;
@@ -146,7 +154,7 @@ class Pool {
 
       job.work(worker);
 
-      lock.lock();
+      lock = spin_and_lock(mutex_);
       withdraw(job);
       const bool last = --job.helpers_inside == 0;  // The job may be gone after this.
       lock.unlock();

@@ -126,11 +126,19 @@ void ViewIndex::find(const TensorView& view, Visit visit) const {
 
 void ViewIndex::find_key(Extent key, const TensorView& view, Visit visit) const {
   if (entries_.empty()) return;
-  // Finds the last entry that begins below the key's end, without unpredictable branches.
-  std::size_t last = 0;
-  for (std::size_t count = entries_.size(); count > 1; count -= count / 2) {
-    last += entries_[last + count / 2].key.begin < key.end ? count / 2 : 0;
+  // Finds the last entry that begins below the key's end. The tensors of a list were often
+  // allocated in order, so that is the entry of the last search, or the next one.
+  const auto below = [&](std::size_t i) {
+    return i < entries_.size() && entries_[i].key.begin < key.end;
+  };
+  std::size_t last = last_found_ + (below(last_found_ + 1) ? 1 : 0);
+  if ((last > 0 && !below(last)) || below(last + 1)) {
+    last = 0;
+    for (std::size_t count = entries_.size(); count > 1; count -= count / 2) {
+      last += entries_[last + count / 2].key.begin < key.end ? count / 2 : 0;
+    }
   }
+  last_found_ = last;
   if (entries_[last].key.begin >= key.end) return;
   for (std::size_t i = last + 1; i-- > 0 && entries_[i].key.end > key.begin;) {
     if (entries_[i].tangle) {

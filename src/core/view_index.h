@@ -54,6 +54,7 @@ class ViewIndex {
   std::vector<Entry> entries_;
   // The keys are extents modulo this many bytes, or plain extents if it is 0.
   std::int64_t period_ = 0;
+  mutable std::size_t last_found_ = 0;  // So one index serves one thread at a time.
   bool keys_are_disjoint_ = false;
 };
 

@@ -77,11 +77,8 @@ int ElementwisePlan::add_layout(const Dims& shape, std::span<const TensorView* c
     if (shape[axis] > 1 || pinned) order.push_back(static_cast<std::int64_t>(axis));
   }
   if (!has_packed_) {
-    const std::size_t lead =
-        std::find_if(kinds_.begin(), kinds_.end(), [](OperandKind kind) { return kind.output; }) -
-        kinds_.begin();
     std::sort(order.begin(), order.end(), [&](std::int64_t a, std::int64_t b) {
-      return std::abs(stride(lead, a)) < std::abs(stride(lead, b));
+      return std::abs(stride(0, a)) < std::abs(stride(0, b));
     });
   }
 

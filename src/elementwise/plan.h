@@ -27,7 +27,8 @@ bool operands_are_dense(std::span<const OperandKind> kinds, const Dims& shape, s
                         std::span<const TensorView* const> operands);
 
 // A problem is one position of the lists. Its axes are merged, and those of length 1 are dropped.
-// They are sorted by the first output's strides, unless a packed operand keeps the last axis fixed.
+// They are sorted by the first operand's strides, unless a packed operand keeps the last axis
+// fixed.
 struct Problem {
   std::int64_t begin;  // This is the index of its first element in the range of the whole plan.
   std::int64_t size;
@@ -39,6 +40,7 @@ struct Problem {
 
 class ElementwisePlan {
  public:
+  // The outputs, if there are any, come first.
   explicit ElementwisePlan(std::vector<OperandKind> kinds, std::size_t expected_problems = 1);
 
   // Adds one tensor for each kind. They have passed the operator's checks: each broadcasts to

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include "core/check.h"
+#include "core/float_environment.h"
 #include "core/machine.h"
 #include "core/memory.h"
 #include "core/parallel.h"
@@ -20,6 +22,9 @@ constexpr std::int64_t kGrain = 64;
 constexpr std::int64_t kTasksPerThread = 16;
 // A tile with fewer bytes of output gains less from streaming stores than their fence costs.
 constexpr std::int64_t kShortestStream = 4096;
+// Vectors that straddle cache lines take up to 70% longer. From this many bytes of output on, that
+// costs more than a separate call for the elements before the first whole line.
+constexpr std::int64_t kShortestAligned = 16 << 10;
 
 // The buffers of all operands fill half of L1.
 std::int64_t staged_tile_size(const ElementwisePlan& plan) {
@@ -71,10 +76,13 @@ class Pass {
  public:
   Pass(const ElementwisePlan& plan, FunctionRef<void(const Tile&)> kernel)
       : plan_(plan), kernel_(kernel), tile_size_(plan.all_dense() ? 0 : staged_tile_size(plan)) {
-    while (!plan.kinds()[first_output_].output) ++first_output_;
+    const OperandKind first = plan.kinds()[0];
+    const bool writes_lines = first.output && !first.packed();
+    from_memory_ = exceeds_cache(plan.bytes());
     // An update in place has just read the output's cache lines, so streaming would save nothing.
-    stream_ =
-        !plan.in_place() && !plan.kinds()[first_output_].packed() && exceeds_cache(plan.bytes());
+    stream_ = from_memory_ && writes_lines && !plan.in_place();
+    const auto wider = [&](OperandKind kind) { return kind.width > first.width; };
+    align_ = writes_lines && std::ranges::none_of(plan.kinds(), wider);
   }
 
   std::int64_t tile_size() const { return tile_size_; }
@@ -107,13 +115,13 @@ class Pass {
     return element - (columns < kLongRow ? element % columns : element % columns % kGrain);
   }
 
-  // Runs a tile, streaming from the first whole cache line of the output on.
+  // Runs a tile. A long one is split at the first whole cache line of the output.
   void call(const Problem& problem, std::int64_t size, bool may_stream, int worker,
             const Workspace& space) const {
-    const int width = plan_.kinds()[first_output_].width;
+    const int width = plan_.kinds()[0].width;
     may_stream = may_stream && stream_ && size * width >= kShortestStream;
-    const std::int64_t head =
-        may_stream ? bytes_to_line_start(space.data[first_output_]) / width : 0;
+    const bool aligns = may_stream || (align_ && size * width >= kShortestAligned);
+    const std::int64_t head = aligns ? bytes_to_line_start(space.data[0]) / width : 0;
     if (head % 8 != 0 && plan_.has_packed()) {
       may_stream = false;
     } else if (head > 0) {
@@ -123,7 +131,7 @@ class Pass {
       }
       size -= head;
     }
-    kernel_({space.data, size, worker, may_stream, problem.position});
+    kernel_({space.data, size, worker, may_stream, problem.position, from_memory_});
   }
 
   void run_dense(const Problem& problem, std::int64_t from, std::int64_t to, int worker,
@@ -181,8 +189,9 @@ class Pass {
   const ElementwisePlan& plan_;
   FunctionRef<void(const Tile&)> kernel_;
   std::int64_t tile_size_;
-  std::size_t first_output_ = 0;
   bool stream_ = false;
+  bool from_memory_ = false;
+  bool align_ = false;
 };
 
 }  // namespace
@@ -199,14 +208,28 @@ void run_elementwise(const ElementwisePlan& plan, int threads,
   if (threads * measure.bytes() > std::ssize(local)) heap = allocate(threads * measure.bytes());
   std::byte* const scratch = heap ? static_cast<std::byte*>(heap.get()) : local.data();
 
-  const std::int64_t tasks = threads == 1
-                                 ? 1
-                                 : std::clamp<std::int64_t>(plan.bytes() / (bytes_per_thread() / 2),
-                                                            threads, threads * kTasksPerThread);
-  const std::int64_t share = ceil_div(plan.size(), tasks);
-  parallel_for(threads, tasks, [&](std::int64_t task, int worker) {
+  const auto run = [&](std::int64_t begin, std::int64_t end, int worker) {
     ScratchLayout layout(scratch + worker * measure.bytes());
-    pass.run(task * share, (task + 1) * share, worker, lay_out(plan, pass.tile_size(), layout));
+    pass.run(begin, end, worker, lay_out(plan, pass.tile_size(), layout));
+  };
+  if (threads == 1) {
+    const DefaultFloatEnvironment environment;
+    return run(0, plan.size(), 0);
+  }
+
+  // Each thread begins with its own part of the range, which it may still have in its cache from
+  // the last call, and then helps the others.
+  const std::int64_t tasks_each = std::clamp<std::int64_t>(
+      plan.bytes() / threads / (bytes_per_thread() / 2), 1, kTasksPerThread);
+  const std::int64_t share = ceil_div(plan.size(), threads * tasks_each);
+  std::vector<std::atomic<int>> taken(threads);
+  parallel_for(threads, threads * tasks_each, [&](std::int64_t /*task*/, int worker) {
+    for (int owner = worker;; owner = (owner + 1) % threads) {
+      const std::int64_t index = taken[owner] < tasks_each ? taken[owner]++ : tasks_each;
+      if (index >= tasks_each) continue;
+      const std::int64_t begin = (owner * tasks_each + index) * share;
+      return run(begin, begin + share, worker);
+    }
   });
 }
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 
 #include "core/function_ref.h"
+#include "core/machine.h"
+#include "core/prefetch.h"
 #include "elementwise/plan.h"
 
 namespace lanewise::detail {
@@ -19,6 +21,48 @@ struct Tile {
   // kernel that uses streaming stores must call finish_streaming() before it returns.
   bool stream;
   std::size_t position = 0;  // The tile belongs to the tensors at this index of the lists.
+  bool from_memory = false;  // The call's operands exceed the caches.
+};
+
+// Steps through a tile, kStep elements at a time, and leaves out the rest. Data from memory is
+// walked at four places at once, because the hardware fetches only a few lines ahead for each
+// place. In cache, that and prefetching would only take time.
+template <std::int64_t kStep>
+class Walk {
+ public:
+  Walk(std::int64_t size, bool from_memory)
+      : end_(size / kStep * kStep), left_(end_), from_memory_(from_memory) {
+    // The places are staggered, so that they fall into different sets of the caches.
+    if (from_memory && size >= kShortestSplit) jump_ = size / 4096 * 1024 + 320;
+  }
+
+  bool done() const { return left_ == 0; }
+  std::int64_t at() const { return at_; }
+  void step() {
+    left_ -= kStep;
+    at_ += jump_;
+    if (at_ >= end_) at_ = first_ += kStep;
+  }
+
+  template <class T>
+  [[gnu::always_inline]] void read_ahead(const T* input) const {
+    constexpr std::int64_t kBytes = kStep * std::int64_t{sizeof(T)};
+    if (!from_memory_) return;
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < kBytes; i += kCacheLine) prefetch(input + at_, kBytesAhead + i);
+  }
+
+ private:
+  static constexpr std::int64_t kShortestSplit = 16 << 10;
+  static constexpr std::int64_t kBytesAhead = 512;
+  static_assert(64 % kStep == 0);
+
+  std::int64_t end_;
+  std::int64_t left_;
+  bool from_memory_;
+  std::int64_t jump_ = kStep;
+  std::int64_t first_ = 0;  // This is how far the first place has got.
+  std::int64_t at_ = 0;
 };
 
 // Covers the plan with tiles, in one balanced parallel pass. `threads` comes from plan_threads().

@@ -29,6 +29,26 @@ void for_each_run(const StridedOperand& operand, std::int64_t begin, std::int64_
   }
 }
 
+// A long run, such as a column of points, is read at four places at once, as Walk reads a tile.
+template <int kWidth>
+[[gnu::always_inline]] inline void gather(const std::byte* run, std::int64_t step,
+                                          std::int64_t length, std::byte* dense) {
+  constexpr std::int64_t kGroup = 4;  // These share one store.
+  const std::int64_t quarter = length / (4 * kGroup) * kGroup;
+  for (std::int64_t first = 0; first < quarter; first += kGroup) {
+    for (std::int64_t i = first; i < 4 * quarter; i += quarter) {
+      std::array<std::byte, kGroup * kWidth> group;
+      for (std::int64_t k = 0; k < kGroup; ++k) {
+        std::memcpy(&group[k * kWidth], run + (i + k) * step, kWidth);
+      }
+      std::memcpy(dense + i * kWidth, group.data(), sizeof group);
+    }
+  }
+  for (std::int64_t i = 4 * quarter; i < length; ++i) {
+    std::memcpy(dense + i * kWidth, run + i * step, kWidth);
+  }
+}
+
 template <int kWidth>
 void stage_elements(const StridedOperand& operand, std::int64_t begin, std::int64_t count,
                     std::byte* buffer) {
@@ -49,9 +69,7 @@ void stage_elements(const StridedOperand& operand, std::int64_t begin, std::int6
         std::memcpy(dense + i * kWidth, value.data(), kWidth);
       }
     } else {
-      for (std::int64_t i = 0; i < length; ++i) {
-        std::memcpy(dense + i * kWidth, run + i * step, kWidth);
-      }
+      gather<kWidth>(run, step, length, dense);
     }
   });
 }

@@ -49,7 +49,8 @@ Call check_inputs(const TensorView& lhs, const TensorView& rhs, CompareOp op, Ma
 
 Call check_inputs(const TensorView& lhs, Scalar rhs, CompareOp op, MaskMode mode) {
   check_settings(lhs.dtype(), lhs.shape(), op, mode);
-  return {lhs, nullptr, plan_comparison(lhs.dtype(), op, rhs), mode, lhs.shape()};
+  return {lhs, nullptr, plan_comparison(lhs.dtype(), op, rhs, lhs.device().type), mode,
+          lhs.shape()};
 }
 
 void run(const Call& call, const TensorView& out, const Context& context) {

@@ -10,11 +10,12 @@ namespace lanewise::detail {
 // The operands are dense, as in a Tile. The caller has applied `swap_operands`.
 struct CompareArgs {
   const std::byte* lhs;
-  const std::byte* rhs;  // Test::in_range does not read it.
+  const std::byte* rhs;  // For a test against a number, it is `lhs`.
   std::byte* out;
   std::int64_t size;
   MaskMode mode;
-  bool stream;
+  bool stream = false;
+  bool from_memory = false;
 };
 
 using CompareKernel = void (*)(const Comparison&, const CompareArgs&);

@@ -100,12 +100,22 @@ Comparison plan_comparison(DType dtype, CompareOp op) {
   return plan;
 }
 
-Comparison plan_comparison(DType dtype, CompareOp op, Scalar rhs) {
+Comparison plan_comparison(DType dtype, CompareOp op, Scalar rhs, DeviceType device) {
   const DefaultFloatEnvironment environment;
   const KeyRange range = passing_keys(dtype, op, rhs);
-  const bool empty = range.first > range.last;  // The plan then inverts the full range.
+  const bool empty = range.first > range.last;
   Comparison plan{Test::in_range, size_of(dtype)};
-  plan.invert = (op == CompareOp::ne) != empty;
+  if (device == DeviceType::cpu && is_float(dtype) && size_of(dtype) >= 4) {
+    const bool below = op == CompareOp::lt || op == CompareOp::le;
+    const bool above = op == CompareOp::gt || op == CompareOp::ge;
+    const Key key = below ? range.last : range.first;
+    plan.test = below ? Test::at_most : above ? Test::at_least : Test::equal_to;
+    plan.invert = op == CompareOp::ne;
+    plan.first = empty ? float_bits(dtype, NAN)
+                       : static_cast<std::uint64_t>(key < 0 ? sign_bit(dtype) - 1 - key : key);
+    return plan;
+  }
+  plan.invert = (op == CompareOp::ne) != empty;  // An empty range is the full one, inverted.
   plan.flip = is_float(dtype) ? sign_bit(dtype) - 1 : 0;
   plan.first = static_cast<std::uint64_t>(range.first);
   plan.span = empty ? ~std::uint64_t{0} : static_cast<std::uint64_t>(range.last - range.first);

@@ -20,6 +20,10 @@ struct Comparison {
     // A scalar is tested as `key - first <= span`, in unsigned arithmetic of the element's width.
     // The key is the element, xored with `flip` if its top bit is set, which puts floats in order.
     in_range,
+    // On a CPU, float32 and float64 are compared as floats with the number whose bits are `first`.
+    equal_to,
+    at_most,
+    at_least,
   };
 
   Test test;
@@ -33,6 +37,6 @@ struct Comparison {
 };
 
 Comparison plan_comparison(DType dtype, CompareOp op);
-Comparison plan_comparison(DType dtype, CompareOp op, Scalar rhs);
+Comparison plan_comparison(DType dtype, CompareOp op, Scalar rhs, DeviceType device);
 
 }  // namespace lanewise::detail

@@ -76,11 +76,12 @@ struct Addcdiv {
 
   template <bool kStream>
   static HWY_INLINE void whole_lines(T* out, const T* x1, const T* x2, const T* x3,
-                                     std::int64_t size, V scalar) {
-    for (std::int64_t i = 0; i < size; i += kLine) {
-      prefetch_ahead<kLine>(x1 + i);
-      prefetch_ahead<kLine>(x2 + i);
-      prefetch_ahead<kLine>(x3 + i);
+                                     std::int64_t size, V scalar, bool from_memory) {
+    for (Walk<kLine> walk(size, from_memory); !walk.done(); walk.step()) {
+      const std::int64_t i = walk.at();
+      walk.read_ahead(x1);
+      walk.read_ahead(x2);
+      walk.read_ahead(x3);
       line<kStream>(out + i, x1 + i, x2 + i, x3 + i, scalar);
     }
   }
@@ -93,10 +94,11 @@ struct Addcdiv {
     const std::int64_t rest = tile.size % kLine;
     const std::int64_t whole = tile.size - rest;
     if (tile.stream) {
-      whole_lines<true>(operand(0), operand(1), operand(2), operand(3), whole, scalar);
+      whole_lines<true>(operand(0), operand(1), operand(2), operand(3), whole, scalar, true);
       finish_streaming();
     } else {
-      whole_lines<false>(operand(0), operand(1), operand(2), operand(3), whole, scalar);
+      whole_lines<false>(operand(0), operand(1), operand(2), operand(3), whole, scalar,
+                         tile.from_memory);
     }
     if (rest > 0) {
       std::array<std::array<T, kLine>, 4> tail{};

@@ -226,7 +226,7 @@ class Interpreter {
         instruction.chain(step.chain, slots, size, stream);
       } else {
         instruction.compare(step.comparison,
-                            {slots[a], slots[b], slots[step.result], size, MaskMode::bit, false});
+                            {slots[a], slots[b], slots[step.result], size, MaskMode::bit});
       }
     }
   }

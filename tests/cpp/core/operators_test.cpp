@@ -4,6 +4,7 @@
 #include <array>
 
 #include "elementwise/plan.h"
+#include "elementwise/run.h"
 #include "lanewise/lanewise.h"
 #include "layouts.h"
 
@@ -23,6 +24,19 @@ TEST(ElementwisePlan, ReducesToACanonicalForm) {
   EXPECT_EQ(lengths({2, 3, 4}, {1, 2, 6}, {1, 2, 6}), Dims({24}));
   EXPECT_EQ(lengths({2, 1, 3, 4}, {}, {0, 9, 4, 1}), Dims({12, 2}));
   EXPECT_EQ(lengths({2, 3, 4}, {}, {1, 2, 6}), Dims({4, 3, 2}));
+}
+
+TEST(Walk, VisitsEveryWholeStepOnce) {
+  for (const std::int64_t size : {0, 15, 16, 1000, 16383, 16384, 20479, 100'001}) {
+    for (const bool from_memory : {false, true}) {
+      std::vector<int> visits(size / 16);
+      for (detail::Walk<16> walk(size, from_memory); !walk.done(); walk.step()) {
+        ASSERT_EQ(walk.at() % 16, 0);
+        ++visits.at(walk.at() / 16);
+      }
+      EXPECT_EQ(std::ranges::count(visits, 1), size / 16) << size;
+    }
+  }
 }
 
 // Floats of 16 bits are tested against NumPy, on all their bit patterns.

@@ -22,6 +22,7 @@
 // These need the header above.
 #include "simd/compress-inl.h"
 #include "simd/float64-inl.h"
+#include "simd/masks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lanewise::detail::HWY_NAMESPACE {
@@ -176,6 +177,11 @@ void check_masks() {
     expect("CountTrue", word, kCount, hn::CountTrue(d, mask), std::popcount(word & kAll));
     const hn::RebindToSigned<decltype(d)> di;
     expect("RebindMask", word, kCount, mask_bits(di, hn::RebindMask(di, mask)), word & kAll);
+    const auto part = [&](std::int64_t first) HWY_ATTR {
+      const std::uint64_t rest = word >> first;
+      return hn::LoadMaskBits(d, reinterpret_cast<const std::uint8_t*>(&rest));
+    };
+    expect("mask_word", word, kCount, mask_word(d, part), word);
     T lanes[kCount];
     hn::StoreU(hn::IfThenElse(mask, hn::Iota(d, 1), hn::Zero(d)), d, lanes);
     for (int i = 0; i < kCount; ++i) expect("Iota", word, i, lanes[i], (word >> i & 1) * (i + 1));
