@@ -29,9 +29,9 @@ def compare(
             to ``np.packbits(mask, axis=-1, bitorder="little")``.
         out: Receives the result and is returned.
     """
-    kind: type = type(lhs)
-    if kind is Traced:  # isinstance() would add a twentieth to a small call.
-        return traced_compare(lhs, rhs, op, mode, out)
+    given: Any = lhs
+    if type(given) is Traced:  # isinstance() would add a twentieth to a small call.
+        return traced_compare(given, rhs, op, mode, out)
     return _core.compare(lhs, rhs, op, mode, out)
 
 
