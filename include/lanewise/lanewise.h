@@ -9,6 +9,7 @@
 #include "lanewise/adam.h"
 #include "lanewise/boxes.h"
 #include "lanewise/compare.h"
+#include "lanewise/compress.h"
 #include "lanewise/context.h"
 #include "lanewise/error.h"
 #include "lanewise/foreach.h"

@@ -171,6 +171,11 @@ class Call {
     permute(x, axes, output());
   }
 
+  void crop(const TensorView& mask, const TensorView& x) {
+    count_true(mask, pick(0, 1) == 0 ? std::optional(length()) : std::nullopt);
+    compress(mask, x);
+  }
+
   void dispatch() {
     const std::int64_t which = pick(0, 15);
     if (which == 0) return voxelize();
@@ -183,7 +188,7 @@ class Call {
     if (which == 4) compare(a, number(), op, mode, output());
     if (which <= 4) return;
     const TensorView b = view();
-    if (which == 5) compare(a, b, op, mode, output());
+    if (which == 5) return pick(0, 1) == 0 ? compare(a, b, op, mode, output()) : crop(a, b);
     if (which == 6) scatter_reduce(a, b, choice(Reduce::max));
     if (which == 7) scatter_reduce_backward(a, b, view(), choice(Reduce::max));
     if (which == 8) gather_to_points(a, b, number());

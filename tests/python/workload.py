@@ -52,6 +52,7 @@ def calls(side):
         lambda: [lw.nms_rotated(boxes, boxes[:, 0], 0.1)],
         lambda: sparse_layer(submanifold=True) + sparse_layer(stride=2),
         lambda: [kernel(x, x[::-1])],
+        lambda: [lw.compress(points[:, 1] < 0, points), np.array(lw.count_true(x < 30))],
     ]
 
 
