@@ -148,3 +148,24 @@ def test_a_network_compiles_to_one_graph(layer):
             loss = sum(output.square().sum() for output in outputs)
             results.append([*outputs, *torch.autograd.grad(loss, [features, weight])])
         torch.testing.assert_close(*results)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="needs PyTorch 2.5")
+def test_the_fakes_describe_the_results(layer):
+    _, coors, x, weight = layer
+    settings = [3, 3], [9, 11], [2, 2], [1, 1], [1, 1]
+    cells, table = torch.ops.lanewise.kernel_map(coors, *settings, False)
+    y = lwt.sparse_conv(
+        x, weight, lwt.kernel_map(coors, 3, spatial_shape=(9, 11), stride=2, padding=1)
+    )
+    for name, *arguments in [
+        ("kernel_map", coors.long(), *settings, False),
+        ("sparse_conv", y.half(), weight, table, True, 90),
+        ("sparse_conv_weight_gradient", y.half(), x.half(), table, False, [3, 3]),
+        ("sparse_max_pool", x, table, False, len(cells)),
+        ("to_dense", x, coors, 2, [9, 11]),
+        ("to_dense_backward", torch.ones(2, 3, 9, 11), coors),
+    ]:
+        arguments = [value.detach() if torch.is_tensor(value) else value for value in arguments]
+        operator = getattr(torch.ops.lanewise, name).default
+        torch.library.opcheck(operator, arguments, test_utils=("test_schema", "test_faketensor"))

@@ -117,6 +117,7 @@ template <class T>
 void finish(const Finish& given) {
   const Floats d;
   const Finish task = given;
+  const bool aligned = offset_in_line(task.out.data) % sizeof(T) == 0;
   const bool adds = task.residual.data != nullptr;
   const std::int64_t out_offset = task.first_column * std::int64_t{sizeof(T)};
   const std::int64_t residual_offset = task.first_column * std::int64_t{sizeof(float)};
@@ -148,7 +149,7 @@ void finish(const Finish& given) {
         value = hn::Add(value, hn::LoadU(d, addends.data()));
       }
       if (task.relu) value = hn::Max(value, hn::Zero(d));
-      if (count == kFloats) {
+      if (count == kFloats && aligned) {
         store_narrow(value, d, reinterpret_cast<T*>(out) + c);
       } else {
         std::array<T, kFloats> tail;
@@ -168,14 +169,17 @@ void pack(const WeightBlock& given, float* panel) {
     return reinterpret_cast<const T*>(block.data + row * block.row_stride +
                                       step * block.depth_stride);
   };
-  if (block.rows == kPanel && block.row_stride == sizeof(T)) {
+  const bool whole =
+      block.rows == kPanel &&
+      (offset_in_line(block.data) | block.row_stride | block.depth_stride) % sizeof(T) == 0;
+  if (whole && block.row_stride == sizeof(T)) {
     const Floats d;
     for (; done < block.depth; ++done) {
       for (int row = 0; row < kPanel; row += kFloats) {
         hn::StoreU(load_wide(d, at(row, done)), d, panel + done * kPanel + row);
       }
     }
-  } else if (block.rows == kPanel && block.depth_stride == sizeof(T)) {
+  } else if (whole && block.depth_stride == sizeof(T)) {
     const hn::Full128<float> d;
     for (; done + 4 <= block.depth; done += 4) {
 #pragma GCC unroll 4
@@ -208,22 +212,39 @@ void pack(const WeightBlock& given, float* panel) {
   }
 }
 
-void gather(const RowView& given, const std::uint32_t* rows, std::int64_t count, float* panels) {
-  const RowView matrix = given;
-  const std::int64_t whole = matrix.columns / kPanel;
-  const std::int64_t rest = matrix.columns % kPanel * std::int64_t{sizeof(float)};
-  static_assert(kPanel * sizeof(float) == kCacheLine);
-  for (std::int64_t i = 0; i < count; ++i) {
-    const std::byte* from = matrix[rows[i]];
-    auto* to = reinterpret_cast<std::byte*>(panels + i * kPanel);
-    for (std::int64_t panel = 0; panel < whole; ++panel) {
-      copy_line(to, from);
-      from += kCacheLine;
-      to += (count | 1) * kCacheLine;
+// Copies whole panels of several rows. All its loads precede its stores, so none waits for one.
+template <int kRows>
+HWY_INLINE void gather_rows(const RowView& matrix, const std::uint32_t* rows, float* to,
+                            std::int64_t panel_floats) {
+  const Floats d;
+  std::array<const float*, kRows> from;
+  for (int r = 0; r < kRows; ++r) from[r] = reinterpret_cast<const float*>(matrix[rows[r]]);
+  for (std::int64_t c = 0; c + kPanel <= matrix.columns; c += kPanel, to += panel_floats) {
+    std::array<hn::Vec<Floats>, kRows * kPanelVectors> values;
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows * kPanelVectors; ++i) {
+      values[i] = hn::LoadU(d, from[i / kPanelVectors] + c + i % kPanelVectors * kFloats);
     }
-    if (rest == 0) continue;
-    std::memset(to, 0, kCacheLine);
-    std::memcpy(to, from, rest);
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows * kPanelVectors; ++i) hn::StoreU(values[i], d, to + i * kFloats);
+  }
+}
+
+void gather(const RowView& given, const std::uint32_t* rows, std::int64_t count, float* panels) {
+  constexpr int kRows = LANEWISE_PORTABLE ? 1 : 6;
+  const RowView matrix = given;
+  const std::int64_t panel_floats = (count | 1) * kPanel;
+  std::int64_t i = 0;
+  for (; i + kRows <= count; i += kRows)
+    gather_rows<kRows>(matrix, rows + i, panels + i * kPanel, panel_floats);
+  for (; i < count; ++i) gather_rows<1>(matrix, rows + i, panels + i * kPanel, panel_floats);
+  const std::int64_t rest = matrix.columns % kPanel;
+  if (rest == 0) return;
+  float* const last = panels + matrix.columns / kPanel * panel_floats;
+  std::fill_n(last, count * kPanel, 0.F);
+  for (i = 0; i < count; ++i) {
+    std::memcpy(last + i * kPanel, matrix[rows[i]] + (matrix.columns - rest) * sizeof(float),
+                rest * sizeof(float));
   }
 }
 

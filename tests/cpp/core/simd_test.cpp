@@ -22,6 +22,7 @@
 // These need the header above.
 #include "simd/compress-inl.h"
 #include "simd/float64-inl.h"
+#include "simd/fused-inl.h"
 #include "simd/masks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -292,9 +293,34 @@ void check_half(int fraction_bits) {
   }
 }
 
+void check_fused(float a, float b, float c) {
+  const hn::ScalableTag<float> d;
+  const float actual = hn::GetLane(fused_multiply_add(hn::Set(d, a), hn::Set(d, b), hn::Set(d, c)));
+  expect("fused_multiply_add", bits_of(a) << 32 | bits_of(b), bits_of(c), bits_or_any_nan(actual),
+         bits_or_any_nan(std::fma(a, b, c)));
+}
+
+void check_fused() {
+  const Pairs<float> pairs;
+  for (const float c : edge_values<float>()) {
+    for (int i = 0; i < Pairs<float>::kCount; ++i) check_fused(pairs.a[i], pairs.b[i], c);
+  }
+  // Each product is just short of half a step of `c`, so a sum in float64 lands on a tie. That is
+  // so among the subnormals and at the edge of overflow too.
+  for (const float c : {1.F, 0x1.000002p0F, 0x1.000004p-127F, 0x1.000008p-127F, 0x1.fffffep127F}) {
+    const float step = c - std::nextafter(c, 0.F);
+    for (const float sign : {1.F, -1.F}) {
+      const float scale = c < 1 ? 0x1p40F : 1;
+      check_fused(step * scale * 0x1.000002p0F, sign * 0x1.fffffcp-2F / scale, c);
+      check_fused(step * scale * 0x1.000002p0F, sign * 0x1.fffffcp-2F / scale, -c);
+    }
+  }
+}
+
 }  // namespace
 
 void floats() {
+  check_fused();
   check_floats<float>();
   check_floats<double>();
 }
