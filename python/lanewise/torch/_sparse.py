@@ -3,7 +3,7 @@
 The operators take a map as its table, its direction and the number of its output's rows.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 import lanewise as lw
 from lanewise import _core
 from lanewise._sparse import KernelMap, PackedWeight, Sizes, sizes, table_of
-from lanewise.torch._register import refuse_traced_counts, register
+from lanewise.torch._register import is_plain, refuse_traced_counts, register
 
 
 def _sizes(op: str, name: str, value: Any) -> list[int]:
@@ -34,6 +34,16 @@ def kernel_map(
     submanifold: bool = False,
 ) -> KernelMap:
     """`lanewise.kernel_map`, which stays in compiled graphs."""
+    if is_plain(coors):
+        return lw.kernel_map(
+            coors,
+            kernel_size,
+            spatial_shape=spatial_shape,
+            stride=stride,
+            padding=padding,
+            dilation=dilation,
+            submanifold=submanifold,
+        )
     shape = _sizes("kernel_map", "spatial_shape", spatial_shape)
 
     def by_axis(name: str, value: Sizes) -> list[int]:
@@ -98,7 +108,8 @@ def sparse_conv(
 
     A `PackedWeight` makes it the plain call, which refuses tensors that need a gradient.
     """
-    if isinstance(weight, PackedWeight):
+    given = [tensor for tensor in (bias, scale, shift, residual) if tensor is not None]
+    if isinstance(weight, PackedWeight) or is_plain(features, weight, *given):
         return lw.sparse_conv(
             features,
             weight,
@@ -155,7 +166,7 @@ def _conv_backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
         arguments = features.float(), weight, table, ctx.inverted, grad.shape[0], bias
         return _column_sums(grad * torch.ops.lanewise.sparse_conv(*arguments))
 
-    formulas = {
+    formulas: dict[int, Callable[[], Tensor]] = {
         0: lambda: _by_features(by_sums, weight, table, ctx.inverted, features.shape[0]),
         1: lambda: torch.ops.lanewise.sparse_conv_weight_gradient(
             by_sums, features, table, ctx.inverted, weight.shape[1:-1]
@@ -212,6 +223,8 @@ register(
 
 def sparse_max_pool(features: Tensor, pairs: KernelMap) -> Tensor:
     """`lanewise.sparse_max_pool`, with a gradient. Among equal maxima, the first tap gets it."""
+    if is_plain(features):
+        return lw.sparse_max_pool(features, pairs)
     table, inverted = table_of("sparse_max_pool", pairs)
     return torch.ops.lanewise.sparse_max_pool(features, table, inverted, pairs.coors.shape[0])[0]
 
@@ -251,6 +264,8 @@ def to_dense(
     features: Tensor, coors: Tensor, *, batch_size: int, spatial_shape: Sequence[int]
 ) -> Tensor:
     """`lanewise.to_dense`, with a gradient."""
+    if is_plain(features, coors):
+        return lw.to_dense(features, coors, batch_size=batch_size, spatial_shape=spatial_shape)
     refuse_traced_counts("to_dense", batch_size=batch_size)
     shape = _sizes("to_dense", "spatial_shape", spatial_shape)
     return torch.ops.lanewise.to_dense(features, coors, batch_size, shape)

@@ -114,7 +114,8 @@ void cpu::weight_gradient(const char* op, const TensorView& grad, const TensorVi
           std::copy_n(list.inputs, count, &pairs.inputs[pairs.count]);
           std::transform(list.slots, list.slots + count, &pairs.outputs[pairs.count],
                          [rows](std::uint8_t slot) { return rows[slot]; });
-          if ((pairs.count += count) == kMostDepth) add_pairs(tap);
+          pairs.count += count;
+if (pairs.count == kMostDepth) add_pairs(tap);
           list = list.after(count);
         }
       }
