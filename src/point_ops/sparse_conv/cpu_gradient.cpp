@@ -115,7 +115,7 @@ void cpu::weight_gradient(const char* op, const TensorView& grad, const TensorVi
           std::transform(list.slots, list.slots + count, &pairs.outputs[pairs.count],
                          [rows](std::uint8_t slot) { return rows[slot]; });
           pairs.count += count;
-if (pairs.count == kMostDepth) add_pairs(tap);
+          if (pairs.count == kMostDepth) add_pairs(tap);
           list = list.after(count);
         }
       }
