@@ -41,16 +41,21 @@ enum class Probe : std::uint8_t { find, insert, place };
 // stores its whole bucket.
 template <Probe kProbe>
 std::uint32_t probe(Bucket* table, std::int64_t buckets, std::uint32_t size, KeyBlock& keys) {
-  constexpr std::int64_t kAhead = 32;
+  constexpr std::int64_t kAhead = 48;
   const hn::CappedTag<std::uint32_t, Bucket::kSize> d;
   constexpr std::int64_t kSlots = kLanes<decltype(d)>;
   const std::int64_t count = keys.count;
   alignas(64) KeyBlock::Words homes;
   find_homes(keys, buckets, homes.data());
   std::fill_n(&homes[count], kAhead, 0);
-  for (std::int64_t i = 0; i < kAhead; ++i) prefetch(table + homes[i]);
+  for (std::int64_t i = 0; kProbe != Probe::place && i < kAhead; ++i) prefetch(table + homes[i]);
   for (std::int64_t i = 0; i < count; ++i) {
-    prefetch(table + homes[i + kAhead]);
+    if constexpr (kProbe != Probe::place) {
+      prefetch(table + homes[i + kAhead]);
+      // Once a bucket has arrived, it shows whether the next may be needed.
+      const Bucket* const soon = table + homes[i + kAhead / 3];
+      prefetch(soon, soon->is_full() ? sizeof(Bucket) : 0);
+    }
     const auto x = hn::Set(d, keys.word[0][i]);
     const auto y = hn::Set(d, keys.word[1][i]);
     const auto z = hn::Set(d, keys.word[2][i]);
@@ -141,28 +146,45 @@ void KeyTable::reserve(std::int64_t keys, Isa isa, int threads) {
   while (most_keys(wanted) < keys) wanted *= 2;
   std::shared_ptr<void> memory = allocate(wanted * std::int64_t{sizeof(Bucket)});
   auto* const table = static_cast<Bucket*>(memory.get());
-  for_each_range(threads, wanted, 64 * kBlockBuckets, [&](std::int64_t first, std::int64_t end) {
-    std::fill(table + first, table + end, Bucket{});
-  });
   const auto place = LANEWISE_DISPATCH(isa, choose_place)();
-  for_each([&](KeyBlock& entries) { place(table, wanted, 0, entries); });
+  if (buckets_ == 0) std::fill_n(table, wanted, Bucket{});
+  // The keys of a stretch between two cuts stay within that stretch of the larger table.
+  for_each_range(threads, buckets_, 4 * kBlockBuckets, [&](std::int64_t first, std::int64_t end) {
+    const std::int64_t growth = wanted / buckets_;
+    for_each_piece(cut_after(first), cut_after(end), [&](std::int64_t at, std::int64_t count) {
+      std::memset(table + at * growth, 0, count * growth * sizeof(Bucket));
+    });
+    KeyBlock entries{};
+    for_each_piece(cut_after(first), cut_after(end), [&](std::int64_t at, std::int64_t count) {
+      copy_entries(buckets() + at, count, entries);
+      place(table, wanted, 0, entries);
+    });
+  });
   memory_ = std::move(memory);
   buckets_ = wanted;
 }
 
-// The walk starts after a bucket that no key has passed, so each key goes back to a bucket that the
-// walk has reached.
+std::int64_t KeyTable::cut_after(std::int64_t bucket) const {
+  while (buckets()[bucket & (buckets_ - 1)].is_full()) ++bucket;
+  return bucket + 1;
+}
+
+void KeyTable::for_each_piece(std::int64_t first, std::int64_t end, FunctionRef<void(std::int64_t, std::int64_t)> body) const {
+  for (std::int64_t count = 0; first < end; first += count) {
+    const std::int64_t at = first & (buckets_ - 1);
+    count = std::min({kBlockBuckets, buckets_ - at, end - first});
+    body(at, count);
+  }
+}
+
+// The walk starts at a cut, so each key goes back to a bucket that the walk has reached.
 void KeyTable::renumber(FunctionRef<void(KeyBlock&)> change, Isa isa) noexcept {
   if (size_ == 0) return;
   const auto place = LANEWISE_DISPATCH(isa, choose_place)();
-  std::int64_t start = 0;
-  while (buckets()[start++].word[3].back() != 0) {
-  }
+  const std::int64_t start = cut_after(0);
   size_ = 0;
   KeyBlock keys{};
-  for (std::int64_t done = 0, count = 0; done < buckets_; done += count) {
-    const std::int64_t first = (start + done) % buckets_;
-    count = std::min({kBlockBuckets, buckets_ - first, buckets_ - done});
+  for_each_piece(start, start + buckets_, [&](std::int64_t first, std::int64_t count) {
     copy_entries(buckets() + first, count, keys);
     std::fill_n(buckets() + first, count, Bucket{});
     change(keys);
@@ -172,7 +194,7 @@ void KeyTable::renumber(FunctionRef<void(KeyBlock&)> change, Isa isa) noexcept {
     }
     place(buckets(), buckets_, 0, keys);
     size_ += keys.count;
-  }
+  });
 }
 
 void KeyTable::for_each(FunctionRef<void(KeyBlock&)> body) const {

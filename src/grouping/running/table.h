@@ -37,6 +37,8 @@ class KeyTable {
   struct Bucket {
     static constexpr std::int64_t kSize = 4;
 
+    bool is_full() const { return word[3].back() != 0; }
+
     // The fourth word is the key's number plus 1. Free slots are all zeros, and come last.
     std::array<std::array<std::uint32_t, kSize>, 4> word;
   };
@@ -61,6 +63,10 @@ class KeyTable {
 
  private:
   Bucket* buckets() const { return static_cast<Bucket*>(memory_.get()); }
+  // Returns the next boundary between buckets that no key has crossed. It may lie beyond the end.
+  std::int64_t cut_after(std::int64_t bucket) const;
+  // Calls `body(first, count)` for pieces of a range that may wrap around. A piece fits a KeyBlock.
+  void for_each_piece(std::int64_t first, std::int64_t end, FunctionRef<void(std::int64_t, std::int64_t)> body) const;
 
   std::shared_ptr<void> memory_;
   std::int64_t buckets_ = 0;  // This is 0 or a power of two.
