@@ -75,6 +75,9 @@ struct Batch {
   std::int64_t known;   // This many groups were there before. The others are in first-seen order.
   std::int64_t groups;  // This includes them.
   Isa isa;
+  // Unless it is null, this row-major 3 x 4 matrix moves the first three columns as they are read.
+  // They must then be all float32 or all float64, complete, and summed or averaged.
+  const double* pose = nullptr;
 };
 
 }  // namespace lanewise::detail

@@ -26,7 +26,9 @@ void fold(FloatSums& sums, const Members& block, const RowView rows, const std::
   const std::int64_t last = (kColumns > 0 ? kColumns : rows.columns) * 8;
   std::array<std::intptr_t, Members::kSize + kAhead> places;
   for (std::int64_t j = 0; j < count; ++j) {
-    places[j] = reinterpret_cast<std::intptr_t>(open[block.group[j]]);
+    std::int64_t group = block.group[j];
+    asm("" : "+r"(group));  // The compiler's vectors for this loop are slower.
+    places[j] = reinterpret_cast<std::intptr_t>(open[group]);
   }
   std::fill_n(&places[count], kAhead, reinterpret_cast<std::intptr_t>(&block));
   for (std::int64_t j = 0; j < kAhead; ++j) prefetch(nullptr, places[j]);
@@ -48,6 +50,33 @@ void fold(FloatSums& sums, const Members& block, const RowView rows, const std::
   });
 }
 
+// Writes the members' moved x, y and z to rows of `width` values, and may spoil the value after
+// each. This costs less than keeping the positions from which the cells were found.
+template <class In>
+void move_members(const Batch& batch, const Members& block, double* to, std::int64_t width) {
+  const hn::CappedTag<double, 4> d;
+  alignas(64) std::array<std::array<double, 4>, 4> terms{};
+  for (int i = 0; i < 12; ++i) terms[i % 4][i / 4] = batch.pose[i];
+  const std::array xyz{batch.columns[0].values, batch.columns[1].values, batch.columns[2].values};
+  for (std::int64_t j = 0, count = block.count; j < count; ++j, to += width) {
+    const std::int64_t row = block.row[j];
+    prefetch(xyz[0][row], 2048);
+    for (std::int64_t c = 0; c < 3; c += kLanes<decltype(d)>) {
+      const auto term = [&](int axis) HWY_ATTR {
+        const auto given =
+            hn::Set(hn::Rebind<In, decltype(d)>(), load_unaligned<In>(xyz[axis][row]));
+        if constexpr (sizeof(In) == 8) {
+          return hn::Mul(hn::LoadU(d, &terms[axis][c]), given);
+        } else {
+          return hn::Mul(hn::LoadU(d, &terms[axis][c]), hn::PromoteTo(d, given));
+        }
+      };
+      const auto turned = hn::Add(hn::Add(term(0), term(1)), term(2));
+      hn::StoreU(hn::Add(turned, hn::LoadU(d, &terms[3][c])), d, to + c);
+    }
+  }
+}
+
 template <class In>
 auto fold_for(std::int64_t columns) {
   return columns == 3 ? fold<In, 3> : columns == 4 ? fold<In, 4> : fold<In, 0>;
@@ -57,6 +86,10 @@ auto fold_for(std::int64_t columns) {
 
 auto choose_fold(DType dtype, std::int64_t columns) {
   return dtype == DType::float32 ? fold_for<float>(columns) : fold_for<double>(columns);
+}
+
+auto choose_move(DType dtype) {
+  return dtype == DType::float32 ? move_members<float> : move_members<double>;
 }
 
 // `count` is a multiple of every vector's length.
@@ -140,7 +173,9 @@ void FloatSums::commit(const Batch& batch, Share share) noexcept {
   std::array<Column, kMostColumns> columns{};
   for (std::int64_t c = 0; c < width(); ++c) columns[c] = batch.columns[sources_[c].column].values;
   const DType dtype = columns[0].dtype;
-  const bool in_place = (dtype == DType::float32 || dtype == DType::float64) &&
+  const bool moves = batch.pose != nullptr && width() > 0 && sources_[0].column == 0;
+  const auto move = LANEWISE_DISPATCH(batch.isa, choose_move)(dtype);
+  const bool in_place = !moves && (dtype == DType::float32 || dtype == DType::float64) &&
                         are_adjacent(std::span(columns).first(width()));
   alignas(64) std::array<double, Members::kSize * kMostColumns> copies;
   const RowView rows = in_place ? RowView{columns[0].data, columns[0].stride, 0, width(), dtype}
@@ -149,7 +184,8 @@ void FloatSums::commit(const Batch& batch, Share share) noexcept {
   const auto fold = LANEWISE_DISPATCH(batch.isa, choose_fold)(rows.dtype, width());
   const MaskedColumn filter = filter_ < 0 ? MaskedColumn{} : batch.columns[filter_];
   batch.for_each_block(share, filter, [&](const Members& block) {
-    for (std::int64_t c = 0; !in_place && c < width(); ++c) {
+    if (moves) move(batch, block, copies.data(), width());
+    for (std::int64_t c = moves ? 3 : 0; !in_place && c < width(); ++c) {
       load_doubles(columns[c], {block.row.data(), block.count}, &copies[c], width());
     }
     fold(*this, block, rows, in_place ? block.row.data() : kInOrder.data());

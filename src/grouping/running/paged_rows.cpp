@@ -10,11 +10,12 @@
 
 namespace lanewise::detail {
 
-// With an L2 cache of 512 KB or more, a page holds one of the system's huge pages.
+// A page is a whole number of the system's huge pages, unless the L2 cache is below 512 KB.
 PagedRows::PagedRows(std::int64_t row_bytes)
     : row_bytes_(row_bytes),
-      shift_(std::countr_zero(std::bit_ceil<std::uint64_t>(
-          ceil_div(std::min<std::int64_t>(4 * cache_sizes().l2, 2 << 20), row_bytes)))) {}
+      shift_(std::countr_zero(std::bit_floor<std::uint64_t>(
+                 std::min<std::int64_t>(4 * cache_sizes().l2, 2 << 20))) -
+             std::countr_zero(static_cast<std::uint64_t>(row_bytes))) {}
 
 void PagedRows::reserve(std::int64_t used, std::int64_t end) {
   if (end <= capacity_) return;

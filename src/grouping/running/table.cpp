@@ -169,7 +169,8 @@ std::int64_t KeyTable::cut_after(std::int64_t bucket) const {
   return bucket + 1;
 }
 
-void KeyTable::for_each_piece(std::int64_t first, std::int64_t end, FunctionRef<void(std::int64_t, std::int64_t)> body) const {
+void KeyTable::for_each_piece(std::int64_t first, std::int64_t end,
+                              FunctionRef<void(std::int64_t, std::int64_t)> body) const {
   for (std::int64_t count = 0; first < end; first += count) {
     const std::int64_t at = first & (buckets_ - 1);
     count = std::min({kBlockBuckets, buckets_ - at, end - first});

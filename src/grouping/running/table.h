@@ -66,7 +66,8 @@ class KeyTable {
   // Returns the next boundary between buckets that no key has crossed. It may lie beyond the end.
   std::int64_t cut_after(std::int64_t bucket) const;
   // Calls `body(first, count)` for pieces of a range that may wrap around. A piece fits a KeyBlock.
-  void for_each_piece(std::int64_t first, std::int64_t end, FunctionRef<void(std::int64_t, std::int64_t)> body) const;
+  void for_each_piece(std::int64_t first, std::int64_t end,
+                      FunctionRef<void(std::int64_t, std::int64_t)> body) const;
 
   std::shared_ptr<void> memory_;
   std::int64_t buckets_ = 0;  // This is 0 or a power of two.

@@ -8,7 +8,7 @@
 #include "grouping/rows.h"
 #include "grouping/running/columns.h"
 #include "point_ops/quantize/backend.h"
-#include "point_ops/voxel_map/locate.h"
+#include "point_ops/voxel_map/cell_table.h"
 
 namespace lanewise {
 namespace {
@@ -176,7 +176,7 @@ struct VoxelMap::State {
   std::vector<MapReduce> reduce;
   std::vector<Layout> layout{};  // This and `columns` are empty until the first add().
   std::unique_ptr<RunningColumns> columns{};
-  KeyTable table{};
+  CellTable table{};
   bool widened = false;
 };
 
@@ -217,11 +217,15 @@ void VoxelMap::add(std::span<const MapField> fields, const std::optional<Pose>& 
   const Isa isa = resolve_isa(kAdd, context);
   const int threads = plan_threads(kAdd, context, count * (16 + 4 * std::ssize(columns)));
 
-  // The reductions get float64 copies of the coordinates if those move, or are not just summed.
+  // The reductions get float64 copies of the coordinates, unless sums can read them where they are.
+  const auto is_summed = [&](std::size_t axis) { return map.reduction(axis) <= MapReduce::sum; };
+  const DType dtype = xyz[0].values.dtype;
+  const bool sums_move = pose && size_of(dtype) >= 4 && xyz[1].values.dtype == dtype &&
+                         xyz[2].values.dtype == dtype && is_summed(0) && is_summed(1) &&
+                         is_summed(2);
   const auto is_copied = [&](std::size_t axis) {
-    const DType dtype = xyz[axis].values.dtype;
-    return pose ||
-           (is_float(dtype) && dtype != DType::float64 && map.reduction(axis) > MapReduce::sum);
+    const DType own = xyz[axis].values.dtype;
+    return pose ? !sums_move : is_float(own) && own != DType::float64 && !is_summed(axis);
   };
   Scan scan{{xyz[0], xyz[1], xyz[2]}, count, map.grid, pose ? &*pose : nullptr};
   std::uint32_t* ids = nullptr;
@@ -236,18 +240,11 @@ void VoxelMap::add(std::span<const MapField> fields, const std::optional<Pose>& 
   }
 
   const std::int64_t known = map.table.size();
-  try {
-    insert_cells(kAdd, scan, map.table, ids, isa, threads);
+  map.table.insert(kAdd, scan, ids, isa, threads, [&] {
     (first_columns ? first_columns : map.columns)
-        ->add({columns, ids, count, known, map.table.size(), isa}, threads);
-  } catch (...) {
-    const auto forget_new = [=](KeyBlock& cells) {
-      std::ranges::replace_if(
-          cells.number, [=](std::int64_t row) { return row >= known; }, kNoGroup);
-    };
-    if (map.table.size() > known) map.table.renumber(forget_new, isa);
-    throw;
-  }
+        ->add({columns, ids, count, known, size(), isa, sums_move ? pose->data() : nullptr},
+              threads);
+  });
   if (first_columns) map.columns = std::move(first_columns);
   for (std::size_t i = 0; i < map.layout.size(); ++i) layout[i].masked |= map.layout[i].masked;
   map.layout = std::move(layout);
@@ -300,7 +297,7 @@ std::int64_t VoxelMap::size() const noexcept { return state_->table.size(); }
 
 Tensor VoxelMap::cells() const {
   Tensor cells(DType::int32, {size(), 3});
-  state_->table.write_keys(static_cast<std::uint32_t*>(cells.data()));
+  state_->table.write_cells(cells.data_as<std::int32_t>());
   return cells;
 }
 
@@ -324,8 +321,8 @@ Tensor VoxelMap::find(std::span<const MapField> fields, const Context& context) 
   const std::vector<MaskedColumn> columns = columns_of(fields);
   const Scan scan{{columns[0], columns[1], columns[2]}, fields[0].values.shape()[0], state_->grid};
   Tensor rows(DType::int64, {scan.count});
-  find_cells(scan, state_->table, rows.data_as<std::int64_t>(), resolve_isa(kOp, context),
-             plan_threads(kOp, context, scan.count * 32));
+  state_->table.find(scan, rows.data_as<std::int64_t>(), resolve_isa(kOp, context),
+                     plan_threads(kOp, context, scan.count * 32));
   return rows;
 }
 
@@ -338,34 +335,23 @@ void VoxelMap::remove_far(std::array<double, 3> center, double radius, const Con
   if (!(radius >= 0)) fail_value(kOp, "radius is ", radius, ", expected 0 or more");
   const Isa isa = resolve_isa(kOp, context);
   const DefaultFloatEnvironment environment;
+  const Tensor all = cells();
+  const auto* cell = all.data_as<std::int32_t>();
+  const UnboundedGrid grid = map.grid;
   std::vector<std::uint32_t> numbers(size());
-  map.table.for_each([&, grid = map.grid](const KeyBlock& cells) {
-    std::array<double, KeyBlock::kSize> squares{};
-    for (int axis = 0; axis < 3; ++axis) {
-      for (std::int64_t i = 0; i < cells.count; ++i) {
-        const double middle = static_cast<std::int32_t>(cells.word[axis][i]) + 0.5;
-        const double offset = grid.origin[axis] + middle * grid.voxel_size[axis] - center[axis];
-        squares[i] += offset * offset;
-      }
-    }
-    for (std::int64_t i = 0; i < cells.count; ++i) {
-      if (squares[i] > radius * radius) numbers[cells.number[i]] = kNoGroup;
-    }
-  });
   std::vector<std::uint32_t> kept;
   kept.reserve(numbers.size());
-  for (std::uint32_t row = 0; row < numbers.size(); ++row) {
-    if (numbers[row] == kNoGroup) continue;
-    numbers[row] = static_cast<std::uint32_t>(kept.size());
-    kept.push_back(row);
+  for (std::uint32_t row = 0; row < numbers.size(); ++row, cell += 3) {
+    double square = 0;
+    for (int axis = 0; axis < 3; ++axis) {
+      const double middle = grid.origin[axis] + (cell[axis] + 0.5) * grid.voxel_size[axis];
+      square += (middle - center[axis]) * (middle - center[axis]);
+    }
+    numbers[row] = square > radius * radius ? kNoGroup : static_cast<std::uint32_t>(kept.size());
+    if (numbers[row] != kNoGroup) kept.push_back(row);
   }
   if (kept.size() == numbers.size()) return;
-  map.columns->keep(numbers, kept, isa);
-  map.table.renumber(
-      [&](KeyBlock& cells) {
-        for (auto& row : std::span(cells.number).first(cells.count)) row = numbers[row];
-      },
-      isa);
+  map.table.renumber(numbers, isa, [&] { map.columns->keep(numbers, kept, isa); });
 }
 
 std::vector<std::byte> VoxelMap::save() const {

@@ -1,5 +1,5 @@
-// These tests count heap allocations. They are a program of their own, since they replace operator
-// new.
+// These tests count heap allocations, or make them fail. They are a program of their own, since
+// they replace operator new.
 
 #include <array>
 #include <atomic>
@@ -9,15 +9,17 @@
 #include <vector>
 
 #include "lanewise/lanewise.h"
+#include "lanewise/voxel_map.h"
 #include "support.h"
 
 namespace {
 std::atomic<std::int64_t> allocations{0};
+std::atomic<std::int64_t> failing_allocation{-1};
 }  // namespace
 
 // The library's blocks, pooled or not, each have a shared_ptr, whose count comes from here.
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
-  ++allocations;
+  if (allocations++ == failing_allocation) throw std::bad_alloc();
   if (void* memory = std::malloc(bytes)) return memory;
   throw std::bad_alloc();
 }
@@ -85,6 +87,52 @@ TEST(SteadyLoop, AllocatesNothing) {
       }
     });
   }
+}
+
+// Each allocation of a call fails in turn, until the call succeeds.
+TEST(VoxelMap, IsAsItWasAfterRunningOutOfMemory) {
+  constexpr std::int64_t kPoints = 1500;
+  const TinyCaches tiny;
+  std::mt19937 random(2);
+  std::vector<float> values(2 * kPoints * 7);
+  std::array<bool, 2 * kPoints * 7> missing{};
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const bool late = i >= kPoints * 7;
+    values[i] = static_cast<float>(random() % (i % 7 >= 3 ? 9 : i % 21 < 7 ? 2 : late ? 16 : 9));
+    missing[i] = late && i % 7 >= 4 && random() % 3 == 0;
+  }
+  const auto add = [&](VoxelMap& map, std::int64_t first) {
+    map.add(std::array{MapField{{&values[first * 7], {kPoints, 7}},
+                                TensorView(&missing[first * 7], {kPoints, 7})}},
+            {}, {.threads = 1});
+  };
+  const auto remove = [](VoxelMap& map) { map.remove_far({0, 0, 0}, 8); };
+  const auto results = [](const VoxelMap& map) {
+    return std::pair(values_of<float>({map.fields()[0].values, nullptr}),
+                     values_of<std::int64_t>(map.counts()));
+  };
+  using enum MapReduce;
+  VoxelMap map(1, {mean, mean, max, mode, sum, first, mode});
+  add(map, 0);
+  VoxelMap spared = VoxelMap::load(map.save());
+  const auto try_until_it_works = [&](const auto& call) {
+    const auto before = results(map);
+    for (std::int64_t allowed = 0;; ++allowed) {
+      failing_allocation = allocations + allowed;
+      try {
+        call(map);
+        failing_allocation = -1;
+        EXPECT_GT(allowed, 5);
+        break;
+      } catch (const std::bad_alloc&) {
+        ASSERT_EQ(results(map), before);
+      }
+    }
+    call(spared);
+    EXPECT_EQ(results(map), results(spared));
+  };
+  try_until_it_works([&](VoxelMap& own) { add(own, kPoints); });
+  try_until_it_works(remove);
 }
 
 }  // namespace

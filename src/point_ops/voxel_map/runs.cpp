@@ -1,14 +1,11 @@
-#include "point_ops/voxel_map/locate.h"
+#include "point_ops/voxel_map/runs.h"
 
 #include <cmath>
-#include <limits>
 
-#include "core/ranges.h"
-#include "point_ops/quantize/backend.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "point_ops/voxel_map/locate.cpp"
+#define HWY_TARGET_INCLUDE "point_ops/voxel_map/runs.cpp"
 #include <hwy/foreach_target.h>
 
 #include "grouping/filter-inl.h"
@@ -23,8 +20,8 @@ namespace {
 using Doubles = hn::ScalableTag<double>;
 constexpr Doubles dd;
 using Positions = std::array<std::array<double, kStride>, 3>;
-// Each axis starts at kStride, and has the previous point's cell before that.
-using Cells = std::array<std::array<std::uint32_t, kStride + KeyBlock::kSize>, 3>;
+// These are a brick's three words and the place in it. Each starts at kStride, after a spare entry.
+using Cells = std::array<std::array<std::uint32_t, kStride + KeyBlock::kSize>, 4>;
 
 // Loads kStride rows that start with x, y and z, if there is a fast way.
 HWY_INLINE bool load_rows([[maybe_unused]] const RowView& rows, [[maybe_unused]] std::int64_t first,
@@ -91,10 +88,15 @@ HWY_INLINE std::uint64_t write_cells(const UnboundedGrid grid, const Positions& 
     };
     fit |= mask_bits(dd, hn::And(hn::And(write(0), write(1)), write(2))) << i;
   }
+  for (std::int64_t i = at; i < at + kStride; i += kStep) {
+    const Vector x = load(&cells[0][i]);
+    const Vector y = load(&cells[1][i]);
+    hn::StoreU(hn::ShiftRight<2>(x), du, &cells[0][i]);
+    hn::StoreU(hn::ShiftRight<2>(y), du, &cells[1][i]);
+    hn::StoreU(hn::Or(hn::And(x, all(3)), hn::ShiftLeft<2>(hn::And(y, all(3)))), du, &cells[3][i]);
+  }
   return fit;
 }
-
-}  // namespace
 
 void find_runs(const Scan& scan, std::int64_t first, Runs& runs) {
   const std::array columns{scan.xyz[0].values, scan.xyz[1].values, scan.xyz[2].values};
@@ -123,41 +125,49 @@ void find_runs(const Scan& scan, std::int64_t first, Runs& runs) {
     const std::uint64_t present = ~std::uint64_t{0} >> (kStride - count);
     const std::uint64_t unfit = present & ~write_cells(scan.grid, placed, cells, kStride + i);
     runs.without_cell[i / kStride] = unfit;
-    for (std::uint64_t bits = unfit; bits != 0 && runs.far < 0; bits &= bits - 1) {
+    for (std::uint64_t bits = unfit; bits != 0; bits &= bits - 1) {
       const int j = std::countr_zero(bits);
       const auto is_finite = [j](const auto& axis) { return std::isfinite(axis[j]); };
-      if (std::ranges::all_of(given, is_finite)) runs.far = first + i + j;
+      cells[0][kStride + i + j] = kNoGroup;  // No brick has this word, so a run follows.
+      if (runs.far < 0 && std::ranges::all_of(given, is_finite)) runs.far = first + i + j;
     }
   }
 
-  for (auto& axis : cells) axis[kStride - 1] = 0;
+  for (auto& word : cells) word[kStride - 1] = kNoGroup;
+  std::int64_t bricks = 0;
   std::int64_t size = 0;
-  std::uint64_t carry = 1;  // A run also starts the block, and follows a point without a cell.
   for (std::int64_t i = 0; i < runs.count; i += kStride) {
-    const std::uint64_t unfit = runs.without_cell[i / kStride];
-    const std::uint64_t changes = choose(runs.count - i, [&](std::int64_t j) HWY_ATTR {
-      const auto change = [&](int axis) HWY_ATTR {
-        const std::uint32_t* const cell = &cells[axis][kStride + i + j];
-        return hn::Xor(load(cell), load(cell - 1));
-      };
-      return hn::Not(hn::Eq(hn::Or(hn::Or(change(0), change(1)), change(2)), all(0)));
-    });
-    const std::uint64_t present =
-        ~std::uint64_t{0} >> (kStride - std::min(kStride, runs.count - i));
-    const std::uint64_t starts = (changes | unfit << 1 | carry) & ~unfit & present;
-    carry = unfit >> (kStride - 1);
-    runs.starts[i / kStride] = starts;
-    for (int axis = 0; axis < 3; ++axis) {
-      copy_chosen(starts, &cells[axis][kStride + i], &runs.cells.word[axis][size]);
+    const auto change = [&](int word, std::int64_t j) HWY_ATTR {
+      const std::uint32_t* const own = &cells[word][kStride + i + j];
+      return hn::Xor(load(own), load(own - 1));
+    };
+    alignas(64) std::array<std::uint32_t, kStride> places;
+    const std::uint64_t with_cell = ~runs.without_cell[i / kStride];
+    const std::uint64_t new_brick =
+        with_cell & choose(runs.count - i, [&](auto j) HWY_ATTR {
+          const Vector changes = hn::Or(hn::Or(change(0, j), change(1, j)), change(2, j));
+          const auto differs = hn::Not(hn::Eq(changes, all(0)));
+          const Vector place = load(&cells[3][kStride + i + j]);
+          hn::StoreU(hn::Or(place, hn::IfThenElseZero(differs, all(kBrickCells))), du, &places[j]);
+          return differs;
+        });
+    const std::uint64_t new_place = with_cell & choose(runs.count - i, [&](auto j) HWY_ATTR {
+                                      return hn::Not(hn::Eq(change(3, j), all(0)));
+                                    });
+    for (int word = 0; word < 3; ++word) {
+      copy_chosen(new_brick, &cells[word][kStride + i], &runs.bricks.word[word][bricks]);
     }
+    const std::uint64_t starts = runs.starts[i / kStride] = new_brick | new_place;
+    copy_chosen(starts, places.data(), &runs.cells[size]);
+    bricks += std::popcount(new_brick);
     size += std::popcount(starts);
   }
-  runs.cells.count = size;
+  runs.bricks.count = bricks;
+  runs.cell_count = size;
 }
 
-// Gives each point the number of its run's cell. It writes up to the next multiple of kStride.
 void spread_numbers(const Runs& runs, std::uint32_t* ids) {
-  const std::uint32_t* number = runs.cells.number.data();
+  const std::uint32_t* number = runs.cells.data();
   std::int64_t run = -1;
   for (std::int64_t i = 0; i < runs.count; i += kStride) {
     const std::uint64_t starts = runs.starts[i / kStride];
@@ -172,67 +182,19 @@ void spread_numbers(const Runs& runs, std::uint32_t* ids) {
   }
 }
 
+}  // namespace
+
+RunKernels target_run_kernels() { return {find_runs, spread_numbers}; }
+
 }  // namespace lanewise::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace lanewise::detail {
-namespace {
 
 static_assert(kStride == 64, "A word of Runs::Bits holds one stride.");
 
-[[noreturn]] void refuse(const char* op, const Scan& scan, std::int64_t row) {
-  std::array<double, 3> point{};
-  for (int axis = 0; axis < 3; ++axis) {
-    load_doubles(scan.xyz[axis].values.from(row), {nullptr, 1}, &point[axis]);
-    if (scan.pose != nullptr) point[axis] = scan.placed[axis][row];
-  }
-  refuse_far_point(op, row, point, scan.grid);
-}
-
-}  // namespace
-
-// Numbering in first-seen order is serial. So the work goes in rounds, in which one task inserts
-// the runs of the last round while the others find those of the next, and spread those before.
-void insert_cells(const char* op, const Scan& scan, KeyTable& table, std::uint32_t* ids, Isa isa,
-                  int threads) {
-  const auto find = LANEWISE_DISPATCH(isa, find_runs);
-  const auto spread = LANEWISE_DISPATCH(isa, spread_numbers);
-  const std::int64_t blocks = ceil_div(scan.count, KeyBlock::kSize);
-  const std::int64_t round = threads > 1 ? std::min<std::int64_t>(blocks, 8) : 1;
-  const std::shared_ptr<void> memory = allocate(2 * round * std::int64_t{sizeof(Runs)});
-  const auto runs = [&](std::int64_t block) -> Runs& {
-    return static_cast<Runs*>(memory.get())[block % (2 * round)];
-  };
-  const auto exists = [=](std::int64_t block) { return block >= 0 && block < blocks; };
-  for (std::int64_t first = 0; blocks > 0 && first < blocks + 2 * round; first += round) {
-    parallel_for(threads, 1 + round, [&](std::int64_t task, int /*worker*/) {
-      for (std::int64_t block = first - round; task == 0 && block < first; ++block) {
-        if (!exists(block)) continue;
-        if (runs(block).far >= 0) refuse(op, scan, runs(block).far);
-        table.insert(op, runs(block).cells, isa, threads);
-      }
-      if (task == 0) return;
-      const std::int64_t block = first + task - 1;
-      if (exists(block - 2 * round)) spread(runs(block), ids + runs(block).first);
-      if (exists(block)) find(scan, block * KeyBlock::kSize, runs(block));
-    });
-  }
-}
-
-void find_cells(const Scan& scan, const KeyTable& table, std::int64_t* rows, Isa isa, int threads) {
-  const auto find = LANEWISE_DISPATCH(isa, find_runs);
-  const auto spread = LANEWISE_DISPATCH(isa, spread_numbers);
-  for_each_range(threads, scan.count, KeyBlock::kSize, [&](std::int64_t first, std::int64_t end) {
-    Runs runs;
-    KeyBlock::Words ids;
-    find(scan, first, runs);
-    table.find(runs.cells, isa);
-    spread(runs, ids.data());
-    std::transform(ids.begin(), ids.begin() + (end - first), rows + first,
-                   [](std::uint32_t id) { return static_cast<std::int32_t>(id); });
-  });
-}
+RunKernels run_kernels(Isa isa) { return LANEWISE_DISPATCH(isa, target_run_kernels)(); }
 
 }  // namespace lanewise::detail
 #endif
