@@ -24,7 +24,7 @@ import lanewise as lw
 VOXEL_SIZE = 0.25
 PASSES = 20
 STRIP_POINTS = 1_000_000
-MAX_RESIDENT_BYTES = 1.5e9
+MAX_RESIDENT_BYTES = 1e9
 BYTES_PER_POINT = 40  # This covers the largest input and its result.
 PLY_TYPES = {"x": "float", "y": "float", "z": "float", "intensity": "float"}
 PLY_TYPES |= dict.fromkeys(("red", "green", "blue", "label"), "uchar")

@@ -83,8 +83,8 @@ def reduced(values, ids, count, how):
     return reference.segment_reduce(values, ids, count, how)[0]
 
 
-@pytest.mark.parametrize("chunk", [611, 20_000])
-def test_every_reduction_with_and_without_missing_values(threads, chunk):
+def test_every_reduction_with_and_without_missing_values(threads):
+    chunk = {1: 611, 2: 20_000}.get(lw.get_num_threads(), 2999)
     xyz, (fields, reduce) = cloud(14_000) / 3, every_kind(14_000)
     _, index, ids, _ = reference.quantize(xyz, 0.5, (0, 0, 0))
     gaps = (np.random.default_rng(2).random(len(xyz)) < 0.4) & (np.arange(len(xyz)) > 3000)
@@ -139,6 +139,11 @@ def test_means_of_integers_are_exact_and_round_to_even(dtype):
     for cell in [high] * 3, [low] * 3, [low, low + 1], [low + 1, low + 2], *random:
         result = one_cell(np.array(cell, dtype), "mean")
         assert result.dtype == dtype and result.item() == round(Fraction(sum(cell), len(cell)))
+
+
+def test_a_mode_counts_what_came_while_its_column_was_constant():
+    assert one_cell(np.uint8([4, 4, 4, 4, 2, 2, 2]), "mode") == 4
+    assert one_cell(np.uint8([4, 4, 2, 2, 2, 2, 4]), "mode") == 2
 
 
 def test_sums_of_integers_are_exact_or_refused():

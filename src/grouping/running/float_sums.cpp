@@ -20,7 +20,7 @@ namespace {
 // Adds row `indices[j]` to the group of member j. A kColumns above 0 is the number of columns.
 template <class In, std::int64_t kColumns>
 void fold(FloatSums& sums, const Members& block, const RowView rows, const std::uint32_t* indices) {
-  constexpr std::int64_t kAhead = 32;
+  constexpr std::int64_t kAhead = 80;
   const PagedRows::View open = sums.counts();
   const std::int64_t count = block.count;
   const std::int64_t last = (kColumns > 0 ? kColumns : rows.columns) * 8;

@@ -1,6 +1,7 @@
 #include "grouping/running/reducer.h"
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "grouping/ranks.h"
@@ -19,9 +20,11 @@ void for_each_value(const Batch& batch, const MaskedColumn& column, Share share,
                     PagedRows::View state, const Body& body) {
   constexpr std::int64_t kAhead = 24;
   batch.for_each_block(share, column, [&](const Members& block) {
+    const Body own = body;  // Copies stay in registers while the state is stored.
+    const PagedRows::View rows = state;
     for (std::int64_t j = 0, count = block.count; j < count; ++j) {
-      if (j + kAhead < count) prefetch(state[block.group[j + kAhead]]);
-      body(block.row[j], block.group[j]);
+      if (j + kAhead < count) prefetch(rows[block.group[j + kAhead]]);
+      own(block.row[j], block.group[j]);
     }
   });
 }
@@ -49,7 +52,7 @@ class Chosen : public ColumnReducer {
     const auto merit = [flip, ranking = ranking_](Bits bits) {
       return ranking.is_nan(bits) ? ~std::uint64_t{0} : ranking.rank(bits) ^ flip;
     };
-    for_each_value(batch, column, share, values, [&](std::int64_t row, std::int64_t group) {
+    for_each_value(batch, column, share, values, [=](std::int64_t row, std::int64_t group) {
       const auto value = load_unaligned<Bits>(column.values[row]);
       Bits& best = values.at<Bits>(group);
       best = merit(value) > merit(best) ? value : best;
@@ -97,14 +100,16 @@ class Mode : public Chosen<Bits> {
       firsts.at<Bits>(opener.group) = plain(firsts.at<Bits>(opener.group));
     }
     for (PagedRows& layer : layers_) layer.extend(batch.known, batch.groups);
-    KeyBlock pairs{};
     const Column from = column.values;
-    for_each_value(batch, column, {}, firsts, [&](std::int64_t row, std::uint32_t group) {
-      const Bits value = plain(load_unaligned<Bits>(from[row]));
-      if (value == firsts.at<Bits>(group) || count_in_layer(group, value, batch.groups)) return;
-      pairs.push(key_of(group, value));
-      if (pairs.count == KeyBlock::kSize) number_pairs(pairs, batch.isa);
-    });
+    if (stays_constant(batch, from)) return;
+    KeyBlock pairs{};
+    for_each_value(
+        batch, column, {}, firsts, [&, from, firsts](std::int64_t row, std::uint32_t group) {
+          const Bits value = plain(load_unaligned<Bits>(from[row]));
+          if (value == firsts.at<Bits>(group) || count_in_layer(group, value, batch.groups)) return;
+          pairs.push(key_of(group, value));
+          if (pairs.count == KeyBlock::kSize) number_pairs(pairs, batch.isa);
+        });
     number_pairs(pairs, batch.isa);
   }
 
@@ -214,6 +219,20 @@ class Mode : public Chosen<Bits> {
     return floats_ ? static_cast<Bits>(this->ranking_.bits(this->ranking_.rank(bits))) : bits;
   }
 
+  // Many columns, such as most flags of LAS, hold one value throughout.
+  bool stays_constant(const Batch& batch, Column from) {
+    if (batch.rows == 0) return true;
+    const auto first = load_unaligned<Bits>(from[0]);
+    if (batch.known == 0) constant_ = first;
+    if (constant_ != first) constant_.reset();
+    if (!constant_) return false;
+    Bits differences = 0;
+    for (std::int64_t row = 0; row < batch.rows; ++row)
+      differences |= load_unaligned<Bits>(from[row]) ^ first;
+    if (differences != 0) constant_.reset();
+    return differences == 0;
+  }
+
   Slot& slot(std::size_t depth, std::int64_t group) const {
     return layers_[depth].view().template at<Slot>(group);
   }
@@ -268,6 +287,7 @@ class Mode : public Chosen<Bits> {
 
   const char* op_;
   bool floats_;
+  std::optional<Bits> constant_;
   std::vector<PagedRows> layers_;
   Pairs pairs_;
   Pairs kept_pairs_;
@@ -290,7 +310,7 @@ class IntegerSums : public ColumnReducer {
 
   void commit(const Batch& batch, const MaskedColumn& column, Share share) noexcept override {
     const PagedRows::View sums = sums_.view();
-    for_each_value(batch, column, share, sums, [&](std::int64_t row, std::int64_t group) {
+    for_each_value(batch, column, share, sums, [=, this](std::int64_t row, std::int64_t group) {
       const auto bits = load_unaligned<Bits>(column.values[row]);
       sums.at<UInt128>(group) +=
           signed_ ? Int128{static_cast<std::make_signed_t<Bits>>(bits)} : Int128{bits};

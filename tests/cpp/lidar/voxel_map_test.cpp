@@ -53,7 +53,9 @@ TEST(VoxelMap, KeepsMissingValuesOut) {
                      MapField{{times.data(), {4}}, TensorView(missing.data(), {4})}});
   const MapField result = map.fields()[1];
   EXPECT_EQ(values_of<std::int64_t>({result.values, nullptr}), (std::vector{(1L << 60) + 3, 0L}));
-  EXPECT_EQ(values_of<bool>({result.missing.value(), nullptr}), (std::vector{false, true}));
+  ASSERT_TRUE(result.missing);
+  const bool* const lacks = result.missing->data_as<bool>();
+  EXPECT_TRUE(!lacks[0] && lacks[1]);
   EXPECT_TRUE(refuses("call fields()", [&] { map.points(); }));
 }
 
