@@ -305,3 +305,28 @@ def test_to_dense_refuses_cells_outside():
             lw.to_dense(x, np.int32([cell]), batch_size=2, spatial_shape=(4, 4))
     with pytest.raises(ValueError, match="overflows"):
         lw.to_dense(x, np.int32([[0, 0, 0]]), batch_size=2, spatial_shape=(2**40, 2**40))
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(64, 64), (45, 96), (131, 110), (70, 203)])
+@pytest.mark.parametrize("flaw", [1, np.inf])
+def test_skipping_zeros_changes_no_bit(inputs, outputs, flaw):
+    """Only AVX2 skips them, and the portable path multiplies every value."""
+    rng = np.random.default_rng(inputs)
+    pairs = lw.kernel_map(
+        scattered(rng, 300, (14, 14), repeats=True), (2, 1), spatial_shape=(14, 14)
+    )
+    features = rng.normal(size=(300, inputs)) * (rng.random((300, inputs)) < 0.3)
+    features[::3], features[1, -1], features[2, 3] = 0, np.nan, 1e-42
+    weight = rng.normal(size=(outputs, 2, 1, inputs)).astype(np.float32)
+    weight[-1, -1, -1, -1] = weight[5, 0, 0, 7] = flaw
+    call = features.astype(np.float32), weight, pairs
+    bias = np.full(outputs, -0.0, np.float32)
+    actual = lw.sparse_conv(*call, bias=bias)
+    _core.force_isa("portable")
+    try:
+        expected = lw.sparse_conv(*call, bias=bias)
+    finally:
+        _core.force_isa("auto")
+    assert (expected == 0).any() and np.isnan(expected).any()
+    bits = [np.where(np.isnan(x), -1, x.view(np.int32)) for x in (actual, expected)]
+    assert np.array_equal(*bits)

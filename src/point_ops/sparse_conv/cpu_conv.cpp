@@ -8,6 +8,7 @@
 #include "core/parallel.h"
 #include "point_ops/sparse_conv/backend.h"
 #include "point_ops/sparse_conv/kernels.h"
+#include "point_ops/sparse_conv/nonzeros.h"
 
 namespace lanewise::detail {
 namespace {
@@ -35,12 +36,12 @@ bool repeats_a_slot(PairList list) {
 }
 
 // Where cells occur twice, a list may repeat a slot. It is then cut before each repetition.
-void multiply_in_pieces(const ConvKernels& kernels, const Product& product, PairList list) {
+void for_each_piece(PairList list, FunctionRef<void(PairList)> body) {
   while (list.count > 0) {
     std::array<bool, kTileRows> seen{};
     std::int64_t count = 0;
     while (count < list.count && !std::exchange(seen[list.slots[count]], true)) ++count;
-    kernels.multiply(product, {list.inputs, list.slots, count});
+    body({list.inputs, list.slots, count});
     list = list.after(count);
   }
 }
@@ -98,6 +99,7 @@ void cpu::sparse_conv(const char* op, const TensorView& features, const PackedWe
                        table.outputs, channels, out.dtype()};
 
   const std::int64_t taps = table.taps();
+  const Nonzeros nonzeros(left, weight.data(), panels, table, isa, threads);
   const std::int64_t tiles = table.tiles();
   const std::int64_t width = std::min(panels, kPanelsInTask) * kPanel;
   const Tensor scratch(DType::float32, {threads, kTileRows, width});
@@ -129,10 +131,13 @@ void cpu::sparse_conv(const char* op, const TensorView& features, const PackedWe
       if (residual) prefetch_share(*residual, tile_rows, tap, taps, column, product.sums_row);
       const PairList list = table.list(tile, tap);
       if (list.count == 0) continue;
+      const auto multiply = [&](PairList pairs) {
+        kernels.multiply(nonzeros.multiply(product, pairs), pairs);
+      };
       if (table.symmetric == 0 && repeats_a_slot(list)) {
-        multiply_in_pieces(kernels, product, list);
+        for_each_piece(list, multiply);
       } else {
-        kernels.multiply(product, list);
+        multiply(list);
       }
     }
     kernels.finish({.sums = product.sums,
@@ -141,6 +146,7 @@ void cpu::sparse_conv(const char* op, const TensorView& features, const PackedWe
                     .count = rows,
                     .first_column = column,
                     .columns = std::min(product.sums_row, channels - column),
+                    .unsigned_zero = true,
                     .scale = scales ? scale.data() : nullptr,
                     .shift = shift.data(),
                     .residual = residual ? RowView(*residual) : RowView(),

@@ -133,6 +133,7 @@ void finish(const Finish& given) {
       const std::int64_t count = std::min<std::int64_t>(kFloats, task.columns - c);
 
       auto value = hn::LoadU(d, sums + c);
+      if (task.unsigned_zero) value = hn::Add(value, hn::Zero(d));
       if (task.scale != nullptr) {
         value = fused_multiply_add(value, hn::LoadU(d, task.scale + task.first_column + c),
                                    hn::LoadU(d, task.shift + task.first_column + c));

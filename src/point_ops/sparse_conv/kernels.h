@@ -58,6 +58,7 @@ struct Finish {
   std::int64_t count;
   std::int64_t first_column;
   std::int64_t columns;
+  bool unsigned_zero = false;    // If set, a sum of -0 counts as 0.
   const float* scale = nullptr;  // Without it there is no shift. Both are padded to whole panels.
   const float* shift = nullptr;
   RowView residual{};  // It is float32, or has no data.
