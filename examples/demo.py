@@ -5,6 +5,7 @@ import importlib.util
 import statistics
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +93,13 @@ def show_compare(rng):
     return report(name, lambda: lw.compare(a, b, mode="bit", out=out), correct, [a, b], [out])
 
 
+def convolve(features, weight, coors, shape, stride):
+    pairs = lw.kernel_map(
+        coors, 3, spatial_shape=shape, stride=stride, padding=1, submanifold=stride == 1
+    )
+    return lw.sparse_conv(features, weight, pairs, relu=True), pairs
+
+
 def convolve_in_numpy(features, weight, pairs, stride):
     """Apply a kernel of 3 with a padding of 1, by looking up the neighbours of each output cell."""
     padded = [length + 2 for length in pairs.input_shape]
@@ -114,12 +122,8 @@ def show_backbone(points, rng):
     print(f"\n{'A sparse backbone on kitti-second':<44}{'time':>10}{'cells':>12}{'channels':>14}")
     for channels, stride in [(16, 1), (32, 2), (32, 1), (64, 2), (64, 1), (64, 2)]:
         weight = rng.normal(0, 0.1, (channels, 3, 3, 3, features.shape[1])).astype(np.float32)
-        start = time.perf_counter()
-        pairs = lw.kernel_map(
-            coors, 3, spatial_shape=shape, stride=stride, padding=1, submanifold=stride == 1
-        )
-        out = lw.sparse_conv(features, weight, pairs, relu=True)
-        took = (time.perf_counter() - start) * 1e3
+        layer = partial(convolve, features, weight, coors, shape, stride)
+        (out, pairs), [took] = layer(), median_times([layer])
         expected = convolve_in_numpy(features, weight, pairs, stride)
         agrees = np.allclose(out, expected, 0, 1e-5 * expected.max(initial=0))
         name = f"{'submanifold' if stride == 1 else 'strided'} convolution, with its map"

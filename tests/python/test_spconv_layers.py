@@ -336,7 +336,8 @@ def test_it_is_installed_only_by_name():
             assert lanewise.compat.install("spconv") == []
             sys.exit()
         assert "spconv" not in lanewise.compat.install()
-        assert "spconv" in lanewise.compat.install("spconv")
+        names = lanewise.compat.install("spconv")
+        assert "spconv" in names and lanewise.compat.install("spconv") == names
         import spconv, cumm.tensorview as tv
         from spconv.utils import Point2VoxelCPU3d
         assert float(spconv.__version__[2:]) >= 2.2 and "torch" not in sys.modules

@@ -105,8 +105,8 @@ def install(*packages: str) -> list[str]:
     for package in packages or _BY_DEFAULT:
         if package not in _aliases.packages and not _is_installed(package):
             _aliases.packages.append(package)
-    if "spconv" in _aliases.packages and not _is_installed("cumm"):
-        _aliases.packages.append("cumm")
+            if package == "spconv" and not _is_installed("cumm"):
+                _aliases.packages.append("cumm")
     if "te" in _aliases.packages:
         # Scripts for `te` were written for Python 3.7, which still had this name.
         vars(collections).setdefault("Iterable", collections.abc.Iterable)
