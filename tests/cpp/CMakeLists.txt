@@ -52,7 +52,7 @@ lanewise_test(fuse)
 lanewise_test(heap)
 lanewise_test(lidar)
 
-foreach(name operators point_cloud2)
+foreach(name operators point_cloud2 sparse_backbone)
   add_executable(${name}_example ${PROJECT_SOURCE_DIR}/examples/${name}.cpp)
   lanewise_compile_options(${name}_example)
   target_link_libraries(${name}_example PRIVATE lanewise::lanewise)

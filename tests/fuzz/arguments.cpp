@@ -126,6 +126,28 @@ class Call {
     cells.pick(k);
   }
 
+  void sparse(const TensorView& features, const TensorView& coors) {
+    const auto side = [&] { return pick(0, 1) == 0 ? length() : std::int64_t{0x7FFFFFFF}; };
+    const SparseKernel kernel{{length()}, {length()}, {side()}, {side()}, pick(0, 1) == 0};
+    Dims shape{side(), side()};
+    if (pick(0, 1) == 0) shape.push_back(side());
+    KernelMap pairs = kernel_map(coors, kernel, shape);
+    if (pick(0, 1) == 0) pairs = pairs.inverse();
+    sparse_max_pool(features, pairs);
+    // The taps share their elements.
+    Dims sizes{pick(0, 20)};
+    Dims strides{4, 4};
+    for (const std::int64_t size : pairs.kernel_size) {
+      sizes.push_back(size);
+      strides.push_back(0);
+    }
+    sizes.push_back(features.shape()[1]);
+    const PackedWeight weight(
+        TensorView::from_byte_strides(&arena_[1], DType::float32, sizes, strides));
+    sparse_conv_weight_gradient(sparse_conv(features, weight, pairs), features, pairs);
+    sparse_conv(features, weight, pairs, {.bias = view(), .residual = view()}, output());
+  }
+
   void addcdiv() {
     const std::array lists{list(), list(), list()};
     outputs_ = list();
@@ -192,8 +214,9 @@ class Call {
     if (which == 6) scatter_reduce(a, b, choice(Reduce::max));
     if (which == 7) scatter_reduce_backward(a, b, view(), choice(Reduce::max));
     if (which == 8) gather_to_points(a, b, number());
+    if (which == 9 && pick(0, 1) == 0) return void(to_dense(a, b, length(), {length(), length()}));
     if (which == 9) bev_canvas(a, b, length(), {length(), length()});
-    if (which == 10) bev_canvas_backward(a, b);
+    if (which == 10) return pick(0, 1) == 0 ? sparse(a, b) : void(bev_canvas_backward(a, b));
     if (which == 11) select(a, b, view(), output());
     if (which == 13) segment_reduce(a, b, length(), choice(Reduce::mode));
     if (which == 14) segment_reduce_backward(a, b, view(), choice(Reduce::mode));
