@@ -13,7 +13,17 @@ def to_number(cell: str) -> float | None: ...
 def split_cells(line: str, separator: str) -> list[str]: ...
 def is_row(line: str) -> bool: ...
 
+class TableColumn:
+    low: int
+    high: int
+    gaps: bool
+    pointed: bool
+    fractions: bool
+    rounded: bool
+    word: str
+
 class TableParser:
+    columns: list[TableColumn]
     line: int
     mark: str
     missing: int
@@ -23,9 +33,17 @@ class TableParser:
     last_line: int
     last_row: str
     def __init__(
-        self, separator: str, width: int, chosen: list[int], lists: list[bool], absent: list[str]
+        self,
+        separator: str,
+        width: int,
+        chosen: list[int],
+        kinds: str,
+        lists: list[bool],
+        absent: list[str],
     ) -> None: ...
-    def parse(self, text: bytes, start: int, out: object) -> tuple[int, int, int, int, str]: ...
+    def parse(
+        self, text: bytes, start: int, out: object, exact: object
+    ) -> tuple[int, int, int, int, str, list[str]]: ...
 
 def permute(x: object, axes: object, out: object, /) -> Any: ...
 def swap_last2_axes(x: object, out: object, /) -> Any: ...

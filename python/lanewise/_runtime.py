@@ -24,8 +24,8 @@ def get_num_threads() -> int:
 
 
 def runtime_info() -> dict[str, Any]:
-    """Return ``version``, ``isa`` (the one in use), ``available_isas`` and ``threads``."""
-    return _core.runtime_info()
+    """Return ``version``, ``isa`` (the one in use), ``available_isas``, ``threads`` and ``memory``."""
+    return {**_core.runtime_info(), "memory": _core.usable_memory()}
 
 
 def release_memory() -> int:
