@@ -158,15 +158,18 @@ def _ranges(rows: Tensor, indptr: Tensor, reduce: str) -> tuple[Tensor, Tensor]:
     length, count = rows.size(0), max(indptr.size(-1) - 1, 0)
     ends = indptr.new_tensor([0, length], dtype=torch.int64).expand(*indptr.shape[:-1], 2)
     sizes = indptr.diff(prepend=ends[..., :1], append=ends[..., 1:])
-    if (sizes < 0).any():
+    if sizes.numel() and sizes.min() < 0:
         raise IndexError(
             f"torch_scatter: indptr must stay within 0 to {length}, the length of src,"
             " and never decrease"
         )
-    names = torch.arange(-1, sizes.size(-1) - 1, device=sizes.device)
-    names[-1] = -1
-    ids = names.expand_as(sizes).flatten().repeat_interleave(sizes.flatten())
-    ids = _lined_up(ids.view(*sizes.shape[:-1], length), rows)
+    # The id starts at -1 and goes up at each bound, except that the last one takes it back.
+    steps = ends.new_ones(indptr.size(-1))
+    steps[-1:] = -count
+    ids = ends.new_zeros((*indptr.shape[:-1], length + 1))
+    ids[..., 0] = -1
+    ids.scatter_add_(-1, indptr.long(), steps.expand_as(indptr)).cumsum_(-1)
+    ids = _lined_up(ids[..., :length], rows)
     return _reduced(rows, ids, count, reduce, lambda _, size: size), ids
 
 
