@@ -2,17 +2,23 @@
 #
 # Makes a static library of Ascend C kernels, and generates what CANN's build does:
 # - aclrtlaunch_<entry>.h for each entry, for the targets that link the library;
+# - a copy of each source that launches with three chevrons, in a form that C++ can parse;
 # - with TILING, the struct that GET_TILING_DATA declares, from the operator's host header.
 function(lanewise_add_ascendc_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" TILING "")
   set(generated ${CMAKE_CURRENT_BINARY_DIR}/${name}_generated)
   file(MAKE_DIRECTORY ${generated})
-  add_library(${name} STATIC ${arg_UNPARSED_ARGUMENTS})
+  add_library(${name} STATIC)
+  # Older standards find `Call<T>(...)` only where its namespace is open.
+  target_compile_features(${name} PRIVATE cxx_std_20)
+  # A finding names its callers from the line tables, which a later -g widens.
+  target_compile_options(${name} BEFORE PRIVATE $<$<NOT:$<CONFIG:Debug,RelWithDebInfo>>:-g1> -fno-optimize-sibling-calls)
   target_link_libraries(${name} PUBLIC lanewise::ascendc)
   target_include_directories(${name} PUBLIC $<BUILD_INTERFACE:${generated}>)
   target_compile_definitions(${name} PRIVATE ASCENDC_CPU_DEBUG=1)
   foreach(source IN LISTS arg_UNPARSED_ARGUMENTS)
     _lanewise_write_launch_headers(${source} ${generated})
+    _lanewise_add_source(${name} ${source} ${generated})
   endforeach()
   if(arg_TILING)
     _lanewise_write_tiling_header(${arg_TILING} ${generated}/lanewise_tiling.h)
@@ -26,6 +32,40 @@ function(_lanewise_read_code file result)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
   file(READ ${file} code)
   string(REGEX REPLACE "//[^\n]*|/\\*[^*]*\\*+([^/*][^*]*\\*+)*/" " " code "${code}")
+  string(REGEX REPLACE "[ \t\r\n]+" " " code "${code}")
+  set(${result} "${code}" PARENT_SCOPE)
+endfunction()
+
+function(_lanewise_add_source target source folder)
+  get_filename_component(source ${source} ABSOLUTE)
+  file(READ ${source} code)
+  string(REGEX REPLACE "([A-Za-z0-9_>][ \t\r\n\\]*)<<<(([^<>;\"]|<[^<]|>[^>]|>>[^>])+)>>>([ \t\r\n\\]*[(])"
+         "\\1 | ::lanewise::ascendc::detail::Chevrons(\\2)\\4" rewritten "${code}")
+  if(NOT rewritten STREQUAL code)
+    get_filename_component(own_folder ${source} DIRECTORY)
+    get_filename_component(name ${source} NAME)
+    string(MD5 unique ${source})
+    set(copy ${folder}/${unique}/${name})
+    file(WRITE ${copy}.new "#include \"lanewise/ascendc/launch.h\"\n#line 1 \"${source}\"\n${rewritten}")
+    configure_file(${copy}.new ${copy} COPYONLY)
+    set_property(SOURCE ${copy} APPEND PROPERTY COMPILE_OPTIONS -iquote${own_folder})
+    set(source ${copy})
+  endif()
+  # CANN's CPU mode includes this header for every kernel.
+  if(code MATCHES "std::(cout|cerr)")
+    set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -includeiostream)
+  endif()
+  target_sources(${target} PRIVATE ${source})
+endfunction()
+
+# Returns a source's code with its own macros expanded, since one of them may define an entry.
+function(_lanewise_expand_macros source folder result)
+  get_filename_component(source ${source} ABSOLUTE)
+  file(READ ${source} code)
+  string(REGEX REPLACE "#[ \t]*(include|error)[^\n]*" "" code "${code}")
+  file(WRITE ${folder}/macros.cpp "${code}")
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -E -P -D__CCE_AICORE__=220 ${folder}/macros.cpp
+                  OUTPUT_VARIABLE code ERROR_QUIET)
   string(REGEX REPLACE "[ \t\r\n]+" " " code "${code}")
   set(${result} "${code}" PARENT_SCOPE)
 endfunction()
@@ -49,8 +89,13 @@ endfunction()
 function(_lanewise_write_launch_headers source folder)
   _lanewise_read_code(${source} code)
   _lanewise_add_own_headers(${source} "${code}" types)
+  if(code MATCHES "# ?define ")
+    _lanewise_expand_macros(${source} ${folder} expanded)
+    string(APPEND code "${expanded}")
+  endif()
   set(word "[A-Za-z_][A-Za-z0-9_]*")
   set(entry "(extern \"C\" )?(__aicore__ )?__global__ (__aicore__ )?void (${word}) ?\\(([^()]*)\\)")
+  string(REGEX REPLACE "template ?<[^;{}]*__global__" "" code "${code}")
   string(REGEX MATCHALL "${entry}" declarations "${code}")
   foreach(declaration IN LISTS declarations)
     string(REGEX MATCH "${entry}" declaration "${declaration}")
@@ -78,6 +123,7 @@ function(_lanewise_write_launch_headers source folder)
 #include "lanewise/ascendc/launch.h"
 #include "lanewise/ascendc/numbers.h"
 @structs@@declaration@;
+#define aclrtlaunch_@kernel@ ACLRT_LAUNCH_KERNEL(@kernel@)
 ]])
   endforeach()
 endfunction()

@@ -166,6 +166,25 @@ def test_run_refuses_what_does_not_fit(ops, call, error, words):
         call(ops)
 
 
+def test_an_input_may_stay_out_of_the_kernel(ops):
+    import te.lang.cce as cce
+    from topi.cce import util
+
+    def subtract(x, spare, y, z, names=("data_x", "data_y"), kernel_name="subtract"):
+        assert not util.check_and_init_5hdc_reduce_support(x, [0], kernel_name)
+        a, b = (tbe.tvm.placeholder(x["shape"], x["dtype"], name) for name in names)
+        result = cce.vsub(a, b)
+        cce.cce_build_code(tbe.dsl.auto_schedule(result), {"tensor_list": [a, b, result]})
+
+    unnamed = {"names": ("a", "b")}
+    assert np.array_equal(tbe.run(subtract, 3 * X, X + 1, X), 2 * X)
+    assert np.array_equal(tbe.run(subtract, 3 * X, X[0], X, **unnamed), 2 * X)
+    with pytest.raises(TypeError, match="unclear which of x, spare, y"):
+        tbe.run(subtract, 3 * X, X + 1, X, **unnamed)
+    spare = {"value": X + 1, "unused": True}
+    assert np.array_equal(tbe.run(subtract, 3 * X, spare, X, **unnamed), 2 * X)
+
+
 def test_refined_shapes_pair_the_same_elements():
     for lengths in itertools.product([(1, 1), (1, 2), (3, 1), (2, 2)], repeat=3):
         shapes = list(zip(*lengths, strict=True))
@@ -207,5 +226,10 @@ def test_the_platform_answers_for_the_stand_in():
     try:
         platform.set_current_compile_soc_info("Ascend310")
         assert platform.get_soc_spec(platform.SOC_VERSION) == "Ascend310"
+        single, short = (tbe.tvm.placeholder((8,), dtype=x) for x in ("float32", "float16"))
+        with pytest.raises(TypeError, match="Atlas 200/300/500"):
+            tbe.dsl.vcmp(single, 0)
+        assert tbe.dsl.vcmp(short, 0).dtype == "bool"
+        assert supported("tbe.dsl.vcmp", "float16") and not supported("tbe.dsl.vcmp", "float32")
     finally:
         platform.set_current_compile_soc_info("Ascend910")

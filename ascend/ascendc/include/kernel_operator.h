@@ -6,6 +6,7 @@
 
 #include "lanewise/ascendc/arithmetic.h"
 #include "lanewise/ascendc/copies.h"
+#include "lanewise/ascendc/lists.h"
 #include "lanewise/ascendc/operators.h"
 #include "lanewise/ascendc/pipe.h"
 #include "lanewise/ascendc/reductions.h"
@@ -13,7 +14,7 @@
 #include "lanewise/ascendc/sorts.h"
 #include "lanewise/ascendc/system.h"
 
-// A host compiler cannot parse `<<<...>>>` launches. Sources leave them out when these are defined.
+// Sources test these to learn that they run on a CPU.
 #ifndef ASCENDC_CPU_DEBUG
 #define ASCENDC_CPU_DEBUG 1
 #endif

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "lanes.h"
 #include "types.h"
@@ -72,9 +73,9 @@ unsigned cast_modes(Type from, Type to) {
       {{float32}, {float16}, kFive | kNone | bit(RoundMode::CAST_ODD)},
       {{float16, bfloat16, int16}, {float32}, kNone},
       {{float16}, {int16, int32}, kFive},
-      {{float16}, {int8, uint8}, kFive | kNone},
+      {{float16}, {int4, int8, uint8}, kFive | kNone},
       {{bfloat16}, {int32}, kFive},
-      {{int8, uint8}, {float16}, kNone},
+      {{int4, int8, uint8}, {float16}, kNone},
       {{int16}, {float16}, kFive | kNone},
       {{int32}, {float32}, kFive | kNone},
       {{int32}, {int16, int64}, kNone},
@@ -97,6 +98,33 @@ void check_cast(Log& log, Type from, Type to, RoundMode mode) {
            modes == 0 ? "" : " in ", modes == 0 ? "" : kNames[static_cast<int>(mode)]);
 }
 
+// Two int4b_t share a byte, with the first in its low bits.
+void cast_packed(Core& core, const Local& dst, const Local& src, RoundMode mode,
+                 const Shape& shape) {
+  if (shape.form != Shape::Form::count)
+    core.log.fail(Check::unsupported, "Lanewise casts int4b_t only with a count");
+  const std::int64_t count = shape.mask.length;
+  if (count % 2 != 0)
+    core.log.fail(Check::alignment, "count is ", count, ", which splits a byte of int4b_t");
+  const View out = core.view("dst", dst);
+  const View in = core.view("src", src);
+  const auto converted = [&](const Lane& lane, int shift) {
+    return derived(convert_bits(dst.type, src.type, lane.bits >> shift, mode), lane);
+  };
+  for (std::int64_t i = 0; i < count / 2; ++i) {
+    if (src.type == Type::int4) {
+      const Lane pair = in.get(i);
+      out.set(2 * i, converted(pair, 0));
+      out.set(2 * i + 1, converted(pair, 4));
+    } else {
+      const Lane low = converted(in.get(2 * i), 0);
+      const Lane high = converted(in.get(2 * i + 1), 0);
+      out.set(i, derived((low.bits & 15) | high.bits << 4, low, high));
+    }
+  }
+  core.mask = {};
+}
+
 }  // namespace
 
 void elementwise(const char* name, Op op, const Local& dst, Source src0, Source src1,
@@ -107,20 +135,21 @@ void elementwise(const char* name, Op op, const Local& dst, Source src0, Source 
   if (op == Op::shift_left || op == Op::shift_right)
     core.log.check_range("the shift", to_integer(type, src1.bits), 0, dst.width * 8);
   const Type source_type = src0.tensor != nullptr ? src0.tensor->type : type;
-  if (op == Op::axpy)
+  const bool accumulates = op == Op::axpy;
+  if (accumulates)
     check_type(core.log, source_type, type == Type::float32 ? kFloats : TypeSet{type});
   const Walk walk(core, shape, dst.width);
   const Operand out(core, walk, "dst", dst, shape.dst);
   const Operand first(core, walk, src1.tensor != nullptr ? "src0" : "src", src0, shape.src0);
   const Operand second(core, walk, "src1", src1, shape.src1);
-  first.check_not_overtaken(core.log, walk, out);
-  if (!may_reread_src1(op, shape)) second.check_not_overtaken(core.log, walk, out);
+  first.check_not_overtaken(core, walk, out);
+  if (!may_reread_src1(op, shape)) second.check_not_overtaken(core, walk, out);
   map_lanes(walk, out, [&](std::int64_t repeat, int lane) {
     const Lane a = first.get(repeat, lane);
     const Lane b = second.get(repeat, lane);
-    if (op != Op::axpy) return apply(op, type, a, b);
+    if (!accumulates) return apply(op, type, a, b);
     const Lane product =
-        derived(encode(type, decode(source_type, a.bits) * decode(source_type, b.bits)), a);
+        derived(encode(type, decode(source_type, a.bits) * decode(source_type, b.bits)), a, b);
     return apply(Op::add, type, product, out.get(repeat, lane));
   });
 }
@@ -129,16 +158,39 @@ void cast(const Local& dst, Source src, RoundMode mode, const Shape& shape, Site
   Core& core = Core::enter("Cast", site);
   const Type from = src.tensor->type;
   check_cast(core.log, from, dst.type, mode);
+  if (from == Type::int4 || dst.type == Type::int4)
+    return cast_packed(core, dst, *src.tensor, mode, shape);
   const Walk walk(core, shape, std::max(dst.width, src.tensor->width));
   const Operand out(core, walk, "dst", dst, shape.dst);
   const Operand in(core, walk, "src", src, shape.src0);
-  in.check_not_overtaken(core.log, walk, out);
+  in.check_not_overtaken(core, walk, out);
   map_lanes(walk, out, [&](std::int64_t repeat, int lane) {
     const Lane value = in.get(repeat, lane);
     if (dst.type == Type::uint8 && value.unwritten == 0 && decode(from, value.bits) < 0) {
       core.log.fail(Check::usage, "a negative value cannot be cast to uint8_t");
     }
     return derived(convert_bits(dst.type, from, value.bits, mode), value);
+  });
+}
+
+std::uint64_t cast_scalar(Type to, Type from, std::uint64_t bits, RoundMode mode, Site site) {
+  check_cast(Core::enter("ScalarCast", site).log, from, to, mode);
+  return convert_bits(to, from, bits, mode);
+}
+
+void swiglu(const Local& dst, const Local& src0, const Local& src1, float beta, std::int64_t count,
+            Site site) {
+  Core& core = Core::enter("SwiGLU", site);
+  check_type(core.log, dst.type, kFloats);
+  const Walk walk(core, counted(count), dst.width);
+  const Operand values(core, walk, "src0", src0, {});
+  const Operand gates(core, walk, "src1", src1, {});
+  map_lanes(walk, Operand(core, walk, "dst", dst, {}), [&](std::int64_t repeat, int lane) {
+    const Lane value = values.get(repeat, lane);
+    const Lane gate = gates.get(repeat, lane);
+    const double x = decode(dst.type, gate.bits);
+    return derived(encode(dst.type, decode(dst.type, value.bits) * x / (1 + std::exp(-beta * x))),
+                   value, gate);
   });
 }
 

@@ -12,8 +12,8 @@ namespace {
 
 using Unit = Bursts::Unit;
 
-Core& enter(const Bursts& bursts, Site site) {
-  return Core::enter(bursts.unit == Unit::bytes ? "DataCopyPad" : "DataCopy", site);
+Core& enter(const Bursts& bursts, Site site, pipe_t pipe) {
+  return Core::enter(bursts.unit == Unit::bytes ? "DataCopyPad" : "DataCopy", site, pipe);
 }
 
 // Checks the bursts, and returns the bytes in each.
@@ -32,6 +32,19 @@ std::int64_t burst_bytes(Log& log, const Bursts& bursts, int width) {
   }
   if (bursts.count == 0 || bursts.length == 0) log.warn(Check::usage, "the copy is empty");
   return bursts.count == 0 ? 0 : bytes;
+}
+
+// Returns the bytes that a copy with a count leaves out after its `bytes`.
+std::int64_t dropped_bytes(const Bursts& bursts, std::int64_t bytes, int width) {
+  return bursts.unit == Unit::elements ? bursts.length * width - bytes : 0;
+}
+
+// The kernel believes that it has copied those bytes, so what they hold counts as never written.
+void mark_dropped(Core& core, const Local& dst, const Bursts& bursts, std::int64_t bytes) {
+  const std::int64_t begin = dst.offset + bytes;
+  const std::int64_t end = begin + dropped_bytes(bursts, bytes, dst.width);
+  const Buffer& buffer = core.ub.buffer(dst.buffer);
+  if (begin >= buffer.begin && begin < end && end <= buffer.end) core.ub.mark_unwritten(begin, end);
 }
 
 std::int64_t global_gap(const Bursts& bursts, std::int64_t gap) {
@@ -62,15 +75,19 @@ void pad(const View& dst, std::int64_t offset, std::int64_t bytes,
   fill_bytes(left + bytes, end);
 }
 
-// A copy that was rounded up to whole blocks ends in uninitialised values, so those are only a
-// warning. Uninitialised values at or before the start of the last block are an error.
+// A copy that was rounded up to whole blocks ends in uninitialised values, and a reduction's value
+// and index are often stored with their whole buffer. Those two cases are only warnings.
 void check_written(Core& core, const Bytes& source, std::int64_t offset, std::int64_t bytes,
                    int width) {
   const std::int64_t first = std::find_if(source.unwritten, source.unwritten + bytes,
                                           [](std::uint8_t marks) { return marks != 0; }) -
                              source.unwritten;
   if (first == bytes) return;
-  const bool is_error = first <= round_up(bytes, kBlockBytes) - kBlockBytes;
+  const bool pads_result =
+      first > 0 && first <= 2 * width &&
+      std::count(source.unwritten + first, source.unwritten + bytes, 0xFF) == bytes - first &&
+      std::count(source.origin + first, source.origin + bytes, 0) == bytes - first;
+  const bool is_error = !pads_result && first <= round_up(bytes, kBlockBytes) - kBlockBytes;
   core.log.record(
       Check::unwritten, is_error,
       {"element ", (offset + first) / width, " of src", core.ub.explain(source.origin[first])});
@@ -81,8 +98,7 @@ void store(Core& core, const Global& dst, std::int64_t offset, std::int64_t byte
            const void* data) {
   const AtomicMode& mode = core.atomic;
   const Range range{"dst", dst, offset, bytes};
-  if (mode.kind == Atomic::none)
-    return core.global_memory().write(core.log, range, Write::copy, data);
+  if (mode.kind == Atomic::none) return core.global_memory().write(core, range, Write::copy, data);
   if (mode.type != dst.type) {
     core.log.fail(Check::usage, "dst holds ", name_of(dst.type), ", but ", mode.set_by, " chose ",
                   name_of(mode.type));
@@ -90,7 +106,7 @@ void store(Core& core, const Global& dst, std::int64_t offset, std::int64_t byte
   if (bytes % dst.width != 0)
     core.log.fail(Check::alignment, "an atomic copy of ", bytes, " bytes splits an element");
   const Op op = mode.kind == Atomic::add ? Op::add : mode.kind == Atomic::max ? Op::max : Op::min;
-  core.global_memory().update(core.log, range, op, data);
+  core.global_memory().update(core, range, op, data);
 }
 
 void count_store(Core& core) {
@@ -100,7 +116,7 @@ void count_store(Core& core) {
 }
 
 Core& enter_scalar_atomic(const char* name, const Global& target, TypeSet types, Site site) {
-  Core& core = Core::enter(name, site);
+  Core& core = Core::enter(name, site, PIPE_S);
   if (core.device.options.chip == Chip::ascend910b) {
     core.log.fail(Check::unsupported, "the 910B lacks this call; only the Ascend 950 has it");
   }
@@ -115,7 +131,7 @@ Core& enter_scalar_atomic(const char* name, const Global& target, TypeSet types,
 
 void copy(const Local& dst, const Global& src, const Bursts& bursts, Site site,
           const AscendC::DataCopyPadParams& padding) {
-  Core& core = enter(bursts, site);
+  Core& core = enter(bursts, site, PIPE_MTE2);
   const View to = core.view("dst", dst);
   const std::int64_t bytes = burst_bytes(core.log, bursts, dst.width);
   if (bursts.unit != Unit::bytes) check_element_aligned(core.log, "src", src);
@@ -123,6 +139,7 @@ void copy(const Local& dst, const Global& src, const Bursts& bursts, Site site,
   core.log.check_range("rightPadding", padding.rightPadding, 0, kBlockBytes / dst.width);
   if (dst.width == 8 && padding.paddingValue != 0)
     core.log.fail(Check::unsupported, "64-bit elements can be padded only with 0");
+  mark_dropped(core, dst, bursts, bytes);
   if (bytes == 0) return;
 
   const std::int64_t left = padding.leftPadding * dst.width;
@@ -131,7 +148,7 @@ void copy(const Local& dst, const Global& src, const Bursts& bursts, Site site,
   for (std::int64_t i = 0; i < bursts.count; ++i) {
     const std::int64_t offset = i * (padded + bursts.dst_gap * kBlockBytes);
     const Bytes target = to.write(offset + left, bytes);
-    core.global_memory().read(core.log,
+    core.global_memory().read(core,
                               {"src", src, i * (bytes + global_gap(bursts, bursts.src_gap)), bytes},
                               target.data, target.unwritten);
     if (std::memchr(target.unwritten, 0xFF, bytes) != nullptr)
@@ -142,10 +159,12 @@ void copy(const Local& dst, const Global& src, const Bursts& bursts, Site site,
 }
 
 void copy(const Global& dst, const Local& src, const Bursts& bursts, Site site) {
-  Core& core = enter(bursts, site);
+  Core& core = enter(bursts, site, PIPE_MTE3);
   const View from = core.view("src", src);
   const std::int64_t bytes = burst_bytes(core.log, bursts, src.width);
   if (bursts.unit != Unit::bytes) check_element_aligned(core.log, "dst", dst);
+  if (const std::int64_t dropped = dropped_bytes(bursts, bytes, src.width); dropped > 0)
+    core.global_memory().note_dropped(core, {"dst", dst, bytes, dropped});
   if (bytes == 0) return;
 
   for (std::int64_t i = 0; i < bursts.count; ++i) {
@@ -158,7 +177,7 @@ void copy(const Global& dst, const Local& src, const Bursts& bursts, Site site) 
 }
 
 void copy(const Local& dst, const Local& src, const Bursts& bursts, Site site) {
-  Core& core = enter(bursts, site);
+  Core& core = enter(bursts, site, PIPE_V);
   const View to = core.view("dst", dst);
   const View from = core.view("src", src);
   const std::int64_t bytes = burst_bytes(core.log, bursts, src.width);
@@ -169,10 +188,11 @@ void copy(const Local& dst, const Local& src, const Bursts& bursts, Site site) {
     std::memmove(target.unwritten, source.unwritten, bytes);
     std::memmove(target.origin, source.origin, bytes);
   }
+  mark_dropped(core, dst, bursts, bytes);
 }
 
 void fill(const char* name, const Global& dst, std::int64_t count, std::uint64_t bits, Site site) {
-  Core& core = Core::enter(name, site);
+  Core& core = Core::enter(name, site, PIPE_MTE3);
   core.log.check_range("count", count, 0, INT64_MAX / 8);
   // An NPU fills a piece of the Unified Buffer, and copies that out again and again.
   constexpr std::int64_t kPieceBytes = 32 << 10;
@@ -187,33 +207,35 @@ void fill(const char* name, const Global& dst, std::int64_t count, std::uint64_t
 }
 
 std::uint64_t get_value(const Local& tensor, std::int64_t index, Site site) {
-  const View view = Core::enter("GetValue", site).view("the tensor", tensor, 1);
+  const View view = Core::enter("GetValue", site, PIPE_S).view("the tensor", tensor, 1);
   return view.need(view.get(index), index);
 }
 
 void set_value(const Local& tensor, std::int64_t index, std::uint64_t bits, Site site) {
-  Core::enter("SetValue", site).view("the tensor", tensor, 1).set(index, {bits});
+  Core::enter("SetValue", site, PIPE_S).view("the tensor", tensor, 1).set(index, {bits});
 }
 
 void* expose(const Local& tensor, Site site) {
   const std::int64_t bytes = std::max<std::int64_t>(tensor.bytes, 0);
-  const Bytes all = Core::enter("GetPhyAddr", site).view("the tensor", tensor, 1).read(0, bytes);
+  // A pointer to one element is about to be used. What a longer one will touch is not known.
+  Core& core = Core::enter("GetPhyAddr", site, bytes == tensor.width ? PIPE_S : PIPE_ALL);
+  const Bytes all = core.view("the tensor", tensor, 1).read(0, bytes);
   std::memset(all.unwritten, 0, bytes);
   return all.data;
 }
 
 std::uint64_t get_value(const Global& tensor, std::int64_t index, Site site) {
-  Core& core = Core::enter("GetValue", site);
+  Core& core = Core::enter("GetValue", site, PIPE_S);
   std::uint64_t bits = 0;
   core.global_memory().read_written(
-      core.log, {"the element", tensor, index * tensor.width, tensor.width}, &bits);
+      core, {"the element", tensor, index * tensor.width, tensor.width}, &bits);
   ++core.log.traffic().scalar_accesses;
   return bits;
 }
 
 void set_value(const Global& tensor, std::int64_t index, std::uint64_t bits, Site site) {
-  Core& core = Core::enter("SetValue", site);
-  core.global_memory().write(core.log, {"the element", tensor, index * tensor.width, tensor.width},
+  Core& core = Core::enter("SetValue", site, PIPE_S);
+  core.global_memory().write(core, {"the element", tensor, index * tensor.width, tensor.width},
                              Write::scalar, &bits);
   ++core.log.traffic().scalar_accesses;
 }
@@ -223,7 +245,7 @@ void clean_cache(const Global& tensor, bool entire, Site site) {
   if (entire) {
     core.global_memory().clean_all_lines(core.log);
   } else {
-    core.global_memory().clean_line(core.log, tensor);
+    core.global_memory().clean_line(core, tensor);
   }
 }
 
@@ -243,14 +265,14 @@ std::uint64_t atomic_add(const Global& target, std::uint64_t bits, Site site) {
   Core& core = enter_scalar_atomic(
       "AtomicAdd", target, {Type::int32, Type::uint32, Type::int64, Type::uint64, Type::float32},
       site);
-  return core.global_memory().update(core.log, {"the element", target, 0, target.width}, Op::add,
+  return core.global_memory().update(core, {"the element", target, 0, target.width}, Op::add,
                                      &bits);
 }
 
 std::uint64_t atomic_cas(const Global& target, std::uint64_t expected, std::uint64_t desired,
                          Site site) {
   Core& core = enter_scalar_atomic("AtomicCas", target, {Type::uint32, Type::uint64}, site);
-  return core.global_memory().compare_and_swap(core.log, {"the element", target, 0, target.width},
+  return core.global_memory().compare_and_swap(core, {"the element", target, 0, target.width},
                                                expected, desired);
 }
 

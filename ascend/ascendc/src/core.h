@@ -8,6 +8,7 @@
 #include "lanewise/ascendc/copies.h"
 #include "lanewise/ascendc/pipe.h"
 #include "log.h"
+#include "order.h"
 #include "unified_buffer.h"
 
 namespace lanewise::ascendc::detail {
@@ -15,13 +16,23 @@ namespace lanewise::ascendc::detail {
 class Device;
 class GlobalMemory;
 
+// A queue orders pipes as a flag does, in one direction from EnQue to DeQue, and in the other from
+// FreeTensor to the AllocTensor that takes that buffer again.
 struct QueueState {
+  struct Item {
+    Local tensor;
+    Clock signal;
+    Step step;
+  };
+
   AscendC::TPosition position;
   bool is_tbuf;
   int first_buffer;
   int buffers;
   int next = 0;  // Buffers are handed out in turn, starting here.
-  std::vector<Local> queued{};
+  std::vector<Item> queued{};
+  std::vector<Route> routes{};  // These two have an element for each buffer.
+  std::vector<Clock> freed{};
 };
 
 struct Flag {
@@ -29,6 +40,7 @@ struct Flag {
   int sets = 0;
   bool reserved = false;
   Step last;
+  std::vector<Clock> signals;  // There is one for each SetFlag that awaits its WaitFlag.
 };
 
 struct MaskRegister {
@@ -53,8 +65,9 @@ struct Core {
   Core& operator=(const Core&) = delete;
   ~Core();
 
-  // Returns this thread's core, and attributes its next findings to the given call.
-  static Core& enter(const char* call, Site site);
+  // Returns this thread's core, and attributes its next findings to the given call, which
+  // runs on `pipe`.
+  static Core& enter(const char* call, Site site, pipe_t pipe = PIPE_V);
   static Core* current();
 
   View view(const char* name, const Local& tensor, std::int64_t alignment = kBlockBytes) {
@@ -64,17 +77,23 @@ struct Core {
   GlobalMemory& global_memory();
   // Reports unmatched flags, and an atomic mode that the kernel left on.
   void check_at_end();
+  // Reports the tensors that are still in the queues of buffers that were retired, and drops them.
+  void check_retired_queues();
 
   Device& device;
   Log log;
-  UnifiedBuffer ub{log};
+  Order order;
+  UnifiedBuffer ub;
   AscendC::TPipe* pipe = nullptr;
   std::vector<QueueState> queues;
+  std::vector<Region> pools;
   Flag flags[kEventKinds][kEventIds];
   MaskRegister mask;
   AtomicMode atomic;
   std::uint16_t merged[4] = {};
   std::uint8_t* system_workspace = nullptr;
+  Step key_test;  // This is the first TILING_KEY_IS.
+  bool key_matched = false;
 };
 
 }  // namespace lanewise::ascendc::detail

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <mutex>
 
 #include "bridge.h"
+#include "core.h"
 #include "types.h"
-#include "unified_buffer.h"
 
 namespace lanewise::ascendc::detail {
 namespace {
@@ -30,18 +31,51 @@ struct GlobalMemory::Allocation {
   // An NPU's allocator gives more than it is asked for, and production kernels rely on that.
   std::int64_t size_with_slack() const { return round_up(size(), kBlockBytes) + kBlockBytes; }
 
+  const std::uint8_t* bytes() const { return static_cast<const std::uint8_t*>(block.pages.get()); }
+  bool is_blank(std::int64_t byte) const {
+    return std::memcmp(bytes() + byte - byte % 8, &kNeverWritten, 8) == 0;
+  }
+
+  void note_written(std::int64_t begin, std::int64_t end) {
+    auto next = written.upper_bound(begin);
+    const bool extends = next != written.begin() && std::prev(next)->second >= begin;
+    std::int64_t& run_end =
+        (extends ? std::prev(next) : written.emplace_hint(next, begin, end))->second;
+    run_end = std::max(run_end, end);
+    for (; next != written.end() && next->first <= run_end; next = written.erase(next))
+      run_end = std::max(run_end, next->second);
+  }
+
+  // Returns the first run within [begin, end) that no call wrote. It is empty if there is none.
+  std::pair<std::int64_t, std::int64_t> gap(std::int64_t begin, std::int64_t end) const {
+    const auto next = written.upper_bound(begin);
+    if (next != written.begin()) begin = std::max(begin, std::prev(next)->second);
+    return {std::min(begin, end), next == written.end() ? end : std::min(end, next->first)};
+  }
+
+  struct Dropped {
+    std::int64_t begin;
+    std::int64_t end;
+    Step step;
+  };
+
   ascend::bridge::DeviceBlock block;
-  std::mutex mutex;  // It guards the bytes and the history.
+  std::mutex mutex;  // It guards the bytes and the members below.
   History history;
+  std::map<std::int64_t, std::int64_t> written;  // It maps the start of each run to its end.
+  Step writer;
+  bool was_read = false;
+  std::vector<Dropped> dropped;
 };
 
 // Checks that a range lies inside its allocation, and locks the allocation until it is destroyed.
 class GlobalMemory::Access {
  public:
-  Access(GlobalMemory& memory, Log& log, const Range& range)
-      : log_(log),
+  Access(GlobalMemory& memory, Core& core, const Range& range)
+      : log_(core.log),
+        order_(core.order),
         range_(range),
-        allocation_(memory.find(log, range)),
+        allocation_(memory.find(log_, range)),
         lock_(allocation_.mutex),
         begin_(address_of(range.tensor.base) - allocation_.start() + range.tensor.offset +
                range.offset),
@@ -49,20 +83,22 @@ class GlobalMemory::Access {
     const bool outside = begin_ < 0 || end_ > allocation_.size_with_slack();
     const std::int64_t reach = range.tensor.offset + range.offset + range.bytes;
     if (outside || end_ > allocation_.size()) {
-      log.record(
+      log_.record(
           Check::bounds, outside,
           {range.name, " reaches bytes ", begin_, " to ", end_, " of an allocation of ",
            allocation_.size(), outside ? "" : "; only the allocator's slack holds the rest"});
       if (outside) throw Stop{};
     } else if (range.tensor.declared >= 0 && reach > range.tensor.declared) {
-      log.warn(Check::bounds, range.name, " reaches byte ", reach,
-               ", but SetGlobalBuffer was told of ", range.tensor.declared);
+      log_.warn(Check::bounds, range.name, " reaches byte ", reach,
+                ", but SetGlobalBuffer was told of ", range.tensor.declared);
     }
   }
 
   const std::uint8_t* data() const { return block() + begin_; }
 
   void note_read() const {
+    note_order(Use::read, nullptr);
+    allocation_.was_read = true;
     allocation_.history.read(log_, begin_, end_);
     log_.traffic().bytes_read += range_.bytes;
   }
@@ -83,6 +119,10 @@ class GlobalMemory::Access {
   }
 
   void store(Write kind, const void* bytes) const {
+    note_order(kind == Write::atomic ? Use::atomic : Use::write, bytes);
+    allocation_.note_written(begin_, end_);
+    allocation_.writer = log_.step();
+    allocation_.was_read = allocation_.was_read || kind == Write::atomic;
     allocation_.history.write(log_, kind, begin_, end_, data(),
                               static_cast<const std::uint8_t*>(bytes));
     std::memcpy(block() + begin_, bytes, range_.bytes);
@@ -92,6 +132,12 @@ class GlobalMemory::Access {
   void clean() const { allocation_.history.clean(log_.step().core, begin_, end_); }
 
  private:
+  void note_order(Use use, const void* after) const {
+    order_.access(Space::global, use, range_.name, address_of(data()),
+                  address_of(data()) + range_.bytes, data(),
+                  static_cast<const std::uint8_t*>(after));
+  }
+
   std::uint8_t* block() const { return static_cast<std::uint8_t*>(allocation_.block.pages.get()); }
 
   template <class Visit>
@@ -103,6 +149,7 @@ class GlobalMemory::Access {
   }
 
   Log& log_;
+  Order& order_;
   const Range& range_;
   Allocation& allocation_;
   std::lock_guard<std::mutex> lock_;
@@ -139,26 +186,33 @@ GlobalMemory::Allocation& GlobalMemory::find(Log& log, const Range& range) {
            "GmAlloc nor aclrtMalloc");
 }
 
-void GlobalMemory::read(Log& log, const Range& range, std::uint8_t* data, std::uint8_t* unwritten) {
-  const Access access(*this, log, range);
+void GlobalMemory::read(Core& core, const Range& range, std::uint8_t* data,
+                        std::uint8_t* unwritten) {
+  const Access access(*this, core, range);
   access.note_read();
   access.find_unwritten(unwritten);
   std::memcpy(data, access.data(), range.bytes);
 }
 
-void GlobalMemory::read_written(Log& log, const Range& range, void* data) {
-  const Access access(*this, log, range);
+void GlobalMemory::read_written(Core& core, const Range& range, void* data) {
+  const Access access(*this, core, range);
   access.note_read();
   access.check_written(true);
   std::memcpy(data, access.data(), range.bytes);
 }
 
-void GlobalMemory::write(Log& log, const Range& range, Write kind, const void* data) {
-  Access(*this, log, range).store(kind, data);
+void GlobalMemory::peek(Core& core, const Range& range, Lane& lane) {
+  const Access access(*this, core, range);
+  access.find_unwritten(reinterpret_cast<std::uint8_t*>(&lane.unwritten));
+  std::memcpy(&lane.bits, access.data(), range.bytes);
 }
 
-std::uint64_t GlobalMemory::update(Log& log, const Range& range, Op op, const void* operands) {
-  const Access access(*this, log, range);
+void GlobalMemory::write(Core& core, const Range& range, Write kind, const void* data) {
+  Access(*this, core, range).store(kind, data);
+}
+
+std::uint64_t GlobalMemory::update(Core& core, const Range& range, Op op, const void* operands) {
+  const Access access(*this, core, range);
   access.check_written(false);
   const int width = range.tensor.width;
   const auto element = [&](const void* bytes, std::int64_t offset) {
@@ -177,9 +231,9 @@ std::uint64_t GlobalMemory::update(Log& log, const Range& range, Op op, const vo
   return first;
 }
 
-std::uint64_t GlobalMemory::compare_and_swap(Log& log, const Range& range, std::uint64_t expected,
+std::uint64_t GlobalMemory::compare_and_swap(Core& core, const Range& range, std::uint64_t expected,
                                              std::uint64_t desired) {
-  const Access access(*this, log, range);
+  const Access access(*this, core, range);
   access.check_written(true);
   std::uint64_t old = 0;
   std::memcpy(&old, access.data(), range.bytes);
@@ -187,8 +241,8 @@ std::uint64_t GlobalMemory::compare_and_swap(Log& log, const Range& range, std::
   return old;
 }
 
-void GlobalMemory::clean_line(Log& log, const Global& tensor) {
-  Access(*this, log, {"the tensor", tensor, 0, 1}).clean();
+void GlobalMemory::clean_line(Core& core, const Global& tensor) {
+  Access(*this, core, {"the tensor", tensor, 0, 1}).clean();
 }
 
 void GlobalMemory::clean_all_lines(Log& log) {
@@ -202,6 +256,51 @@ void GlobalMemory::pass_barrier() {
   for (const auto& allocation : allocations_) {
     const std::lock_guard lock(allocation->mutex);
     allocation->history.pass_barrier();
+  }
+}
+
+void GlobalMemory::note_dropped(Core& core, const Range& range) {
+  Allocation& allocation = find(core.log, range);
+  const std::int64_t begin =
+      address_of(range.tensor.base) - allocation.start() + range.tensor.offset + range.offset;
+  const std::lock_guard lock(allocation.mutex);
+  allocation.dropped.push_back(
+      {begin, std::min(begin + range.bytes, allocation.size()), core.log.step()});
+}
+
+void GlobalMemory::check_outputs(Log& log, const std::vector<Argument>& arguments, bool wrote,
+                                 bool copies_outputs, bool partial) {
+  const Step launch = log.step();
+  std::map<std::int64_t, const char*> names;
+  for (const Argument& argument : arguments)
+    names.emplace(address_of(argument.pointer), argument.name);
+  for (const auto& allocation : allocations_) {
+    const auto named = names.find(allocation->start());
+    const char* name = named != names.end() ? named->second : "an allocation";
+    for (const auto& [begin, end, step] : allocation->dropped) {
+      const auto [from, to] = allocation->gap(begin, end);
+      if (from >= to) continue;
+      log.begin(step.name, step.site);
+      log.record(Check::unwritten, true,
+                 {"it copies whole blocks of 32 bytes, and nothing else writes bytes ", from,
+                  " to ", to, " of ", name, "; use DataCopyPad"});
+    }
+    if (partial || allocation->was_read) continue;
+    if (!wrote && named != names.end() && (copies_outputs || allocation->is_blank(0))) {
+      log.begin(launch.name, launch.site);
+      log.warn(Check::unwritten, "no call wrote to global memory");
+    }
+    for (std::int64_t at = 0; !allocation->written.empty() && at < allocation->size();) {
+      const auto [from, to] = allocation->gap(at, allocation->size());
+      if (from < to && (copies_outputs || allocation->is_blank(to - 1))) {
+        log.begin(allocation->writer.name, allocation->writer.site);
+        log.warn(Check::unwritten, "it writes to ", name, ", but no core writes bytes ", from,
+                 " to ", to, " of its ", allocation->size(),
+                 "; if that is intended, set the option partial_outputs");
+        break;
+      }
+      at = to;
+    }
   }
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "unified_buffer.h"
+
 namespace lanewise::ascendc::detail {
 namespace {
 
@@ -20,13 +22,13 @@ void report(Log& log, bool is_error, const char* what, std::int64_t byte, const 
 
 }  // namespace
 
-void History::Users::add(const Step& step) {
-  (first.core < 0 || first.core == step.core ? first : second) = step;
+void History::Users::add(const User& user) {
+  (first.core < 0 || first.core == user.core ? first : second) = user;
 }
 
-const Step* History::Users::other_than(std::int64_t core) const {
-  if (first.core >= 0 && first.core != core) return &first;
-  return second.core >= 0 ? &second : nullptr;
+const History::User* History::Users::racing(const Log& log) const {
+  if (first.core >= 0 && !log.follows(first)) return &first;
+  return second.core >= 0 && !log.follows(second) ? &second : nullptr;
 }
 
 History::Runs::iterator History::cover(std::int64_t begin, std::int64_t end) {
@@ -44,17 +46,18 @@ History::Runs::iterator History::cover(std::int64_t begin, std::int64_t end) {
   return runs_.find(begin);
 }
 
-// A read that races is only a warning, because a copy that is rounded up to whole blocks often
-// reads bytes that belong to the next core.
+// A race in the last 32 bytes of a read is only a warning, because a copy that is rounded up to
+// whole blocks often reads bytes that belong to the next core, and a short read may poll a flag.
 void History::read(Log& log, std::int64_t begin, std::int64_t end) {
   const std::int64_t core = log.step().core;
   for (auto it = cover(begin, end); it != runs_.end() && it->first < end; ++it) {
     Run& run = it->second;
     for (const Users* users : {&run.writers, &run.atomic_writers}) {
-      if (const Step* other = users->other_than(core))
-        report(log, false, "reads", it->first, *other, " writes it with no SyncAll between");
+      if (const Step* other = users->racing(log))
+        report(log, it->first < end - kBlockBytes, "reads", it->first, *other,
+               " writes it with no SyncAll between");
     }
-    run.readers.add(log.step());
+    run.readers.add({log.step(), end - kBlockBytes});
   }
   for (auto it = lines_.lower_bound(line_of(begin)); it != lines_.end() && it->first < end; ++it) {
     const Line& line = it->second;
@@ -67,16 +70,15 @@ void History::read(Log& log, std::int64_t begin, std::int64_t end) {
 
 void History::write(Log& log, Write kind, std::int64_t begin, std::int64_t end,
                     const std::uint8_t* before, const std::uint8_t* after) {
-  const std::int64_t core = log.step().core;
   bool only_repeats = true;
   for (auto it = cover(begin, end); it != runs_.end() && it->first < end; ++it) {
     const std::int64_t byte = it->first;
     Run& run = it->second;
-    const Step* atomic_writer = run.atomic_writers.other_than(core);
+    const Step* atomic_writer = run.atomic_writers.racing(log);
     if (atomic_writer != nullptr && kind != Write::atomic)
       report(log, true, "writes", byte, *atomic_writer,
              " updates it atomically with no SyncAll between");
-    if (const Step* writer = run.writers.other_than(core)) {
+    if (const Step* writer = run.writers.racing(log)) {
       const bool differs =
           kind == Write::atomic ||
           std::memcmp(before + (byte - begin), after + (byte - begin), run.end - byte) != 0;
@@ -86,9 +88,10 @@ void History::write(Log& log, Write kind, std::int64_t begin, std::int64_t end,
     } else {
       only_repeats = false;
     }
-    if (const Step* reader = run.readers.other_than(core))
-      report(log, false, "writes", byte, *reader, " reads it with no SyncAll between");
-    (kind == Write::atomic ? run.atomic_writers : run.writers).add(log.step());
+    if (const User* reader = run.readers.racing(log))
+      report(log, byte < reader->needs, "writes", byte, *reader,
+             " reads it with no SyncAll between");
+    (kind == Write::atomic ? run.atomic_writers : run.writers).add({log.step()});
   }
   if (!only_repeats) check_lines(log, kind, begin, end);
 }
@@ -102,14 +105,15 @@ void History::check_lines(Log& log, Write kind, std::int64_t begin, std::int64_t
            " writes the same 64-byte line, which a scalar cache writes back whole");
   };
   for (auto it = lines_.lower_bound(line_of(begin)); it != lines_.end() && it->first < end; ++it) {
-    if (it->second.writer.core != core) fail(std::max(begin, it->first), it->second.writer);
+    if (it->second.writer.core != core && (it->second.is_dirty || !log.follows(it->second.writer)))
+      fail(std::max(begin, it->first), it->second.writer);
   }
   if (kind != Write::scalar) return;
   for (std::int64_t line = line_of(begin); line < end; line += kLineBytes) {
     for (auto it = cover(line, line + kLineBytes);
          it != runs_.end() && it->first < line + kLineBytes; ++it) {
       for (const Users* users : {&it->second.writers, &it->second.atomic_writers}) {
-        if (const Step* other = users->other_than(core)) fail(begin, *other);
+        if (const Step* other = users->racing(log)) fail(begin, *other);
       }
     }
     lines_[line] = {log.step()};

@@ -1,8 +1,8 @@
 #pragma once
 
 // A history records which cores have accessed which bytes of one allocation since the last SyncAll.
-// Nothing else orders cores, so two conflicting accesses in one history are a race, whichever
-// happened first on this machine.
+// Only IBSet and IBWait order cores otherwise, so two conflicting accesses in one history are a
+// race, whichever happened first on this machine.
 
 #include <cstdint>
 #include <map>
@@ -28,12 +28,16 @@ class History {
  private:
   // Remembers accesses by up to two different cores. That is enough to answer whether any core
   // other than a given one has made an access.
+  struct User : Step {
+    std::int64_t needs = 0;  // A read needs its bytes up to here. The rest may be rounding.
+  };
   struct Users {
-    Step first;
-    Step second;
+    User first;
+    User second;
 
-    void add(const Step& step);
-    const Step* other_than(std::int64_t core) const;
+    void add(const User& user);
+    // Returns a user that is not ordered before the log's block.
+    const User* racing(const Log& log) const;
   };
   // The bytes of a run all have the same users.
   struct Run {

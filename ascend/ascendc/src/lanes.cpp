@@ -62,25 +62,24 @@ Operand::Operand(Core& core, const Walk& walk, const char* name, const Source& s
 void Operand::open(Core& core, const Walk& walk, const char* name, const Local& tensor,
                    Strides strides) {
   view_.emplace(core.ub, name, tensor);
-  buffer_ = tensor.buffer;
   start_ = tensor.offset;
   width_ = tensor.width;
   block_bytes_ = strides.block * kBlockBytes;
   repeat_bytes_ = walk.is_dense() ? walk.lanes() * width_ : strides.repeat * kBlockBytes;
 }
 
-// In the mask form, kernels choose their strides deliberately, so an overlap is only a warning
-// there.
-void Operand::check_not_overtaken(Log& log, const Walk& walk, const Operand& dst) const {
-  if (buffer_ != dst.buffer_ || walk.repeats() < 2) return;
+// A repeat stride of 0 accumulates on purpose, so an overlap is only a warning there.
+void Operand::check_not_overtaken(Core& core, const Walk& walk, const Operand& dst) const {
+  if (!view_ || walk.repeats() < 2 || start_ >= dst.end(walk) || dst.start_ >= end(walk)) return;
+  if (walk.is_dense() && start_ == dst.start_ && width_ == dst.width_) return;
   // This has one word for each 32-byte block, with a bit for each byte that has been written.
-  std::vector<std::uint32_t> written(UnifiedBuffer::kBytes / kBlockBytes);
+  std::vector<std::uint32_t> written(core.ub.size() / kBlockBytes);
   for (std::int64_t repeat = 0; repeat < walk.repeats(); ++repeat) {
     for (const Operand* operand : {this, &dst}) {
       for (int lane = 0; lane < walk.lanes(); ++lane) {
         if (!walk.enabled(repeat, lane)) continue;
         const std::int64_t at = operand->start_ + operand->offset(repeat, lane);
-        if (at < 0 || at >= UnifiedBuffer::kBytes) return;  // The access itself reports this.
+        if (at < 0 || at >= core.ub.size()) return;  // The access itself reports this.
         const auto bytes =
             static_cast<std::uint32_t>(low_bits(operand->width_) << at % kBlockBytes);
         if (operand == &dst) {
@@ -88,8 +87,8 @@ void Operand::check_not_overtaken(Log& log, const Walk& walk, const Operand& dst
         } else if ((written[at / kBlockBytes] & bytes) != 0) {
           const char* message =
               "dst overlaps a source, so a repeat reads what an earlier one wrote";
-          if (walk.is_dense()) log.fail(Check::usage, message);
-          return log.warn(Check::usage, message);
+          if (repeat_bytes_ != 0 && dst.repeat_bytes_ != 0) core.log.fail(Check::usage, message);
+          return core.log.warn(Check::usage, message);
         }
       }
     }

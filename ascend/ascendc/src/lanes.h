@@ -49,7 +49,7 @@ class Operand {
     if (view_) view_->store(offset(repeat, lane), view_->width(), value);
   }
   // Checks that no repeat reads from this source what an earlier repeat wrote to `dst`.
-  void check_not_overtaken(Log& log, const Walk& walk, const Operand& dst) const;
+  void check_not_overtaken(Core& core, const Walk& walk, const Operand& dst) const;
 
  private:
   void open(Core& core, const Walk& walk, const char* name, const Local& tensor, Strides strides);
@@ -58,9 +58,13 @@ class Operand {
     return repeat * repeat_bytes_ + byte / kBlockBytes * block_bytes_ + byte % kBlockBytes;
   }
 
+  // Returns the end of the bytes that the operand may touch, from the start of the Unified Buffer.
+  std::int64_t end(const Walk& walk) const {
+    return start_ + offset(walk.repeats() - 1, walk.lanes() - 1) + kBlockBytes;
+  }
+
   std::optional<View> view_;
   std::uint64_t scalar_ = 0;
-  int buffer_ = -1;
   std::int64_t start_ = 0;  // This counts bytes from the start of the Unified Buffer.
   std::int64_t width_ = 0;
   std::int64_t block_bytes_ = 0;

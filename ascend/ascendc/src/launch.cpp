@@ -1,15 +1,17 @@
 #include "lanewise/ascendc/launch.h"
 
-#include <algorithm>
-#include <cfenv>
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstdlib>
-#include <sstream>
-#include <thread>
+#include <map>
+#include <mutex>
+#include <utility>
 
 #include "bridge.h"
-#include "core.h"
-#include "device.h"
+#include "execution.h"
+#include "log.h"
+#include "platform/platform_ascendc.h"
 
 namespace lanewise::ascendc {
 namespace detail {
@@ -17,140 +19,44 @@ namespace {
 
 namespace bridge = ascend::bridge;
 
-constexpr std::int64_t kMostBlocks = 65535;
-
 // A launch takes these settings from the launching thread.
-struct Settings {
-  Options options;
-  bool cube_only = false;
-  std::uint64_t tiling_key = 0;
-};
-
 constinit thread_local Settings thread_settings;
 
-struct LastReport {
+struct Launches {
   std::mutex mutex;
-  Report report;
+  std::uint64_t count = 0;
+  Report last;
+  // This holds the kernel of each failed launch that the program has not looked at, by number.
+  std::map<std::uint64_t, std::string> unseen;
+  pid_t process = 0;  // A forked child does not answer for its parent's failures.
 };
 
 // It is never destroyed, because a stream may still run a kernel during exit.
-LastReport& last() {
-  static auto* const instance = new LastReport;
+Launches& launches() {
+  static auto* const instance = new Launches;
   return *instance;
 }
 
-void read_environment(Log& log, Options& options) {
-  const char* value = std::getenv("LANEWISE_ASCENDC");
-  std::istringstream words(value != nullptr ? value : "");
-  for (std::string word; std::getline(words, word, ',');) {
-    if (word == "910b") {
-      options.chip = Chip::ascend910b;
-    } else if (word == "950") {
-      options.chip = Chip::ascend950;
-    } else if (word == "strict") {
-      options.strict = true;
-    } else if (word == "traffic") {
-      options.print_traffic = true;
-    } else {
-      log.fail(Check::usage, "LANEWISE_ASCENDC holds \"", word,
-               "\", expected 910b, 950, strict or traffic, with commas between");
-    }
-  }
+void fail_if_unseen(int status, void* /*unused*/) {
+  Launches& all = launches();
+  if (status != 0 || all.process != getpid()) return;
+  const std::lock_guard lock(all.mutex);
+  if (all.unseen.empty()) return;
+  std::fprintf(stderr,
+               "error: a launch of %s failed, so the exit status is 1; a program that expects the "
+               "failure must call aclGetRecentErrMsg or test ICPU_RUN_KF's value\n",
+               all.unseen.begin()->second.c_str());
+  std::fflush(nullptr);
+  _exit(EXIT_FAILURE);
 }
 
-// Completes the settings. If the launch cannot start, the report says why.
-bool prepare(const Kernel& kernel, Settings& settings, Report& report) {
-  Log log(-1);
-  log.begin(kernel.name, kernel.site);
-  try {
-    read_environment(log, settings.options);
-    log.check_range("blockDim", kernel.blocks, 1, kMostBlocks);
-    log.check_range("Options::cores", settings.options.cores, 1, 1024);
-    if (settings.cube_only) log.fail(Check::unsupported, "AIC_MODE needs a cube unit");
-    return true;
-  } catch (const Stop&) {
-    log.add_to(report);
-    report.status = ACL_ERROR_INVALID_PARAM;
-    return false;
-  }
-}
-
-// Runs each physical core on a thread, which takes one block after another.
-class Execution {
- public:
-  Execution(const Kernel& kernel, const Settings& settings, Report& report)
-      : kernel_(kernel),
-        device_(settings.options, kernel.blocks, settings.tiling_key),
-        report_(report) {}
-
-  void run() {
-    const std::int64_t cores = std::min<std::int64_t>(kernel_.blocks, device_.options.cores);
-    std::vector<std::thread> threads;
-    try {
-      for (std::int64_t i = 0; i < cores; ++i)
-        threads.emplace_back([this, i, cores] { serve(i, cores); });
-    } catch (const std::exception& error) {
-      report_exception(-1, error.what());
-    }
-    for (std::thread& thread : threads) thread.join();
-  }
-
- private:
-  void serve(std::int64_t first, std::int64_t step) {
-    // The launching thread may flush subnormals, and kernels compare integers as subnormal floats.
-    std::fesetenv(FE_DFL_ENV);
-    for (std::int64_t block = first; block < kernel_.blocks; block += step) {
-      if (block != first && device_.stopped()) return;
-      try {
-        run_block(block);
-      } catch (const std::exception& error) {
-        report_exception(block, error.what());
-      } catch (...) {
-        report_exception(block, "it is no std::exception");
-      }
-      device_.end_block(block);
-    }
-  }
-
-  void run_block(std::int64_t block) {
-    Core core(device_, block);
-    try {
-      kernel_.body();
-      core.check_at_end();
-    } catch (const Stop&) {
-      device_.stop();
-    }
-    collect(core.log);
-  }
-
-  void report_exception(std::int64_t block, const char* what) {
-    device_.stop();
-    Log log(block);
-    log.begin(kernel_.name, kernel_.site);
-    log.record(Check::usage, true, {"an exception was thrown: ", what});
-    collect(log);
-  }
-
-  void collect(const Log& log) {
-    const std::lock_guard lock(mutex_);
-    log.add_to(report_);
-  }
-
-  const Kernel& kernel_;
-  Device device_;
-  std::mutex mutex_;  // It guards the report.
-  Report& report_;
-};
-
-void put_in_order(Report& report) {
-  std::sort(report.findings.begin(), report.findings.end(), [](const Finding& a, const Finding& b) {
-    return std::tie(b.is_error, a.core, a.call.line) < std::tie(a.is_error, b.core, b.call.line);
+// Handlers run in reverse, so this one follows the one of aclInit that waits for running kernels.
+[[gnu::constructor]] void watch_failures() {
+  on_exit(fail_if_unseen, nullptr);
+  bridge::call_when_message_is_read([] {
+    const std::lock_guard lock(launches().mutex);
+    launches().unseen.clear();
   });
-  const auto rank = [](const CallTraffic& entry) {
-    return std::pair(-entry.traffic.bytes_read - entry.traffic.bytes_written, entry.call.line);
-  };
-  std::sort(report.traffic_by_call.begin(), report.traffic_by_call.end(),
-            [&](const CallTraffic& a, const CallTraffic& b) { return rank(a) < rank(b); });
 }
 
 std::string describe(const Traffic& traffic) {
@@ -159,9 +65,8 @@ std::string describe(const Traffic& traffic) {
                traffic.atomics, " atomics\n"});
 }
 
-// Prints the report and keeps it. Returns the message of its failure, if it has one.
-std::string publish(Report& report, const Options& options) {
-  put_in_order(report);
+// Prints the report and keeps it. Returns the number of the launch.
+std::uint64_t publish(const Report& report, const Options& options) {
   std::string text;
   for (const Finding& finding : report.findings) text += to_string(finding) + '\n';
   if (options.print_traffic) {
@@ -172,23 +77,19 @@ std::string publish(Report& report, const Options& options) {
   }
   std::fputs(text.c_str(), stderr);
 
-  const bool failed = !report.findings.empty() && (report.findings[0].is_error || options.strict);
-  if (failed && report.status == ACL_SUCCESS) report.status = ACL_ERROR_RT_VECTOR_CORE_EXCEPTION;
-  const std::lock_guard lock(last().mutex);
-  last().report = report;
-  return failed ? to_string(report.findings[0]) : "";
+  Launches& all = launches();
+  const std::lock_guard lock(all.mutex);
+  all.last = report;
+  if (std::exchange(all.process, getpid()) != getpid()) all.unseen.clear();
+  ++all.count;
+  if (report.status != ACL_SUCCESS) all.unseen[all.count] = report.kernel;
+  return all.count;
 }
 
-Report report_for(const Kernel& kernel) {
-  Report report;
-  report.kernel = kernel.name;
-  return report;
-}
-
-aclError conclude(Report& report, const Options& options) {
-  const std::string failure = publish(report, options);
-  return failure.empty() ? ACL_SUCCESS
-                         : bridge::refuse(report.kernel.c_str(), report.status, failure);
+// Leaves the first finding of a failed launch for aclGetRecentErrMsg.
+aclError conclude(const Report& report) {
+  if (report.status == ACL_SUCCESS) return ACL_SUCCESS;
+  return bridge::refuse(report.kernel.c_str(), report.status, to_string(report.findings[0]));
 }
 
 // GmAlloc and GmFree return no status, so their failures are printed.
@@ -198,21 +99,37 @@ void print_failure(aclError status) {
 
 }  // namespace
 
-aclError run_now(const Kernel& kernel) {
+Status::operator aclError() const {
+  const std::lock_guard lock(launches().mutex);
+  launches().unseen.erase(launch);
+  return code;
+}
+
+Status run_now(const Kernel& kernel) {
   Settings settings = thread_settings;
-  Report report = report_for(kernel);
-  if (prepare(kernel, settings, report)) Execution(kernel, settings, report).run();
-  return conclude(report, settings.options);
+  Report report;
+  if (prepare(kernel, settings, report)) execute(kernel, settings, report);
+  return {conclude(report), publish(report, settings.options)};
 }
 
 aclError run_on_stream(const Kernel& kernel, aclrtStream stream) {
   Settings settings = thread_settings;
-  Report report = report_for(kernel);
-  if (!prepare(kernel, settings, report)) return conclude(report, settings.options);
-  return bridge::enqueue_kernel(kernel.name, stream, [kernel, settings, report]() mutable {
-    Execution(kernel, settings, report).run();
-    return publish(report, settings.options);
-  });
+  Report report;
+  if (!prepare(kernel, settings, report)) {
+    publish(report, settings.options);
+    return conclude(report);
+  }
+  const aclError status =
+      bridge::enqueue_kernel(kernel.name, stream, [kernel, settings, report]() mutable {
+        execute(kernel, settings, report);
+        publish(report, settings.options);
+        return report.status == ACL_SUCCESS ? "" : to_string(report.findings[0]);
+      });
+  if (status != ACL_SUCCESS) {
+    report.status = status;
+    publish(report, {});
+  }
+  return status;
 }
 
 void* gm_allocate(std::size_t bytes) {
@@ -223,6 +140,10 @@ void* gm_allocate(std::size_t bytes) {
 
 void gm_free(void* block) { print_failure(bridge::release("GmFree", block)); }
 
+std::int64_t vector_cores() { return thread_settings.options.cores; }
+
+std::int64_t unified_buffer_bytes() { return thread_settings.options.ub_bytes; }
+
 void set_cube_mode(bool cube_only) { thread_settings.cube_only = cube_only; }
 
 void set_tiling_key(std::uint64_t key) { thread_settings.tiling_key = key; }
@@ -232,15 +153,20 @@ void set_tiling_key(std::uint64_t key) { thread_settings.tiling_key = key; }
 void set_options(const Options& options) { detail::thread_settings.options = options; }
 
 Report last_report() {
-  const std::lock_guard lock(detail::last().mutex);
-  return detail::last().report;
+  detail::Launches& all = detail::launches();
+  const std::lock_guard lock(all.mutex);
+  all.unseen.erase(all.count);
+  return all.last;
 }
 
 std::string to_string(const Finding& finding) {
   const Call& call = finding.call;
-  return detail::join(
+  std::string text = detail::join(
       {call.file, ":", call.line, finding.is_error ? ": error: " : ": warning: ", call.name,
        finding.core < 0 ? "" : detail::join({" on core ", finding.core}), ": ", finding.message});
+  for (const Line& caller : finding.callers)
+    text += detail::join({"\n  called from ", caller.file, ":", caller.line});
+  return text;
 }
 
 }  // namespace lanewise::ascendc

@@ -37,7 +37,20 @@ void Log::record(Check check, bool is_error, std::initializer_list<Words> messag
   for (const Entry& entry : entries_) {
     if (entry.check == check && entry.is_error == is_error && same_place(entry.step, step_)) return;
   }
-  entries_.push_back({step_, check, is_error, join(message)});
+  entries_.push_back(
+      {step_, check, is_error, join(message), step_.core < 0 ? Stack() : capture_stack()});
+}
+
+Log::Signal Log::send_signal() {
+  Signal signal = received_;
+  signal.resize(std::max<std::size_t>(signal.size(), step_.core + 1));
+  signal[step_.core] = ++step_.signals;
+  return signal;
+}
+
+void Log::receive_signal(const Signal& signal) {
+  received_.resize(std::max(received_.size(), signal.size()));
+  for (std::size_t i = 0; i < signal.size(); ++i) received_[i] = std::max(received_[i], signal[i]);
 }
 
 void Log::check_range(const char* name, std::int64_t value, std::int64_t low, std::int64_t high) {
@@ -53,7 +66,7 @@ Traffic& Log::traffic() {
   return counters_.emplace_back(Counters{step_, {}}).traffic;
 }
 
-void Log::add_to(Report& report) const {
+void Log::add_to(Report& report, std::vector<Stack>& stacks) const {
   for (const Entry& entry : entries_) {
     const Finding finding{entry.check, entry.is_error, to_call(entry.step), entry.step.core,
                           entry.message};
@@ -64,8 +77,10 @@ void Log::add_to(Report& report) const {
         });
     if (known == report.findings.end()) {
       report.findings.push_back(finding);
+      stacks.push_back(entry.stack);
     } else if (finding.core < known->core) {
       *known = finding;
+      stacks[known - report.findings.begin()] = entry.stack;
     }
   }
   std::vector<CallTraffic>& calls = report.traffic_by_call;

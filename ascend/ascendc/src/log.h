@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "callers.h"
 #include "lanewise/ascendc.h"
 
 namespace lanewise::ascendc::detail {
@@ -15,7 +16,8 @@ namespace lanewise::ascendc::detail {
 struct Step {
   const char* name = "";
   Site site{"", 0};
-  std::int64_t core = -1;
+  std::int32_t core = -1;
+  std::int32_t signals = 0;  // The block had called IBSet this many times.
 };
 
 // Returns whether two steps are the same call on the same source line, on any core.
@@ -43,10 +45,24 @@ struct Stop {};
 
 class Log {
  public:
-  explicit Log(std::int64_t core) { step_.core = core; }
+  explicit Log(std::int64_t core) { step_.core = static_cast<std::int32_t>(core); }
 
-  void begin(const char* name, Site site) { step_ = {name, site, step_.core}; }
+  void begin(const char* name, Site site) {
+    step_.name = name;
+    step_.site = site;
+  }
   const Step& step() const { return step_; }
+
+  // IBSet and IBWait order one block after another. A signal holds, for each block, how many of its
+  // calls of IBSet come before it.
+  using Signal = std::vector<std::int32_t>;
+  Signal send_signal();
+  void receive_signal(const Signal& signal);
+  // Returns whether the step is this block's own, or comes before a signal that it has received.
+  bool follows(const Step& step) const {
+    return step.core == step_.core ||
+           (step.core < std::ssize(received_) && step.signals < received_[step.core]);
+  }
 
   // These record a finding for the current step. An error also stops the block.
   template <class... Parts>
@@ -65,8 +81,8 @@ class Log {
   // Returns the traffic counters of the current step.
   Traffic& traffic();
 
-  // Adds the findings and the traffic to those of other blocks.
-  void add_to(Report& report) const;
+  // Adds the findings and the traffic to those of other blocks. `stacks` has one for each finding.
+  void add_to(Report& report, std::vector<Stack>& stacks) const;
 
  private:
   struct Entry {
@@ -74,6 +90,7 @@ class Log {
     Check check;
     bool is_error;
     std::string message;
+    Stack stack;
   };
   struct Counters {
     Step step;
@@ -81,6 +98,7 @@ class Log {
   };
 
   Step step_;
+  Signal received_;
   std::vector<Entry> entries_;
   std::vector<Counters> counters_;
 };

@@ -51,6 +51,21 @@ int buffers_in_use(Core& core, TPosition position) {
   return count;
 }
 
+Region& find_pool(Core& core, int id) {
+  if (id < 0 || id >= std::ssize(core.pools))
+    core.log.fail(Check::usage, "InitBufPool was not called for this pool");
+  return core.pools[id];
+}
+
+// Returns the whole Unified Buffer for the pipe itself.
+Region& find_region(Core& core, const Pool* pool) {
+  if (core.pipe == nullptr) core.log.fail(Check::usage, "the pipe was destroyed");
+  return pool == nullptr ? core.ub.whole() : find_pool(core, pool->id);
+}
+
+pipe_t setter(HardEvent event) { return static_cast<pipe_t>(static_cast<int>(event) / 4); }
+pipe_t waiter(HardEvent event) { return static_cast<pipe_t>(static_cast<int>(event) % 4); }
+
 Flag& find_flag(Core& core, HardEvent event, int id) {
   core.log.check_range("the event id", id, 0, Core::kEventIds - 1);
   return core.flags[static_cast<int>(event)][id];
@@ -69,7 +84,10 @@ void close_pipe(AscendC::TPipe* pipe) noexcept {
   Core* core = Core::current();
   if (core == nullptr || core->pipe != pipe) return;
   core->pipe = nullptr;
+  core->pools.clear();
   core->ub.retire_buffers();
+  core->check_retired_queues();
+  core->order.barrier(PIPE_ALL);
   for (auto& kind : core->flags) {
     for (Flag& flag : kind) flag.reserved = false;
   }
@@ -81,19 +99,40 @@ AscendC::TPipe* current_pipe(Site site) {
   return core.pipe;
 }
 
-void Queue::init(std::int64_t buffers, std::int64_t bytes, bool is_tbuf, Site site) {
+void init_pool(Pool& pool, const Pool* parent, std::int64_t bytes, const Pool* shared, Site site) {
+  Core& core = Core::enter("InitBufPool", site);
+  Region rest = shared != nullptr
+                    ? Region{find_pool(core, shared->id).begin, find_pool(core, shared->id).end}
+                    : Region{};
+  const std::int64_t begin =
+      core.ub.take(shared != nullptr ? rest : find_region(core, parent), bytes);
+  pool.id = static_cast<int>(core.pools.size());
+  core.pools.push_back({begin, begin + round_up(bytes, kBlockBytes)});
+}
+
+void reset_pool(const Pool& pool, Site site) {
+  Core& core = Core::enter("Reset", site);
+  core.ub.retire_buffers(find_pool(core, pool.id));
+  core.check_retired_queues();
+  core.order.barrier(PIPE_ALL);
+}
+
+void Queue::init(const Pool* pool, std::int64_t buffers, std::int64_t bytes, bool is_tbuf,
+                 Site site) {
   Core& core = Core::enter("InitBuffer", site);
-  if (core.pipe == nullptr) core.log.fail(Check::usage, "the pipe was destroyed");
+  Region& region = find_region(core, pool);
   if (position_ == TPosition::GM || position_ > TPosition::VECCALC) {
     core.log.fail(Check::unsupported,
                   "there is no cube unit, so the position must be VECIN, VECOUT or VECCALC");
   }
   core.log.check_range("the number of buffers", buffers, 1, UINT8_MAX);
   const State state = is_tbuf ? State::tbuf : State::free;
-  const int first = core.ub.add_buffer(bytes, state);
-  for (int i = 1; i < buffers; ++i) core.ub.add_buffer(bytes, state);
+  const int first = core.ub.add_buffer(region, bytes, state);
+  for (int i = 1; i < buffers; ++i) core.ub.add_buffer(region, bytes, state);
   id_ = static_cast<int>(core.queues.size());
   core.queues.push_back({position_, is_tbuf, first, static_cast<int>(buffers)});
+  core.queues.back().routes.resize(buffers, route_);
+  core.queues.back().freed.resize(buffers);
 }
 
 Local Queue::allocate(Site site) {
@@ -114,13 +153,15 @@ Local Queue::allocate(Site site) {
     if (buffer.state != State::free) continue;
     buffer.state = State::held;
     core.ub.mark_unwritten(buffer.begin, buffer.end);
+    const int index = number - queue.first_buffer;
+    core.order.wait(queue.routes[index].from, queue.freed[index]);
     return whole(core, number);
   }
   core.log.fail(Check::hang, "it would wait for ever, because the queue's ", queue.buffers,
                 " buffers are all in use; is a FreeTensor missing?");
 }
 
-bool Queue::push(const Local& tensor, Site site) {
+bool Queue::push(const Local& tensor, Route route, Site site) {
   Core& core = Core::enter("EnQue", site);
   QueueState& queue = find_queue(core, id_);
   Buffer& buffer = held_buffer(core, queue, tensor);
@@ -130,7 +171,9 @@ bool Queue::push(const Local& tensor, Site site) {
     return false;
   }
   if (!queue.is_tbuf) buffer.state = State::queued;
-  queue.queued.push_back(whole(core, tensor.buffer));
+  queue.routes[tensor.buffer - queue.first_buffer] = route;
+  queue.queued.push_back(
+      {whole(core, tensor.buffer), core.order.signal(route.from), core.log.step()});
   return true;
 }
 
@@ -140,7 +183,8 @@ Local Queue::pop(Site site) {
   if (queue.queued.empty())
     core.log.fail(Check::hang,
                   "it would wait for ever, because the queue is empty; is an EnQue missing?");
-  const Local tensor = queue.queued.front();
+  const Local tensor = queue.queued.front().tensor;
+  core.order.wait(queue.routes[tensor.buffer - queue.first_buffer].to, queue.queued.front().signal);
   queue.queued.erase(queue.queued.begin());
   if (!queue.is_tbuf) core.ub.buffer(tensor.buffer).state = State::held;
   return tensor;
@@ -148,8 +192,10 @@ Local Queue::pop(Site site) {
 
 void Queue::release(const Local& tensor, Site site) {
   Core& core = Core::enter("FreeTensor", site);
-  const QueueState& queue = find_queue(core, id_);
+  QueueState& queue = find_queue(core, id_);
   Buffer& buffer = held_buffer(core, queue, tensor);
+  const int index = tensor.buffer - queue.first_buffer;
+  queue.freed[index] = core.order.signal(queue.routes[index].to);
   if (!queue.is_tbuf) buffer.state = State::free;
 }
 
@@ -175,7 +221,10 @@ Local Queue::part(std::int64_t offset, std::int64_t bytes, Site site) const {
 void set_flag(HardEvent event, int id, Site site) {
   Core& core = Core::enter("SetFlag", site);
   Flag& flag = find_flag(core, event, id);
-  if (++flag.sets > 0) flag.last = core.log.step();
+  const Clock signal = core.order.signal(setter(event));
+  if (++flag.sets <= 0) return core.order.wait(waiter(event), signal);
+  flag.last = core.log.step();
+  flag.signals.push_back(signal);
 }
 
 // The scalar unit issues every instruction, so it hangs if it waits for a flag that is not yet set.
@@ -183,9 +232,13 @@ void set_flag(HardEvent event, int id, Site site) {
 void wait_flag(HardEvent event, int id, Site site) {
   Core& core = Core::enter("WaitFlag", site);
   Flag& flag = find_flag(core, event, id);
-  if (--flag.sets >= 0) return;
+  if (--flag.sets >= 0) {
+    core.order.wait(waiter(event), flag.signals.front());
+    flag.signals.erase(flag.signals.begin());
+    return;
+  }
   flag.last = core.log.step();
-  if (static_cast<int>(event) % 4 == PIPE_S)
+  if (waiter(event) == PIPE_S)
     core.log.fail(Check::hang, "it would wait for ever, because no SetFlag comes before it");
 }
 
@@ -199,6 +252,7 @@ HardEvent event_between(pipe_t from, pipe_t to, Site site) {
 void pipe_barrier(pipe_t pipe, Site site) {
   Core& core = Core::enter("PipeBarrier", site);
   if (pipe == PIPE_S) core.log.fail(Check::unsupported, "a barrier on PIPE_S is a hardware error");
+  core.order.barrier(pipe);
 }
 
 AscendC::TEventID find_event_id(HardEvent event, bool reserve, Site site) {

@@ -1,6 +1,7 @@
 #include "lanewise/ascendc/reductions.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "lanes.h"
 #include "types.h"
@@ -67,11 +68,18 @@ std::vector<Lane> sum_each_repeat(Core& core, const Local& src, const Shape& sha
   return sums;
 }
 
+// An NPU keeps `fields` elements for each repeat in the scratch tensor.
+void use_scratch(Core& core, const Local& scratch, std::int64_t repeats, int fields) {
+  core.view("the scratch tensor", scratch, scratch.width)
+      .write(0, repeats * fields * scratch.width);
+}
+
 }  // namespace
 
-void reduce_sum(const Local& dst, Source src, const Shape& shape, Site site) {
+void reduce_sum(const Local& dst, Source src, const Local& scratch, const Shape& shape, Site site) {
   Core& core = Core::enter("ReduceSum", site);
   const std::vector<Lane> sums = sum_each_repeat(core, *src.tensor, shape);
+  use_scratch(core, scratch, std::ssize(sums), 1);
   Lane total;
   if (shape.form == Shape::Form::count) {
     for (const Lane& sum : sums) total = add(dst.type, total, sum);
@@ -81,15 +89,14 @@ void reduce_sum(const Local& dst, Source src, const Shape& shape, Site site) {
   core.view("dst", dst, dst.width).set(0, total);
 }
 
-void reduce_parts(const char* name, Op op, bool by_block, const Local& dst, Source src,
+void reduce_parts(const char* name, Op op, std::int64_t part_bytes, const Local& dst, Source src,
                   AscendC::ReduceOrder order, const Shape& shape, Site site) {
   using enum AscendC::ReduceOrder;
   Core& core = Core::enter(name, site);
-  const std::vector<Part> parts =
-      reduce_each(core, op, *src.tensor, shape, by_block ? kBlockBytes : kRepeatBytes);
-  const std::int64_t per_repeat = by_block ? kRepeatBytes / kBlockBytes : 1;
+  const std::vector<Part> parts = reduce_each(core, op, *src.tensor, shape, part_bytes);
+  const std::int64_t per_repeat = kRepeatBytes / part_bytes;
   const std::int64_t fields = order == ORDER_ONLY_VALUE ? 1 : 2;
-  const View out = core.view("dst", dst, per_repeat * fields * dst.width);
+  const View out = core.view("dst", dst, std::min(kBlockBytes, per_repeat * fields * dst.width));
   for (std::int64_t i = 0; i < std::ssize(parts); ++i) {
     const auto& [value, index] = parts[i];
     if (index < 0) continue;
@@ -111,8 +118,8 @@ void sum_rows(const Local& dst, const Local& src, const AscendC::SumParams& para
   }
 }
 
-void reduce_extreme(Op op, const Local& dst, Source src, bool with_index, const Shape& shape,
-                    Site site) {
+void reduce_extreme(Op op, const Local& dst, Source src, const Local& scratch, bool with_index,
+                    const Shape& shape, Site site) {
   Core& core = Core::enter(op == Op::max ? "ReduceMax" : "ReduceMin", site);
   Part best;
   std::int64_t first = 0;
@@ -120,10 +127,71 @@ void reduce_extreme(Op op, const Local& dst, Source src, bool with_index, const 
     if (part.index >= 0) best.offer(op, dst.type, part.value, first + part.index);
     first += kRepeatBytes / dst.width;
   }
+  use_scratch(core, scratch, first * dst.width / kRepeatBytes, 2);
   if (best.index < 0) core.log.fail(Check::usage, "no element takes part");
   const View out = core.view("dst", dst, 2 * dst.width);
   out.set(0, best.value);
   if (with_index) out.set(1, derived(best.index, best.value));
+}
+
+void softmax(const Local& dst, const Local* sums, const Local* maxima, const Local& src,
+             const AscendC::SoftMaxShapeInfo& shape, Site site) {
+  Core& core = Core::enter("SoftMax", site);
+  check_type(core.log, src.type, kFloats);
+  core.log.check_range("srcK", shape.srcK, 1, core.ub.size());
+  core.log.check_range("oriSrcK", shape.oriSrcK, 1, shape.srcK);
+  const View in = core.view("src", src);
+  const View out = core.view("dst", dst);
+  std::vector<double> terms(shape.oriSrcK);
+  for (std::int64_t row = 0; row < shape.srcM; ++row) {
+    Lane marks;
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      const Lane lane = in.get(row * shape.srcK + static_cast<std::int64_t>(i));
+      terms[i] = decode(src.type, lane.bits);
+      marks = derived(0, marks, lane);
+    }
+    const double peak = *std::max_element(terms.begin(), terms.end());
+    double sum = 0;
+    for (double& term : terms) sum += term = std::exp(term - peak);
+    for (std::int64_t i = 0; i < shape.srcK; ++i) {
+      out.set(row * shape.srcK + i,
+              derived(encode(dst.type, i < shape.oriSrcK ? terms[i] / sum : 0), marks));
+    }
+    // A row's sum and maximum each fill a block.
+    for (const auto& [tensor, value] : {std::pair(sums, sum), std::pair(maxima, peak)}) {
+      if (tensor == nullptr) continue;
+      const View view = core.view("the sums or maxima", *tensor);
+      for (std::int64_t at = 0; at < kBlockBytes; at += tensor->width)
+        view.store(row * kBlockBytes + at, tensor->width,
+                   derived(encode(tensor->type, value), marks));
+    }
+  }
+}
+
+void cumulative_sum(const Local& dst, const Local& last_row, const Local& src,
+                    const AscendC::CumSumInfo& shape, const AscendC::CumSumConfig& config,
+                    Site site) {
+  Core& core = Core::enter("CumSum", site);
+  check_type(core.log, src.type, kFloats);
+  const std::int64_t columns = shape.inner;
+  core.log.check_range("outter", shape.outter, 1, core.ub.size());
+  core.log.check_range("inner", columns, 1, core.ub.size());
+  if (columns * src.width % kBlockBytes != 0)
+    core.log.fail(Check::alignment, "a row is no multiple of 32 bytes");
+  const View in = core.view("src", src);
+  const View out = core.view("dst", dst);
+  std::vector<Lane> sums(columns);  // They are kept as floats.
+  for (std::int64_t i = 0; i < shape.outter * columns; ++i) {
+    const std::int64_t column = i % columns;
+    const Lane term = in.get(i);
+    const Lane before = !config.isLastAxis ? sums[column] : column > 0 ? sums[column - 1] : Lane{};
+    sums[column] = add(Type::float32, before,
+                       derived(encode(Type::float32, decode(src.type, term.bits)), term));
+    out.set(i, derived(encode(dst.type, decode(Type::float32, sums[column].bits)), sums[column]));
+  }
+  if (!config.outputLastRow) return;
+  const View last = core.view("the last row", last_row);
+  for (std::int64_t i = 0; i < columns; ++i) last.set(i, out.get((shape.outter - 1) * columns + i));
 }
 
 }  // namespace lanewise::ascendc::detail

@@ -37,7 +37,7 @@ void permute(Core& core, const Local& dst, const Local& src, std::int64_t count,
              const Index& index) {
   const View to = core.view("dst", dst);
   const View from = core.view("src", src);
-  core.log.check_range("count", count, 0, UnifiedBuffer::kBytes);
+  core.log.check_range("count", count, 0, core.ub.size());
   std::vector<Lane> lanes(count);
   for (std::int64_t i = 0; i < count; ++i) lanes[i] = from.get(index(i));
   for (std::int64_t i = 0; i < count; ++i) to.set(i, lanes[i]);
@@ -51,7 +51,7 @@ void compare(const Local& dst, Source src0, Source src1, CMPMODE mode, const Sha
   Core& core = Core::enter(src1.tensor != nullptr ? "Compare" : "CompareScalar", site);
   const Local& first = *src0.tensor;
   check_type(core.log, first.type, {Type::int32, Type::float16, Type::float32});
-  check_type(core.log, dst.type, {Type::int8, Type::uint8});
+  check_type(core.log, dst.type, {Type::int8, Type::uint8, Type::uint16, Type::uint32});
   if (first.type == Type::int32 && mode != CMPMODE::EQ)
     core.log.fail(Check::unsupported, "the chip compares int32_t only with EQ");
   if (shape.form == Shape::Form::count && shape.mask.length * first.width % kRepeatBytes != 0) {
@@ -75,7 +75,8 @@ void compare(const Local& dst, Source src0, Source src1, CMPMODE mode, const Sha
       byte.unwritten |= (bit.unwritten & 1) << lane % 8;
       if (bit.unwritten != 0) byte.origin = bit.origin;
     }
-    for (int i = 0; i < walk.lanes() / 8; ++i) out.set(repeat * walk.lanes() / 8 + i, bytes[i]);
+    for (int i = 0; i < walk.lanes() / 8; ++i)
+      out.store(repeat * walk.lanes() / 8 + i, 1, bytes[i]);
   }
 }
 
@@ -171,7 +172,7 @@ void broadcast(const Local& dst, const Local& src, int rank, const std::uint32_t
                const std::uint32_t* src_shape, Site site) {
   Core& core = Core::enter("BroadCast", site);
   for (int axis = 0; axis < rank; ++axis) {
-    core.log.check_range("a length of dst", dst_shape[axis], 0, UnifiedBuffer::kBytes);
+    core.log.check_range("a length of dst", dst_shape[axis], 0, core.ub.size());
     if (src_shape[axis] != 1 && src_shape[axis] != dst_shape[axis]) {
       core.log.fail(Check::usage, "axis ", axis, " cannot grow from ", src_shape[axis], " to ",
                     dst_shape[axis]);
@@ -189,6 +190,45 @@ void transpose(const Local& dst, const Local& src, Site site) {
   Core& core = Core::enter("Transpose", site);
   check_type(core.log, dst.type, {Type::int16, Type::uint16, Type::float16});
   permute(core, dst, src, 256, [](std::int64_t i) { return i % 16 * 16 + i / 16; });
+}
+
+void transpose_blocks(const Local (&dst)[16], const Local (&src)[16],
+                      const AscendC::TransDataTo5HDParams& params, Site site) {
+  Core& core = Core::enter("TransDataTo5HD", site);
+  const std::int64_t width = src[0].width;
+  core.log.check_range("the size of an element", width, 1, 4);
+  // The source has 16 rows. Of a block of bytes, only one half takes part.
+  const std::int64_t columns = width == 4 ? 8 : 16;
+  const std::int64_t src_half = width == 1 && params.srcHighHalf ? 16 : 0;
+  const std::int64_t dst_half = width == 1 && params.dstHighHalf ? 16 : 0;
+  for (std::int64_t repeat = 0; repeat < params.repeatTimes; ++repeat) {
+    Lane lanes[16 * 16];
+    for (int row = 0; row < 16; ++row) {
+      const View from = core.view("a source", src[row]);
+      const std::int64_t first = repeat * params.srcRepStride * kBlockBytes / width + src_half;
+      for (std::int64_t i = 0; i < columns; ++i) lanes[i * 16 + row] = from.get(first + i);
+    }
+    for (int block = 0; block < 16; ++block) {
+      const View to = core.view("a destination", dst[block]);
+      const std::int64_t first = repeat * params.dstRepStride * kBlockBytes / width + dst_half;
+      for (std::int64_t i = 0; i < columns; ++i) to.set(first + i, lanes[block * columns + i]);
+    }
+  }
+}
+
+void unpad(const Local& dst, const Local& src, const AscendC::UnPadParams& params,
+           const UnPadTiling& tiling, Site site) {
+  Core& core = Core::enter("UnPad", site);
+  check_type(core.log, dst.type, k16Or32Bits);
+  core.log.check_range("leftPad", params.leftPad, 0, 0);
+  core.log.check_range("rightPad", params.rightPad, 0, std::int64_t{tiling.srcWidth} - 1);
+  const std::int64_t kept = tiling.srcWidth - params.rightPad;
+  permute(core, dst, src, tiling.srcHeight * kept,
+          [&](std::int64_t i) { return i / kept * tiling.srcWidth + i % kept; });
+}
+
+Local local_at(std::uint64_t address, Site site) {
+  return Core::enter("TransDataTo5HD", site).ub.locate(address);
 }
 
 }  // namespace lanewise::ascendc::detail

@@ -4,8 +4,6 @@
 #include <cmath>
 #include <limits>
 
-#include "acl/acl.h"
-
 namespace lanewise::ascendc::detail {
 namespace {
 
@@ -32,6 +30,7 @@ const Format& format_of(Type type) {
       {"half", 16, true, 11, -14, 65504},
       {"bfloat16_t", 16, true, 8, -126, 0x1.FEp127},
       {"float", 32, true, 24, -126, std::numeric_limits<float>::max()},
+      {"int4b_t", 4, true},
       {"this type", 64, false},
   };
   return kFormats[static_cast<int>(type)];
@@ -149,6 +148,14 @@ double compute_float(Op op, double a, double b) {
       return std::tanh(a);
     case Op::sigmoid:
       return 1 / (1 + std::exp(-a));
+    case Op::erf:
+      return std::erf(a);
+    case Op::gelu:
+      return a / (1 + std::exp(-1.5957691216057308 * (a + 0.044715 * a * a * a)));
+    case Op::power:
+      return std::pow(a, b);
+    case Op::fmod:
+      return std::fmod(a, b);
     case Op::sign:
       return (a > 0 ? 1 : 0) - (a < 0 ? 1 : 0);
     case Op::floor:
@@ -190,9 +197,8 @@ std::int64_t to_integer(Type type, std::uint64_t bits) {
 double decode(Type type, std::uint64_t bits) {
   switch (type) {
     case Type::float16:
-      return aclFloat16ToFloat(static_cast<aclFloat16>(bits));
     case Type::bfloat16:
-      return from_bits<float>(bits << 16);
+      return widen(type, static_cast<std::uint16_t>(bits));
     case Type::float32:
       return from_bits<float>(bits);
     default:
@@ -202,9 +208,7 @@ double decode(Type type, std::uint64_t bits) {
 
 std::uint64_t encode(Type type, double value) {
   if (type == Type::float32) return to_bits(static_cast<float>(value));
-  const auto rounded =
-      static_cast<float>(round_to_precision(value, format_of(type), RoundMode::CAST_RINT));
-  return type == Type::float16 ? aclFloatToFloat16(rounded) : to_bits(rounded) >> 16;
+  return narrow(type, value);
 }
 
 std::uint64_t convert_bits(Type to, Type from, std::uint64_t bits, RoundMode mode) {

@@ -32,6 +32,11 @@ const char* name_of(Type type);
 // Fails unless the chip has the current call for this type.
 void check_type(Log& log, Type type, TypeSet allowed);
 
+// These convert between a double and the bits of a type. Encoding is for floating-point types, and
+// rounds to nearest even.
+std::uint64_t encode(Type type, double value);
+double decode(Type type, std::uint64_t bits);
+
 bool is_float(Type type);
 std::int64_t to_integer(Type type, std::uint64_t bits);
 

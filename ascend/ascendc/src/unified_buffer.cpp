@@ -23,27 +23,82 @@ void copy_element(void* to, const void* from, int bytes) {
 }  // namespace
 
 // The bytes start as NaN in every floating-point type.
-UnifiedBuffer::UnifiedBuffer(Log& log)
-    : log_(log), data_(kBytes, 0xFF), unwritten_(kBytes, 0xFF), origin_(kBytes) {}
+UnifiedBuffer::UnifiedBuffer(Log& log, Order& order, std::int64_t bytes)
+    : log_(log),
+      order_(order),
+      whole_{0, bytes / kBlockBytes * kBlockBytes},
+      data_(bytes, 0xFF),
+      unwritten_(bytes, 0xFF),
+      origin_(bytes) {}
 
-int UnifiedBuffer::add_buffer(std::int64_t bytes, Buffer::State state) {
-  if (bytes < 0 || bytes > bytes_left()) {
-    log_.fail(Check::capacity, "the Unified Buffer overflows: a buffer of ", bytes,
-              " bytes does not fit in the ", bytes_left(), " that are left of ", kBytes);
+std::int64_t UnifiedBuffer::take(Region& region, std::int64_t bytes) {
+  const std::int64_t begin = region.begin + region.used;
+  if (bytes < 0 || bytes > region.end - begin) {
+    log_.fail(Check::capacity, &region == &whole_ ? "the Unified Buffer" : "the pool",
+              " overflows: a buffer of ", bytes, " bytes does not fit in the ", region.end - begin,
+              " that are left of ", region.end - region.begin);
   }
-  const auto number = static_cast<int>(buffers_.size());
-  if (number - first_live_buffer_ == kMostBuffers) {
+  region.used += round_up(bytes, kBlockBytes);
+  return begin;
+}
+
+int UnifiedBuffer::add_buffer(Region& region, std::int64_t bytes, Buffer::State state) {
+  const std::int64_t begin = take(region, bytes);
+  if (live_.size() == kMostBuffers)
     log_.fail(Check::capacity, "a pipe has at most ", kMostBuffers, " buffers");
-  }
-  buffers_.push_back({used_, used_ + round_up(bytes, kBlockBytes), state});
-  used_ = buffers_.back().end;
+  const auto number = static_cast<int>(buffers_.size());
+  buffers_.push_back({begin, begin + round_up(bytes, kBlockBytes), state});
+  region.buffers.push_back(number);
+  live_.push_back(number);
   return number;
 }
 
 void UnifiedBuffer::retire_buffers() {
-  while (first_live_buffer_ < std::ssize(buffers_))
-    buffers_[first_live_buffer_++].state = Buffer::State::retired;
-  used_ = 0;
+  whole_.buffers = live_;
+  retire_buffers(whole_);
+  guests_.clear();
+}
+
+void UnifiedBuffer::retire_buffers(Region& region) {
+  for (const int number : std::exchange(region.buffers, {})) {
+    buffers_[number].state = Buffer::State::retired;
+    std::erase(live_, number);
+  }
+  region.used = 0;
+}
+
+Local UnifiedBuffer::locate(std::uint64_t address) {
+  const auto offset =
+      static_cast<std::int64_t>(address - reinterpret_cast<std::uintptr_t>(data_.data()));
+  for (const int number : live_) {
+    if (offset >= buffers_[number].begin && offset < buffers_[number].end)
+      return {.buffer = number, .offset = offset, .bytes = buffers_[number].end - offset};
+  }
+  log_.fail(Check::bounds, "an address lies in no buffer; take it from GetPhyAddr");
+}
+
+void Footprint::spill() {
+  if (std::ssize(bits_) <= end_ / 64) bits_.resize(end_ / 64 + 1);
+  for (std::int64_t at = begin_; at < end_;) {
+    const std::int64_t count = std::min(end_ - at, 64 - at % 64);
+    bits_[at / 64] |= ~std::uint64_t{0} >> (64 - count) << at % 64;
+    at += count;
+  }
+}
+
+void Footprint::submit_bits(Order& order, Use use, const char* name) {
+  spill();
+  std::int64_t begin = -1;
+  std::uint64_t carry = 0;
+  // The last word's top bit is clear, so every run ends.
+  for (std::int64_t word = 0; word < std::ssize(bits_); ++word) {
+    for (auto edges = bits_[word] ^ (bits_[word] << 1 | carry); edges != 0; edges &= edges - 1) {
+      const std::int64_t at = 64 * word + std::countr_zero(edges);
+      if (begin >= 0) order.access(Space::unified, use, name, begin, at);
+      begin = begin >= 0 ? -1 : at;
+    }
+    carry = bits_[word] >> 63;
+  }
 }
 
 void UnifiedBuffer::mark_unwritten(std::int64_t begin, std::int64_t end) {
@@ -86,11 +141,23 @@ View::View(UnifiedBuffer& memory, const char* name, const Local& tensor, std::in
     log.warn(Check::usage, name, " is used after its pipe was reset or destroyed");
 }
 
+Bytes View::read(std::int64_t offset, std::int64_t bytes) const {
+  const Bytes from = reach(offset, bytes, false);
+  if (!memory_.guests_.empty() && has_lost(offset, bytes)) {
+    memory_.log_.fail(Check::bounds, name_, " reaches past its buffer of ",
+                      buffer_.end - buffer_.begin,
+                      " bytes, and another buffer has overwritten what it held there");
+  }
+  return from;
+}
+
+// A lane that was lost may yet be discarded, so it only counts as never written.
 Lane View::load(std::int64_t offset, int bytes) const {
-  const Bytes from = read(offset, bytes);
+  const Bytes from = reach(offset, bytes, false);
   Lane lane;
   copy_element(&lane.bits, from.data, bytes);
   copy_element(&lane.unwritten, from.unwritten, bytes);
+  if (!memory_.guests_.empty() && has_lost(offset, bytes)) lane.unwritten = 1;
   if (lane.unwritten != 0) {
     lane.origin = from.origin[std::countr_zero(lane.unwritten) / 8];
     if (lane.origin == 0) lane.origin = memory_.origin_here();
@@ -122,7 +189,21 @@ Bytes View::reach(std::int64_t offset, std::int64_t bytes, bool writes) const {
   const std::int64_t begin = tensor_.offset + offset;
   if (begin < buffer_.begin || begin + bytes > buffer_.end)
     report_overrun(begin, begin + bytes, writes);
+  (writes ? writes_ : reads_).add(begin, begin + bytes);
+  if (writes && !memory_.guests_.empty()) note_guests(begin, begin + bytes);
   return memory_.at(begin);
+}
+
+void View::note_guests(std::int64_t begin, std::int64_t end) const {
+  for (std::int64_t at = begin; at < end; ++at) {
+    int& guest = memory_.guests_[at];
+    guest = at < buffer_.begin || at >= buffer_.end ? tensor_.buffer + 1 : -std::abs(guest);
+  }
+}
+
+bool View::has_lost(std::int64_t offset, std::int64_t bytes) const {
+  const auto first = memory_.guests_.begin() + tensor_.offset + offset;
+  return std::find(first, first + bytes, -tensor_.buffer - 1) != first + bytes;
 }
 
 // Production kernels often run past the end of a buffer. That is only a warning, unless it leaves
@@ -135,12 +216,15 @@ void View::report_overrun(std::int64_t begin, std::int64_t end, bool writes) con
          " of a buffer of ", buffer_.end - buffer_.begin, consequence});
     if (is_error) throw Stop{};
   };
-  if (begin < 0 || end > UnifiedBuffer::kBytes) report(true, ", and leaves the Unified Buffer");
-  for (int i = memory_.first_live_buffer_; writes && i < std::ssize(memory_.buffers_); ++i) {
+  if (begin < 0 || end > memory_.size()) report(true, ", and leaves the Unified Buffer");
+  if (!writes) return report(false, "");
+  memory_.guests_.resize(memory_.size());
+  for (const int i : memory_.live_) {
     const Buffer& other = memory_.buffer(i);
     if (i == tensor_.buffer || other.state == Buffer::State::free) continue;
     for (std::int64_t at = std::max(begin, other.begin); at < std::min(end, other.end); ++at) {
-      if (memory_.unwritten_[at] == 0) report(true, ", and overwrites the data of another buffer");
+      if (memory_.unwritten_[at] == 0 && memory_.guests_[at] != tensor_.buffer + 1)
+        report(true, ", and overwrites the data of another buffer");
     }
   }
   report(false, "");

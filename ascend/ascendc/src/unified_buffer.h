@@ -8,10 +8,12 @@
 // value in global memory, or to act on it.
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "lanewise/ascendc/tensors.h"
 #include "log.h"
+#include "order.h"
 
 namespace lanewise::ascendc::detail {
 
@@ -51,18 +53,31 @@ struct Buffer {
   State state;
 };
 
+// Buffers are placed one after another in a region: the whole Unified Buffer, or a TBufPool.
+struct Region {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+  std::int64_t used = 0;
+  std::vector<int> buffers{};
+};
+
 class UnifiedBuffer {
  public:
-  static constexpr std::int64_t kBytes = 192 << 10;
+  UnifiedBuffer(Log& log, Order& order, std::int64_t bytes);
 
-  explicit UnifiedBuffer(Log& log);
-
+  std::int64_t size() const { return whole_.end; }
+  Region& whole() { return whole_; }
+  // Returns the offset of the region's next bytes.
+  std::int64_t take(Region& region, std::int64_t bytes);
   // Places a buffer after the others, and returns its number.
-  int add_buffer(std::int64_t bytes, Buffer::State state);
+  int add_buffer(Region& region, std::int64_t bytes, Buffer::State state);
   Buffer& buffer(int number) { return buffers_[number]; }
-  // This is called when the pipe ends, so that the space of its buffers can be allocated again.
+  // These are called when the pipe or a pool ends, so that its space can be allocated again.
   void retire_buffers();
-  std::int64_t bytes_left() const { return kBytes - used_; }
+  void retire_buffers(Region& region);
+  std::int64_t bytes_left() const { return size() - whole_.used; }
+  // Returns the tensor that starts at an address from GetPhyAddr.
+  Local locate(std::uint64_t address);
 
   Bytes at(std::int64_t offset) {
     return {data_.data() + offset, unwritten_.data() + offset, origin_.data() + offset};
@@ -78,13 +93,48 @@ class UnifiedBuffer {
   friend class View;
 
   Log& log_;
+  Order& order_;
+  Region whole_;
   std::vector<std::uint8_t> data_;
   std::vector<std::uint8_t> unwritten_;
   std::vector<std::uint8_t> origin_;
   std::vector<Step> origins_{Step{}};
   std::vector<Buffer> buffers_;
-  int first_live_buffer_ = 0;
-  std::int64_t used_ = 0;
+  std::vector<int> live_;  // These buffers are not retired.
+  // For each byte that a tensor wrote outside its buffer, this holds that buffer's number plus 1,
+  // negated once another buffer's tensor has overwritten it. It is empty until that first happens.
+  std::vector<int> guests_;
+};
+
+// Collects the bytes that a call reads or writes lane by lane, so that they are checked as runs.
+class Footprint {
+ public:
+  Footprint() = default;
+  Footprint(Footprint&& other) noexcept
+      : begin_(other.begin_), end_(std::exchange(other.end_, -1)), bits_(std::move(other.bits_)) {}
+
+  void add(std::int64_t begin, std::int64_t end) {
+    if (begin >= begin_ && begin <= end_) {
+      end_ = end > end_ ? end : end_;
+      return;
+    }
+    if (end_ >= 0) spill();
+    begin_ = begin;
+    end_ = end;
+  }
+  void submit(Order& order, Use use, const char* name) {
+    if (end_ < 0) return;
+    if (bits_.empty()) return order.access(Space::unified, use, name, begin_, end_);
+    submit_bits(order, use, name);
+  }
+
+ private:
+  void spill();
+  void submit_bits(Order& order, Use use, const char* name);
+
+  std::int64_t begin_ = 0;  // This is the latest run.
+  std::int64_t end_ = -1;
+  std::vector<std::uint64_t> bits_;  // The earlier runs have a bit for each byte.
 };
 
 // A view is an operand of the current call. Offsets count bytes from its start, and indices count
@@ -93,6 +143,12 @@ class View {
  public:
   View(UnifiedBuffer& memory, const char* name, const Local& tensor,
        std::int64_t alignment = kBlockBytes);
+  View(View&&) = default;
+  // Checks the order of the accesses that were made through the view.
+  ~View() {
+    reads_.submit(memory_.order_, Use::read, name_);
+    writes_.submit(memory_.order_, Use::write, name_);
+  }
 
   Type type() const { return tensor_.type; }
   int width() const { return tensor_.width; }
@@ -105,17 +161,22 @@ class View {
   // Returns the bits of a value that the call acts on, and fails if any of them is marked.
   std::uint64_t need(const Lane& lane, std::int64_t index) const;
 
-  Bytes read(std::int64_t offset, std::int64_t bytes) const { return reach(offset, bytes, false); }
+  Bytes read(std::int64_t offset, std::int64_t bytes) const;
   Bytes write(std::int64_t offset, std::int64_t bytes) const { return reach(offset, bytes, true); }
 
  private:
   Bytes reach(std::int64_t offset, std::int64_t bytes, bool writes) const;
   void report_overrun(std::int64_t begin, std::int64_t end, bool writes) const;
+  void note_guests(std::int64_t begin, std::int64_t end) const;
+  // Returns whether the tensor wrote some of these bytes outside its buffer, and has lost them.
+  bool has_lost(std::int64_t offset, std::int64_t bytes) const;
 
   UnifiedBuffer& memory_;
   const char* name_;
   Local tensor_;
   Buffer buffer_{};
+  mutable Footprint reads_;
+  mutable Footprint writes_;
 };
 
 }  // namespace lanewise::ascendc::detail

@@ -35,14 +35,22 @@ Work fill(Runtime& runtime, void* pointer, std::size_t limit, int value, std::si
           }};
 }
 
-}  // namespace
-
-aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
-  return enter(__func__, [&](Runtime& runtime) {
+aclError allocate(const char* function, void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
+  return enter(function, [&](Runtime& runtime) {
     runtime.check_device_open();
     check_not_null("devPtr", devPtr);
     *devPtr = runtime.heap.allocate(size, Side::device, policy != ACL_MEM_MALLOC_NORMAL_ONLY);
   });
+}
+
+}  // namespace
+
+aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
+  return allocate(__func__, devPtr, size, policy);
+}
+
+aclError aclrtMallocAlign32(void** devPtr, size_t size, aclrtMemMallocPolicy policy) {
+  return allocate(__func__, devPtr, size > SIZE_MAX - 31 ? size : (size + 31) / 32 * 32, policy);
 }
 
 aclError aclrtMallocHost(void** hostPtr, size_t size) {

@@ -17,13 +17,20 @@ Clock::time_point time_of(Runtime& runtime, Name name, aclrtEvent handle) {
   return *event.time;
 }
 
-}  // namespace
-
-aclError aclrtCreateStream(aclrtStream* stream) {
-  return enter(__func__, [&](Runtime& runtime) {
+aclError create_stream(const char* function, aclrtStream* stream) {
+  return enter(function, [&](Runtime& runtime) {
     check_not_null("stream", stream);
     *stream = runtime.streams.create(runtime.current_context());
   });
+}
+
+}  // namespace
+
+aclError aclrtCreateStream(aclrtStream* stream) { return create_stream(__func__, stream); }
+
+aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t /*priority*/,
+                                     uint32_t /*flag*/) {
+  return create_stream(__func__, stream);
 }
 
 aclError aclrtSynchronizeStream(aclrtStream stream) {
@@ -62,6 +69,15 @@ aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream) {
 aclError aclrtSynchronizeEvent(aclrtEvent event) {
   return enter(__func__, [&](Runtime& runtime) {
     runtime.streams.synchronise({runtime.events.at("event", event).mark});
+  });
+}
+
+aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status) {
+  return enter(__func__, [&](Runtime& runtime) {
+    check_not_null("status", status);
+    *status = runtime.events.at("event", event).mark.reached()
+                  ? ACL_EVENT_RECORDED_STATUS_COMPLETE
+                  : ACL_EVENT_RECORDED_STATUS_NOT_READY;
   });
 }
 

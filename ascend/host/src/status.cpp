@@ -1,5 +1,6 @@
 #include "status.h"
 
+#include <cstdarg>
 #include <cstdio>
 #include <new>
 #include <utility>
@@ -71,5 +72,20 @@ int publish(const Report& report, Codes codes) noexcept {
 
 const char* aclGetRecentErrMsg() {
   using lanewise::ascend::recent;
-  return std::exchange(recent.status, ACL_SUCCESS) == ACL_SUCCESS ? nullptr : recent.message.data();
+  if (std::exchange(recent.status, ACL_SUCCESS) == ACL_SUCCESS) return nullptr;
+  if (const auto callback = lanewise::ascend::message_was_read.load()) callback();
+  return recent.message.data();
+}
+
+void aclAppLog(aclLogLevel logLevel, const char* func, const char* file, uint32_t line,
+               const char* fmt, ...) {
+  constexpr const char* kLevels[] = {"DEBUG", "INFO", "WARNING", "ERROR"};
+  if (func == nullptr || file == nullptr || fmt == nullptr) return;
+  std::array<char, 1024> text{};
+  std::va_list values;
+  va_start(values, fmt);
+  std::vsnprintf(text.data(), text.size(), fmt,
+                 values);  // NOLINT(clang-analyzer-valist.Uninitialized)
+  va_end(values);
+  std::fprintf(stderr, "[%s] %s:%u %s: %s\n", kLevels[logLevel & 3], file, line, func, text.data());
 }

@@ -4,6 +4,7 @@
 // message.
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <sstream>
 #include <stdexcept>
@@ -48,6 +49,9 @@ struct Report {
 
 // Describes the exception that is being handled.
 Report report_exception(const char* function) noexcept;
+
+// If this is set, aclGetRecentErrMsg calls it when it returns a message.
+inline constinit std::atomic<void (*)()> message_was_read{nullptr};
 
 // There are two families of status codes.
 enum class Codes : std::uint8_t { acl, aclnn };

@@ -76,6 +76,13 @@ DeviceMemory Allocate(uint64_t bytes) {
   return {block, aclrtFree};
 }
 
+// The kernel does not write the rows past its voxel count, so they start with a known value.
+DeviceMemory AllocateOutput(uint64_t bytes) {
+  DeviceMemory memory = Allocate(bytes);
+  if (bytes > 0) Check(aclrtMemset(memory.get(), bytes, 0xFF, bytes));
+  return memory;
+}
+
 template <class T>
 std::vector<T> Download(const DeviceMemory& from, int64_t count) {
   std::vector<T> values(count);
@@ -131,9 +138,9 @@ VoxelizationResult Voxelize(const std::vector<float>& points, int64_t columns,
 
   const size_t inputBytes = floats * sizeof(float);
   const DeviceMemory input = Allocate(inputBytes);
-  const DeviceMemory voxels = Allocate(rows * voxelFloats * sizeof(float));
-  const DeviceMemory coors = Allocate(rows * 3 * sizeof(int32_t));
-  const DeviceMemory numPoints = Allocate(rows * sizeof(int32_t));
+  const DeviceMemory voxels = AllocateOutput(rows * voxelFloats * sizeof(float));
+  const DeviceMemory coors = AllocateOutput(rows * 3 * sizeof(int32_t));
+  const DeviceMemory numPoints = AllocateOutput(rows * sizeof(int32_t));
   const DeviceMemory voxelCount = Allocate(sizeof(int32_t));
   const DeviceMemory workspace = Allocate(plan.workspaceBytes);
   if (floats > 0)

@@ -131,6 +131,11 @@ TEST(AscendCChecks, Hangs) {
     EXPECT_TRUE(queue.EnQue(queue.AllocTensor<float>()));
     const bool queued = FAULTY(queue.EnQue(queue.AllocTensor<float>()));
     EXPECT_FALSE(queued);
+    queue.DeQue<float>();
+  });
+  warns({Check::hang, "EnQue", "no DeQue takes the tensor"}, [] {
+    auto queue = new_queue(1);
+    FAULTY(queue.EnQue(queue.AllocTensor<float>()));
   });
   fails({Check::hang, "WaitFlag", "no SetFlag comes before"},
         [] { FAULTY(WaitFlag<HardEvent::V_S>(0)); });
@@ -167,6 +172,7 @@ TEST(AscendCChecks, MemoryThatWasNeverWritten) {
     const auto a = ramp<float>(64);
     Mul(a, a, blank<float>(64), 64);
     Adds(a, a, 1, 64);
+    PipeBarrier<PIPE_ALL>();
     FAULTY(DataCopy(out[0], a, 64));
   });
   fails({Check::unwritten, "GetValue", "never written, which DataCopy at "}, [&] {
@@ -192,6 +198,7 @@ TEST(AscendCChecks, MemoryThatWasNeverWritten) {
   warns({Check::unwritten, "DataCopy", "element 13 of src"}, [&] {
     const auto a = blank<float>(16);
     Duplicate(a, 1, 13);
+    PipeBarrier<PIPE_ALL>();
     FAULTY(DataCopy(out[0], a, 16));
   });
 }
@@ -291,7 +298,7 @@ TEST(AscendCChecks, ARepeatThatReadsAnEarlierOnesResult) {
   for (const int start : {0, 64})
     fails({Check::usage, "Cast", "reads what an earlier one wrote"}, [&] { widen_from(start); });
   run(1, [&] { widen_from(256); });
-  warns({Check::usage, "Adds", "reads what an earlier one wrote"}, [] {
+  fails({Check::usage, "Adds", "reads what an earlier one wrote"}, [] {
     const auto a = ramp<float>(192);
     FAULTY(Adds(a[64], a, 1, 64, 2, {}));
   });

@@ -55,8 +55,10 @@ LocalTensor<T> ramp(int count, int first = 0, int step = 1) {
 }
 
 // Runs `body` on each block, with a pipe open, and keeps standard error quiet.
-inline Report launch(int blocks, const std::function<void()>& body,
-                     const ascendc::Options& options = {}) {
+inline Report launch(int blocks, const std::function<void()>& body, ascendc::Options options = {}) {
+  // These kernels are fragments, which write only parts of their outputs.
+  options.partial_outputs = true;
+  options.name_callers = false;
   const auto entry = +[](const std::function<void()>* function) {
     TPipe pipe;
     (*function)();

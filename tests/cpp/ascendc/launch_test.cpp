@@ -1,5 +1,8 @@
 // These tests cover launching, tiling, concurrency and the traffic report.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <atomic>
 #include <cfenv>
 #include <thread>
@@ -11,6 +14,8 @@
 
 // This one needs the types above.
 #include "aclrtlaunch_fill_one.h"
+
+void scale_do(uint32_t blocks, void* stream, uint8_t* x, uint8_t* y, uint8_t* tiling);
 
 namespace lanewise::test {
 namespace {
@@ -88,14 +93,16 @@ TEST_F(AscendCLaunch, AStreamRunsKernelsInOrderAndReturnsTheirFailure) {
   EXPECT_TRUE(contains(aclGetRecentErrMsg(), "never written"));
   EXPECT_TRUE(contains(take_printed(), "scale.cpp:"));
 
-  EXPECT_EQ(ACLRT_LAUNCH_KERNEL(scale)(4, stream, x.data(), middle, tiling.data()), 0U);
-  EXPECT_EQ(ACLRT_LAUNCH_KERNEL(scale)(4, stream, middle, y.data(), tiling.data()), 0U);
+  EXPECT_EQ(aclrtlaunch_scale(4, stream, x.data(), middle, tiling.data()), 0U);
+  scale_do(4, stream, static_cast<uint8_t*>(middle), reinterpret_cast<uint8_t*>(y.data()),
+           tiling.data());
   EXPECT_EQ(aclrtSynchronizeStream(stream), ACL_SUCCESS);
   expect_scaled(4);
 
   EXPECT_EQ(aclrtDestroyStream(stream), ACL_SUCCESS);
   EXPECT_EQ(ACLRT_LAUNCH_KERNEL(scale)(4, stream, x.data(), middle, tiling.data()),
             uint32_t{ACL_ERROR_INVALID_RESOURCE_HANDLE});
+  EXPECT_TRUE(contains(aclGetRecentErrMsg(), "no live stream"));
   EXPECT_EQ(aclrtFree(middle), ACL_SUCCESS);
   EXPECT_EQ(aclFinalize(), ACL_SUCCESS);
 }
@@ -123,6 +130,61 @@ TEST_F(AscendCLaunch, TheEnvironmentAsksForTraffic) {
   EXPECT_TRUE(contains(printed, "DataCopy: 0 bytes read, 768 written, 12 transfers")) << printed;
 }
 
+TEST(AscendCCores, AFailureThatNobodyLooksAtChangesTheExitStatus) {
+  const auto exit_status = [](const std::function<void()>& program) {
+    std::fflush(nullptr);
+    const pid_t child = fork();
+    if (child == 0) {
+      close(STDERR_FILENO);
+      program();
+      std::exit(0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    return WEXITSTATUS(status);
+  };
+  // A launch on no blocks fails without starting a thread.
+  const auto launch_badly = [] {
+    return ICPU_RUN_KF(
+        +[] {}, 0);
+  };
+  EXPECT_EQ(exit_status([&] { launch_badly(); }), 1);
+  EXPECT_EQ(exit_status([&] { EXPECT_NE(launch_badly(), ACL_SUCCESS); }), 0);
+  EXPECT_EQ(exit_status([&] {
+              launch_badly();
+              aclGetRecentErrMsg();
+            }),
+            0);
+  EXPECT_EQ(exit_status([&] {
+              launch_badly();
+              ascendc::last_report();
+            }),
+            0);
+  EXPECT_EQ(exit_status([&] {
+              launch_badly();
+              launch_badly();
+              ascendc::last_report();
+            }),
+            1);
+}
+
+TEST(AscendCCores, AnOutputThatIsWrittenInPartIsReported) {
+  const auto entry = +[](int32_t* y) {
+    GlobalTensor<int32_t> output;
+    output.SetGlobalBuffer(y);
+    InitOutput(output, 8);
+  };
+  const auto findings = [&](const Gm<int32_t>& y) {
+    EXPECT_EQ(ICPU_RUN_KF(entry, 1, y.data()), ACL_SUCCESS);
+    return ascendc::last_report().findings.size();
+  };
+  testing::internal::CaptureStderr();
+  EXPECT_EQ(findings(Gm<int32_t>(8)), 0U);
+  EXPECT_EQ(findings(Gm<int32_t>(12, 0)), 0U);
+  EXPECT_EQ(findings(Gm<int32_t>(12)), 1U);
+  EXPECT_TRUE(contains(testing::internal::GetCapturedStderr(), "no core writes bytes 32 to 48"));
+}
+
 TEST(AscendCCores, AnEntryMayTakeAnEnumAndAnAlias) {
   const Gm<int32_t> x(1);
   EXPECT_EQ(ICPU_RUN_KF(fill_one, 1, x.data(), Sign::minus, Filling{4}), ACL_SUCCESS);
@@ -136,6 +198,7 @@ TEST(AscendCCores, TrafficCountsEachKindOfAccess) {
                               const auto mine = x[128 * GetBlockIdx()];
                               const auto a = blank<int32_t>(64);
                               DataCopyPad(a, mine, DataCopyExtParams{3, 20, 4, 0, 0}, {});
+                              PipeBarrier<PIPE_ALL>();
                               DataCopy(a[32], a, 8);
                               SetAtomicAdd<int32_t>();
                               DataCopy(mine, a, 8);

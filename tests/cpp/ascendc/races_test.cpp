@@ -42,6 +42,11 @@ TEST(AscendCChecks, CoresThatShareBytes) {
         in_turn(write, [&] { FAULTY(x[0].GetValue(3)); }));
   warns({Check::race, "DataCopy", "core 0 reads it with no SyncAll", 2, 1},
         in_turn(read, overwrite));
+  const auto read_all = [&] { DataCopy(blank<int32_t>(64), x[0], 64); };
+  fails({Check::race, "DataCopy", "core 0 reads it with no SyncAll", 2, 1},
+        in_turn(read_all, overwrite));
+  fails({Check::race, "DataCopy", "core 0 writes it with no SyncAll", 2, 1},
+        in_turn(write, [&] { FAULTY(DataCopy(blank<int32_t>(64), x[0], 64)); }));
   run(2, in_turn(add, add));
   run(2, in_turn(write, [&] { DataCopy(x[16], ramp<int32_t>(8), 8); }));
   run(2, [&] {

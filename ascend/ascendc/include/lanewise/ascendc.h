@@ -20,6 +20,11 @@ struct Options {
   int cores = 48;              ///< This many blocks run at once, one on each vector core.
   bool strict = false;         ///< Warnings fail the launch too.
   bool print_traffic = false;  ///< Prints the traffic to standard error after each launch.
+  /// The compiler orders scalar accesses against every pipe, and vector calls against each other.
+  bool auto_sync = true;
+  bool partial_outputs = false;       ///< The kernel may leave a part of an output unwritten.
+  std::int64_t ub_bytes = 192 << 10;  ///< This is the size of each core's Unified Buffer.
+  bool name_callers = true;           ///< Fills in Finding::callers, by running addr2line.
 };
 
 /// Sets the options of this thread's later launches. The environment variable LANEWISE_ASCENDC
@@ -35,11 +40,17 @@ enum class Check : std::uint8_t {
   unsupported,  ///< The chip lacks a type or a call.
   race,         ///< Cores use the same bytes or scalar cache line with nothing to order them.
   usage,        ///< Another rule is broken, as by an argument out of range or a failed ASSERT.
+  order,        ///< Two pipes of a core use the same bytes with nothing to order them.
 };
 
 /// Identifies a call in a kernel's source.
 struct Call {
   std::string name;
+  std::string file;
+  int line = 0;
+};
+
+struct Line {
   std::string file;
   int line = 0;
 };
@@ -51,6 +62,8 @@ struct Finding {
   /// This is the lowest block index that made the mistake, or -1 for the launch itself.
   std::int64_t core;
   std::string message;
+  /// These lines led to the function that holds the call, innermost first.
+  std::vector<Line> callers{};
 };
 
 /// Counts accesses to global memory. A transfer is one copy call, however many bursts it has.

@@ -36,5 +36,5 @@
   ;
 // NOLINTEND(bugprone-macro-parentheses)
 
-// lanewise_add_ascendc_library() reads this line to find the type for GET_TILING_DATA.
-#define REGISTER_TILING_DATA_CLASS(Operator, Name)
+// The build reads this line to find the type for GET_TILING_DATA.
+#define REGISTER_TILING_DATA_CLASS(Operator, Name) using LanewiseTilingOf##Operator = Name;

@@ -99,7 +99,22 @@ typedef LANEWISE_ACL_ENUM(aclrtMemAttr) {
   ACL_HBM_MEM_P2P_HUGE = 8,
   ACL_HBM_MEM_P2P_NORMAL = 9
 } aclrtMemAttr;
+
+typedef LANEWISE_ACL_ENUM(aclrtEventRecordedStatus) {
+  ACL_EVENT_RECORDED_STATUS_NOT_READY = 0,
+  ACL_EVENT_RECORDED_STATUS_COMPLETE = 1
+} aclrtEventRecordedStatus;
+
+typedef LANEWISE_ACL_ENUM(aclLogLevel) {
+  ACL_DEBUG = 0,
+  ACL_INFO = 1,
+  ACL_WARNING = 2,
+  ACL_ERROR = 3
+} aclLogLevel;
 // clang-format on
+
+#define ACL_STREAM_FAST_LAUNCH 1U
+#define ACL_STREAM_FAST_SYNC 2U
 
 /// `configPath` is ignored. A forked child starts uninitialised, without its parent's handles.
 aclError aclInit(const char* configPath);
@@ -108,6 +123,10 @@ aclError aclFinalize(void);
 /// Returns the message of this thread's last failure, or null, and clears it. The text stays valid
 /// until the next failure.
 const char* aclGetRecentErrMsg(void);
+
+/// Prints a line to standard error, with a format as for printf.
+void aclAppLog(aclLogLevel logLevel, const char* func, const char* file, uint32_t line,
+               const char* fmt, ...);
 
 /// These two keep a reference count. Each reset waits for pending work, and the last one destroys
 /// the default context.
@@ -128,6 +147,8 @@ aclError aclrtGetCurrentContext(aclrtContext* context);
 /// A stream runs its work in order on a thread of its own. The first failure in that work is
 /// returned, once, by the next call that waits for it.
 aclError aclrtCreateStream(aclrtStream* stream);
+/// `priority` and `flag` have no effect.
+aclError aclrtCreateStreamWithConfig(aclrtStream* stream, uint32_t priority, uint32_t flag);
 aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtDestroyStream(aclrtStream stream);
 
@@ -135,11 +156,15 @@ aclError aclrtCreateEvent(aclrtEvent* event);
 aclError aclrtDestroyEvent(aclrtEvent event);
 aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream);
 aclError aclrtSynchronizeEvent(aclrtEvent event);
+/// An event that was never recorded is complete.
+aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus* status);
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event);
 aclError aclrtEventElapsedTime(float* ms, aclrtEvent startEvent, aclrtEvent endEvent);
 
 /// Blocks are aligned to 64 bytes. A size of 0 is refused.
 aclError aclrtMalloc(void** devPtr, size_t size, aclrtMemMallocPolicy policy);
+/// Rounds `size` up to a multiple of 32.
+aclError aclrtMallocAlign32(void** devPtr, size_t size, aclrtMemMallocPolicy policy);
 aclError aclrtFree(void* devPtr);
 aclError aclrtMallocHost(void** hostPtr, size_t size);
 aclError aclrtFreeHost(void* hostPtr);

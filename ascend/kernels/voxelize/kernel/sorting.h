@@ -47,8 +47,10 @@ class RunWriter {
     // The sort is descending, so this padding comes last.
     for (int32_t i = count; i < repeats * 32; ++i) keys.SetValue(i, -1.0F);
     LocalTensor<float> prepared;
+    Order<HardEvent::MTE3_V>();
     Concat(prepared, keys, scratch_, repeats);
     Sort<float, true>(sorted_, prepared, ids.ReinterpretCast<uint32_t>(), scratch_, repeats);
+    Order<HardEvent::V_MTE3>();
     Store(runs_.Record(run * tilePoints_), sorted_.ReinterpretCast<int32_t>(), 2 * count);
   }
 
@@ -120,10 +122,13 @@ class RunMerger {
     // MrgSort needs at least two runs, so the last remaining run is merged with an empty one.
     for (int32_t i = count; i < 4; ++i) sources[i] = sources[0];
     const uint16_t validBits = count == 1 ? 3 : (1 << count) - 1;
+    Order<HardEvent::MTE2_V>();
+    Order<HardEvent::MTE3_V>();
     MrgSort(merged_.ReinterpretCast<float>(),
             MrgSortSrcList<float>(sources[0], sources[1], sources[2], sources[3]),
             MrgSort4Info(lengths, count > 1, validBits, 1));
-    PipeBarrier<PIPE_ALL>();
+    // The scalar unit issues every call, so this wait also holds back the next copies.
+    Order<HardEvent::V_S>();
     if (count > 1) GetMrgSortResult(lengths[0], lengths[1], lengths[2], lengths[3]);
     int32_t written = 0;
     for (int32_t i = 0; i < count; ++i) {

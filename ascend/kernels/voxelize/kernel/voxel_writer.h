@@ -37,8 +37,9 @@ class VoxelWriter {
 
   // Copies adjacent points into that voxel, from `slot` on.
   __aicore__ inline void AddPoints(int32_t slot, const GlobalTensor<float>& points, int32_t count) {
-    StartLoad(padded_[(size_ * tiling_.maxPoints + slot) * paddedColumns_], points, count,
-              tiling_.columns);
+    DataCopyPad(padded_[(size_ * tiling_.maxPoints + slot) * paddedColumns_], points,
+                DataCopyExtParams(count, tiling_.columns * sizeof(float), 0, 0, 0),
+                DataCopyPadExtParams<float>());
   }
 
   __aicore__ inline void EndVoxel(int32_t cell, int32_t count) {
@@ -53,8 +54,10 @@ class VoxelWriter {
     if (size_ == 0) return;
     const int32_t voxelFloats = tiling_.maxPoints * tiling_.columns;
     const int64_t row = firstRow_;
-    PipeBarrier<PIPE_ALL>();
+    // The last batch has left packed_, since EndVoxel waited for the copy that followed it.
+    Order<HardEvent::MTE2_V>();
     Gather(packed_, padded_, offsets_, 0, size_ * voxelFloats);
+    Order<HardEvent::V_MTE3>();
     Store(outputs_.voxels[row * voxelFloats], packed_, size_ * voxelFloats);
     Store(outputs_.coors[row * 3], coors_, size_ * 3);
     Store(outputs_.numPoints[row], counts_, size_);
@@ -66,7 +69,7 @@ class VoxelWriter {
  private:
   __aicore__ inline void Clear() {
     Duplicate(padded_, 0.0F, tiling_.batchVoxels * tiling_.maxPoints * paddedColumns_);
-    PipeBarrier<PIPE_ALL>();
+    Order<HardEvent::V_MTE2>();
   }
 
   const VoxelizationTiling& tiling_;

@@ -64,7 +64,6 @@ class KernelVoxelization {
 #ifdef VOXELIZATION_ATOMIC
     CounterMap claims(params_);
     claims.Clear();
-    PipeBarrier<PIPE_ALL>();
     SyncAll();
     ForEachTile(claims);
     EndStage();
@@ -95,7 +94,7 @@ class KernelVoxelization {
   __aicore__ inline void InitTileBuffers() {
     const int32_t length = params_.tiling.tilePoints;
     const int32_t pointBytes = params_.tiling.columns * sizeof(float);
-    pipe_.InitBuffer(queue_, 2, length * pointBytes);
+    pipe_.InitBuffer(queue_, BUFFERS, length * pointBytes);
     allRows_ = NewLocal<int32_t>(length);
     offsets_ = NewLocal<int32_t>(length);
     coordinates_ = NewLocal<float>(length);
@@ -116,10 +115,8 @@ class KernelVoxelization {
 
   __aicore__ inline void CopyIn(int32_t tile) {
     const int32_t columns = params_.tiling.columns;
-    LocalTensor<float> points = queue_.AllocTensor<float>();
-    StartLoad(points, points_[int64_t{tile} * params_.tiling.tilePoints * columns], 1,
-              PointsIn(tile) * columns);
-    queue_.EnQue(points);
+    LoadInto(queue_, points_[int64_t{tile} * params_.tiling.tilePoints * columns],
+             PointsIn(tile) * columns);
   }
 
   // Finds floor((p - minimum) / voxelSize) on each axis, and keeps the points that are in the grid.
@@ -144,7 +141,6 @@ class KernelVoxelization {
     }
     Compact(rows_, allRows_, inside_, count);
     const int32_t kept = Compact(cells_, allCells_, inside_, count);
-    PipeBarrier<PIPE_ALL>();
     return {index, kept, points, rows_, cells_};
   }
 
@@ -182,12 +178,12 @@ class KernelVoxelization {
   // Packs a tile's heads into found_, and returns their number.
   __aicore__ inline int32_t FindHeads(int32_t tile) {
     const int32_t length = params_.tiling.tilePoints;
+    Order<HardEvent::V_MTE2>();
     Load(places_, heads_[tile * length], length);
+    Order<HardEvent::MTE2_V>();
     CompareScalar(passed_.ReinterpretCast<uint8_t>(), places_, 0, CMPMODE::EQ, length);
     Not(passed_, passed_, length / 16);
-    const int32_t count = Compact(found_, places_, passed_, length);
-    PipeBarrier<PIPE_ALL>();
-    return count;
+    return Compact(found_, places_, passed_, length);
   }
 
   // Returns the sum of `mine` over the cores with a lower index. All cores must call it.

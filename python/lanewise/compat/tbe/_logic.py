@@ -6,7 +6,7 @@ from typing import Any
 
 import lanewise as lw
 from lanewise._fuse.numbers import COMPARISONS
-from lanewise.compat.tbe import _checks, _graph, _scalars
+from lanewise.compat.tbe import _checks, _chip, _graph, _scalars
 from lanewise.compat.tbe._convert import broadcast
 from lanewise.compat.tbe._graph import Tensor
 from lanewise.compat.tbe._scalars import DTYPES, MASKS, SHORT_INTS, Const, Scalar
@@ -21,6 +21,11 @@ def compare(
     _checks.check_choice(op, "operation", operation, COMPARISONS)
     _checks.check_choice(op, "mode", mode, ("bool", "bit"))
     shape: tuple[int, ...] = _checks.check_tensor(op, "lhs", lhs, dtypes).shape
+    if _chip.lacks(op, lhs.dtype):
+        raise TypeError(
+            f"{op}: lhs has dtype {lhs.dtype}, but the Ascend310 (Atlas 200/300/500) compares only "
+            "float16; use cast_to"
+        )
     operands = _checks.check_operands(op, dtypes, lhs=lhs, rhs=rhs)
     scalar = getattr(rhs, "value", rhs)
     if "int" in lhs.dtype and not isinstance(rhs, Tensor) and operands[1] != scalar:

@@ -1,6 +1,8 @@
 """Calls an operator function on arrays, as a framework's graph compiler would."""
 
+import heapq
 import inspect
+import itertools
 import math
 import re
 import sys
@@ -67,7 +69,8 @@ class _Call:
         given = {"value": value} if _core.is_tensor(value) else value
         if not isinstance(given, Mapping) or "value" not in given:
             return value
-        self.inputs.append((name, given["value"]))
+        if not given.get("unused"):
+            self.inputs.append((name, given["value"]))
         dtype, shape = _core.describe_tensor(self.name, name, given["value"], False)
         rest = {key: item for key, item in given.items() if key != "value"}
         self._described.append(_description(shape or (1,), dtype, rest))
@@ -107,9 +110,41 @@ def _unmerged(shape: _Shape, declared: list[_Shape], given: list[_Shape]) -> _Sh
     return alike.pop() if len(alike) == 1 else shape
 
 
+def _used_inputs(call: _Call, placeholders: list[Tensor]) -> list[tuple[str, Any]]:
+    """Return the inputs that reach the kernel, when the script leaves some out of tensor_list.
+
+    They keep their order, and are told from the others by their sizes, dtypes and names.
+    """
+
+    def likeness(placeholder: Tensor, name: str, array: Any) -> tuple[bool, bool, bool]:
+        dtype, shape = _core.describe_tensor(call.name, name, array, False)
+        words = [set(re.findall(r"[a-z]+\d*|\d+", x.lower())) for x in (name, placeholder.name)]
+        return (
+            math.prod(shape) == math.prod(placeholder.shape),
+            dtype == placeholder.dtype,
+            bool(words[0] & words[1] - {"data", "input", "tensor"}),
+        )
+
+    def score(inputs: tuple[tuple[str, Any], ...]) -> list[int]:
+        pairs = (likeness(x, *given) for x, given in zip(placeholders, inputs, strict=True))
+        return [sum(column) for column in zip(*pairs, strict=True)]
+
+    choices = itertools.combinations(call.inputs, len(placeholders))
+    best, *others = heapq.nlargest(2, choices, key=score)
+    if others and score(others[0]) == score(best):
+        raise TypeError(
+            f"{call.name}: the kernel's inputs are {', '.join(x.name for x in placeholders)}, and "
+            f"it is unclear which of {', '.join(name for name, _ in call.inputs)} it leaves out; "
+            "pass {'value': array, 'unused': True} for that one"
+        )
+    return list(best)
+
+
 def _launch(kernel: Kernel, call: _Call) -> list[Any]:
     placeholders = [x for x in kernel._tensors if x._compute is None]
     results = [x for x in kernel._tensors if x._compute is not None]
+    if len(placeholders) < len(call.inputs):
+        call.inputs = _used_inputs(call, placeholders)
     if len(placeholders) != len(call.inputs):
         raise TypeError(
             f"{call.name}: got {len(call.inputs)} arrays, but the kernel's inputs are "

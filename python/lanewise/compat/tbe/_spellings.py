@@ -82,7 +82,9 @@ def reuse_input_as_output(source: Tensor, result: Tensor, kernel_name: str) -> N
     _checks.check_tensor("reuse_input_as_output", "the output", result, DTYPES)
 
 
-def check_and_init_5hdc_reduce_support(tensor: Mapping[str, Any], axis: Iterable[int]) -> bool:
+def check_and_init_5hdc_reduce_support(
+    tensor: Mapping[str, Any], axis: Iterable[int], kernel_name: str = ""
+) -> bool:
     """Return whether a reduction must skip the padding channels of NC1HWC0.
 
     The stand-in does not support that, so it raises an error where the answer would be True.

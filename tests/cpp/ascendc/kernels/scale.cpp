@@ -16,7 +16,7 @@ extern "C" __global__ __aicore__ void scale(GM_ADDR x, /* The output, (of x's si
   input.SetGlobalBuffer((__gm__ half*)x + GetBlockIdx() * length, length);
   output.SetGlobalBuffer((__gm__ half*)y + GetBlockIdx() * length, length);
   TPipe pipe;
-  TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> queue;
+  TQue<TPosition::VECIN, 1> queue;
   pipe.InitBuffer(queue, 2, share.tileLength * sizeof(half));
   for (uint64_t start = 0; start < length; start += share.tileLength) {
     LocalTensor<half> tile = queue.AllocTensor<half>();
@@ -24,13 +24,15 @@ extern "C" __global__ __aicore__ void scale(GM_ADDR x, /* The output, (of x's si
     queue.EnQue(tile);
     tile = queue.DeQue<half>();
     Muls(tile, tile, factor, share.tileLength);
+    SetFlag<HardEvent::V_MTE3>(EVENT_ID0);
+    WaitFlag<HardEvent::V_MTE3>(EVENT_ID0);
     DataCopy(output[start], tile, share.tileLength);
+    SetFlag<HardEvent::MTE3_V>(EVENT_ID0);
+    WaitFlag<HardEvent::MTE3_V>(EVENT_ID0);
     queue.FreeTensor(tile);
   }
 }
 
-#ifndef ASCENDC_CPU_DEBUG
 void scale_do(uint32_t blocks, void* stream, uint8_t* x, uint8_t* y, uint8_t* tiling) {
   scale<<<blocks, nullptr, stream>>>(x, y, tiling);
 }
-#endif

@@ -27,7 +27,7 @@ namespace lanewise::ascendc::detail {
 enum class Op : std::uint8_t {
   add, add_relu, sub, mul, div, max, min, bit_and, bit_or, bit_not, shift_left, shift_right, axpy,
   leaky_relu, abs, relu, exp, ln, sqrt, rsqrt, reciprocal, move,
-  sin, cos, atan, tanh, sigmoid, sign, floor, ceil, round, trunc,
+  sin, cos, atan, tanh, sigmoid, sign, floor, ceil, round, trunc, erf, gelu, power, fmod,
 };
 // clang-format on
 
@@ -35,6 +35,10 @@ LANEWISE_ASCENDC_API void elementwise(const char* name, Op op, const Local& dst,
                                       Source src1, const Shape& shape, Site site);
 LANEWISE_ASCENDC_API void cast(const Local& dst, Source src, AscendC::RoundMode mode,
                                const Shape& shape, Site site);
+LANEWISE_ASCENDC_API std::uint64_t cast_scalar(Type to, Type from, std::uint64_t bits,
+                                               AscendC::RoundMode mode, Site site);
+LANEWISE_ASCENDC_API void swiglu(const Local& dst, const Local& src0, const Local& src1, float beta,
+                                 std::int64_t count, Site site);
 LANEWISE_ASCENDC_API void progression(const char* name, const Local& dst, std::uint64_t first,
                                       std::uint64_t step, std::int64_t count, Site site);
 
@@ -111,6 +115,25 @@ namespace AscendC {
     Name(dst, src, site);                                                                     \
   }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define LANEWISE_BINARY_MATH(Name, op, Second, second)                                             \
+  template <class T, bool isReuseSource = false>                                                   \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, Second src1,                    \
+            std::int64_t count, LANEWISE_SITE) {                                                   \
+    detail::elementwise(#Name, detail::Op::op, dst.erased(), src0, second, detail::counted(count), \
+                        site);                                                                     \
+  }                                                                                                \
+  template <class T, bool isReuseSource = false>                                                   \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, Second src1, LANEWISE_SITE) {   \
+    Name(dst, src0, src1, src0.GetSize(), site);                                                   \
+  }                                                                                                \
+  template <class T, bool isReuseSource = false>                                                   \
+  void Name(const LocalTensor<T>& dst, const LocalTensor<T>& src0, Second src1,                    \
+            const LocalTensor<std::uint8_t>&, std::int64_t count, LANEWISE_SITE) {                 \
+    Name(dst, src0, src1, count, site);                                                            \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
 LANEWISE_BINARY(Add, add)
 LANEWISE_BINARY(AddRelu, add_relu)
 LANEWISE_BINARY(Sub, sub)
@@ -120,6 +143,7 @@ LANEWISE_BINARY(Max, max)
 LANEWISE_BINARY(Min, min)
 LANEWISE_BINARY(And, bit_and)
 LANEWISE_BINARY(Or, bit_or)
+LANEWISE_BINARY(MulAddDst, axpy)
 
 LANEWISE_WITH_SCALAR(Adds, add)
 LANEWISE_WITH_SCALAR(Muls, mul)
@@ -151,11 +175,39 @@ LANEWISE_MATH(Ceil, ceil)
 LANEWISE_MATH(Round, round)
 LANEWISE_MATH(Trunc, trunc)
 LANEWISE_MATH(Log, ln)
+LANEWISE_MATH(Erf, erf)
+LANEWISE_MATH(Gelu, gelu)
+
+LANEWISE_BINARY_MATH(Power, power, const LocalTensor<T>&, src1)
+LANEWISE_BINARY_MATH(Power, power, detail::Scalar<T>, detail::scalar(src1))
+LANEWISE_BINARY_MATH(Fmod, fmod, const LocalTensor<T>&, src1)
 
 #undef LANEWISE_BINARY
 #undef LANEWISE_WITH_SCALAR
 #undef LANEWISE_UNARY
 #undef LANEWISE_MATH
+#undef LANEWISE_BINARY_MATH
+
+/// Computes src0 * src1 * sigmoid(beta * src1).
+template <class T, bool isReuseSource = false>
+void SwiGLU(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,
+            float beta, std::int64_t count = -1, LANEWISE_SITE) {
+  detail::swiglu(dst.erased(), src0.erased(), src1.erased(), beta,
+                 count == -1 ? src0.GetSize() : count, site);
+}
+
+template <class T, bool isReuseSource = false>
+void SwiGLU(const LocalTensor<T>& dst, const LocalTensor<T>& src0, const LocalTensor<T>& src1,
+            float beta, const LocalTensor<std::uint8_t>& /*scratch*/, std::int64_t count = -1,
+            LANEWISE_SITE) {
+  SwiGLU(dst, src0, src1, beta, count, site);
+}
+
+template <class Src, class Dst, RoundMode mode>
+Dst ScalarCast(Src value, LANEWISE_SITE) {
+  return detail::from_bits<Dst>(detail::cast_scalar(detail::type_of<Dst>(), detail::type_of<Src>(),
+                                                    detail::to_bits(value), mode, site));
+}
 
 /// Computes dst += src * value. The source may be half where dst is float.
 template <class T, class U>

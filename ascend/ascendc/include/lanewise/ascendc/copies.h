@@ -67,7 +67,12 @@ struct Bursts {
   std::int64_t dst_gap;
 };
 
-inline Bursts in_elements(std::int64_t count) { return {Bursts::Unit::elements, 1, count, 0, 0}; }
+// A count of int4b_t is rounded up to whole blocks, as public kernels expect.
+template <class T>
+Bursts in_elements(std::int64_t count) {
+  return {Bursts::Unit::elements, 1, std::is_same_v<T, Int4> ? (count + 63) / 64 * 32 : count, 0,
+          0};
+}
 
 inline Bursts in_blocks(const AscendC::DataCopyParams& p) {
   return {Bursts::Unit::blocks, p.blockCount, p.blockLen, p.srcStride, p.dstStride};
@@ -101,7 +106,7 @@ namespace AscendC {
 #define LANEWISE_DATA_COPY(Dst, Src)                                                       \
   template <class T>                                                                       \
   void DataCopy(const Dst<T>& dst, const Src<T>& src, std::int64_t count, LANEWISE_SITE) { \
-    detail::copy(dst.erased(), src.erased(), detail::in_elements(count), site);            \
+    detail::copy(dst.erased(), src.erased(), detail::in_elements<T>(count), site);         \
   }                                                                                        \
   template <class T>                                                                       \
   void DataCopy(const Dst<T>& dst, const Src<T>& src, const DataCopyParams& params,        \
@@ -191,3 +196,13 @@ void DataCacheCleanAndInvalid(const GlobalTensor<T>& tensor, LANEWISE_SITE) {
 }
 
 }  // namespace AscendC
+
+// This is the compiler's own form of DataCacheCleanAndInvalid.
+enum cache_line_t : std::uint8_t { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
+enum dcci_dst_t : std::uint8_t { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
+
+inline void dcci(const __gm__ void* address, int lines, int /*dst*/ = CACHELINE_ALL,
+                 LANEWISE_SITE) {
+  AscendC::detail::clean_cache(AscendC::detail::global_at(static_cast<const char*>(address)),
+                               lines == ENTIRE_DATA_CACHE, site);
+}

@@ -1,7 +1,6 @@
 #pragma once
 
-// Flags and barriers order the pipes of one core. Here every call ends before the next begins, so
-// these only check that they pair up.
+// Flags and barriers order the pipes of one core.
 
 #include "lanewise/ascendc/qualifiers.h"
 
@@ -18,8 +17,8 @@ namespace AscendC {
 enum class HardEvent : std::uint8_t {
   S_V = 1,     S_MTE2 = 2,  S_MTE3 = 3,
   V_S = 4,     V_V = 5,     V_MTE2 = 6,     V_MTE3 = 7,
-  MTE2_S = 8,  MTE2_V = 9,  MTE2_MTE3 = 11,
-  MTE3_S = 12, MTE3_V = 13, MTE3_MTE2 = 14,
+  MTE2_S = 8,  MTE2_V = 9,  MTE2_MTE2 = 10, MTE2_MTE3 = 11,
+  MTE3_S = 12, MTE3_V = 13, MTE3_MTE2 = 14, MTE3_MTE3 = 15,
 };
 // clang-format on
 

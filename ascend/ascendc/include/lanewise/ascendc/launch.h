@@ -6,6 +6,7 @@
 #include <functional>
 #include <tuple>
 #include <type_traits>
+#include <vector>
 
 #include "acl/acl.h"
 #include "lanewise/ascendc/qualifiers.h"
@@ -17,15 +18,30 @@ LANEWISE_ASCENDC_API void gm_free(void* block);
 LANEWISE_ASCENDC_API void set_cube_mode(bool cube_only);
 LANEWISE_ASCENDC_API void set_tiling_key(std::uint64_t key);
 
+struct Argument {
+  const void* pointer;
+  const char* name;
+};
+
 // Every block of a launch calls `body`.
 struct Kernel {
   const char* name;
   Site site;
   std::int64_t blocks;
   std::function<void()> body;
+  std::vector<Argument> arguments;  // These are the pointers among its arguments.
 };
 
-LANEWISE_ASCENDC_API aclError run_now(const Kernel& kernel);
+// This is the value of ICPU_RUN_KF. If it is a failure and is never converted, the program does not
+// exit with status 0.
+struct LANEWISE_ASCENDC_API Status {
+  operator aclError() const;
+
+  aclError code;
+  std::uint64_t launch;
+};
+
+LANEWISE_ASCENDC_API Status run_now(const Kernel& kernel);
 LANEWISE_ASCENDC_API aclError run_on_stream(const Kernel& kernel, aclrtStream stream);
 
 // Converts a launch argument to the kernel's parameter type. Host programs pass any type of pointer
@@ -48,7 +64,7 @@ class Launcher {
       : entry_(entry), name_(name), site_(site) {}
 
   template <class... Arguments>
-  aclError run(std::int64_t blocks, Arguments... arguments) const {
+  Status run(std::int64_t blocks, Arguments... arguments) const {
     return run_now(bind(blocks, arguments...));
   }
 
@@ -65,12 +81,52 @@ class Launcher {
                   "the launch and the kernel differ in their number of arguments");
     const std::tuple<std::decay_t<Parameters>...> values{
         convert<std::decay_t<Parameters>>(arguments)...};
-    return {name_, site_, blocks, [entry = entry_, values] { std::apply(entry, values); }};
+    Kernel kernel{
+        name_, site_, blocks, [entry = entry_, values] { std::apply(entry, values); }, {}};
+    (note(kernel, arguments), ...);
+    return kernel;
+  }
+
+  template <class Value>
+  static void note(Kernel& kernel, [[maybe_unused]] Value value) {
+    if constexpr (std::is_pointer_v<Value>) kernel.arguments.push_back({value, "an argument"});
   }
 
   void (*entry_)(Parameters...);
   const char* name_;
   Site site_;
+};
+
+// A host compiler cannot parse a launch with three chevrons, so the build rewrites it as
+// `entry | Chevrons(blocks, l2ctrl, stream)(arguments...)`.
+struct Chevrons {
+  template <class... Arguments>
+  struct Bound {
+    template <class... Parameters>
+    friend void operator|(void (*entry)(Parameters...), const Bound& bound) {
+      const Launcher<Parameters...> launcher(entry, "a kernel", bound.site);
+      std::apply([&](auto... each) { launcher(bound.blocks, bound.stream, each...); },
+                 bound.values);
+    }
+
+    std::int64_t blocks;
+    aclrtStream stream;
+    Site site;
+    std::tuple<Arguments...> values;
+  };
+
+  explicit Chevrons(std::int64_t count, const void* /*l2ctrl*/ = nullptr, aclrtStream on = nullptr,
+                    LANEWISE_SITE)
+      : blocks(count), stream(on), where(site) {}
+
+  template <class... Arguments>
+  Bound<Arguments...> operator()(Arguments... arguments) const {
+    return {blocks, stream, where, std::tuple<Arguments...>(arguments...)};
+  }
+
+  std::int64_t blocks;
+  aclrtStream stream;
+  Site where;
 };
 
 }  // namespace lanewise::ascendc::detail

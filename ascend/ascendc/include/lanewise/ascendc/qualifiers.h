@@ -8,6 +8,7 @@
 #define __global__
 #endif
 #define __aicore__
+#define __vector__
 #define __gm__
 #define __ubuf__
 #define GM_ADDR __gm__ uint8_t*

@@ -4,6 +4,7 @@
 // 8.
 
 #include "lanewise/ascendc/masks.h"
+#include "lanewise/ascendc/tiling_structs.h"
 
 namespace AscendC {
 
@@ -26,6 +27,21 @@ struct BrcbRepeatParams {
   std::uint16_t dstRepStride = 8;
 };
 
+struct UnPadParams {
+  std::uint16_t leftPad = 0;
+  std::uint16_t rightPad = 0;
+};
+
+constexpr int NCHW_CONV_ADDR_LIST_SIZE = 16;
+
+struct TransDataTo5HDParams {
+  bool dstHighHalf = false;
+  bool srcHighHalf = false;
+  std::uint8_t repeatTimes = 1;
+  std::uint16_t dstRepStride = 0;
+  std::uint16_t srcRepStride = 0;
+};
+
 }  // namespace AscendC
 
 namespace lanewise::ascendc::detail {
@@ -46,6 +62,12 @@ LANEWISE_ASCENDC_API void broadcast(const Local& dst, const Local& src, int rank
                                     const std::uint32_t* dst_shape, const std::uint32_t* src_shape,
                                     Site site);
 LANEWISE_ASCENDC_API void transpose(const Local& dst, const Local& src, Site site);
+LANEWISE_ASCENDC_API void transpose_blocks(const Local (&dst)[16], const Local (&src)[16],
+                                           const AscendC::TransDataTo5HDParams& params, Site site);
+LANEWISE_ASCENDC_API void unpad(const Local& dst, const Local& src,
+                                const AscendC::UnPadParams& params, const UnPadTiling& tiling,
+                                Site site);
+LANEWISE_ASCENDC_API Local local_at(std::uint64_t address, Site site);
 
 }  // namespace lanewise::ascendc::detail
 
@@ -151,6 +173,39 @@ void BroadCast(const LocalTensor<T>& dst, const LocalTensor<T>& src, const std::
                const std::uint32_t* srcShape, const LocalTensor<std::uint8_t>& /*scratch*/,
                LANEWISE_SITE) {
   BroadCast<T, rank, axis>(dst, src, dstShape, srcShape, site);
+}
+
+/// Packs the rows of src without their padding on the right.
+template <class T>
+void UnPad(const LocalTensor<T>& dst, const LocalTensor<T>& src, const UnPadParams& params,
+           const UnPadTiling& tiling, LANEWISE_SITE) {
+  detail::unpad(dst.erased(), src.erased(), params, tiling, site);
+}
+
+/// Transposes the matrix whose rows are the 16 source blocks into the 16 destination blocks.
+template <class T>
+void TransDataTo5HD(const LocalTensor<T> (&dst)[16], const LocalTensor<T> (&src)[16],
+                    const TransDataTo5HDParams& params, LANEWISE_SITE) {
+  detail::Local to[16];
+  detail::Local from[16];
+  for (int i = 0; i < 16; ++i) {
+    to[i] = dst[i].erased();
+    from[i] = src[i].erased();
+  }
+  detail::transpose_blocks(to, from, params, site);
+}
+
+/// Here the blocks are given by their addresses from GetPhyAddr.
+template <class T>
+void TransDataTo5HD(const std::uint64_t* dst, const std::uint64_t* src,
+                    const TransDataTo5HDParams& params, LANEWISE_SITE) {
+  LocalTensor<T> to[16];
+  LocalTensor<T> from[16];
+  for (int i = 0; i < 16; ++i) {
+    to[i] = LocalTensor<T>(detail::local_at(dst[i], site));
+    from[i] = LocalTensor<T>(detail::local_at(src[i], site));
+  }
+  TransDataTo5HD(to, from, params, site);
 }
 
 /// Transposes one tile of 16 by 16 elements.

@@ -8,7 +8,7 @@ namespace lanewise::ascendc::detail {
 
 LANEWISE_ASCENDC_API std::int64_t block_index(Site site);
 LANEWISE_ASCENDC_API std::int64_t block_count(Site site);
-LANEWISE_ASCENDC_API std::uint64_t tiling_key(LANEWISE_SITE);
+LANEWISE_ASCENDC_API bool tiling_key_is(std::uint64_t key, LANEWISE_SITE);
 LANEWISE_ASCENDC_API void read_tiling(void* tiling, std::int64_t bytes, const void* from,
                                       LANEWISE_SITE);
 LANEWISE_ASCENDC_API void set_system_workspace(std::uint8_t* workspace, Site site);
@@ -16,6 +16,11 @@ LANEWISE_ASCENDC_API std::uint8_t* system_workspace(Site site);
 LANEWISE_ASCENDC_API void sync_all(Site site);
 LANEWISE_ASCENDC_API void sync_all(const Global& flags, const Local& scratch, std::int64_t cores,
                                    Site site);
+LANEWISE_ASCENDC_API void signal_core(bool waits, const Global& flags, const Local& scratch,
+                                      std::int64_t block, std::int64_t event, Site site);
+// Returns `index`, which must be below `size`.
+LANEWISE_ASCENDC_API std::int64_t check_list_index(const char* name, std::int64_t index,
+                                                   std::int64_t size, Site site);
 [[noreturn]] LANEWISE_ASCENDC_API void fail_assertion(const char* condition, LANEWISE_SITE);
 [[noreturn]] LANEWISE_ASCENDC_API void fail_division(const char* name, Site site);
 
@@ -41,6 +46,12 @@ constexpr std::int32_t B16_DATA_NUM_PER_BLOCK = 16;
 constexpr std::int32_t B32_DATA_NUM_PER_BLOCK = 8;
 constexpr std::int32_t B16_DATA_NUM_PER_REPEAT = 128;
 constexpr std::int32_t B32_DATA_NUM_PER_REPEAT = 64;
+constexpr std::uint32_t BRCB_BROADCAST_NUMBER = 8;
+constexpr float PI = 3.14159265F;
+
+struct AscendCUtils {
+  static constexpr std::int32_t GetBitSize(std::int32_t bytes) { return 8 * bytes; }
+};
 
 template <class T, class U>
 using IsSameType = std::is_same<T, U>;
@@ -85,6 +96,19 @@ void SyncAll(const GlobalTensor<std::int32_t>& flags, const LocalTensor<std::int
   detail::sync_all(flags.erased(), scratch.erased(), cores, site);
 }
 
+/// IBWait returns once another core has called IBSet with the same block index and event.
+template <bool isAIVOnly = true>
+void IBSet(const GlobalTensor<std::int32_t>& flags, const LocalTensor<std::int32_t>& scratch,
+           std::int32_t blockIdx, std::int32_t eventID, LANEWISE_SITE) {
+  detail::signal_core(false, flags.erased(), scratch.erased(), blockIdx, eventID, site);
+}
+
+template <bool isAIVOnly = true>
+void IBWait(const GlobalTensor<std::int32_t>& flags, const LocalTensor<std::int32_t>& scratch,
+            std::int32_t blockIdx, std::int32_t eventID, LANEWISE_SITE) {
+  detail::signal_core(true, flags.erased(), scratch.erased(), blockIdx, eventID, site);
+}
+
 /// The system's part of a workspace is empty here.
 inline GM_ADDR GetUserWorkspace(GM_ADDR workspace) { return workspace; }
 inline void SetSysWorkspace(GM_ADDR workspace, LANEWISE_SITE) {
@@ -94,7 +118,7 @@ inline GM_ADDR GetSysWorkSpacePtr(LANEWISE_SITE) { return detail::system_workspa
 
 }  // namespace AscendC
 
-// Huawei's compiler has these four built in.
+// Huawei's compiler has the rest built in.
 
 template <class A, class B>
 constexpr std::common_type_t<A, B> min(A a, B b) {
@@ -106,6 +130,24 @@ template <class A, class B>
 constexpr std::common_type_t<A, B> max(A a, B b) {
   using Common = std::common_type_t<A, B>;
   return static_cast<Common>(a) < static_cast<Common>(b) ? b : a;
+}
+
+// The C library's functions of these names are preferred for their own types.
+template <class T, class = std::enable_if_t<std::is_convertible_v<T, float>>, class = void>
+constexpr T abs(const T& value) {
+  return value <= T{0} ? static_cast<T>(T{0} - value) : value;
+}
+
+template <class T, class = std::enable_if_t<std::is_same_v<T, float>>, class = void>
+float sqrt(T value) {
+  return __builtin_sqrtf(value);
+}
+
+constexpr std::uint64_t sbitset0(std::uint64_t bits, std::int64_t index) {
+  return bits & ~(std::uint64_t{1} << index);
+}
+constexpr std::uint64_t sbitset1(std::uint64_t bits, std::int64_t index) {
+  return bits | std::uint64_t{1} << index;
 }
 
 #ifndef likely
@@ -125,10 +167,11 @@ constexpr std::common_type_t<A, B> max(A a, B b) {
 /// Its type comes from REGISTER_TILING_DEFAULT, or from lanewise_add_ascendc_library()'s TILING.
 #define GET_TILING_DATA(name, pointer) \
   GET_TILING_DATA_WITH_STRUCT(LanewiseTilingData, name, pointer)
-#define TILING_KEY_IS(key) (::lanewise::ascendc::detail::tiling_key() == (key))
+#define TILING_KEY_IS(key) (::lanewise::ascendc::detail::tiling_key_is(key))
 
 // Every block runs on a vector core.
 #define KERNEL_TASK_TYPE_DEFAULT(type)
+#define KERNEL_TASK_TYPE(key, type)
 #define ASCEND_IS_AIV constexpr(true)
 #define ASCEND_IS_AIC constexpr(false)
 

@@ -33,6 +33,11 @@ struct Global {
 };
 
 template <class T>
+constexpr std::int64_t bytes_of(std::int64_t elements) {
+  return std::is_same_v<T, Int4> ? elements / 2 : elements * std::int64_t{sizeof(T)};
+}
+
+template <class T>
 Global global_at(const T* pointer) {
   return {type_of<T>(), sizeof(T), pointer};
 }
@@ -46,6 +51,11 @@ LANEWISE_ASCENDC_API void set_value(const Global& tensor, std::int64_t index, st
 // Returns a raw pointer to the tensor. Writes through it cannot be tracked, so the whole tensor
 // then counts as written.
 LANEWISE_ASCENDC_API void* expose(const Local& tensor, Site site);
+// Prints the first `count` elements, with `label` unless that is negative.
+LANEWISE_ASCENDC_API void dump(const char* name, const Local& tensor, std::int64_t label,
+                               std::int64_t count, Site site);
+LANEWISE_ASCENDC_API void dump(const char* name, const Global& tensor, std::int64_t label,
+                               std::int64_t count, Site site);
 
 }  // namespace lanewise::ascendc::detail
 
@@ -68,8 +78,8 @@ class LocalTensor {
 
   LocalTensor operator[](std::int64_t elements) const {
     LocalTensor view = *this;
-    view.local_.offset += elements * local_.width;
-    view.local_.bytes -= elements * local_.width;
+    view.local_.offset += detail::bytes_of<T>(elements);
+    view.local_.bytes -= detail::bytes_of<T>(elements);
     return view;
   }
 
@@ -98,11 +108,18 @@ class LocalTensor {
     return *element.GetPhyAddr(0, site);
   }
 
+  void Print(LANEWISE_SITE) const { Print(GetSize(), site); }
+  void Print(std::uint32_t count, LANEWISE_SITE) const {
+    detail::dump("Print", local_, -1, count, site);
+  }
+
   const detail::Local& erased() const { return local_; }
 
  private:
   detail::Local local_ = detail::Local{}.as<T>();
 };
+
+enum class CacheMode : std::uint8_t { CACHE_MODE_DISABLE, CACHE_MODE_NORMAL };
 
 template <class T>
 class GlobalTensor {
@@ -115,9 +132,11 @@ class GlobalTensor {
     global_.declared = static_cast<std::int64_t>(elements * sizeof(T));
   }
 
+  void SetL2CacheHint(CacheMode /*mode*/) {}
+
   GlobalTensor operator[](std::int64_t elements) const {
     GlobalTensor view = *this;
-    view.global_.offset += elements * global_.width;
+    view.global_.offset += detail::bytes_of<T>(elements);
     return view;
   }
 
@@ -137,10 +156,18 @@ class GlobalTensor {
            elements;
   }
 
+  __gm__ T& operator()(std::int64_t index) const { return *GetPhyAddr(index); }
+
   const detail::Global& erased() const { return global_; }
 
  private:
   detail::Global global_ = detail::global_at<T>(nullptr);
 };
+
+/// Prints the first `count` elements to standard output. One that was never written shows as "?".
+template <class Tensor>
+void DumpTensor(const Tensor& tensor, std::uint32_t desc, std::uint32_t count, LANEWISE_SITE) {
+  detail::dump("DumpTensor", tensor.erased(), desc, count, site);
+}
 
 }  // namespace AscendC

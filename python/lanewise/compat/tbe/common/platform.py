@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from lanewise.compat.tbe import dsl
+from lanewise.compat.tbe import _chip, dsl
 from lanewise.compat.tbe._arithmetic import FLOATS_ONLY
 from lanewise.compat.tbe._lacking import lacking
 from lanewise.compat.tbe._logic import COMPARABLE, INTEGERS
@@ -28,18 +28,6 @@ L0A_SIZE = "L0A_SIZE"
 L0B_SIZE = "L0B_SIZE"
 L0C_SIZE = "L0C_SIZE"
 
-_spec: dict[str, Any] = {
-    SOC_VERSION: "Ascend910",
-    SHORT_SOC_VERSION: "Ascend910",
-    AICORE_TYPE: "AiCore",
-    CORE_NUM: 32,
-    UB_SIZE: 256 << 10,
-    L1_SIZE: 1 << 20,
-    L2_SIZE: 32 << 20,
-    L0A_SIZE: 64 << 10,
-    L0B_SIZE: 64 << 10,
-    L0C_SIZE: 256 << 10,
-}
 # The functions that do not take every dtype of NUMBERS.
 _DTYPES = {
     **dict.fromkeys(FLOATS_ONLY, FLOATS),
@@ -52,14 +40,14 @@ _CONVERSION = re.compile(r"(b?f16|f32|[su]8|[su]16|s32)2(b?f16|f32|[su]8|[su]16|
 
 def get_soc_spec(key: str) -> Any:
     """Return a property of the chip, such as ``"SOC_VERSION"`` or ``"UB_SIZE"``."""
-    if key not in _spec:
-        raise RuntimeError(f"get_soc_spec: key is {key!r}, expected one of {', '.join(_spec)}")
-    return _spec[key]
+    if key not in _chip.SPEC:
+        raise RuntimeError(f"get_soc_spec: key is {key!r}, expected one of {', '.join(_chip.SPEC)}")
+    return _chip.SPEC[key]
 
 
 def set_current_compile_soc_info(soc_version: str, *args: object, **kwargs: object) -> None:
-    """Change the chip name that ``get_soc_spec`` reports. Nothing else changes."""
-    _spec[SOC_VERSION] = _spec[SHORT_SOC_VERSION] = soc_version
+    """Choose the chip that ``get_soc_spec`` names. On an Ascend310, ``vcmp`` lacks float32."""
+    _chip.SPEC[SOC_VERSION] = _chip.SPEC[SHORT_SOC_VERSION] = soc_version
 
 
 def api_check_support(intrinsic: str, dtype: str = "") -> bool:
@@ -72,6 +60,8 @@ def api_check_support(intrinsic: str, dtype: str = "") -> bool:
         return False
     if _CONVERSION.fullmatch(dtype):
         return name in ("cast_to", "round", "floor", "ceil", "trunc")
+    if _chip.lacks(name, dtype.lower()):
+        return False
     return not dtype or dtype.lower() in _DTYPES.get(name, NUMBERS)
 
 
