@@ -237,6 +237,7 @@ def then_ones(values):
                 lambda x: abs(x) + 1,
                 lambda x: then_ones(x[:, :13].ravel()),
                 lambda x: np.sqrt(abs(x)) + 4,
+                lambda x: then_ones(x.ravel()[1:80:2]),
             ]
         )
     ),

@@ -195,12 +195,12 @@ void swiglu(const Local& dst, const Local& src0, const Local& src1, float beta, 
 }
 
 void progression(const char* name, const Local& dst, std::uint64_t first, std::uint64_t step,
-                 std::int64_t count, Site site) {
+                 const Shape& shape, Site site) {
   Core& core = Core::enter(name, site);
   const Type type = dst.type;
   check_type(core.log, type, kArithmetic);
-  const Walk walk(core, counted(count), dst.width);
-  map_lanes(walk, Operand(core, walk, "dst", dst, {}), [&](std::int64_t repeat, int lane) {
+  const Walk walk(core, shape, dst.width);
+  map_lanes(walk, Operand(core, walk, "dst", dst, shape.dst), [&](std::int64_t repeat, int lane) {
     const std::int64_t i = repeat * walk.lanes() + lane;
     return Lane{is_float(type) ? encode(type, decode(type, first) +
                                                   static_cast<double>(i) * decode(type, step))

@@ -32,6 +32,13 @@ const History::User* History::Users::racing(const Log& log) const {
 }
 
 History::Runs::iterator History::cover(std::int64_t begin, std::int64_t end) {
+  // Most accesses meet no earlier one, or repeat one.
+  const auto after = runs_.lower_bound(begin);
+  if (after != runs_.end() && after->first == begin && after->second.end == end) return after;
+  if (begin < end && (after == runs_.end() || after->first >= end) &&
+      (after == runs_.begin() || std::prev(after)->second.end <= begin)) {
+    return runs_.emplace_hint(after, begin, Run{end});
+  }
   for (const std::int64_t at : {begin, end}) {
     auto run = runs_.lower_bound(at);
     if (run == runs_.begin() || (--run)->second.end <= at) continue;

@@ -12,6 +12,8 @@ const char* verb(Use use) { return use == Use::read ? "reads" : "writes"; }
 
 template <class Records>
 auto first_reaching(Records& records, std::int64_t byte) {
+  // Accesses mostly move upwards.
+  if (records.empty() || records.rbegin()->second.end <= byte) return records.end();
   auto next = records.upper_bound(byte);
   return next != records.begin() && std::prev(next)->second.end > byte ? std::prev(next) : next;
 }
@@ -43,15 +45,19 @@ void Order::barrier(pipe_t pipe) {
   for (Clock& clock : clocks_) clock.fill(now_);
 }
 
-void Order::access(Space space, Use use, const char* name, std::int64_t begin, std::int64_t end,
-                   const std::uint8_t* before, const std::uint8_t* after) {
+void Order::check(Space space, Use use, const char* name, std::int64_t begin, std::int64_t end,
+                  const std::uint8_t* before, const std::uint8_t* after) {
   if (pipe_ == PIPE_ALL || begin == end) return;
   auto& records = records_[static_cast<int>(space)];
+  Span quiet{0, INT64_MAX};
   for (int other = 0; other < kPipes; ++other) {
     if (latest_[other] <= known(pipe_, other)) continue;
     for (int writes = use == Use::read ? 1 : 0; writes < 2; ++writes) {
       const Records& theirs = records[other][writes];
-      for (auto it = first_reaching(theirs, begin); it != theirs.end() && it->first < end; ++it) {
+      auto it = first_reaching(theirs, begin);
+      if (pipe_ == PIPE_S && it != theirs.begin())
+        quiet.begin = std::max(quiet.begin, std::prev(it)->second.end);
+      for (; it != theirs.end() && it->first < end; ++it) {
         const Record& record = it->second;
         if (record.tick == now_ || record.tick <= known(pipe_, other)) continue;
         if (use == Use::atomic && record.use == Use::atomic) continue;
@@ -63,9 +69,14 @@ void Order::access(Space space, Use use, const char* name, std::int64_t begin, s
         }
         order_after(other, record, use, name);
       }
+      if (it != theirs.end()) quiet.end = std::min(quiet.end, it->first);
     }
   }
-  if (auto_sync_ && pipe_ == PIPE_S) return;
+  if (auto_sync_ && pipe_ == PIPE_S) {
+    if (space == Space::unified) quiet_[use == Use::read ? 0 : 1] = quiet;
+    return;
+  }
+  quiet_[0] = quiet_[1] = {};
   latest_[pipe_] = now_;
   remember(records[pipe_][use == Use::read ? 0 : 1], begin,
            {end, now_, use, log_.step().name, log_.step().site});

@@ -31,6 +31,7 @@ class Order {
     pipe_ = pipe;
     ++now_;
   }
+  bool only_copies_clash() const { return auto_sync_ && pipe_ == PIPE_V; }
   Clock signal(pipe_t from) const;
   void wait(pipe_t pipe, const Clock& signal);
   void barrier(pipe_t pipe);
@@ -39,7 +40,11 @@ class Order {
   // does not stop the block, so one launch shows every missing flag. For a write to global memory,
   // `before` and `after` are the bytes, since writes of the same value need no order.
   void access(Space space, Use use, const char* name, std::int64_t begin, std::int64_t end,
-              const std::uint8_t* before = nullptr, const std::uint8_t* after = nullptr);
+              const std::uint8_t* before = nullptr, const std::uint8_t* after = nullptr) {
+    const Span& quiet = quiet_[use == Use::read ? 0 : 1];
+    if (pipe_ != PIPE_S || space != Space::unified || begin < quiet.begin || end > quiet.end)
+      check(space, use, name, begin, end, before, after);
+  }
 
  private:
   struct Record {
@@ -49,10 +54,16 @@ class Order {
     const char* call;
     Site site;
   };
+  struct Span {
+    std::int64_t begin = 0;
+    std::int64_t end = 0;
+  };
   using Records = std::map<std::int64_t, Record>;  // The ranges are disjoint.
 
   // Returns the tick up to which the calls of `other` end before the next call of `pipe`.
   std::int64_t known(int pipe, int other) const;
+  void check(Space space, Use use, const char* name, std::int64_t begin, std::int64_t end,
+             const std::uint8_t* before, const std::uint8_t* after);
   void order_after(int other, const Record& record, Use use, const char* name);
   void remember(Records& records, std::int64_t begin, const Record& record);
   void forget_settled();
@@ -65,6 +76,9 @@ class Order {
   Clock latest_ = {};              // This is the tick of each pipe's last access.
   Records records_[2][kPipes][2];  // They are indexed by space, by pipe, and by whether they write.
   std::int64_t until_forgetting_ = 0;
+  // A scalar loop mostly stays within bytes that no call in flight uses. These are the last such
+  // range of the Unified Buffer that it has read, and the last that it has written.
+  Span quiet_[2];
 };
 
 }  // namespace lanewise::ascendc::detail

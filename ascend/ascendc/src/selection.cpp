@@ -107,16 +107,22 @@ void select(const Local& dst, const Local& bits, Source src0, Source src1, SELMO
 }
 
 void gather(const Local& dst, const Local& src, const Local& offsets, std::int64_t base,
-            std::int64_t count, Site site) {
+            const Shape& shape, Site site) {
   Core& core = Core::enter("Gather", site);
   check_type(core.log, dst.type, k16Or32Bits);
   const View where = core.view("the offsets", offsets);
-  permute(core, dst, src, count, [&](std::int64_t i) {
+  const auto index = [&](std::int64_t i) {
     const std::int64_t byte = base + static_cast<std::int64_t>(where.need(where.get(i), i));
     if (byte % src.width != 0)
       core.log.fail(Check::alignment, "offset ", i, " is ", byte,
                     " bytes, which splits an element");
     return byte / src.width;
+  };
+  if (shape.form == Shape::Form::count) return permute(core, dst, src, shape.mask.length, index);
+  const Walk walk(core, shape, dst.width);
+  const View from = core.view("src", src);
+  map_lanes(walk, Operand(core, walk, "dst", dst, shape.dst), [&](std::int64_t repeat, int lane) {
+    return from.get(index(repeat * walk.lanes() + lane));
   });
 }
 

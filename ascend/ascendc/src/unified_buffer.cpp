@@ -11,15 +11,6 @@ constexpr int kMostBuffers = 64;
 
 static_assert(std::endian::native == std::endian::little, "an element is the low bytes of a word");
 
-// The common size is a separate case, so that the compiler can inline its memcpy.
-void copy_element(void* to, const void* from, int bytes) {
-  if (bytes == 4) {
-    std::memcpy(to, from, 4);
-  } else {
-    std::memcpy(to, from, bytes);
-  }
-}
-
 }  // namespace
 
 // The bytes start as NaN in every floating-point type.
@@ -88,17 +79,26 @@ void Footprint::spill() {
 
 void Footprint::submit_bits(Order& order, Use use, const char* name) {
   spill();
-  std::int64_t begin = -1;
+  // With automatic synchronisation, only a copy in can clash with a vector read. That writes whole
+  // blocks, so runs that are less than a block apart may count as one.
+  const std::int64_t joined = use == Use::read && order.only_copies_clash() ? kBlockBytes : 0;
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
   std::uint64_t carry = 0;
   // The last word's top bit is clear, so every run ends.
   for (std::int64_t word = 0; word < std::ssize(bits_); ++word) {
     for (auto edges = bits_[word] ^ (bits_[word] << 1 | carry); edges != 0; edges &= edges - 1) {
       const std::int64_t at = 64 * word + std::countr_zero(edges);
-      if (begin >= 0) order.access(Space::unified, use, name, begin, at);
-      begin = begin >= 0 ? -1 : at;
+      if ((bits_[word] >> at % 64 & 1) == 0) {
+        end = at;
+      } else if (begin == end || at - end >= joined) {
+        order.access(Space::unified, use, name, begin, end);
+        begin = at;
+      }
     }
     carry = bits_[word] >> 63;
   }
+  order.access(Space::unified, use, name, begin, end);
 }
 
 void UnifiedBuffer::mark_unwritten(std::int64_t begin, std::int64_t end) {
@@ -152,24 +152,14 @@ Bytes View::read(std::int64_t offset, std::int64_t bytes) const {
 }
 
 // A lane that was lost may yet be discarded, so it only counts as never written.
-Lane View::load(std::int64_t offset, int bytes) const {
-  const Bytes from = reach(offset, bytes, false);
-  Lane lane;
-  copy_element(&lane.bits, from.data, bytes);
-  copy_element(&lane.unwritten, from.unwritten, bytes);
+Lane View::trace(Lane lane, std::int64_t offset, int bytes) const {
+  const Bytes from = memory_.at(tensor_.offset + offset);
   if (!memory_.guests_.empty() && has_lost(offset, bytes)) lane.unwritten = 1;
   if (lane.unwritten != 0) {
     lane.origin = from.origin[std::countr_zero(lane.unwritten) / 8];
     if (lane.origin == 0) lane.origin = memory_.origin_here();
   }
   return lane;
-}
-
-void View::store(std::int64_t offset, int bytes, const Lane& lane) const {
-  const Bytes to = write(offset, bytes);
-  copy_element(to.data, &lane.bits, bytes);
-  copy_element(to.unwritten, &lane.unwritten, bytes);
-  if (lane.unwritten != 0) std::memset(to.origin, lane.origin, bytes);
 }
 
 Lane View::get_bit(std::int64_t index) const {
@@ -183,15 +173,6 @@ std::uint64_t View::need(const Lane& lane, std::int64_t index) const {
                       memory_.explain(lane.origin));
   }
   return lane.bits;
-}
-
-Bytes View::reach(std::int64_t offset, std::int64_t bytes, bool writes) const {
-  const std::int64_t begin = tensor_.offset + offset;
-  if (begin < buffer_.begin || begin + bytes > buffer_.end)
-    report_overrun(begin, begin + bytes, writes);
-  (writes ? writes_ : reads_).add(begin, begin + bytes);
-  if (writes && !memory_.guests_.empty()) note_guests(begin, begin + bytes);
-  return memory_.at(begin);
 }
 
 void View::note_guests(std::int64_t begin, std::int64_t end) const {

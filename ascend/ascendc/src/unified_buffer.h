@@ -8,6 +8,7 @@
 // value in global memory, or to act on it.
 
 #include <cstdint>
+#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -43,6 +44,27 @@ struct Bytes {
   std::uint8_t* unwritten;
   std::uint8_t* origin;
 };
+
+// The common sizes are separate cases, so that the compiler can inline their memcpy.
+inline std::uint64_t load_word(const std::uint8_t* from, int bytes) {
+  const auto load = [&](auto word, int size) {
+    std::memcpy(&word, from, size);
+    return std::uint64_t{word};
+  };
+  if (bytes == 4) return load(std::uint32_t{}, 4);
+  if (bytes == 2) return load(std::uint16_t{}, 2);
+  return bytes == 1 ? *from : load(std::uint64_t{}, bytes);
+}
+
+inline void store_word(std::uint8_t* to, int bytes, std::uint64_t word) {
+  if (bytes == 4) {
+    std::memcpy(to, &word, 4);
+  } else if (bytes == 2) {
+    std::memcpy(to, &word, 2);
+  } else {
+    std::memcpy(to, &word, bytes);
+  }
+}
 
 // A buffer is a region that InitBuffer allocated: one of a queue's buffers, or a TBuf.
 struct Buffer {
@@ -156,8 +178,17 @@ class View {
   Lane get(std::int64_t index) const { return load(index * width(), width()); }
   void set(std::int64_t index, const Lane& lane) const { store(index * width(), width(), lane); }
   Lane get_bit(std::int64_t index) const;
-  Lane load(std::int64_t offset, int bytes) const;
-  void store(std::int64_t offset, int bytes, const Lane& lane) const;
+  Lane load(std::int64_t offset, int bytes) const {
+    const Bytes from = reach(offset, bytes, false);
+    const Lane lane{load_word(from.data, bytes), load_word(from.unwritten, bytes)};
+    return lane.unwritten == 0 && memory_.guests_.empty() ? lane : trace(lane, offset, bytes);
+  }
+  void store(std::int64_t offset, int bytes, const Lane& lane) const {
+    const Bytes to = write(offset, bytes);
+    store_word(to.data, bytes, lane.bits);
+    store_word(to.unwritten, bytes, lane.unwritten);
+    if (lane.unwritten != 0) std::memset(to.origin, lane.origin, bytes);
+  }
   // Returns the bits of a value that the call acts on, and fails if any of them is marked.
   std::uint64_t need(const Lane& lane, std::int64_t index) const;
 
@@ -165,7 +196,16 @@ class View {
   Bytes write(std::int64_t offset, std::int64_t bytes) const { return reach(offset, bytes, true); }
 
  private:
-  Bytes reach(std::int64_t offset, std::int64_t bytes, bool writes) const;
+  Bytes reach(std::int64_t offset, std::int64_t bytes, bool writes) const {
+    const std::int64_t begin = tensor_.offset + offset;
+    if (begin < buffer_.begin || begin + bytes > buffer_.end)
+      report_overrun(begin, begin + bytes, writes);
+    (writes ? writes_ : reads_).add(begin, begin + bytes);
+    if (writes && !memory_.guests_.empty()) note_guests(begin, begin + bytes);
+    return memory_.at(begin);
+  }
+  // Completes the marks of a lane that was loaded from there.
+  Lane trace(Lane lane, std::int64_t offset, int bytes) const;
   void report_overrun(std::int64_t begin, std::int64_t end, bool writes) const;
   void note_guests(std::int64_t begin, std::int64_t end) const;
   // Returns whether the tensor wrote some of these bytes outside its buffer, and has lost them.

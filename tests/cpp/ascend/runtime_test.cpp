@@ -184,13 +184,21 @@ TEST_F(Ascend, StreamsAreAsynchronousAndOrdered) {
   }
 }
 
+TEST_F(Ascend, AlignedBlocksAreRoundedUp) {
+  void* block = nullptr;
+  EXPECT_OK(aclrtMallocAlign32(&block, 33, ACL_MEM_MALLOC_HUGE_FIRST));
+  EXPECT_OK(aclrtMemset(block, 64, 0, 64));
+  EXPECT_FAILS(aclrtMemset(block, 65, 0, 65), kInvalid, "the block has 64");
+  EXPECT_OK(aclrtFree(block));
+}
+
 TEST_F(Ascend, EventsOrderStreams) {
   aclrtStream other = nullptr;
   aclrtEvent start = nullptr;
   aclrtEvent end = nullptr;
   float ms = -1;
   char* data = upload(std::vector<char>{0, 0});
-  EXPECT_OK(aclrtCreateStream(&other));
+  EXPECT_OK(aclrtCreateStreamWithConfig(&other, 0, ACL_STREAM_FAST_LAUNCH));
   EXPECT_OK(aclrtCreateEvent(&start));
   EXPECT_OK(aclrtCreateEvent(&end));
   EXPECT_OK(aclrtSynchronizeEvent(end));
@@ -203,6 +211,11 @@ TEST_F(Ascend, EventsOrderStreams) {
   EXPECT_OK(aclrtStreamWaitEvent(other, end));
   EXPECT_OK(aclrtMemcpyAsync(data + 1, 1, data, 1, kAnyKind, other));
   EXPECT_FAILS(aclrtEventElapsedTime(&ms, start, end), kInvalid, "endEvent has not happened");
+  aclrtEventRecordedStatus status{};
+  EXPECT_OK(aclrtQueryEventStatus(start, &status));
+  EXPECT_EQ(status, ACL_EVENT_RECORDED_STATUS_COMPLETE);
+  EXPECT_OK(aclrtQueryEventStatus(end, &status));
+  EXPECT_EQ(status, ACL_EVENT_RECORDED_STATUS_NOT_READY);
   std::this_thread::sleep_for(std::chrono::milliseconds(20));
   gate.open();
   EXPECT_OK(aclrtDestroyStream(other));

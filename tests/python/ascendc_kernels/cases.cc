@@ -202,6 +202,12 @@ ENTRY library(GM_ADDR x, GM_ADDR z, int call) {
   }
   if (call == 15) UnPad(b, a, {0, 3}, {16, 16});
   for (int i = 0; i < 256 && call == 16; ++i) b(i) = sqrt(abs(a(i))) + sbitset0(sbitset1(1, 2), 0);
+  if (call == 17) {
+    const auto offsets = c.ReinterpretCast<int32_t>();
+    CreateVecIndex(offsets, 0, 40, 1, 1, 8);
+    Muls(offsets, offsets, 8, 40);
+    Gather(b, a, c.ReinterpretCast<uint32_t>(), 4, 40, 1, 8);
+  }
   put(z, b, 256);
 }
 

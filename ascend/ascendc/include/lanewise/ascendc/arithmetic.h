@@ -40,7 +40,7 @@ LANEWISE_ASCENDC_API std::uint64_t cast_scalar(Type to, Type from, std::uint64_t
 LANEWISE_ASCENDC_API void swiglu(const Local& dst, const Local& src0, const Local& src1, float beta,
                                  std::int64_t count, Site site);
 LANEWISE_ASCENDC_API void progression(const char* name, const Local& dst, std::uint64_t first,
-                                      std::uint64_t step, std::int64_t count, Site site);
+                                      std::uint64_t step, const Shape& shape, Site site);
 
 }  // namespace lanewise::ascendc::detail
 
@@ -254,14 +254,23 @@ template <class T>
 void CreateVecIndex(const LocalTensor<T>& dst, detail::Scalar<T> first, std::int64_t count,
                     LANEWISE_SITE) {
   detail::progression("CreateVecIndex", dst.erased(), detail::to_bits(first), detail::to_bits(T(1)),
-                      count, site);
+                      detail::counted(count), site);
+}
+
+template <class T>
+void CreateVecIndex(const LocalTensor<T>& dst, detail::Scalar<T> first, detail::Mask mask,
+                    std::int64_t repeats, std::uint16_t blockStride, std::uint8_t repeatStride,
+                    LANEWISE_SITE) {
+  detail::progression(
+      "CreateVecIndex", dst.erased(), detail::to_bits(first), detail::to_bits(T(1)),
+      detail::masked(true, mask, repeats, detail::Strides{blockStride, repeatStride}), site);
 }
 
 template <class T>
 void ArithProgression(const LocalTensor<T>& dst, detail::Scalar<T> first, detail::Scalar<T> step,
                       std::int64_t count, LANEWISE_SITE) {
   detail::progression("ArithProgression", dst.erased(), detail::to_bits(first),
-                      detail::to_bits(step), count, site);
+                      detail::to_bits(step), detail::counted(count), site);
 }
 
 template <class Dst, class Src>

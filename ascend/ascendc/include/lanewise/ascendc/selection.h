@@ -51,7 +51,7 @@ LANEWISE_ASCENDC_API void compare(const Local& dst, Source src0, Source src1, As
 LANEWISE_ASCENDC_API void select(const Local& dst, const Local& bits, Source src0, Source src1,
                                  AscendC::SELMODE mode, const Shape& shape, Site site);
 LANEWISE_ASCENDC_API void gather(const Local& dst, const Local& src, const Local& offsets,
-                                 std::int64_t base, std::int64_t count, Site site);
+                                 std::int64_t base, const Shape& shape, Site site);
 // Returns the number of lanes kept. A scalar `pattern` is the number of a built-in one.
 LANEWISE_ASCENDC_API std::uint64_t gather_mask(const Local& dst, const Local& src, Source pattern,
                                                bool counts, std::int64_t count,
@@ -135,7 +135,16 @@ template <class T>
 void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src,
             const LocalTensor<std::uint32_t>& byteOffsets, std::uint32_t baseBytes,
             std::int64_t count, LANEWISE_SITE) {
-  detail::gather(dst.erased(), src.erased(), byteOffsets.erased(), baseBytes, count, site);
+  detail::gather(dst.erased(), src.erased(), byteOffsets.erased(), baseBytes,
+                 detail::counted(count), site);
+}
+
+template <class T>
+void Gather(const LocalTensor<T>& dst, const LocalTensor<T>& src,
+            const LocalTensor<std::uint32_t>& byteOffsets, std::uint32_t baseBytes,
+            detail::Mask mask, std::int64_t repeats, std::uint16_t dstRepStride, LANEWISE_SITE) {
+  detail::gather(dst.erased(), src.erased(), byteOffsets.erased(), baseBytes,
+                 detail::masked(true, mask, repeats, detail::Strides{1, dstRepStride}), site);
 }
 
 template <class T, class U>
