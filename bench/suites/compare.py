@@ -85,10 +85,10 @@ def crop_contest(rows: int, columns: int, two_sided: bool, peer: str) -> Contest
 def groups() -> Iterator[Group]:
     bools = cases(SIZES, FLOATS, FORMS, "bool", "numpy")
     yield Group("compare to bools", bools, against_peer=Target(mean=1.1, worst=0.97))
-    # NumPy takes about 1 us here, so this ratio is 0.15 us more.
+    # NumPy takes about 1.2 us here, so this ratio allows 0.15 us more.
     small = cases({"4096": 4096}, FLOATS, FORMS, "bool", "numpy")
     yield Group(
-        "compare, one short call", small, against_peer=Target(worst=0.9), one_thread_only=True
+        "compare, one short call", small, against_peer=Target(worst=0.89), one_thread_only=True
     )
     bits = cases(SIZES, FLOATS, ("allocating",), "bit", "polars")
     yield Group("compare to bits", bits, Target(worst=0.95), Target(worst=1))

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "core/check.h"
+#include "core/machine.h"
 
 namespace lanewise::detail {
 namespace {
@@ -36,6 +37,10 @@ void ElementwisePlan::add(const Dims& shape, std::span<const TensorView* const> 
   size_ += size;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     bases_.push_back(static_cast<std::byte*>(operands[i]->data()));
+    const std::int64_t step = rank > 0 ? std::abs(layouts_[layout + (i + 1) * rank]) : 0;
+    if (step > std::max(kinds_[i].width, 1) && step <= kCacheLine) {
+      gap_bytes_ += static_cast<double>(size) * static_cast<double>(step - kinds_[i].width);
+    }
     for (std::size_t j = 0; kinds_[i].output && !in_place_ && j < operands.size(); ++j) {
       in_place_ = !kinds_[j].output && operands[j]->data() == operands[i]->data();
     }
@@ -45,9 +50,9 @@ void ElementwisePlan::add(const Dims& shape, std::span<const TensorView* const> 
 std::int64_t ElementwisePlan::bytes() const {
   std::int64_t width = 0;
   for (const OperandKind kind : kinds_) width += kind.width;
-  std::int64_t bytes = 0;
-  return __builtin_mul_overflow(size_, std::max<std::int64_t>(width, 1), &bytes) ? kMaxBytes
-                                                                                 : bytes;
+  const double bytes =
+      static_cast<double>(size_) * static_cast<double>(std::max<std::int64_t>(width, 1));
+  return static_cast<std::int64_t>(std::min(bytes + gap_bytes_, static_cast<double>(kMaxBytes)));
 }
 
 bool operands_are_dense(std::span<const OperandKind> kinds, const Dims& shape, std::int64_t size,

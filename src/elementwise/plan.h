@@ -77,6 +77,7 @@ class ElementwisePlan {
   std::vector<std::int64_t> layouts_;
   std::size_t positions_ = 0;
   std::int64_t size_ = 0;
+  double gap_bytes_ = 0;  // These lie between the elements, but in their cache lines.
   bool in_place_ = false;
   bool has_packed_ = false;
 };

@@ -149,7 +149,7 @@ class Pass {
     const auto operands = std::ssize(plan_.kinds());
     const auto operand = [&](std::ptrdiff_t i) {
       return StridedOperand{plan_.bases(problem)[i], plan_.kinds()[i], plan_.lengths(problem),
-                            plan_.strides(problem, i)};
+                            plan_.strides(problem, i), from_memory_};
     };
     bool any_staged = false;
     bool outputs_direct = true;

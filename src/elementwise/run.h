@@ -4,8 +4,6 @@
 #include <cstdint>
 
 #include "core/function_ref.h"
-#include "core/machine.h"
-#include "core/prefetch.h"
 #include "elementwise/plan.h"
 
 namespace lanewise::detail {
@@ -26,12 +24,11 @@ struct Tile {
 
 // Steps through a tile, kStep elements at a time, and leaves out the rest. Data from memory is
 // walked at four places at once, because the hardware fetches only a few lines ahead for each
-// place. In cache, that and prefetching would only take time.
+// place. That beats prefetching, and in cache either would only take time.
 template <std::int64_t kStep>
 class Walk {
  public:
-  Walk(std::int64_t size, bool from_memory)
-      : end_(size / kStep * kStep), left_(end_), from_memory_(from_memory) {
+  Walk(std::int64_t size, bool from_memory) : end_(size / kStep * kStep), left_(end_) {
     // The places are staggered, so that they fall into different sets of the caches.
     if (from_memory && size >= kShortestSplit) jump_ = size / 4096 * 1024 + 320;
   }
@@ -44,22 +41,12 @@ class Walk {
     if (at_ >= end_) at_ = first_ += kStep;
   }
 
-  template <class T>
-  [[gnu::always_inline]] void read_ahead(const T* input) const {
-    constexpr std::int64_t kBytes = kStep * std::int64_t{sizeof(T)};
-    if (!from_memory_) return;
-#pragma GCC unroll 8
-    for (std::int64_t i = 0; i < kBytes; i += kCacheLine) prefetch(input + at_, kBytesAhead + i);
-  }
-
  private:
   static constexpr std::int64_t kShortestSplit = 16 << 10;
-  static constexpr std::int64_t kBytesAhead = 512;
   static_assert(64 % kStep == 0);
 
   std::int64_t end_;
   std::int64_t left_;
-  bool from_memory_;
   std::int64_t jump_ = kStep;
   std::int64_t first_ = 0;  // This is how far the first place has got.
   std::int64_t at_ = 0;

@@ -29,14 +29,15 @@ void for_each_run(const StridedOperand& operand, std::int64_t begin, std::int64_
   }
 }
 
-// A long run, such as a column of points, is read at four places at once, as Walk reads a tile.
-template <int kWidth>
+// Copies spaced elements, such as a column of points. It reads at several places at once, for the
+// reason that Walk gives.
+template <int kWidth, int kPlaces>
 [[gnu::always_inline]] inline void gather(const std::byte* run, std::int64_t step,
                                           std::int64_t length, std::byte* dense) {
   constexpr std::int64_t kGroup = 4;  // These share one store.
-  const std::int64_t quarter = length / (4 * kGroup) * kGroup;
-  for (std::int64_t first = 0; first < quarter; first += kGroup) {
-    for (std::int64_t i = first; i < 4 * quarter; i += quarter) {
+  const std::int64_t part = length / (kPlaces * kGroup) * kGroup;
+  for (std::int64_t first = 0; first < part; first += kGroup) {
+    for (std::int64_t i = first; i < kPlaces * part; i += part) {
       std::array<std::byte, kGroup * kWidth> group;
       for (std::int64_t k = 0; k < kGroup; ++k) {
         std::memcpy(&group[k * kWidth], run + (i + k) * step, kWidth);
@@ -44,7 +45,7 @@ template <int kWidth>
       std::memcpy(dense + i * kWidth, group.data(), sizeof group);
     }
   }
-  for (std::int64_t i = 4 * quarter; i < length; ++i) {
+  for (std::int64_t i = kPlaces * part; i < length; ++i) {
     std::memcpy(dense + i * kWidth, run + i * step, kWidth);
   }
 }
@@ -54,6 +55,7 @@ void stage_elements(const StridedOperand& operand, std::int64_t begin, std::int6
                     std::byte* buffer) {
   const std::int64_t step = operand.strides[0];
   const bool output = operand.kind.output;
+  const bool from_memory = operand.from_memory;
   for_each_run(operand, begin, count, [=](std::byte* run, std::int64_t done, std::int64_t length) {
     std::byte* const dense = buffer + done * kWidth;
     if (step == kWidth && length > 8) {
@@ -68,8 +70,10 @@ void stage_elements(const StridedOperand& operand, std::int64_t begin, std::int6
       for (std::int64_t i = 0; i < length; ++i) {
         std::memcpy(dense + i * kWidth, value.data(), kWidth);
       }
+    } else if (from_memory && length >= 256) {
+      gather<kWidth, 4>(run, step, length, dense);
     } else {
-      gather<kWidth>(run, step, length, dense);
+      gather<kWidth, 1>(run, step, length, dense);
     }
   });
 }

@@ -15,6 +15,7 @@ struct StridedOperand {
   OperandKind kind;
   std::span<const std::int64_t> lengths;  // The innermost axis comes first.
   std::span<const std::int64_t> strides;
+  bool from_memory = false;  // The call's operands exceed the caches.
 
   std::byte* address(std::int64_t element) const;
 };

@@ -134,8 +134,6 @@ HWY_NOINLINE void compare_blocks(const Comparison& plan, const CompareArgs& args
   const bool stream = args.stream && !LANEWISE_PORTABLE;
   for (Walk<kBlock> walk(args.size, args.from_memory); !walk.done(); walk.step()) {
     const std::int64_t i = walk.at();
-    walk.read_ahead(lhs);
-    if constexpr (kReadsRhs) walk.read_ahead(rhs);
     if (packed) {
       const std::uint64_t bits = tester.bits(lhs + i, rhs + i);
       std::memcpy(out + (i >> 3), &bits, sizeof bits);
