@@ -7,6 +7,8 @@
 
 #include "bindings/arguments.h"
 #include "bindings/interop.h"
+#include "bindings/mapped_memory.h"
+#include "bindings/torch_stable.h"
 #include "core/check.h"
 #include "core/machine.h"
 #include "core/prefetch.h"
@@ -153,10 +155,21 @@ class Step {
 
   TensorView convert(const char* name, bool written = true) {
     if (next_ + 10 < objects_.size()) __builtin_prefetch(objects_[next_ + 10].ptr());
+    // The first tensor has been checked for tracers, so a plain one needs only its view.
+    if (next_ > 0 && has_plain_type(objects_[next_])) {
+      if (const auto plain = describe_plain_tensor(objects_[next_]))
+        return view_in_place(*plain, written);
+    }
     const Usage usage{.written = written, .ignores_grad = true, .untraced = next_ > 0};
     TensorArg tensor = tensor_arg(kOp, {name, index_}, objects_[next_], usage);
     objects_[next_++] = std::move(tensor.owner);
     return std::move(tensor.view);
+  }
+
+  TensorView view_in_place(const PlainTensor& plain, bool written) {
+    TensorView view = plain.view();
+    mark_if_mapped(view, objects_[next_++], written);
+    return view;
   }
 
   std::vector<Group> groups_;

@@ -23,8 +23,6 @@ bool torch_writes_to_a_file(const TensorView& view, nb::handle tensor) {
   return false;
 }
 
-}  // namespace
-
 bool may_be_mapped(const TensorView& view, nb::handle object, bool written) {
   // The heap, which holds nearly all small tensors, lies below the mappings.
   if (view.device().type != DeviceType::cpu || view.size() == 0 || view.data() < sbrk(0)) {
@@ -33,6 +31,12 @@ bool may_be_mapped(const TensorView& view, nb::handle object, bool written) {
   const nb::handle owner = is_numpy_array(object) ? numpy_lender(object) : object;
   if (!owner.is_valid()) return false;
   return !written || !is_torch_tensor(owner) || torch_writes_to_a_file(view, owner);
+}
+
+}  // namespace
+
+void mark_if_mapped(TensorView& view, nb::handle object, bool written) {
+  if (may_be_mapped(view, object, written)) view = std::move(view).as_mapped();
 }
 
 }  // namespace lanewise::python

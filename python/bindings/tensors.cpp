@@ -27,17 +27,13 @@ TensorArg convert(const Argument& argument, nb::handle object) {
                     ", expected a NumPy array, a PyTorch tensor or an object with __dlpack__");
 }
 
-void mark_if_mapped(TensorView& view, nb::handle object, Usage usage) {
-  if (may_be_mapped(view, object, usage.written)) view = std::move(view).as_mapped();
-}
-
 // Builds the view of a PyTorch tensor where it belongs, if nothing is left to check about it.
 bool append_plain(nb::handle object, Usage usage, TensorListArg& list) {
   if (!usage.untraced || !usage.ignores_grad || !has_plain_type(object)) return false;
   const std::optional<PlainTensor> plain = describe_plain_tensor(object);
   if (!plain) return false;
   mark_if_mapped(list.views.emplace_back(plain->data, plain->dtype, plain->shape, plain->strides),
-                 object, usage);
+                 object, usage.written);
   list.owners.push_back(nb::borrow(object));
   list.frameworks.push_back(Framework::torch);
   return true;
@@ -47,7 +43,7 @@ bool append_plain(nb::handle object, Usage usage, TensorListArg& list) {
 
 TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage) {
   TensorArg result = convert({op, name, usage}, object);
-  mark_if_mapped(result.view, object, usage);
+  mark_if_mapped(result.view, object, usage.written);
   return result;
 }
 
