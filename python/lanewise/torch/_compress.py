@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise.torch._register import register
+from lanewise.torch._register import is_plain, register
 
 
 def compress(mask: Tensor, x: Tensor) -> Tensor:
     """`lanewise.compress`, with a gradient for ``x``."""
-    return torch.ops.lanewise.compress(mask, x)
+    return lw.compress(mask, x) if is_plain(mask, x) else torch.ops.lanewise.compress(mask, x)
 
 
 def _save_mask(ctx: Any, inputs: tuple[Tensor, Tensor], output: Tensor) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise import _core
-from lanewise.torch._register import register
+from lanewise.torch._register import is_plain, register
 
 
 def _number(value: object) -> object:
@@ -30,6 +30,8 @@ def compare(
     mode: Literal["bool", "bit"] = "bool",
 ) -> Tensor:
     """`lanewise.compare`. A mask has no gradient."""
+    if is_plain(lhs) if type(rhs) in (int, float) else is_plain(lhs, rhs):
+        return lw.compare(lhs, rhs, op, mode=mode)
     if isinstance(rhs, Tensor):
         return torch.ops.lanewise.compare(lhs, rhs, op, mode)
     if _is_traced_numpy_scalar(rhs):
@@ -129,6 +131,8 @@ def foreach_addcdiv(
     factor = _scalar(len(lists[0]), scalar, value, scalars)
     if not any(lists):
         return []
+    if type(factor) in (int, float) and is_plain(*lists[0], *lists[1], *lists[2]):
+        return _addcdiv(lists[0], lists[1], lists[2], factor, rounding)
     ops = torch.ops.lanewise
     op = ops.foreach_addcdiv_scalars if isinstance(factor, Tensor) else ops.foreach_addcdiv
     return list(op(*lists, factor, rounding))
@@ -152,6 +156,8 @@ def foreach_addcdiv_(
         results = foreach_addcdiv(lists[0], lists[1], lists[2], factor, rounding=rounding)
         for tensor, result in zip(lists[0], results, strict=True):
             tensor.copy_(result)
+    elif type(factor) in (int, float) and is_plain(*lists[0], *lists[1], *lists[2]):
+        _addcdiv_in_place(lists[0], lists[1], lists[2], factor, rounding)
     elif any(lists):
         ops = torch.ops.lanewise
         op = ops.foreach_addcdiv_scalars_ if isinstance(factor, Tensor) else ops.foreach_addcdiv_
