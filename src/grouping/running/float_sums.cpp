@@ -170,6 +170,7 @@ void FloatSums::prepare(const Batch& batch) {
 }
 
 void FloatSums::commit(const Batch& batch, Share share) noexcept {
+  if (batch.rows == 0) return;
   std::array<Column, kMostColumns> columns{};
   for (std::int64_t c = 0; c < width(); ++c) columns[c] = batch.columns[sources_[c].column].values;
   const DType dtype = columns[0].dtype;

@@ -18,6 +18,15 @@ namespace {
   refuse_far_point(op, row, point, scan.grid);
 }
 
+// Returns a bit for each place that has a cell.
+std::uint32_t places_in_use(const std::array<std::uint32_t, kBrickCells>& brick) {
+  std::uint32_t used = 0;
+#pragma GCC unroll 16
+  for (std::uint32_t place = 0; place < kBrickCells; ++place)
+    used += (brick[place] != 0 ? 1U : 0U) << place;
+  return used;
+}
+
 }  // namespace
 
 void CellTable::insert_runs(const char* op, Runs& runs, Isa isa, int threads) {
@@ -115,6 +124,30 @@ void CellTable::find(const Scan& scan, std::int64_t* rows, Isa isa, int threads)
   });
 }
 
+void CellTable::mark_far(UnboundedGrid grid, std::array<double, 3> center, double radius,
+                         std::uint32_t* numbers) const {
+  const auto square = [&](int axis, std::uint32_t cell) {
+    const double middle = static_cast<std::int32_t>(cell) + 0.5;
+    const double offset = grid.origin[axis] + middle * grid.voxel_size[axis] - center[axis];
+    return offset * offset;
+  };
+  bricks_.for_each([&](const KeyBlock& keys) {
+    for (std::int64_t i = 0; i < keys.count; ++i) {
+      const std::uint32_t x = 4 * keys.word[0][i];
+      const std::uint32_t y = 4 * keys.word[1][i];
+      const double height = square(2, keys.word[2][i]);
+      const double corner =
+          std::max(square(0, x), square(0, x + 3)) + std::max(square(1, y), square(1, y + 3));
+      if (corner + height <= radius * radius) continue;
+      for (std::uint32_t place = 0; place < kBrickCells; ++place) {
+        const std::uint32_t stored = brick(keys.number[i])[place];
+        const double distance = square(0, x + place % 4) + square(1, y + place / 4) + height;
+        if (stored != 0 && distance > radius * radius) numbers[stored - 1] = kNoGroup;
+      }
+    }
+  });
+}
+
 void CellTable::renumber(std::span<const std::uint32_t> numbers, Isa isa,
                          FunctionRef<void()> first) {
   std::vector<std::uint32_t> kept;
@@ -123,12 +156,15 @@ void CellTable::renumber(std::span<const std::uint32_t> numbers, Isa isa,
   first();
   size_ = 0;
   for (std::uint32_t i = 0; i < moved.size(); ++i) {
-    const std::int64_t before = size_;
-    for (std::uint32_t& stored : brick(i)) {
-      stored = (numbers[std::max(stored, 1U) - 1] + 1) * std::min(stored, 1U);
-      size_ += std::min(stored, 1U);
+    Brick& own = brick(i);
+    std::uint32_t left = 0;
+    for (std::uint32_t used = places_in_use(own); used != 0; used &= used - 1) {
+      std::uint32_t& stored = own[std::countr_zero(used)];
+      stored = numbers[stored - 1] + 1;
+      left += std::min(stored, 1U);
     }
-    if (size_ == before) continue;
+    if (left == 0) continue;
+    size_ += left;
     moved[i] = static_cast<std::uint32_t>(kept.size());
     kept.push_back(i);
   }
@@ -144,10 +180,7 @@ void CellTable::write_cells(std::int32_t* cells) const {
   bricks_.write_keys(keys.data());
   for (std::int64_t i = 0; i < bricks_.size(); ++i) {
     const Brick& own = brick(i);
-    std::uint32_t used = 0;
-    for (std::uint32_t place = 0; place < kBrickCells; ++place)
-      used |= std::min(own[place], 1U) << place;
-    for (; used != 0; used &= used - 1) {
+    for (std::uint32_t used = places_in_use(own); used != 0; used &= used - 1) {
       const std::uint32_t place = std::countr_zero(used);
       const std::array cell{keys[3 * i] * 4 + place % 4, keys[3 * i + 1] * 4 + place / 4,
                             keys[3 * i + 2]};

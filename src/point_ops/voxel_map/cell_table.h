@@ -23,6 +23,9 @@ class CellTable {
               FunctionRef<void()> then);
   // Writes the number of each point's cell, or -1.
   void find(const Scan& scan, std::int64_t* rows, Isa isa, int threads) const;
+  // Sets the entry of `numbers` to kNoGroup for each cell whose centre is beyond the radius.
+  void mark_far(UnboundedGrid grid, std::array<double, 3> center, double radius,
+                std::uint32_t* numbers) const;
   // Calls `first`, and then gives each cell its entry of `numbers`, where kNoGroup removes it. If
   // that throws, the table is left as it was.
   void renumber(std::span<const std::uint32_t> numbers, Isa isa, FunctionRef<void()> first);

@@ -335,20 +335,14 @@ void VoxelMap::remove_far(std::array<double, 3> center, double radius, const Con
   if (!(radius >= 0)) fail_value(kOp, "radius is ", radius, ", expected 0 or more");
   const Isa isa = resolve_isa(kOp, context);
   const DefaultFloatEnvironment environment;
-  const Tensor all = cells();
-  const auto* cell = all.data_as<std::int32_t>();
-  const UnboundedGrid grid = map.grid;
   std::vector<std::uint32_t> numbers(size());
+  map.table.mark_far(map.grid, center, radius, numbers.data());
   std::vector<std::uint32_t> kept;
   kept.reserve(numbers.size());
-  for (std::uint32_t row = 0; row < numbers.size(); ++row, cell += 3) {
-    double square = 0;
-    for (int axis = 0; axis < 3; ++axis) {
-      const double middle = grid.origin[axis] + (cell[axis] + 0.5) * grid.voxel_size[axis];
-      square += (middle - center[axis]) * (middle - center[axis]);
-    }
-    numbers[row] = square > radius * radius ? kNoGroup : static_cast<std::uint32_t>(kept.size());
-    if (numbers[row] != kNoGroup) kept.push_back(row);
+  for (std::uint32_t row = 0; row < numbers.size(); ++row) {
+    if (numbers[row] == kNoGroup) continue;
+    numbers[row] = static_cast<std::uint32_t>(kept.size());
+    kept.push_back(row);
   }
   if (kept.size() == numbers.size()) return;
   map.table.renumber(numbers, isa, [&] { map.columns->keep(numbers, kept, isa); });
