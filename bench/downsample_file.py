@@ -2,7 +2,8 @@
 
 The cloud is a terrain with one occupied voxel above each square of the ground. It is scanned in
 several passes, so that a voxel's points lie far apart in the file, and no voxel is finished early.
-Each result is checked, and the files are deleted afterwards.
+Each result is checked, and the files are deleted afterwards. If `make baseline` has built an
+earlier Lanewise, that is timed too.
 """
 
 import argparse
@@ -21,6 +22,7 @@ import numpy as np
 
 import lanewise as lw
 
+BASELINE = Path(__file__).parents[1] / "build/baseline/python"
 VOXEL_SIZE = 0.25
 PASSES = 20
 STRIP_POINTS = 1_000_000
@@ -94,10 +96,11 @@ def check_output(path: Path, voxels: int) -> None:
         sys.exit(f"{path.name} has a wrong mean or mode")
 
 
-def measure(*arguments: object) -> tuple[float, int]:
+def measure(*arguments: object, **variables: str) -> tuple[float, int]:
     """Return the seconds and the peak resident bytes of Python with these arguments."""
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    words = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, env=os.environ | variables)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"python {' '.join(map(str, arguments))} failed")
@@ -124,8 +127,17 @@ def main() -> None:
         ):
             source, target = Path(folder, f"in.{suffix}"), Path(folder, f"out.{suffix}")
             helper.submit(write_input, source, args.voxels).result()
-            options = "-o", target, "--voxel-size", VOXEL_SIZE
-            seconds, resident = measure("-m", "lanewise", "downsample", source, *options)
+            command = (
+                "-m",
+                "lanewise",
+                "downsample",
+                source,
+                "-o",
+                target,
+                "--voxel-size",
+                VOXEL_SIZE,
+            )
+            seconds, resident = measure(*command)
             helper.submit(check_output, target, args.voxels).result()
             size = source.stat().st_size
             print(
@@ -133,6 +145,9 @@ def main() -> None:
                 f"to {args.voxels:,} in {seconds:.1f} s, {resident / 1e9:.2f} GB resident",
                 flush=True,
             )
+            if BASELINE.exists():
+                earlier, _ = measure(*command, PYTHONPATH=str(BASELINE))
+                print(f"  {earlier / seconds:.1f} times as fast as the baseline", flush=True)
         most = max(most, resident)
     if most > MAX_RESIDENT_BYTES:
         sys.exit(f"the command used more than {MAX_RESIDENT_BYTES / 1e9:g} GB")
