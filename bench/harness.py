@@ -95,11 +95,11 @@ def _sample(calls: Mapping[Any, Call], settle: bool, seconds: float) -> dict[Any
             rivals = [first[other] for other in calls if other[0] == key[0]]
             if turn >= 2 and first[key] > max(0.1, 3 * min(rivals)):
                 continue  # Slow, and far from being the fastest of its kind.
+            if settle and key[0] != "bandwidth":
+                time.sleep(SETTLE)  # A core is slow after a pause, so each side gets one.
             if seconds and first[key] < 5 * SHORTEST_SAMPLE:
                 call()  # Everyone starts with the caches in their own steady state.
             samples[key].append(_time(call, max(1, int(SHORTEST_SAMPLE / first[key]))))
-            if settle and key[0] in ("peers", "others"):
-                time.sleep(SETTLE)
     return samples
 
 
