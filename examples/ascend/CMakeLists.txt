@@ -13,3 +13,7 @@ foreach(name swap_last2_axes foreach_addcdiv)
   target_link_libraries(ascend_${name} PRIVATE lanewise::ascend)
   add_test(NAME ascend_${name} COMMAND ascend_${name})
 endforeach()
+
+# The manual runs this kernel from Python, so it is built only on request.
+lanewise_add_ascendc_library(add_kernel add.cpp)
+set_target_properties(add_kernel PROPERTIES EXCLUDE_FROM_ALL ON)

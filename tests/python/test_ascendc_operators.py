@@ -113,13 +113,17 @@ def test_foreach_addcdiv_scalar(sources):
     def check(shapes, dtype, cores, scalar=0.37, in_place=False):
         x = [[random_bits(shape, dtype) for shape in shapes] for _ in range(3)]
         expected = lw.foreach_addcdiv(*x, scalar, rounding="stepwise")
+        # Where two NaNs meet, the chip chooses one.
+        with np.errstate(all="ignore"):
+            open_choices = [
+                (np.isnan(a) & np.isnan(b / c)) | (np.isnan(b) & np.isnan(c))
+                for a, b, c in zip(*x, strict=True)
+            ]
         y = x[0] if in_place else list(map(np.empty_like, x[0]))
         report = module.foreach_addcdiv_scalar(*x, np.float32([scalar]), y, cores=cores, **STRICT)
-        for actual, wanted in zip(y, expected, strict=True):
-            # Which NaN an operation gives is the chip's choice.
-            nan = np.isnan(wanted)
-            assert np.array_equal(np.isnan(actual), nan)
-            assert actual[~nan].tobytes() == wanted[~nan].tobytes()
+        for actual, wanted, either in zip(y, expected, open_choices, strict=True):
+            assert np.isnan(actual[either].astype("float32")).all()
+            assert actual[~either].tobytes() == wanted[~either].tobytes()
         assert_lean(report, *itertools.chain(*x, y))
         return report
 

@@ -42,6 +42,7 @@ std::vector<Line> resolve(const Stack& stack) {
     // A frame holds the address after its call.
     for (; frame != stack.end() && object_of(*frame) == object; ++frame)
       command << ' ' << reinterpret_cast<std::uintptr_t>(*frame) - object->l_addr - 1;
+    // NOLINTNEXTLINE(bugprone-command-processor): the only text in it is a quoted path.
     std::FILE* output = popen(command.str().c_str(), "re");
     if (output == nullptr) break;
     for (char text[4096]; std::fgets(text, sizeof(text), output) != nullptr;) {

@@ -47,6 +47,6 @@ class ForeachAddcdivScalar : public OpDef {
   }
 };
 
-OP_ADD(ForeachAddcdivScalar);
+OP_ADD(ForeachAddcdivScalar);  // NOLINT(bugprone-throwing-static-initialization)
 
 }  // namespace ops

@@ -50,6 +50,6 @@ class SwapLast2Axes : public OpDef {
   }
 };
 
-OP_ADD(SwapLast2Axes);
+OP_ADD(SwapLast2Axes);  // NOLINT(bugprone-throwing-static-initialization)
 
 }  // namespace ops

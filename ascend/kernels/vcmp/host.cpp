@@ -60,6 +60,6 @@ class Vcmp : public OpDef {
   }
 };
 
-OP_ADD(Vcmp);
+OP_ADD(Vcmp);  // NOLINT(bugprone-throwing-static-initialization)
 
 }  // namespace ops

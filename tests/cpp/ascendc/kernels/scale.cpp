@@ -33,6 +33,9 @@ extern "C" __global__ __aicore__ void scale(GM_ADDR x, /* The output, (of x's si
   }
 }
 
+// The build rewrites the three chevrons, but clang-tidy sees them as they are.
+#ifndef __clang_analyzer__
 void scale_do(uint32_t blocks, void* stream, uint8_t* x, uint8_t* y, uint8_t* tiling) {
   scale<<<blocks, nullptr, stream>>>(x, y, tiling);
 }
+#endif

@@ -125,6 +125,7 @@ class ContinuousVector {
 
 template <class T>
 struct TypedContinuousVector : ContinuousVector {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the interface has both.
   const T* GetData() const { return static_cast<const T*>(ContinuousVector::GetData()); }
 };
 
