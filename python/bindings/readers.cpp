@@ -14,10 +14,13 @@
 namespace lanewise::python {
 namespace {
 
+using detail::Column;
 using detail::TableParser;
 
 template <typename Byte>
 using Bytes = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+template <typename Value>
+using Matrix = nb::ndarray<Value, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
 nb::tuple decode(const Bytes<const std::uint8_t>& in, const Bytes<std::uint8_t>& out,
                  std::size_t start) {
@@ -31,31 +34,36 @@ nb::tuple decode(const Bytes<const std::uint8_t>& in, const Bytes<std::uint8_t>&
 }
 
 void make_parser(TableParser* parser, char separator, std::size_t width,
-                 std::vector<std::size_t> chosen, std::vector<bool> lists,
-                 std::vector<std::string> absent) {
+                 const std::vector<std::size_t>& chosen, std::string_view kinds,
+                 std::vector<bool> lists, std::vector<std::string> absent) {
   if (std::ranges::any_of(chosen, [&](std::size_t column) { return column >= width; })) {
     throw nb::value_error("TableParser: a chosen column lies beyond the width");
   }
+  if (kinds.size() != chosen.size()) throw nb::value_error("TableParser: each column needs a kind");
   new (parser) TableParser();
   parser->separator = separator;
   parser->width = width;
-  parser->chosen = std::move(chosen);
+  parser->columns.resize(chosen.size());
+  for (std::size_t i = 0; i < chosen.size(); ++i) {
+    parser->columns[i].position = chosen[i];
+    parser->columns[i].kind = kinds[i];
+  }
   parser->lists = std::move(lists);
   parser->absent = std::move(absent);
 }
 
 nb::tuple parse(TableParser& parser, const nb::bytes& text, std::size_t start,
-                const nb::ndarray<double, nb::ndim<2>, nb::c_contig, nb::device::cpu>& out) {
-  if (out.shape(1) != parser.chosen.size()) {
-    throw nb::value_error("TableParser: out needs one column for each that is chosen");
+                const Matrix<double>& out, const Matrix<std::uint64_t>& exact) {
+  if (out.shape(1) != parser.columns.size() || exact.size() != out.size()) {
+    throw nb::value_error("TableParser: out and exact need one column for each that is chosen");
   }
   const std::string_view lines(text.c_str(), text.size());
   TableParser::Stop stop;
   {
     const ReleasedGil unlocked;
-    stop = parser.parse(lines, start, out.data(), out.shape(0));
+    stop = parser.parse(lines, start, out.data(), exact.data(), out.shape(0));
   }
-  return nb::make_tuple(stop.offset, stop.rows, stop.cells, stop.column, std::string(stop.cell));
+  return nb::make_tuple(stop.offset, stop.rows, stop.cells, stop.column, stop.cell, stop.words);
 }
 
 }  // namespace
@@ -70,9 +78,19 @@ void bind_readers(nb::module_& module) {
     detail::split_cells(line, separator, cells);
     return cells;
   });
+  nb::class_<Column>(module, "TableColumn")
+      .def_ro("low", &Column::low)
+      .def_ro("high", &Column::high)
+      .def_ro("gaps", &Column::gaps)
+      .def_ro("pointed", &Column::pointed)
+      .def_ro("fractions", &Column::fractions)
+      .def_ro("rounded", &Column::rounded)
+      .def_ro("word", &Column::word);
   nb::class_<TableParser>(module, "TableParser")
       .def("__init__", make_parser)
-      .def("parse", parse, nb::arg("text"), nb::arg("start"), nb::arg("out").noconvert())
+      .def("parse", parse, nb::arg("text"), nb::arg("start"), nb::arg("out").noconvert(),
+           nb::arg("exact").noconvert())
+      .def_ro("columns", &TableParser::columns)
       .def_rw("line", &TableParser::line)
       .def_ro("mark", &TableParser::mark)
       .def_ro("missing", &TableParser::missing)

@@ -3,12 +3,13 @@
 // This is the one parser of text clouds: tables, and the ASCII data of PCD and PLY files.
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -89,6 +90,43 @@ inline bool is_row(std::string_view line) {
          (rest.find_first_of(",;\t") == 0 && !next.empty() && is_digit(next[0]));
 }
 
+// Returns whether float32 would move a value by more than 0.001. Text that is only a short print of
+// a float32 loses nothing.
+inline bool float32_loses(double value) {
+  if (!(std::abs(value) > 32768 && std::isfinite(value))) return false;
+  if (std::abs(value) > std::numeric_limits<float>::max()) return true;
+  const double stored = static_cast<float>(value);
+  if (std::abs(stored - value) <= 1e-3) return false;
+  for (int digits = 9; digits > 0; --digits) {
+    std::array<char, 32> text{};
+    char* const first = text.data();
+    const auto printed =
+        std::to_chars(first, first + text.size(), stored, std::chars_format::general, digits);
+    if (to_number({first, printed.ptr}) == value) return false;
+  }
+  return true;
+}
+
+// A column to parse, and what its cells have shown so far.
+struct Column {
+  static constexpr char kFloat = 'f';
+  static constexpr char kSingle = 's';  // This is a float that is checked against float32.
+  static constexpr char kNumber = 'n';  // Its integers are also given exactly.
+  static constexpr char kAny = 'a';     // This is a number, but a word is noted and not refused.
+  static constexpr char kWord = 'w';
+
+  std::size_t position = 0;
+  char kind = kFloat;
+
+  std::int64_t low = 0;  // The two bounds cover the whole numbers, and zero.
+  std::uint64_t high = 0;
+  bool gaps = false;       // A value is missing or NaN.
+  bool pointed = false;    // A number is not spelled as an integer.
+  bool fractions = false;  // A number is not a whole one.
+  bool rounded = false;    // A number needs more than float32.
+  std::string word;        // This is the first cell that no dtype holds.
+};
+
 // Parses a table that arrives in blocks of whole lines.
 struct TableParser {
   // Says where a call stopped. If a line was at fault, `cells` is how many it has, and otherwise
@@ -99,11 +137,12 @@ struct TableParser {
     std::int64_t cells = -1;
     std::int64_t column = -1;  // If the fault is a `cell` that is not a number, this is its column.
     std::string_view cell;
+    std::vector<std::string_view> words;  // These are the cells of the kWord columns, row by row.
   };
 
   char separator = ' ';
-  std::size_t width = 0;            // Rows are only counted if this is 0.
-  std::vector<std::size_t> chosen;  // Each is less than `width`.
+  std::size_t width = 0;        // Rows are only counted if this is 0.
+  std::vector<Column> columns;  // Each position is less than `width`.
   // This marks PLY's list properties, which are a length and then that many cells.
   std::vector<bool> lists;
   std::vector<std::string> absent;  // These words, in lower case, mean a missing value.
@@ -117,8 +156,10 @@ struct TableParser {
   std::int64_t last_line = 0;
   std::string last_row;
 
-  // Writes the chosen columns of up to `rows` rows, and stops before a line that does not fit.
-  Stop parse(std::string_view text, std::size_t offset, double* out, std::size_t rows) {
+  // Writes the columns of up to `rows` rows, and stops before a line that does not fit. A whole
+  // number of a kNumber or kAny column also goes to the same place in `exact`.
+  Stop parse(std::string_view text, std::size_t offset, double* out, std::uint64_t* exact,
+             std::size_t rows) {
     Stop stop;
     std::vector<std::string_view> cells;
     std::string_view last;
@@ -126,7 +167,10 @@ struct TableParser {
       const std::size_t end = std::min(text.size(), text.find('\n', stop.offset));
       if (const auto row = text.substr(stop.offset, end - stop.offset); is_row(row)) {
         if (width > 0) split_cells(row, separator, cells);
-        if (!parse_row(cells, {out + stop.rows * chosen.size(), chosen.size()}, stop)) {
+        const std::size_t first = stop.rows * columns.size();
+        const std::size_t words = stop.words.size();
+        if (!parse_row(cells, out + first, exact + first, stop)) {
+          stop.words.resize(words);
           stop.cells = std::ssize(cells);
           break;
         }
@@ -141,7 +185,8 @@ struct TableParser {
   }
 
  private:
-  bool parse_row(std::vector<std::string_view>& cells, std::span<double> out, Stop& stop) {
+  bool parse_row(std::vector<std::string_view>& cells, double* out, std::uint64_t* exact,
+                 Stop& stop) {
     auto cell = cells.begin();
     for (const bool is_list : lists) {
       if (cell == cells.end()) return false;
@@ -151,21 +196,70 @@ struct TableParser {
     }
     while (cells.size() > width && cells.back().empty()) cells.pop_back();
     if (cells.size() != width) return false;
+    // The coordinates come first, so a repeated header is at fault before its words are noted.
     std::int64_t gaps = 0;
-    for (std::size_t i = 0; i < chosen.size(); ++i) {
-      const std::string_view text = cells[chosen[i]];
-      const std::optional<double> value = number(text);
-      if (!value && !is_absent(text)) {
-        stop.column = static_cast<std::int64_t>(chosen[i]);
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      Column& column = columns[i];
+      const std::string_view text = cells[column.position];
+      out[i] = std::numeric_limits<double>::quiet_NaN();
+      if (column.kind == Column::kWord) {
+        stop.words.push_back(text);
+        continue;
+      }
+      const bool counted = column.kind == Column::kNumber || column.kind == Column::kAny;
+      if (counted && integer(text, column, out[i], exact[i])) continue;
+      if (const std::optional<double> value = number(text)) {
+        out[i] = *value;
+        if (counted) note(*value, column, exact[i]);
+        if (column.kind == Column::kSingle && !column.rounded) {
+          column.rounded = float32_loses(*value);
+        }
+      } else if (is_absent(text)) {
+        column.gaps = true;
+        ++gaps;
+      } else if (column.kind != Column::kAny) {
+        stop.column = static_cast<std::int64_t>(column.position);
         stop.cell = text;
         return false;
+      } else if (column.word.empty()) {
+        column.word = text;
       }
-      gaps += value ? 0 : 1;
-      out[i] = value.value_or(std::numeric_limits<double>::quiet_NaN());
     }
     if (missing == 0) first_missing_line = line;
     missing += gaps;
     return true;
+  }
+
+  // Reads a cell that is spelled as an integer of at most 64 bits.
+  static bool integer(std::string_view cell, Column& column, double& out, std::uint64_t& exact) {
+    const bool negative = cell.starts_with('-');
+    const char* const last = cell.data() + cell.size();
+    std::uint64_t size = 0;
+    const auto [end, error] =
+        std::from_chars(cell.data() + (negative || cell.starts_with('+') ? 1 : 0), last, size);
+    if (end != last || error == std::errc::invalid_argument) return false;
+    if (error != std::errc() || (negative && size > std::uint64_t{1} << 63)) {
+      if (column.word.empty()) column.word = cell;
+      return false;
+    }
+    out = negative ? -static_cast<double>(size) : static_cast<double>(size);
+    exact = negative ? 0 - size : size;
+    if (negative) column.low = std::min(column.low, static_cast<std::int64_t>(exact));
+    if (!negative) column.high = std::max(column.high, size);
+    return true;
+  }
+
+  // Notes a number that has a decimal mark or an exponent, or is not finite.
+  static void note(double value, Column& column, std::uint64_t& exact) {
+    (std::isnan(value) ? column.gaps : column.pointed) = true;
+    if (std::abs(value) <= 0x1p53 && value == std::trunc(value)) {
+      const auto whole = static_cast<std::int64_t>(value);
+      exact = static_cast<std::uint64_t>(whole);
+      column.low = std::min(column.low, whole);
+      if (whole > 0) column.high = std::max(column.high, exact);
+    } else if (!std::isnan(value)) {
+      column.fractions = true;
+    }
   }
 
   bool is_absent(std::string_view cell) const {

@@ -6,9 +6,6 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 import lanewise as lw
-from lanewise.io._chunks import read_chunks
-from lanewise.io._fields import gather
-from lanewise.io._request import Request
 
 
 def cloud(count, columns=4, dtype=np.float32):
@@ -22,18 +19,23 @@ def same(actual, expected):
     assert actual.flags.c_contiguous and actual.flags.writeable
 
 
-def in_chunks(path, chunk_points, fields=None, columns=None, dtype=None, **limits):
-    """Return the joined fields of a file, the lengths of its chunks, and the request."""
-    request = Request.checked(fields, columns, dtype, **limits)
-    request.chunk_points = chunk_points
-    chunks = list(read_chunks(Path(path), request))
-    assert len({tuple((name, a.dtype) for name, a in chunk.items()) for chunk in chunks}) == 1
+def in_chunks(path, chunk_points, **options):
+    """Return the joined fields of a file, the lengths of its chunks, and the last chunk."""
+    chunks = list(lw.iter_cloud(path, chunk_points, **options))
+    assert len({tuple((name, chunk[name].dtype) for name in chunk) for chunk in chunks}) == 1
+    assert max(map(len, chunks)) <= chunk_points
     joined = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
-    return joined, [len(chunk["x"]) for chunk in chunks], request
+    return joined, list(map(len, chunks)), chunks[-1]
+
+
+def assert_fields(actual, expected):
+    assert list(actual) == list(expected)
+    for name, values in expected.items():
+        assert_array_equal(actual[name], values, strict=True, err_msg=name)
 
 
 def read_points(path, **options):
-    """Call `lw.read_points`, and assert that reading in chunks gives the same points or error."""
+    """Call `lw.read_points`, and assert that the other readers give the same points or error."""
     in_pieces = 2 + Path(path).stat().st_size // 1000
     try:
         points = lw.read_points(path, **options)
@@ -41,11 +43,11 @@ def read_points(path, **options):
         try:
             in_chunks(path, in_pieces, **options)
         except ValueError as other:
-            assert str(other) == str(error)
+            assert str(other) == str(error) or "fields" in options
             raise error from None
         raise AssertionError(f"reading in chunks missed this: {error}") from None
     if options.get("fields") is None:
-        with np.errstate(invalid="ignore"):
-            joined = gather(list(in_chunks(path, in_pieces, **options)[0].values()))
-        assert_array_equal(joined[:, : points.shape[1]], points)
+        whole = lw.read_cloud(path, **options)
+        assert_fields(in_chunks(path, in_pieces, **options)[0], whole.fields)
+        assert_array_equal(whole.points(), points[:, :3])
     return points

@@ -9,13 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from reading import cloud, in_chunks
+from reading import assert_fields, cloud, in_chunks
 from test_read_pcd_ply import PCD_ENCODINGS, PLY_ENCODINGS, POINTS, XYZI, pcd, ply
 
 import lanewise as lw
-from lanewise.io import _bytes, _feather, _lzf
-from lanewise.io._chunks import read_chunks
-from lanewise.io._request import Request
+from lanewise.io import _feather, _lzf, _rows, _source
 
 
 @pytest.fixture(autouse=True)
@@ -23,10 +21,11 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def assert_fields(actual, expected):
-    assert list(actual) == list(expected)
-    for name, values in expected.items():
-        assert_array_equal(actual[name], values, strict=True, err_msg=name)
+@pytest.fixture(params=["held", "streamed"])
+def passes(request, monkeypatch):
+    """Read text as a small file is read, and as a large one is."""
+    if request.param == "streamed":
+        monkeypatch.setattr(_rows, "_READ_ONCE_BYTES", 0)
 
 
 def labelled(count):
@@ -42,11 +41,11 @@ def test_pcd(encoding, chunk, monkeypatch):
     points = np.resize(cloud(1010, 6).round(), (1200, 6))
     layout = [("X", "f8"), ("_", "u1", 3), *XYZI[1:3], ("pair", "u2", 2), ("t", "i8")]
     Path("a.pcd").write_bytes(pcd(encoding, layout, points))
-    fields, lengths, request = in_chunks("a.pcd", chunk)
+    fields, lengths, last = in_chunks("a.pcd", chunk)
     x, y, z, _, _, t = points.T
     pair = points[:, 3:5].astype("u2")
     assert_fields(fields, {"x": x.astype("f8"), "y": y, "z": z, "pair": pair, "t": t.astype("i8")})
-    assert request.count == 1200 and (encoding == "ascii" or max(lengths) == min(chunk, 1200))
+    assert last.header["count"] == 1200 and max(lengths) == min(chunk, 1200)
 
 
 @pytest.mark.parametrize("encoding", PLY_ENCODINGS)
@@ -58,10 +57,25 @@ def test_ply(encoding):
     assert_fields(in_chunks("a.ply", 2)[0], wanted | {"ring": np.uint8([0, 1, 2])})
 
 
-def test_ascii_that_its_declared_type_cannot_hold():
-    Path("a.pcd").write_bytes(pcd("ascii", [*XYZI[:3], ("ring", "u1")]).replace(b"255", b"256"))
-    with pytest.raises(ValueError, match="'ring' holds 256, which its declared type uint8 cannot"):
-        in_chunks("a.pcd", 9)
+@pytest.mark.parametrize(
+    ("declared", "cell", "dtype"),
+    [
+        ("u1", "255.000", "u1"),
+        ("u1", "256", "i4"),
+        ("u1", "0.5", "f8"),
+        ("i4", "nan", "f8"),
+        ("i8", "-9007199254740993", "i8"),
+        ("u8", "18446744073709551615", "u8"),
+        ("f4", "1700000000.25", "f8"),
+    ],
+)
+def test_ascii_keeps_its_declared_type_if_that_holds_the_values(declared, cell, dtype, passes):
+    count = 40_000
+    header = pcd("ascii", [*XYZI[:3], ("t", declared)], POINTS[:0], WIDTH=count, POINTS=count)
+    Path("a.pcd").write_bytes(header + b"1 2 3 4\n" * (count - 1) + f"1 2 3 {cell}\n".encode())
+    wanted = np.array([4, int(cell) if cell.lstrip("-").isdigit() else float(cell)], dtype)
+    assert_array_equal(in_chunks("a.pcd", 9999)[0]["t"][-2:], wanted, strict=True)
+    assert_array_equal(lw.read_points("a.pcd", fields=["t"])[-2:, 0], wanted.astype(float))
 
 
 def test_names_that_repeat_and_coordinates_that_are_not_scalars():
@@ -72,29 +86,44 @@ def test_names_that_repeat_and_coordinates_that_are_not_scalars():
         in_chunks("a.pcd", 9)
 
 
-def test_text_gives_integers_where_every_value_is_whole():
-    rows = [f"P{i};{i};2;3;7;{i % 256};{2**40 + i};{i / 9000 // 1 / 2}" for i in range(9001)]
-    Path("a.csv").write_text(
-        "\n".join(["name;E;N;H;label;R;stamp;late", *rows]).replace("E;N;H", "X;Y;Z")
-    )
-    fields, _, request = in_chunks("a.csv", 100)
-    dtypes = {name: values.dtype.str[1:] for name, values in fields.items()}
-    assert dtypes == dict.fromkeys([*"xyz", "late"], "f8") | {
-        "label": "i4",
-        "R": "u1",
-        "stamp": "i8",
-    }
-    assert request.doubts == ["column 'name' holds text, not numbers, and was left out"]
-    assert request.count == 9001 and fields["stamp"][-1] == 2**40 + 9000
+@pytest.mark.filterwarnings("ignore:.*missing values")
+@pytest.mark.parametrize(
+    ("early", "late", "dtype", "values"),
+    [
+        ("7", "-3", "i4", [7, -3]),
+        ("7", "3000000000", "u4", [7, 3 * 10**9]),
+        ("+7", "1700000000123456789", "i8", [7, 1700000000123456789]),
+        ("-9223372036854775808", "9223372036854775807", "i8", [-(2**63), 2**63 - 1]),
+        ("7", "18446744073709551615", "u8", [7, 2**64 - 1]),
+        ("7", "2,5", "f8", [7, 2.5]),
+        ("7,0", "8,0", "f8", [7, 8]),
+        ("7", "", "f8", [7, np.nan]),
+        ("1700000000123456789", "n/a", "i8", [1700000000123456789, -(2**63)]),
+        ("1700000000123456789", "0,5", "O", ["1700000000123456789", "0,5"]),
+        ("7", "18446744073709551616", "O", ["7", "18446744073709551616"]),
+        ("007", "4a", "O", ["007", "4a"]),
+        ("24.12.2020", "12:30:05", "O", ["24.12.2020", "12:30:05"]),
+        ('"a;""b"""', "\u6811\uff11\xa0\uff08", "O", ['a;"b"', "\u6811\uff11\xa0\uff08"]),
+    ],
+)
+def test_text_gets_the_dtype_that_holds_its_last_row_too(early, late, dtype, values, passes):
+    rows = f"{early};1,5;2;3\n" * 9000 + f"t;X;Y;Z\n{late};1,5;\u22122;3\n"
+    Path("a.csv").write_text("t;X;Y;Z\n" + rows, "utf-8")
+    whole, (fields, _, last) = lw.read_cloud("a.csv"), in_chunks("a.csv", 5000)
+    assert_fields(fields, whole.fields)
+    assert list(whole) == [*"xyzt"] and len(whole) == 9001 and whole["y"][-1] == -2
+    assert_array_equal(whole["t"][-2:], np.array(values, dtype), strict=True)
+    assert whole.missing("t")[-1] == last.missing("t")[-1] == (late in ("", "n/a"))
 
 
-def test_a_date_is_text_and_a_number_with_thousands_is_an_error():
-    for cell in ("24.12.2020", "2020-12-24", "12:30:05"):
-        Path("a.csv").write_text(f"x;y;z;when\n1,5;2;3;{cell}\n")
-        assert list(in_chunks("a.csv", 9)[0]) == [*"xyz"]
-    Path("a.csv").write_text("x;y;z;range\n1,5;2;3;1.234,5\n")
-    with pytest.raises(ValueError, match="no thousands separators"):
-        in_chunks("a.csv", 9)
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [("range\n1,5;2;3;1.234,5", "no thousands separators"), ("i\n1,5;2;3;high", "not a number")],
+)
+def test_a_bad_number_is_not_taken_for_a_word(column, message):
+    Path("a.csv").write_text(f"x;y;z;{column}\n")
+    with pytest.raises(ValueError, match=message):
+        lw.read_cloud("a.csv")
 
 
 @pytest.mark.parametrize(
@@ -109,14 +138,17 @@ def test_the_names_of_a_table_without_a_header(name, names):
     assert list(in_chunks(name, 9)[0])[3:] == names
 
 
-def test_feather_with_a_late_gap_and_a_column_of_text():
+def test_feather_with_late_gaps_words_and_times():
     pyarrow, feather = map(pytest.importorskip, ("pyarrow", "pyarrow.feather"))
-    table = pyarrow.table(labelled(4) | {"ring": [1, 2, 3, None], "name": [*"abcd"]})
-    feather.write_feather(table, "a.feather", chunksize=2)
-    fields, _, request = in_chunks("a.feather", 2)
-    assert_fields(fields, labelled(4) | {"ring": np.array([1, 2, 3, np.nan])})
-    assert "'name' is 'string'" in request.doubts[0] and "NaN: 1" in request.doubts[1]
-    assert request.gapped_integers == {"ring"}
+    stamps = np.int64([2**60 + 1, 2, 3, 4])
+    more = {"ring": [1, 2, 3, None], "id": [2**60 + 1, 2, 3, None], "name": [*"abc", None]}
+    more |= {"kind": pyarrow.array([*"abba"]).dictionary_encode(), "when": stamps.view("M8[ns]")}
+    feather.write_feather(pyarrow.table(labelled(4) | more), "a.feather", chunksize=2)
+    wanted = {"ring": np.array([1, 2, 3, np.nan]), "id": np.int64([2**60 + 1, 2, 3, -(2**63)])}
+    wanted |= {"name": np.array([*"abc", ""], object), "kind": np.array([*"abba"], object)}
+    for fields in (in_chunks("a.feather", 2)[0], (whole := lw.read_cloud("a.feather")).fields):
+        assert_fields(fields, labelled(4) | wanted | {"when": stamps})
+    assert all(whole.missing(name).tolist() == [0, 0, 0, 1] for name in ("ring", "id", "name"))
 
 
 def test_e57_keeps_integers():
@@ -177,15 +209,15 @@ def save(kind, fields):
     ],
 )
 def test_memory_follows_the_chunk_and_not_the_file(kind, monkeypatch):
-    for module in (_bytes, _lzf):
+    for module in (_source, _lzf):
         monkeypatch.setattr(module, "_BLOCK_BYTES", 1 << 14)
     monkeypatch.setattr(_feather, "_MAX_LOADED_BYTES", 0)
     fields = labelled(250_000)
     path, at = save(kind, fields), 0
-    next(read_chunks(path, Request(chunk_points=2)))  # This imports what the reader needs.
+    next(lw.iter_cloud(path, 2))  # This imports what the reader needs.
     tracemalloc.start()
     try:
-        for chunk in read_chunks(path, Request(chunk_points=3000)):
+        for chunk in lw.iter_cloud(path, 3000):
             first, at = at, at + len(chunk["x"])
             assert (chunk["intensity"] == fields["intensity"][first:at]).all()
         peak = tracemalloc.get_traced_memory()[1]

@@ -68,9 +68,79 @@ def test_e57_in_spherical_coordinates(tmp_path):
 
 def test_e57_scans_with_different_fields(tmp_path):
     path = write_e57(tmp_path / "a.e57", (POINTS, {}, {}), (POINTS[:, :3], {}, {}))
-    with pytest.warns(UserWarning, match="scan 1 has no 'intensity'"):
-        assert_array_equal(read_points(path)[:, 3], [*POINTS[:, 3], *[np.nan] * 3])
+    assert_array_equal(read_points(path)[:, 3], [*POINTS[:, 3], *[np.nan] * 3])
     assert_array_equal(read_points(path, fields=["z"])[:, 0], np.tile(POINTS[:, 2], 2))
+
+
+def write_scans(path, *scans, crs=""):
+    """Each scan has its fields, and may have `limits` for some and a `turn` as a quaternion."""
+    pye57 = pytest.importorskip("pye57")
+    nodes = pye57.libe57
+
+    def structure(entries):
+        node = nodes.StructureNode(image)
+        for name, value in entries.items():
+            node.set(name, nodes.FloatNode(image, value) if isinstance(value, float) else value)
+        return node
+
+    image = nodes.ImageFile(str(path), "w")
+    image.extensionsAdd("nor", "http://www.libe57.org/E57_NOR_surface_normals.txt")
+    image.root().set("coordinateMetadata", nodes.StringNode(image, crs))
+    image.root().set("data3D", listed := nodes.VectorNode(image, True))
+    for scan in scans:
+        limits, turn = scan.pop("limits", {}), scan.pop("turn", (1, 0, 0, 0))
+        count = len(next(iter(scan.values())))
+        scan = {f"cartesian{axis}": np.full(count, 0.5) for axis in "XYZ"} | scan
+        types = {
+            name: 0.0
+            if v.dtype.kind == "f"
+            else nodes.IntegerNode(image, 0, 0, np.iinfo(v.dtype).max)
+            for name, v in scan.items()
+        }
+        points = nodes.CompressedVectorNode(image, structure(types), nodes.VectorNode(image, True))
+        rotation = structure(dict(zip("wxyz", map(float, turn), strict=True)))
+        entries = {"points": points, "pose": structure({"rotation": rotation})}
+        for group, names in (("intensity", [""]), ("color", ["Red", "Green", "Blue"])):
+            if group in limits:
+                ends = {"Minimum": limits[group][0], "Maximum": limits[group][1]}
+                stated = {group + n + end: float(ends[end]) for n in names for end in ends}
+                entries[f"{group}Limits"] = structure(stated)
+        listed.append(structure(entries))
+        arrays = [v.astype("d" if v.dtype.kind == "f" else "q") for v in scan.values()]
+        buffers = nodes.VectorSourceDestBuffer()
+        for name, values in zip(scan, arrays, strict=True):
+            buffers.append(nodes.SourceDestBuffer(image, name, values, count, True, True))
+        writer = points.writer(buffers)
+        writer.write(count)
+        writer.close()
+    image.close()
+    return path
+
+
+def test_e57_turns_normals_and_keeps_64_bits_and_the_coordinate_system(tmp_path):
+    scan = {f"nor:normal{a}": np.float64([v]) for a, v in zip("XYZ", (0.6, 0.8, 0), strict=True)}
+    scan |= {"timeStamp": np.int64([2**60 + 1]), "turn": (0.5, 0.5, 0.5, 0.5)}
+    path = write_scans(tmp_path / "a.e57", scan, {"rowIndex": np.uint8([3])}, crs="EPSG:2056")
+    cloud = lw.read_cloud(path)
+    assert_allclose(cloud.points([f"nor:normal{a}" for a in "XYZ"])[0], [0, 0.6, 0.8])
+    assert read_points(path, fields=["nor:normalZ"])[0] == 0.8
+    assert int(cloud["timeStamp"][0]) == 2**60 + 1 and cloud.crs == "EPSG:2056"
+    assert cloud.missing("timeStamp").tolist() == (~cloud.missing("rowIndex")).tolist() == [0, 1]
+
+
+def test_e57_scans_get_one_scale_and_lose_their_invalid_values(tmp_path):
+    colours = [f"color{name}" for name in ("Red", "Green", "Blue")]
+    first = dict.fromkeys(colours, np.uint8([51, 9])) | {"intensity": np.float64([0.25, 0.9])}
+    first |= dict.fromkeys(["isColorInvalid", "isIntensityInvalid"], np.uint8([0, 1]))
+    second = dict.fromkeys(colours, np.uint16([13107])) | {"intensity": np.float64([-500])}
+    first["limits"] = {"intensity": (0, 1), "color": (0, 255)}
+    second["limits"] = {"intensity": (-1000, 1000), "color": (0, 65535)}
+    cloud = lw.read_cloud(write_scans(tmp_path / "a.e57", first, second))
+    assert list(cloud) == [*"xyz", *colours, "intensity"]
+    wanted = [[13107, -500], [np.nan] * 2, [13107, -500]]
+    assert_array_equal(cloud.points(["colorRed", "intensity"]), wanted)
+    lw.write_points(tmp_path / "a.ply", cloud)
+    assert lw.read_cloud(tmp_path / "a.ply")["red"].tolist() == [51, 0, 51]
 
 
 def write_feather(path, **columns):
@@ -89,8 +159,7 @@ def test_feather(tmp_path):
     path = write_feather(tmp_path / "a.feather", label=["a", "b", "c"], gaps=[1, None, 3])
     assert_array_equal(read_points(path), POINTS.astype("f4"), strict=True)
     assert read_points(path, fields=["offset_ns", "X", 0])[2].tolist() == [10**8 + 1, 0.25, 0.25]
-    with pytest.warns(UserWarning, match="NaN: 1"):
-        assert_array_equal(read_points(path, fields=["gaps"]), [[1], [np.nan], [3]])
+    assert_array_equal(read_points(path, fields=["gaps"]), [[1], [np.nan], [3]])
     with pytest.raises(ValueError, match="field 'label' is 'string'"):
         read_points(path, fields=["label"])
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from reading import cloud, read_points
 
+import lanewise as lw
+
 pytestmark = pytest.mark.filterwarnings("error")
 
 
@@ -48,13 +50,13 @@ class TestLas:
         las = pytest.importorskip("laspy").read(path := write())
         las.withheld = [0, 1]
         las.write(path)
-        with pytest.warns(UserWarning, match="1 of 2 points are marked as withheld"):
-            assert len(read_points(path)) == 2
+        np.testing.assert_allclose(lw.read_points(path), self.POINTS[:1], rtol=0, atol=1e-8)
+        assert len(lw.read_cloud(path, fields=[*"xyz"])) == 1 and len(lw.read_cloud(path)) == 2
         assert read_points(path, fields=["withheld"]).tolist() == [[0], [1]]
 
     def test_running_out_of_memory_is_not_damage(self, write, monkeypatch):
         path = write()
-        monkeypatch.setattr("lanewise.io._fields.gather", lambda _: np.empty(2**60, np.uint8))
+        monkeypatch.setattr("lanewise.io.formats.gather", lambda _: np.empty(2**60, np.uint8))
         with pytest.raises(MemoryError):
             read_points(path)
 
@@ -76,8 +78,35 @@ def test_las_with_more_points_than_its_header_gives(tmp_path, count):
     with (tmp_path / "a.las").open("r+b") as file:
         file.seek(107)
         file.write(count.to_bytes(4, "little"))
-    with pytest.warns(UserWarning, match=f"gives {count} points; data for {10 - count} more"):
-        assert len(read_points(tmp_path / "a.las")) == count
+    with pytest.raises(ValueError, match=f"gives {count} points, but the file holds more"):
+        read_points(tmp_path / "a.las")
+
+
+def test_las_1_4_with_only_the_legacy_count(tmp_path):
+    las = pytest.importorskip("laspy").create(point_format=1, file_version="1.4")
+    las.x = las.y = las.z = np.arange(10.0)
+    las.write(path := tmp_path / "a.las")
+    data = bytearray(path.read_bytes())
+    data[107], data[247] = 10, 0
+    path.write_bytes(data)
+    assert read_points(path)[:, 0].tolist() == list(range(10))
+
+
+@pytest.mark.parametrize("suffix", ["las", "laz"])
+def test_several_extra_bytes_records_and_no_data(tmp_path, suffix):
+    laspy = pytest.importorskip("laspy")
+    las, one = laspy.create(point_format=6), np.ones(1)
+    scaled = laspy.ExtraBytesParams("h", "i2", scales=one / 4, offsets=one, no_data=[-9])
+    las.add_extra_dims([laspy.ExtraBytesParams("tree", "u8"), scaled])
+    las.x = las.y = las.z = np.zeros(2)
+    las.tree, las.h = [2**64 - 1, 1], np.array([1 - 9 / 4, 3.5])
+    [record] = las.vlrs.extract("ExtraBytesVlr")
+    las.vlrs.extend(laspy.VLR("LASF_Spec", 4, "", bytes(s)) for s in record.extra_bytes_structs)
+    las.write(path := tmp_path / f"a.{suffix}")
+    np.testing.assert_array_equal(read_points(path, fields=["h"]), [[np.nan], [3.5]])
+    lw.write_points(path, lw.read_cloud(path))
+    cloud = lw.read_cloud(path)
+    assert cloud["tree"].tolist() == [2**64 - 1, 1] and cloud.missing("h").tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("change", ["version", "compressor", "count"])
@@ -91,7 +120,7 @@ def test_laz_that_is_not_read_whole(tmp_path, change):
     data[at] = {"version": 9, "compressor": 0, "count": 0}[change]
     path.write_bytes(data)
     with pytest.raises(
-        (ValueError, UserWarning),
+        ValueError,
         match="gives 0 points" if change == "count" else "lazrs cannot decode",
     ):
         read_points(path)

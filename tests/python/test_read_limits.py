@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import lanewise as lw
-from lanewise.io import _request
+from lanewise.io import _source
 
 ROW = "12.345678 -2.345678 0.345678 0.125\n"
 COUNT = 300_000
@@ -71,7 +71,7 @@ def test_expansion_is_limited_before_unpacking(tmp_path, suffix, monkeypatch, pe
         las.x = las.y = las.z = zeros
         las.write(path)
     assert len(lw.read_points(path)) == len(zeros)
-    monkeypatch.setattr(_request, "_ALWAYS_ALLOWED_BYTES", 1000)
+    monkeypatch.setattr(_source, "_ALWAYS_ALLOWED_BYTES", 1000)
     before = tracemalloc.get_traced_memory()[0]
     peak()
     with pytest.raises(ValueError, match=f"limit of {200 * path.stat().st_size}; .* max_expanded"):

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from reading import cloud, read_points, same
 
+from lanewise.io.formats import NotACloudError
+
 pytestmark = pytest.mark.filterwarnings("error")
 
 
@@ -68,9 +70,23 @@ class TestNumpy:
         with pytest.raises(ValueError, match=r"a\.np[yz]: .*wanted"):
             read_points(save(array))
 
-    def test_transposed(self, save):
-        with pytest.warns(UserWarning, match=r"looks like \[C, N\]"):
-            read_points(save(cloud(500).T))
+    @pytest.mark.parametrize("shape", [(3, 17), (4, 50), (9, 5000), (20, 9000), (1, 3000)])
+    def test_transposed(self, save, shape):
+        with pytest.raises(ValueError, match=r"looks like \[C, N\]"):
+            read_points(path := save(np.ones(shape)))
+        assert read_points(path, fields=[0, 1, 2]).shape == (shape[0], 3)
+
+    def test_poses(self, save):
+        for poses in (np.tile(np.eye(4)[:3].ravel(), (20, 1)), np.tile(np.eye(4), (20, 1, 1))):
+            with pytest.raises(NotACloudError):
+                read_points(save(poses))
+
+    def test_two_arrays_in_one_file(self, tmp_path):
+        with open(tmp_path / "a.npy", "wb") as file:
+            for _ in range(2):
+                np.save(file, cloud(9))
+        with pytest.raises(ValueError, match="more data follows the array"):
+            read_points(tmp_path / "a.npy")
 
     def test_every_truncation_is_an_error(self, save):
         path = save(cloud(2))

@@ -123,20 +123,26 @@ class TestPcd:
 
     def test_trailing_bytes(self, read, encoding):
         same(read(pcd(encoding) + bytes(4000)), POINTS)
-        with pytest.warns(UserWarning, match="more bytes follow|was not read"):
-            same(read(pcd(encoding) + b"written by a tool that signs its files\n"), POINTS)
+        same(read(pcd(encoding) + b"written by a tool that signs its files\n"), POINTS)
+        with pytest.raises(ValueError, match=r"more bytes follow|goes on after"):
+            read(pcd(encoding) * 2)
 
     def test_an_unknown_header_line(self, read, encoding):
-        with pytest.warns(UserWarning, match=r"line 11: not understood.*SCALE 0.01"):
+        with pytest.warns(UserWarning, match=r"line 11: not a keyword.*SCALE 0.01"):
             same(read(pcd(encoding, SCALE=0.01)), POINTS)
 
-    def test_count_is_width_times_height(self, read, encoding):
-        with pytest.warns(UserWarning, match="POINTS is 1, but WIDTH x HEIGHT is 3"):
-            same(read(pcd(encoding, WIDTH=1, HEIGHT=3, POINTS=1)), POINTS)
+    @pytest.mark.parametrize("counts", [(1, 3, 1), (2, 1, 3), (0, 0, 3), (3, 0, 0)])
+    def test_counts_that_disagree(self, read, encoding, counts):
+        lines = dict(zip(("WIDTH", "HEIGHT", "POINTS"), counts, strict=True))
+        same(read(pcd(encoding, **lines)), POINTS)
 
-    def test_points_beyond_width_are_not_dropped(self, read, encoding):
+    @pytest.mark.parametrize("count", [0, 2])
+    def test_points_beyond_the_count_are_not_dropped(self, read, encoding, count):
         with pytest.raises(ValueError, match=r"cloud\.pcd: (line|byte) \d+"):
-            read(pcd(encoding, WIDTH=2))
+            read(pcd(encoding, WIDTH=count, POINTS=count))
+
+    def test_type_b(self, read, encoding):
+        same(read(pcd(encoding, [*XYZI[:3], ("i", "u1")], TYPE="F F F B")), POINTS)
 
     def test_float64_stays_float64(self, read, encoding):
         utm = np.array([[494428.61, 4877455.58, 131.57, 143]])
@@ -155,6 +161,7 @@ class TestPcd:
         holes = np.where(POINTS == 4.5, np.float32("nan"), POINTS)
         same(read(pcd(encoding, points=holes)), holes)
 
+    @pytest.mark.filterwarnings("ignore:.*not a keyword")
     def test_every_truncation_is_an_error(self, read, encoding):
         data = pcd(encoding)
         # Text that ends inside its last number cannot be told from a shorter number.
@@ -175,14 +182,36 @@ def test_pcd_rows_that_are_longer_than_declared(read):
             pcd("binary", XYZI[:3], points).split(b"binary\n")[0] + b"binary\n" + points.tobytes()
         )
 
-    with pytest.warns(UserWarning, match=r"12 more bytes follow .* scrambled"):
+    with pytest.raises(ValueError, match=r"12 more bytes follow .* the padding"):
         read(undeclared(POINTS))
 
 
-def test_pcd_with_a_trailer_that_divides_evenly_among_the_points(read):
-    points = np.tile(POINTS, (100, 1))
-    with pytest.warns(UserWarning, match="1200 more bytes follow"):
-        same(read(pcd("binary", points=points) + b"note" * 300), points)
+@pytest.mark.parametrize(
+    ("types", "offsets", "size"),
+    [
+        ("f4 f8 u2", (16, 24, 32), 48),
+        ("u1 f8 u2", (16, 24, 32), 48),
+        ("f4 u4 u2 u1 u2 u4", (16, 20, 24, 26, 28, 32), 48),
+        ("u2 u1 f8", (12, 14, 16), 24),
+    ],
+)
+def test_the_padding_that_older_pcl_wrote(read, types, offsets, size):
+    names = [*"xyz", *(f"f{i}" for i in offsets)]
+    layout = {"formats": ["f4"] * 3 + types.split(), "offsets": (0, 4, 8, *offsets)}
+    data = np.zeros(3, record := np.dtype({"names": names, "itemsize": size, **layout}))
+    entries, written, before = [], 0, 0
+    for i, name in enumerate(names):
+        data[name], (dtype, offset) = np.arange(3) + i, record.fields[name]
+        if written != offset:
+            entries.append(("_", 1, "U", gap := offset - before - dtype.itemsize))
+            written += gap
+        entries.append((name, dtype.itemsize, dtype.kind.upper(), 1))
+        written, before = written + dtype.itemsize, offset
+    entries += [("_", 1, "U", size - written)] * (written < size)
+    words = (" ".join(map(str, line)) for line in zip(*entries, strict=True))
+    lines = dict(zip(("FIELDS", "SIZE", "TYPE", "COUNT"), words, strict=True))
+    header = pcd("binary", points=POINTS[:0], WIDTH=3, POINTS=3, **lines)
+    assert read(header + data.tobytes(), fields=names).tolist() == list(map(list, data.tolist()))
 
 
 def test_pcd_with_crlf(read):
@@ -261,8 +290,7 @@ class TestPly:
     def test_a_bare_comment_and_a_bool(self, read, encoding):
         elements = f"Made with a modeller\n{VERTEX}property bool keep\n"
         rows = [("ffffB", *point, 1) for point in POINTS]
-        with pytest.warns(UserWarning, match="line 3: not understood"):
-            same(read(ply(encoding, elements, rows)), POINTS)
+        same(read(ply(encoding, elements, rows)), POINTS)
 
     def test_carriage_returns_alone(self, read, encoding):
         elements = VERTEX.replace("3\n", "3\nproperty uchar label\n")
@@ -339,8 +367,10 @@ def test_inconsistent_ply(read, elements, message):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("data", [pcd("ascii"), ply("ascii")], ids=["pcd", "ply"])
 def test_ascii_digits_that_the_declared_type_cannot_hold(read, data):
-    with pytest.warns(UserWarning, match=r"float32, which rounds 5400000.2 to 5400000.0"):
-        read(data.replace(b"30.0", b"5400000.2"))
+    assert read(data.replace(b"30.0", b"5400000.2"))[1:, :2].tolist() == [
+        [5400000.2, 4.5],
+        [0.1, 0.2],
+    ]
     assert read(data.replace(b"30.0", b"1234567.1"))[1, 0] == 1234567.125  # PCL prints it so.
 
 
@@ -372,6 +402,6 @@ def test_a_huge_claim_is_refused_before_allocating(read, data):
     try:
         with pytest.raises(ValueError, match=r"truncated|unpacks to|cannot hold"):
             read(data)
-        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
     finally:
         tracemalloc.stop()

@@ -1,11 +1,14 @@
 """The arguments of `read_points`, and the real scans."""
 
+import bz2
+import gzip
+import lzma
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from reading import read_points, same
+from reading import cloud, read_points, same
 
 import lanewise as lw
 
@@ -38,11 +41,46 @@ def test_bad_arguments(tmp_path, name, options, error, message):
         lw.read_points(tmp_path / name, **options)
 
 
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("XZ", lzma)])
+@pytest.mark.parametrize("name", ["a.csv", "a.ply", "a.pcd.bin"])
+def test_compressed_files(tmp_path, name, suffix, module):
+    lw.write_points(plain := tmp_path / name, cloud(200, 5))
+    (path := tmp_path / f"{name}.{suffix}").write_bytes(data := module.compress(plain.read_bytes()))
+    same(read_points(path), read_points(plain))
+    with pytest.raises(ValueError, match="over the limit of 99"):
+        read_points(path, max_expanded_bytes=99)
+    for damaged in (data[:-9], data[:40] + bytes(9) + data[49:]):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="truncated or damaged"):
+            read_points(path)
+    plain.write_bytes(data)
+    with pytest.raises(ValueError, match=f"like a .{suffix.lower()} file; add that suffix"):
+        read_points(plain)
+
+
+@pytest.mark.parametrize("name", ["a.bin", "a.txt", "a.laz", "a.npy", "a.csv.gz", "a.other"])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:1\nsize 9\n", "git lfs pull"),
+        ("<!DOCTYPE html>\n<p>1 2 3", "a web page"),
+        ("# A mesh\nCOFF\n3 1 0\n", "is OFF, which Lanewise does not read"),
+        ("OFF3 1 0\n1 2 3\n", "is OFF"),
+        ("# A mesh\no part\nv 1.5 2 3\n", "is OBJ"),
+        ("2\n1\n0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n", "is PTX"),
+    ],
+)
+def test_a_file_of_another_kind_is_named(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        read_points(tmp_path / name)
+
+
 def test_importing_lanewise_loads_no_reader_and_no_extra():
     code = "import sys, lanewise; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "lanewise.io" in loaded
-    assert not loaded & {"lanewise.io._formats", "lanewise.cli", "laspy", "matplotlib", "dask"}
+    assert not loaded & {"lanewise.io.formats", "lanewise.cli", "laspy", "matplotlib", "dask"}
     assert not loaded & {"charset_normalizer", "tqdm", "pyarrow", "pye57"}
 
 

@@ -37,22 +37,23 @@ class TestRaw:
         with pytest.raises(ValueError, match=f"suggest columns={columns}, dtype='{dtype}'"):
             read_points(tmp_path / "a.bin")
 
-    def test_the_users_word_wins_with_a_warning(self, tmp_path):
+    def test_a_layout_that_the_values_contradict_must_be_confirmed(self, tmp_path):
         cloud(600, 5).tofile(tmp_path / "a.bin")
-        with pytest.warns(UserWarning, match="suggest columns=5"):
-            assert read_points(tmp_path / "a.bin", columns=4).shape == (750, 4)
+        with pytest.raises(ValueError, match=r"suggest columns=5.* dtype='f4,f4,f4,f4'"):
+            read_points(tmp_path / "a.bin", columns=4)
+        same(read_points(tmp_path / "a.bin", dtype="f4,f4,f4,f4"), cloud(600, 5).reshape(-1, 4))
 
-    def test_alternating_beams_are_only_a_warning(self, tmp_path):
+    def test_alternating_beams_look_like_longer_rows(self, tmp_path):
         points = cloud(600)
         points[::2] *= -0.01
         points.tofile(tmp_path / "a.bin")
-        with pytest.warns(UserWarning, match="repeat every 8"):
-            same(read_points(tmp_path / "a.bin"), points)
+        with pytest.raises(ValueError, match=r"repeat every 8.* columns=4"):
+            read_points(tmp_path / "a.bin")
         same(read_points(tmp_path / "a.bin", columns=4), points)
 
     def test_values_that_do_not_tell(self, tmp_path):
         np.random.default_rng(0).random(4000, np.float32).tofile(tmp_path / "a.bin")
-        with pytest.warns(UserWarning, match="ambiguous: read as 4 columns of float32, but 5"):
+        with pytest.warns(UserWarning, match="4 columns of float32; if it has 5"):
             assert read_points(tmp_path / "a.bin").shape == (1000, 4)
 
     def test_truncated(self, tmp_path):
@@ -96,7 +97,7 @@ class TestRawLayouts:
     @pytest.mark.parametrize("count", [601, 20002])
     def test_stored_column_by_column(self, tmp_path, count, columns):
         (tmp_path / "a.bin").write_bytes(cloud(count).T.tobytes())
-        with pytest.warns(UserWarning, match="all x, then all y"):
+        with pytest.raises(ValueError, match="all x, then all y"):
             read_points(tmp_path / "a.bin", columns=columns)
 
     def test_an_empty_start_is_not_taken_for_a_column(self, tmp_path):
@@ -124,12 +125,12 @@ class TestRawLayouts:
             record[0], points[:, :3]
         )
         np.rec.fromarrays(points.T[: record.count(",") + 1], record).tofile(tmp_path / "a.bin")
-        with pytest.raises((ValueError, UserWarning), match="a point of mixed types"):
+        with pytest.raises(ValueError, match="a point of mixed types"):
             read_points(tmp_path / "a.bin")
 
     def test_float64_with_few_digits_is_not_called_float32(self, tmp_path):
         cloud(1200, 3).round().astype("f8").tofile(tmp_path / "a.bin")
-        with pytest.raises((ValueError, UserWarning), match="suggest columns=3, dtype='float64'"):
+        with pytest.raises(ValueError, match="suggest columns=3, dtype='float64'"):
             read_points(tmp_path / "a.bin")
 
     def test_pairs_of_float32_are_not_called_float64(self, tmp_path):
@@ -163,7 +164,7 @@ def test_raw_float16_is_not_read_as_float32_in_silence(tmp_path):
     points.astype("<f2").tofile(tmp_path / "half.bin")
     read_points(tmp_path / "single.bin")
     read_points(tmp_path / "half.bin", dtype="float16")
-    with pytest.warns(UserWarning, match="look like float16"):
+    with pytest.raises(ValueError, match="look like float16"):
         read_points(tmp_path / "half.bin")
 
 

@@ -69,6 +69,11 @@ SPELLINGS = {
     "commented header with a label": "# columns: intensity z y x\n" + each_row(reversed, ROWS),
     "CloudCompare": "//X,Y,Z,Scalar_Intensity\n3\n" + ROWS,
     "ParaView": '"Points:0","Points:1","Points:2","intensity"\n' + ROWS,
+    "Ouster Studio": "Point:0,Point:1,Point:2,Reflectivity\n" + ROWS,
+    "angles beside VeloView's names": "elevation,Points_m_XYZ_0,Points_m_XYZ_1,Points_m_XYZ_2,i\n"
+    + each_row(lambda c: ["9", *c], ROWS),
+    "a height beside Ouster's names": "height,X1,Y1,Z1,i\n" + each_row(lambda c: ["9", *c], ROWS),
+    "an array's names": "xyz[0],xyz[1],xyz[2],i\n" + ROWS,
     "count line": "3\n" + ROWS.replace(",", " "),
     "count line with a control character": "\x1e3\n" + ROWS,
     "ROS": "%time,field.x,field.y,field.z,field.intensity\n" + each_row(lambda c: ["9", *c], ROWS),
@@ -180,16 +185,12 @@ def test_a_first_row_with_one_value_is_a_point(read):
 
 def test_the_column_numbers_that_pandas_writes_are_not_a_point(read):
     indexed = "".join(f"{i},{row}\n" for i, row in enumerate(ROWS.split()))
-    for content in ("0,1,2,3\n" + ROWS, ",0,1,2,3\n" + indexed, european("0,1,2,3\n" + ROWS)):
+    assert_array_equal(read(",0,1,2,3\n" + indexed), POINTS)
+    for content in ("0,1,2,3\n" + ROWS, european("0,1,2,3\n" + ROWS)):
         with pytest.warns(UserWarning, match="line 1 was read as the columns' numbers"):
             assert_array_equal(read(content), POINTS)
     assert_array_equal(read("0,1,2\n3,4,5\n"), [[0, 1, 2], [3, 4, 5]])
     assert_array_equal(read(HEADER + "0,1,2,3\n" + ROWS), [[0, 1, 2, 3], *POINTS])
-
-
-def test_a_point_in_each_column_gets_a_warning(read):
-    with pytest.warns(UserWarning, match="3 rows of 200 values"):
-        read(("1.5 " * 200 + "\n") * 3)
 
 
 @pytest.mark.parametrize(
@@ -211,12 +212,33 @@ def test_a_point_in_each_column_gets_a_warning(read):
         ("0.6 -0.8 0 5 0.8 0.6 0 2 0 0 1 1\n" * 20, "looks like poses"),
         ("0.6 -0.8 0 5\n0.8 0.6 0 2\n0 0 1 1\n0 0 0 1\n", "looks like poses"),
         ("0.5 5.5 2.5 1.5 0 0 0.6 0.8\n0.6 5.5 2.5 1.5 0 0 0 1\n", "looks like poses"),
-        ("t,x,y,z,qx,qy,qz,qw\n0,5,2,1,0,0,0,1\n", "looks like poses"),
+        ("t,tx,ty,tz,qx,qy,qz,qw\n0,5,2,1,0,0,0,1\n", "looks like poses"),
+        (("1.5 " * 200 + "\n") * 3, "3 rows of 200 values"),
+        ("1 0.5 1.5 2.5\n2 3.5 4.5 5.5\n", "counts up"),
+        ("".join(f"{n // 3} {n % 3} 0.5 1.{n}5 2.5\n" for n in range(9)), "a number or a time"),
+        ("".join(f"{n / 8} {n % 3}.5 {n % 5}.5 -1.7\n" for n in range(20)), "a number or a time"),
+        ("t,id,position_x,position_y\n7,1,2.5,3.5,4.5\n", "does not name each of the 5"),
+        ("2 0 0\n0.5 1.5 2.5\n3.5 4.5 5.5\n", "counts of a mesh"),
+        ("x,y,height\n1,2,3\n", "no field 'z'"),
     ],
 )
-def test_a_doubtful_reading_gets_a_warning(read, content, message):
-    with pytest.warns(UserWarning, match=message):
+def test_a_doubt_is_a_refusal_that_fields_settle(read, content, message):
+    with pytest.raises(ValueError, match=message):
         read(content)
+    assert read(content, fields=[0, 1, 2]).shape[1] == 3
+
+
+def test_the_advice_for_a_point_number_names_the_right_columns(tmp_path):
+    (path := tmp_path / "a.txt").write_text("1 0.5 1.5 2.5 9\n2 3.5 4.5 5.5 8\n")
+    cloud = lw.read_cloud(path, fields=[1, 2, 3, 4, 0])
+    assert list(cloud) == [*"xyz", "column4", "column0"] and cloud["x"].tolist() == [0.5, 3.5]
+
+
+def test_a_cut_inside_the_last_number(read):
+    text = "1.500 2.250 3.125\n" * 30
+    assert len(read(text[:-1])) == len(read(text[:-2] + "\n")) == 30
+    with pytest.raises(ValueError, match="truncated inside its last number"):
+        read(text[:-2])
 
 
 @pytest.mark.filterwarnings("error")
@@ -285,11 +307,6 @@ def test_fields(read):
 
 def test_a_header_alone_is_an_empty_cloud(read):
     assert read(HEADER).shape == (0, 4)
-
-
-def test_a_column_of_point_numbers_gets_a_warning(read):
-    with pytest.warns(UserWarning, match="counts up like a point number"):
-        read("".join(f"{i},0.5,1.5,2.5\n" for i in range(20)))
 
 
 @settings(deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import lanewise as lw
-from lanewise.io import _cloud
+from lanewise.io import _write
 
 pytestmark = pytest.mark.filterwarnings("error")
 EXACT = ["pcd", "ply", "npy", "csv"]
@@ -23,7 +23,7 @@ UTM = (494428, 4877455, 131, 0)
 @pytest.fixture(autouse=True)
 def small_blocks(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_cloud, "_BLOCK_VALUES", 500)
+    monkeypatch.setattr(_write, "_BLOCK_VALUES", 500)
 
 
 @pytest.fixture
@@ -192,7 +192,7 @@ class TestLas:
         las = laspy.read(f"a.{suffix}")
         assert las.point_format.id == 7 and not list(las.point_format.extra_dimensions)
         assert {name: las[name.lower()][0] for name in values} == values
-        assert las.number_of_returns[0] == 1
+        assert las.number_of_returns[0] == 15
 
     def test_values_that_a_standard_dimension_cannot_hold(self, laspy, suffix):
         names = [*"xyz", "intensity", "return_number", "classification", "bit_fields"]

@@ -1,17 +1,17 @@
-"""Reading and writing point clouds."""
-
-from __future__ import annotations
+"""Reading and writing point clouds. The formats are imported on first use."""
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import ArrayLike, DTypeLike, NDArray
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-__all__: list[str] = []  # The public names are lanewise.read_points and lanewise.write_points.
+from lanewise.io._cloud import Cloud, checked_cloud
+
+__all__: list[str] = []  # The package lanewise exports these names.
 
 
 def read_points(
@@ -23,12 +23,11 @@ def read_points(
     max_line_length: int | None = None,
     max_expanded_bytes: int | None = None,
 ) -> NDArray[np.floating[Any]]:
-    """Read a point cloud as a contiguous ``[N, C]`` floating-point array.
+    """Read a point cloud as a contiguous ``[N, C]`` array of the narrowest float type for it.
 
     The suffix gives the format: raw ``.bin``, ``.npy``, ``.npz``, ``.pcd``, ``.ply``, ``.las``,
     ``.laz``, ``.e57``, ``.feather``, or text as ``.csv``, ``.tsv``, ``.xyz``, ``.txt``, ``.pts`` or
-    ``.asc``. The result has the narrowest floating-point type that holds the chosen fields, so
-    float64 coordinates stay float64. Text gives float64.
+    ``.asc``. Missing values are NaN. `read_cloud` gives each field in its own dtype instead.
 
     Args:
         path: The file.
@@ -47,43 +46,61 @@ def read_points(
             while it was read. The message names the file and the place.
         OSError: The file cannot be opened.
         ImportError: The format needs one of the extras ``las``, ``e57`` and ``feather``.
-
-    Warns:
-        UserWarning: The file was read, but something in it is doubtful.
     """
-    # The readers are imported on first use, to keep `import lanewise` quick.
-    from lanewise.io._formats import read
-    from lanewise.io._request import Request, printable
+    from lanewise.io.formats import ReadOptions, read_matrix
 
-    request = Request.checked(
-        fields,
-        columns,
-        dtype,
-        max_line_length=max_line_length,
-        max_expanded_bytes=max_expanded_bytes,
-    )
-    points = read(path, request)
-    for doubt in request.doubts:
-        warnings.warn(printable(f"{os.fspath(path)}: {doubt}"), stacklevel=2)
+    options = ReadOptions(fields, columns, dtype, max_line_length, max_expanded_bytes)
+    notes: list[str] = []
+    points = read_matrix(Path(path), options, notes.append)
+    _warn(notes)
     return points
+
+
+def read_cloud(path: str | os.PathLike[str], **options: Any) -> Cloud:
+    """Read every field of a point cloud in its own dtype, with the facts of the file's header.
+
+    The options and the errors are those of `read_points`. The first three ``fields`` are the
+    coordinates, and are named x, y and z.
+    """
+    from lanewise.io.formats import ReadOptions, read_chunks
+
+    notes: list[str] = []
+    [cloud] = read_chunks(Path(path), ReadOptions(**options), notes.append, None)
+    _warn(notes)
+    return cloud
+
+
+def iter_cloud(
+    path: str | os.PathLike[str], chunk_points: int | None = None, **options: Any
+) -> Iterator[Cloud]:
+    """Yield what `read_cloud` returns, in one or more chunks with the same fields and dtypes.
+
+    A chunk has at most ``chunk_points`` points, and by default takes a few megabytes. A fault in
+    the file may come to light after the last chunk.
+    """
+    from lanewise.io._source import count
+    from lanewise.io.formats import ReadOptions, read_chunks
+
+    size = 0 if chunk_points is None else count("chunk_points", chunk_points)
+    return read_chunks(Path(path), ReadOptions(**options), warnings.warn, size)
 
 
 def write_points(
     path: str | os.PathLike[str],
-    points: ArrayLike | Mapping[str, ArrayLike],
+    points: Cloud | ArrayLike | Mapping[str, ArrayLike],
     *,
     fields: Sequence[str] | None = None,
 ) -> None:
     """Write a point cloud to a file, which appears whole or not at all.
 
     The suffix gives the format: binary ``.pcd`` or ``.ply``, ``.las``, ``.laz``, ``.npy``, raw
-    ``.bin`` or ``.csv``. Every value is stored exactly, except that LAS and LAZ round x, y and z to
-    the scale in the file's header. Missing folders are created.
+    ``.bin`` or ``.csv``. Missing folders are created.
 
     Args:
         path: The file.
-        points: An ``[N, C]`` array or CPU tensor. Fields of different dtypes come as a structured
-            array, or as a mapping from names to ``[N]`` or ``[N, K]`` arrays.
+        points: A `Cloud`, which is converted to what the format's usual readers expect, unless it
+            was read from that format. An ``[N, C]`` array or CPU tensor, a structured array, or a
+            mapping from names to ``[N]`` or ``[N, K]`` arrays is stored as it is given.
         fields: The name of each column of an ``[N, C]`` array; by default x, y, z, intensity,
             column4 and so on. For named fields, it chooses and orders those to write. The names
             must include x, y and z.
@@ -92,22 +109,17 @@ def write_points(
         ValueError: The format is unknown, or cannot hold a name or a value.
         OSError: The file cannot be written.
         ImportError: LAS and LAZ need the extra ``las``.
-
-    Warns:
-        UserWarning: A raw file does not have the layout that its name suggests.
     """
-    from pathlib import Path
+    from lanewise.io.files import atomic_write
+    from lanewise.io.formats import write_cloud
 
-    from lanewise.io._cloud import Cloud
-    from lanewise.io._request import printable
-    from lanewise.io._write import writing
-
-    cloud = Cloud.checked(points, fields)
-    with writing(Path(path), cloud):
-        for doubt in cloud.doubts:  # A warning that is turned into an error leaves no file.
-            warnings.warn(printable(f"{os.fspath(path)}: {doubt}"), stacklevel=2)
+    cloud = checked_cloud(points, fields)
+    notes: list[str] = []
+    with atomic_write(Path(path)) as file:
+        write_cloud(file, Path(path), cloud, notes.append)
+        _warn(notes)  # A warning that is turned into an error leaves no file.
 
 
-Cloud = NotImplemented
-iter_cloud = NotImplemented
-read_cloud = NotImplemented
+def _warn(notes: list[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=3)

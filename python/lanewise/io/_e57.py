@@ -1,79 +1,93 @@
 """E57 files, through pye57. All the scans are joined, each moved by its pose."""
 
-from __future__ import annotations
-
-import os
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lanewise.io._fields import XYZ, Batch, choose_for
-from lanewise.io._request import Array, ReadError, Request, need, quote
+from lanewise.io._source import Batch, FormatError, Source
+from lanewise.io.fields import XYZ, Array, normal_sets
+from lanewise.io.messages import need, quote
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 _SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
 _STATES = ("cartesianInvalidState", "sphericalInvalidState")
+_COLOURS = ("colorRed", "colorGreen", "colorBlue")
+_FLAGS = {"intensity": "isIntensityInvalid", "timeStamp": "isTimeStampInvalid"}
+_FLAGS |= dict.fromkeys(_COLOURS, "isColorInvalid")
 _BATCH_POINTS = 1 << 16
 
 
-def read_e57(path: Path, request: Request) -> Iterator[Batch]:
-    libe57 = need("pye57", "e57", f"{path}: reading E57 files").libe57
-    with path.open("rb") as file:  # This gives the usual error for a file that cannot be opened.
-        if file.read(8) != b"ASTM-E57":
-            raise ReadError("byte 0: not an E57 file, which would begin with 'ASTM-E57'")
+def read_e57(source: Source) -> Iterator[Batch]:
+    libe57 = need("pye57", "e57", "reading E57 files").libe57
+    if source.read(0, 8) != b"ASTM-E57":
+        raise FormatError("byte 0: not an E57 file, which would begin with 'ASTM-E57'")
+    faults = libe57.E57Exception, RuntimeError, AttributeError, LookupError, TypeError, ValueError
     try:
-        image = libe57.ImageFile(os.fsencode(path), "r")
+        image = libe57.ImageFile(source.path, "r")
         try:
-            yield from _read(libe57, image, path.stat().st_size, request)
+            yield from _read(libe57, image, source)
         finally:
             image.close()
-    except ReadError:
+    except FormatError:
         raise
-    except (
-        libe57.E57Exception,
-        RuntimeError,
-        AttributeError,
-        LookupError,
-        TypeError,
-        ValueError,
-    ) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise ReadError(f"is truncated, damaged or not a valid E57 file: {quote(cause)}") from None
+    except faults as error:
+        cause = quote(str(error).strip().partition("\n")[0])
+        raise FormatError(f"is truncated, damaged or not a valid E57 file: {cause}") from None
 
 
-def _read(libe57: Any, image: Any, size: int, request: Request) -> Iterator[Batch]:
-    listed = image.root()["data3D"]
-    scans = [listed[i] for i in range(len(listed))]
+def _read(libe57: Any, image: Any, source: Source) -> Iterator[Batch]:
+    root, facts = image.root(), source.facts
+    scans = [root["data3D"][i] for i in range(len(root["data3D"]))]
     scans = [scan for scan in scans if scan["points"].childCount()]
     stored = [_field_types(libe57, scan) for scan in scans]
-    # x, y and z take the place of the stored coordinates, and all the points that remain are valid.
-    hidden = [
-        *_CARTESIAN,
-        *(_SPHERICAL + _STATES if request.every_field and not request.fields else ()),
-    ]
-    names = [*XYZ, *dict.fromkeys(n for n in chain(*stored) if n not in hidden)]
-    chosen = [names[i] for i in choose_for(names, request)]
-    request.count = count = sum(scan["points"].childCount() for scan in scans)
-    request.allow_expansion(count * len(chosen) * 8, size)
-    dtypes = [
-        np.result_type(*[s.get(n, np.float64) for s in stored] or [np.float64]) for n in chosen
-    ]
+    if root.isDefined("coordinateMetadata"):
+        facts.crs = root["coordinateMetadata"].value().strip() or None
+    # x, y and z take the place of the stored coordinates, and NaN that of a flag for a value.
+    spent = () if source.options.fields else (*_SPHERICAL, *_STATES, *_FLAGS.values())
+    names = [*XYZ, *dict.fromkeys(n for n in chain(*stored) if n not in (*_CARTESIAN, *spent))]
+    chosen = [names[i] for i in source.choose(names)]
+    facts.header["count"] = count = sum(scan["points"].childCount() for scan in scans)
+    source.allow_expansion(count * len(chosen) * 8)
+    dtypes, limits = [], [_limits(scan) for scan in scans]
+    for field, name in zip(source.names, chosen, strict=True):
+        dtype = np.result_type(*[types[name] for types in stored if name in types] or [float])
+        gaps = name not in XYZ and any(name not in t or _FLAGS.get(name) in t for t in stored)
+        dtype = np.promote_types(dtype, "f4") if gaps and dtype.itemsize < 8 else dtype
+        dtypes.append(dtype if source.typed else np.dtype(float))
+        if gaps:
+            source.allow_gaps(field, dtypes[-1])
+        if stated := [own[name] for own in limits if name in own]:
+            facts.limits[field] = max(stated, key=lambda pair: pair[1] - pair[0])
+    yield [np.empty(0, dtype) for dtype in dtypes]
+    for scan, types, own in zip(scans, stored, limits, strict=True):
+        for values in _scan(libe57, image, scan, types, chosen):
+            batch, nowhere = [], np.zeros(len(values["x"]), bool)
+            for field, name, dtype in zip(source.names, chosen, dtypes, strict=True):
+                column = values.get(name, nowhere)
+                if name in own and own[name] != facts.limits[field]:  # All scans get one scale.
+                    (low, high), (least, most) = own[name], facts.limits[field]
+                    column = (column - low) * ((most - least) / (high - low)) + least
+                    column = column if dtype.kind == "f" else np.rint(column.clip(least, most))
+                gaps = (
+                    values.get(_FLAGS.get(name, ""), nowhere) != 0 if name in values else ~nowhere
+                )
+                batch.append(source.with_gaps(field, column.astype(dtype), gaps))
+            yield batch
 
-    def batch(columns: list[Array]) -> Batch:
-        if not request.every_field:
-            return Batch(chosen, np.stack(columns, axis=1))
-        return Batch(chosen, [c.astype(d) for c, d in zip(columns, dtypes, strict=True)])
 
-    yield batch([np.empty(0)] * len(chosen))
-    for number, (scan, present) in enumerate(zip(scans, stored, strict=True)):
-        if absent := [name for name in chosen if name not in (*XYZ, *present)]:
-            request.doubts.append(f"scan {number} has no {quote(absent[0])}; it was read as NaN")
-        for values in _scan(libe57, image, scan, list(present), chosen):
-            gap = np.full(len(values["x"]), np.nan)
-            yield batch([values.get(name, gap) for name in chosen])
+def _limits(scan: Any) -> dict[str, tuple[float, float]]:
+    """Return the range that a scan states for its intensity and for each colour."""
+    limits = {}
+    for name in ("intensity", *_COLOURS):
+        group = "colorLimits" if name in _COLOURS else "intensityLimits"
+        if all(scan.isDefined(f"{group}/{name}{end}") for end in ("Minimum", "Maximum")):
+            nodes = (scan[group][name + end] for end in ("Minimum", "Maximum"))
+            low, high = (n.scaledValue() if hasattr(n, "scaledValue") else n.value() for n in nodes)
+            if 0 < high - low < 1e30:
+                limits[name] = low, high
+    return limits
 
 
 def _field_types(libe57: Any, scan: Any) -> dict[str, np.dtype[Any]]:
@@ -93,14 +107,17 @@ def _field_types(libe57: Any, scan: Any) -> dict[str, np.dtype[Any]]:
 
 
 def _scan(
-    libe57: Any, image: Any, scan: Any, present: list[str], chosen: list[str]
+    libe57: Any, image: Any, scan: Any, present: dict[str, Any], chosen: list[str]
 ) -> Iterator[dict[str, Array]]:
-    """Yield the valid points of a scan in batches, with x, y and z in the file's common frame."""
+    """Yield the valid points of a scan in batches, with x, y, z and normals in the file's frame."""
     axes = next((axes for axes in (_CARTESIAN, _SPHERICAL) if set(axes) <= set(present)), None)
     if axes is None:
-        raise ReadError(f"a scan has no coordinates among {quote(', '.join(present))}")
+        raise FormatError(f"a scan has no coordinates among {quote(', '.join(present))}")
     state = _STATES[axes is _SPHERICAL]
-    arrays = {name: np.empty(_BATCH_POINTS) for name in (*axes, state, *chosen) if name in present}
+    normals = [names for names in normal_sets(present) if names[1:] and set(names) & set(chosen)]
+    wanted = {*axes, state, *chosen, *map(_FLAGS.get, chosen), *chain(*normals)}
+    codes = {name: "d" if present[name].kind == "f" else "q" for name in present if name in wanted}
+    arrays = {name: np.empty(_BATCH_POINTS, code) for name, code in codes.items()}
     buffers = libe57.VectorSourceDestBuffer()
     for name, array in arrays.items():
         buffers.append(libe57.SourceDestBuffer(image, name, array, _BATCH_POINTS, True, True))
@@ -118,11 +135,16 @@ def _scan(
             # The sums are written out, since the bits of a matrix product differ by machine.
             for axis, row, offset in zip(XYZ, rotation, shift, strict=True):
                 values[axis] = row[0] * a + row[1] * b + row[2] * c + offset
+            for names in normals:
+                a, b, c = map(values.pop, names)
+                for name, row in zip(names, rotation, strict=True):
+                    turned = row[0] * a + row[1] * b + row[2] * c
+                    values[name] = turned if codes[name] == "d" else np.rint(turned)
             yield values
     finally:
         reader.close()
     if left:
-        raise ReadError(f"truncated: a scan lacks {left} of the points that it promises")
+        raise FormatError(f"truncated: a scan lacks {left} of the points that it promises")
 
 
 def _pose(scan: Any) -> tuple[Array, list[float]]:
@@ -135,7 +157,7 @@ def _pose(scan: Any) -> tuple[Array, list[float]]:
 
     w, x, y, z = part("rotation", {"w": 1, "x": 0, "y": 0, "z": 0})
     if not 0 < (square := w * w + x * x + y * y + z * z) < np.inf:
-        raise ReadError(f"a scan's pose has the quaternion {w, x, y, z}, which is no rotation")
+        raise FormatError(f"a scan's pose has the quaternion {w, x, y, z}, which is no rotation")
     half = [
         [-y * y - z * z, x * y - w * z, x * z + w * y],
         [x * y + w * z, -x * x - z * z, y * z - w * x],

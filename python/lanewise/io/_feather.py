@@ -1,40 +1,33 @@
 """Feather files, such as Argoverse 2's sweeps, through pyarrow."""
 
-from __future__ import annotations
-
-import os
 from collections.abc import Iterator
-from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lanewise.io._fields import Batch, choose_for
-from lanewise.io._request import Array, ReadError, Request, need, quote
+from lanewise.io._cloud import integer_type
+from lanewise.io._source import Batch, FormatError, Source
+from lanewise.io.fields import Array
+from lanewise.io.messages import need, quote
 
 _MAX_LOADED_BYTES = 1 << 26
 # Arrow reports these as it does a damaged file. They come from its threads, LZ4 and Zstandard.
 _LACKS_MEMORY = ("Failed to launch worker thread", "ERROR_allocation_failed", "Allocation error")
 
 
-def read_feather(path: Path, request: Request) -> Iterator[Batch]:
-    purpose = f"{path}: reading Feather files"
-    pyarrow = need("pyarrow", "feather", purpose)
-    need("pyarrow.dataset", "feather", purpose)
-    # Arrow's usual memory map would kill the process if the file shrank.
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        loaded = request.chunk_points is None or size <= _MAX_LOADED_BYTES
-        data = pyarrow.py_buffer(file.read()) if loaded else pyarrow.OSFile(os.fsencode(path))
+def read_feather(source: Source) -> Iterator[Batch]:
+    for module in ("pyarrow.dataset", "pyarrow.compute", "pyarrow"):
+        pyarrow = need(module, "feather", "reading Feather files")
+    loaded = source.chunk_points is None or source.size <= _MAX_LOADED_BYTES
+    data = pyarrow.py_buffer(source.file.read()) if loaded else pyarrow.OSFile(source.path)
     try:
-        yield from _read(pyarrow, data, size, request)
-    except (ReadError, MemoryError):
+        yield from _read(pyarrow, data, source)
+    except (FormatError, MemoryError):
         raise
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         if any(words in str(error) for words in _LACKS_MEMORY):
             raise MemoryError(str(error)) from None
-        raise ReadError(
+        raise FormatError(
             f"is truncated, damaged or not a Feather file of version 2: {quote(str(error))}"
         ) from None
     finally:
@@ -42,58 +35,61 @@ def read_feather(path: Path, request: Request) -> Iterator[Batch]:
             pyarrow.default_memory_pool().release_unused()
 
 
-def _read(pyarrow: Any, data: Any, size: int, request: Request) -> Iterator[Batch]:
-    schema = pyarrow.ipc.open_file(data).schema
-    kinds = pyarrow.types.is_floating, pyarrow.types.is_integer, pyarrow.types.is_boolean
-    chosen = []
-    for i in choose_for(schema.names, request):
-        field = schema.field(i)
-        if any(is_kind(field.type) for is_kind in kinds):
-            chosen.append(i)
-            continue
-        problem = (
-            f"field {quote(field.name)} is {quote(str(field.type))}, not a number for each point"
-        )
-        if not request.every_field or request.fields or len(chosen) < 3:
-            raise ReadError(f"{problem}; leave it out with fields (--fields)")
-        request.doubts.append(f"{problem}, and was left out")
+def _read(pyarrow: Any, data: Any, source: Source) -> Iterator[Batch]:
+    schema, types = pyarrow.ipc.open_file(data).schema, pyarrow.types
+    chosen, kinds = {}, {}
+    for place, (i, name) in enumerate(zip(source.choose(schema.names), source.names, strict=True)):
+        kind = schema.field(i).type
+        kind = kind.value_type if types.is_dictionary(kind) else kind
+        if types.is_timestamp(kind) or types.is_duration(kind) or types.is_time64(kind):
+            kind = pyarrow.int64()
+        numbers = types.is_floating(kind) or types.is_integer(kind) or types.is_boolean(kind)
+        if numbers or (source.typed and (types.is_string(kind) or types.is_large_string(kind))):
+            chosen[name], kinds[name] = i, kind
+        elif not source.typed or source.options.fields or place < 3:
+            raise FormatError(
+                f"field {quote(name)} is {quote(str(kind))}, not a number for each point; leave it "
+                "out with fields (--fields)"
+            )
+        else:
+            source.warn(f"field {quote(name)} is {quote(str(kind))}, and was left out")
     # Counting the rows reads only the batches' headers, and unpacks nothing. With its pool of
     # threads, Arrow waits for ever if a memory limit keeps one of them from starting.
     fragment = pyarrow.dataset.IpcFileFormat().make_fragment(data)
-    request.count = count = fragment.count_rows(use_threads=False)
-    wanted = sorted(set(chosen))
-    request.allow_expansion(count * sum(schema.field(i).type.bit_width for i in wanted) // 8, size)
+    source.facts.header["count"] = count = fragment.count_rows(use_threads=False)
+    source.names, wanted = list(chosen), sorted(set(chosen.values()))
+    dtypes = {name: np.dtype(kind.to_pandas_dtype()) for name, kind in kinds.items()}
+    source.allow_expansion(count * sum(dtype.itemsize for dtype in dtypes.values()))
     options = pyarrow.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
     reader = pyarrow.ipc.open_file(data, options=options)
 
-    def tables() -> Iterator[Any]:
-        whole = request.chunk_points is None or not reader.num_record_batches
-        for number in range(1 if whole else reader.num_record_batches):
-            table = reader.read_all() if whole else pyarrow.table(reader.get_batch(number))
+    def tables() -> Iterator[dict[str, Any]]:
+        at_once = source.chunk_points is None or not reader.num_record_batches
+        for number in range(1 if at_once else reader.num_record_batches):
+            table = reader.read_all() if at_once else pyarrow.table(reader.get_batch(number))
             table.validate(full=True)
-            yield table
+            yield {n: table.column(wanted.index(i)).cast(kinds[n]) for n, i in chosen.items()}
 
-    # A column with a missing value anywhere must be of floats in every batch.
-    gaps = np.zeros(len(wanted), bool)
-    all_floats = all(pyarrow.types.is_floating(schema.field(i).type) for i in wanted)
-    for table in tables() if request.chunk_points and not all_floats else ():
-        gaps |= [column.null_count > 0 for column in table.columns]
-    gapped = (schema.field(i) for i in compress(wanted, gaps))
-    request.gapped_integers = frozenset(
-        f.name for f in gapped if not pyarrow.types.is_floating(f.type)
-    )
-    missing = 0
-    for table in tables():
-        missing += sum(column.null_count for column in table.columns)
-        columns = list(map(_values, table.columns, gaps))
-        yield Batch([schema.names[i] for i in chosen], [columns[wanted.index(i)] for i in chosen])
-    if missing:
-        request.doubts.append(f"missing values read as NaN: {missing}")
+    # Integers with a missing value anywhere must have the same dtype in every batch.
+    whole = list(tables()) if source.chunk_points is None else []
+    bounds = {name: [0] for name, dtype in dtypes.items() if dtype.kind in "iub"}
+    for table in whole or (tables() if bounds else ()):
+        for name, column in table.items():
+            if column.null_count:
+                source.allow_gaps(name, np.dtype(float))
+            if name in bounds and dtypes[name].itemsize == 8 and (column.null_count or not whole):
+                bounds[name] += filter(None, pyarrow.compute.min_max(column).as_py().values())
+    for name in bounds.keys() & source.facts.no_data.keys():
+        dtypes[name] = np.dtype(integer_type(min(bounds[name]), max(bounds[name]), gaps=True))
+        source.allow_gaps(name, dtypes[name])
+    for table in whole or tables():
+        yield [_values(source, name, column, dtypes[name]) for name, column in table.items()]
 
 
-def _values(column: Any, has_gaps: bool) -> Array:
-    values: Array = column.to_numpy()
-    # Booleans with missing values arrive as Python objects.
-    if values.dtype.hasobject or (has_gaps and values.dtype.kind == "b"):
-        return values.astype(np.float32)
-    return values.astype(np.float64) if has_gaps and values.dtype.kind != "f" else values
+def _values(source: Source, name: str, column: Any, dtype: np.dtype[Any]) -> Array:
+    if column.null_count and dtype.kind in "iu":
+        return source.with_gaps(
+            name, column.fill_null(0).to_numpy().astype(dtype), column.is_null().to_numpy()
+        )
+    values: Array = (column.fill_null("") if dtype.hasobject else column).to_numpy()
+    return values.astype(dtype, copy=source.typed)  # Arrow's own arrays are read-only.

@@ -1,19 +1,15 @@
 """LAS and LAZ files, through laspy."""
 
-from __future__ import annotations
-
-import os
 import re
 import struct
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from lanewise.io._fields import Batch, choose_for
-from lanewise.io._request import ReadError, Request, need, quote, require_bytes
+from lanewise.io._source import Batch, FormatError, Source, require_bytes
+from lanewise.io.messages import need, quote
 
 _SHORTEST_HEADER = 227
 _RECORD_HEADER_BYTES = 54
@@ -25,100 +21,95 @@ EXACT_PREFIX = "exact_"
 EXACT_DESCRIPTION = "Replaces the standard dimension"
 _UNSUPPORTED = re.compile(r"not (\w+ )?supported|unsupported|is unknown|not implemented", re.I)
 _CANNOT_DECODE = "is a kind of LAZ that lazrs cannot decode ({}); unpack it to .las with LASzip"
+_UNFINISHED = "; its writer may have been interrupted, and `lasinfo -repair` corrects the count"
 
 
-def read_las(path: Path, request: Request) -> Iterator[Batch]:
-    laspy = need("laspy", "las", f"{path}: reading LAS and LAZ files")
-    with path.open("rb") as file:
-        size = os.fstat(file.fileno()).st_size
-        _check_preamble(file, size)
-        try:
-            # The parallel decoder's threads would not survive a fork into a data loader's worker.
-            backend = laspy.LazBackend.Lazrs
-            reader = laspy.open(file, closefd=False, laz_backend=backend, read_evlrs=False)
-            _check_point_count(file, size, header := reader.header, request)
-            if header.are_points_compressed:
-                need("lazrs", "las", f"{path}: reading LAZ files")
-                request.allow_expansion(header.point_count * header.point_format.size, size)
-            if request.every_field:
-                header.evlrs = _extended_records(laspy, file, size, header)
-                request.header["las"] = header
-            yield from _read_points(reader, request)
-        except (ReadError, ImportError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
-            raise
-        except BaseException as error:  # A panic in lazrs is not an Exception.
-            if _UNSUPPORTED.search(str(error)):
-                raise ReadError(_CANNOT_DECODE.format(quote(str(error)))) from None
-            raise ReadError(
-                f"damaged near byte {file.tell()}: {type(error).__name__} {quote(str(error))}"
-            ) from None
+def read_las(source: Source) -> Iterator[Batch]:
+    laspy, file = need("laspy", "las", "reading LAS and LAZ files"), source.file
+    legacy_count = _check_preamble(source)
+    try:
+        # The parallel decoder's threads would not survive a fork into a data loader's worker.
+        file.seek(0)
+        reader = laspy.open(
+            file, closefd=False, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False
+        )
+        header = reader.header
+        header.point_count = header.point_count or legacy_count
+        if header.are_points_compressed:
+            need("lazrs", "las", "reading LAZ files")
+        _check_point_count(source, header)
+        if source.typed:
+            header.evlrs = _extended_records(laspy, source, header)
+            source.facts.crs = stated_crs(header)
+        source.facts.header.update(las=header, count=header.point_count)
+        file.seek(header.offset_to_point_data)
+        yield from _read_points(reader, source, _read_extra_bytes(laspy, header))
+    except (FormatError, ImportError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
+        raise
+    except BaseException as error:  # A panic in lazrs is not an Exception.
+        if _UNSUPPORTED.search(str(error)):
+            raise FormatError(_CANNOT_DECODE.format(quote(str(error)))) from None
+        raise FormatError(
+            f"damaged near byte {file.tell()}: {type(error).__name__} {quote(str(error))}"
+        ) from None
 
 
-def _check_preamble(file: IO[bytes], size: int) -> None:
-    """Check the counts that laspy acts on while it opens the file."""
-    head = file.read(_SHORTEST_HEADER)
-    file.seek(0)
-    if not head.startswith(b"LASF"):
-        raise ReadError("byte 0: not a LAS or LAZ file, which would begin with 'LASF'")
-    require_bytes("the header", _SHORTEST_HEADER, 0, size)
-    points_start, records = struct.unpack_from("<II", head, 96)
-    require_bytes("the header", points_start, 0, size)
-    if _SHORTEST_HEADER + records * _RECORD_HEADER_BYTES > points_start:
-        raise ReadError(f"byte 100: {records} header records do not fit before byte {points_start}")
+def _check_preamble(source: Source) -> int:
+    """Check the counts that laspy acts on while it opens the file. Returns the legacy count."""
+    if (head := source.read(0, _SHORTEST_HEADER))[:4] != b"LASF":
+        raise FormatError("byte 0: not a LAS or LAZ file, which would begin with 'LASF'")
+    require_bytes("the header", _SHORTEST_HEADER, 0, source.size)
+    start, records, count = struct.unpack_from("<II3xI", head, 96)
+    require_bytes("the header", start, 0, source.size)
+    if _SHORTEST_HEADER + records * _RECORD_HEADER_BYTES > start:
+        raise FormatError(f"byte 100: {records} header records do not fit before byte {start}")
+    return int(count)
 
 
-def _check_point_count(file: IO[bytes], size: int, header: Any, request: Request) -> None:
-    count, start = header.point_count, header.offset_to_point_data
+def _check_point_count(source: Source, header: Any) -> None:
+    count, start, size = header.point_count, header.offset_to_point_data, header.point_format.size
+    end = min(header.start_of_first_evlr if header.number_of_evlrs else source.size, source.size)
+    too_few = f"the header gives {count} points, but the file holds more{_UNFINISHED}"
     if not header.are_points_compressed:
-        end = header.start_of_first_evlr if header.number_of_evlrs else size
-        require_bytes(f"{count} points", count * header.point_format.size, start, min(end, size))
-        # A writer that is cut off leaves the count at 0, or at that of an earlier write.
-        used = start + count * header.point_format.size
-        end = min(end, size, header.start_of_waveform_data_packet_record or size)
-        if (more := (end - used) // header.point_format.size) > 0:
-            request.doubts.append(
-                f"the header gives {count} points; data for {more} more follows at byte {used} "
-                "and was not read"
-            )
+        require_bytes(f"{count} points", count * size, start, end)
+        used, end = (
+            start + count * size,
+            min(end, header.start_of_waveform_data_packet_record or end),
+        )
+        if end - used >= size and not source.holds_only(b"\0", used, end):
+            raise FormatError(f"byte {used}: {too_few}")
         return
     if count == 0:
-        if min(header.start_of_first_evlr or size, size) - start > 16 + header.point_format.size:
-            request.doubts.append(
-                f"the header gives 0 points; the data at byte {start} was not read"
-            )
+        if end - start > 16 + size:
+            raise FormatError(f"byte {start}: {too_few}")
         return
     description = header.vlrs.get("LasZipVlr")[0].record_data
     compressor, chunk_points = struct.unpack_from("<H10xI", description)
-    if compressor < 2:  # The oldest kind has no chunks.
-        if chunk_points in _VARIABLE_CHUNKS:
-            raise ReadError(_CANNOT_DECODE.format("LASzip 1, without chunks"))
-        return
+    if compressor < 2 and chunk_points in _VARIABLE_CHUNKS:  # The oldest kind has no chunks.
+        raise FormatError(_CANNOT_DECODE.format("LASzip 1, without chunks"))
+    if compressor >= 2:
+        _check_chunks(source, start, count, chunk_points, too_few)
+    source.allow_expansion(count * size)
 
+
+def _check_chunks(source: Source, start: int, count: int, chunk_points: int, too_few: str) -> None:
     def number_at(offset: int, code: str) -> int:
-        require_bytes("the table of chunks", struct.calcsize(code), offset, size)
-        file.seek(offset)
-        return int(struct.unpack(code, file.read(struct.calcsize(code)))[0])
+        require_bytes("the table of chunks", struct.calcsize(code), offset, source.size)
+        return int(struct.unpack(code, source.read(offset, struct.calcsize(code)))[0])
 
-    position = file.tell()
-    table = number_at(start, "<q")
-    if table <= start:  # A writer that could not seek put the offset last.
-        table = number_at(size - 8, "<q")
+    if (table := number_at(start, "<q")) <= start:  # A writer that could not seek put it last.
+        table = number_at(source.size - 8, "<q")
     if table <= start:
-        raise ReadError(f"byte {start}: the table of chunks is missing; the file is unfinished")
-    chunks = number_at(table + 4, "<I")
-    if chunks > table - start:
-        raise ReadError(f"byte {table + 4}: {chunks} chunks are more than the file can hold")
+        raise FormatError(f"byte {start}: the table of chunks is missing; the file is unfinished")
+    if (chunks := number_at(table + 4, "<I")) > table - start:
+        raise FormatError(f"byte {table + 4}: {chunks} chunks are more than the file can hold")
     if chunk_points not in _VARIABLE_CHUNKS and count > chunks * chunk_points:
-        raise ReadError(
+        raise FormatError(
             f"byte {table + 4}: the header promises {count} points, but the file holds "
             f"{chunks} chunks of at most {chunk_points}"
         )
     if chunk_points not in _VARIABLE_CHUNKS and count < (chunks - 1) * chunk_points:
-        request.doubts.append(
-            f"the header gives {count} points; the rest of {chunks} chunks of {chunk_points} was "
-            "not read"
-        )
-    file.seek(position)
+        raise FormatError(f"byte {table + 4}: {too_few}")
 
 
 def describes_the_points(user: str, record: int) -> bool:
@@ -127,48 +118,89 @@ def describes_the_points(user: str, record: int) -> bool:
     return waveforms or user in ("copc", "entwine") or (user == "LAStools" and record == 30)
 
 
-def _extended_records(laspy: Any, file: IO[bytes], size: int, header: Any) -> Any:
+def _extended_records(laspy: Any, source: Source, header: Any) -> Any:
     """Read the records behind the points, where LAS 1.4 may keep the coordinate system."""
-    position, at, records = file.tell(), header.start_of_first_evlr, laspy.vlrs.vlrlist.VLRList()
+    at, records, size = (
+        header.start_of_first_evlr,
+        laspy.vlrs.vlrlist.VLRList(),
+        _EXTENDED_RECORD.size,
+    )
     for _ in range(header.number_of_evlrs):
-        require_bytes("an extended record", _EXTENDED_RECORD.size, at, size)
-        file.seek(at)
-        user, number, length, text = _EXTENDED_RECORD.unpack(file.read(_EXTENDED_RECORD.size))
+        require_bytes("an extended record", size, at, source.size)
+        user, number, length, text = _EXTENDED_RECORD.unpack(source.read(at, size))
         user, text = (part.partition(b"\0")[0].decode("ascii", "ignore") for part in (user, text))
-        require_bytes("an extended record", length, at + _EXTENDED_RECORD.size, size)
+        require_bytes("an extended record", length, at + size, source.size)
         if not describes_the_points(user, number):
-            records.append(laspy.VLR(user, number, text, file.read(length)))
-        at += _EXTENDED_RECORD.size + length
-    file.seek(position)
+            records.append(laspy.VLR(user, number, text, bytes(source.read(at + size, length))))
+        at += size + length
     return records
 
 
-def _dimensions(point_format: Any) -> dict[str, str]:
-    """Return each field's name, and the name under which laspy gives its values."""
+def stated_crs(header: Any) -> str | None:
+    """Return the WKT of a header, or the EPSG codes among its GeoTIFF keys, or their citation."""
+    records = (r for r in (*header.vlrs, *(header.evlrs or ())) if r.user_id == "LASF_Projection")
+    data = {record.record_id: bytes(record.record_data_bytes()) for record in records}
+    wkt, citation = (
+        data.get(n, b"").decode(errors="replace").strip("\0 \n") for n in (2112, 34737)
+    )
+    if len(table := data.get(34735, b"")) < 16 or len(wkt) > 2:
+        return wkt if len(wkt) > 2 else None
+    entries = struct.iter_unpack("<4H", table[8 : len(table) // 8 * 8])
+    keys = {number: value for number, place, _, value in entries if not place}
+    flat, height = keys.get(3072 if keys.get(1024) == 1 or 3072 in keys else 2048), keys.get(4096)
+    if not 1024 <= (flat or 0) < 32767:
+        return f"GeoTIFF keys: {citation.replace(chr(0), ' ') or 'user-defined'}"
+    return f"EPSG:{flat}" + (f"+{height}" if 1024 <= (height or 0) < 32767 else "")
+
+
+def _read_extra_bytes(laspy: Any, header: Any) -> dict[str, Any]:
+    """Return the extra dimensions' `no_data` values. laspy reads only their first record."""
+    records, form = header.vlrs.get("ExtraBytesVlr"), header.point_format
+    entries = {entry.format_name(): entry for r in records for entry in r.extra_bytes_structs}
+    if records[1:]:
+        room, extras = (
+            form.num_extra_bytes,
+            {e.name: e for r in records for e in r.type_of_extra_dims()},
+        )
+        if (room := room - sum(np.dtype(extra.type).itemsize for extra in extras.values())) < 0:
+            raise FormatError("its Extra Bytes records describe more bytes than a point has")
+        rest = (
+            [laspy.ExtraBytesParams("ExtraBytes", f"{room}u1" if room > 1 else "u1")]
+            if room
+            else []
+        )
+        header.remove_extra_dims(list(form.extra_dimension_names))
+        header.add_extra_dims([*extras.values(), *rest])
+    no_data = {}
+    for extra in header.point_format.extra_dimensions:
+        if (entry := entries.get(extra.name)) and entry.data_type and entry.options & 1:
+            base = extra.dtype.base
+            value = np.frombuffer(bytes(entry), f"<{base.kind}8", extra.num_elements, 40).astype(
+                base
+            )
+            value = value if extra.scales is None else value * extra.scales + extra.offsets
+            no_data[extra.name] = value if extra.num_elements > 1 else value[0]
+    return no_data
+
+
+def _read_points(reader: Any, source: Source, no_data: dict[str, Any]) -> Iterator[Batch]:
+    form, count, total = reader.header.point_format, reader.header.point_count, 0
     # X, Y and Z are stored integers; x, y and z are scaled to real positions.
-    names = [n.lower() if n in ("X", "Y", "Z") else n for n in point_format.dimension_names]
-    dimensions = {name: name for name in names}
-    for extra in point_format.extra_dimensions:
+    stored = {n: n for n in (n.lower() if n in "XYZ" else n for n in form.dimension_names)}
+    for extra in form.extra_dimensions:
         if extra.description == EXACT_DESCRIPTION:
-            dimensions[extra.name.removeprefix(EXACT_PREFIX)] = dimensions.pop(extra.name)
-    return dimensions
-
-
-def _read_points(reader: Any, request: Request) -> Iterator[Batch]:
-    point_format, request.count = reader.header.point_format, reader.header.point_count
-    dimensions = _dimensions(point_format)
-    chosen = [list(dimensions)[i] for i in choose_for(list(dimensions), request)]
-    total = withheld = 0
+            stored[extra.name.removeprefix(EXACT_PREFIX)] = stored.pop(extra.name)
+    chosen = [list(stored.values())[i] for i in source.choose(list(stored))]
+    fields = zip(source.names, chosen, strict=True)
+    source.facts.no_data.update({field: no_data[name] for field, name in fields if name in no_data})
     # Small batches make memory follow what the file really holds, not what its header claims.
-    rows = request.chunk_rows(_BATCH_BYTES // point_format.size, point_format.size)
+    rows = source.chunk_rows(_BATCH_BYTES // form.size, form.size)
     for points in chain([reader.read_points(0)], reader.chunk_iterator(rows)):
         total += len(points)
-        withheld += int(np.count_nonzero(points["withheld"]))
-        yield Batch(chosen, [np.asarray(points[dimensions[name]]) for name in chosen])
-    if withheld and (request.every_field or "withheld" not in chosen):
-        request.doubts.append(
-            f"{withheld} of {total} points are marked as withheld, which means deleted, and "
-            "were read like the rest; the field 'withheld' tells which"
-        )
-    if total != reader.header.point_count:
-        raise ReadError(f"truncated after {total} of {reader.header.point_count} points")
+        batch = [np.asarray(points[name]) for name in chosen]
+        # Withheld means deleted. Such points are kept only beside the field that marks them.
+        if "withheld" not in chosen and (withheld := np.asarray(points["withheld"])).any():
+            batch = [values[withheld == 0] for values in batch]
+        yield batch
+    if total != count:
+        raise FormatError(f"truncated after {total} of {count} points")

@@ -1,21 +1,22 @@
 """A file as a stream of decoded lines."""
 
-from __future__ import annotations
-
 import io
 import re
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 from lanewise import _core
-from lanewise.io._request import ReadError, Request, quote
+from lanewise.io._source import MAX_LINE_LENGTH, FormatError, Source
+from lanewise.io.messages import quote
 
 _SAMPLE_BYTES = 1 << 14
 _BLOCK_CHARACTERS = 1 << 17
 # A few candidates are enough, since only the digits and the separators have to be decoded right.
 # Among all code pages, charset-normalizer often mistakes a table in UTF-8 for one of them.
-_ENCODINGS = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be latin_1 gbk cp932 cp949"
+_UNICODE = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be"
+_ENCODINGS = f"{_UNICODE} cp1252 latin_1 gbk cp932 cp949"
 _SIGNS = dict(zip("\u2212\uff0d\uff0b\uff0e\uff08\uff09\ufeff", [*"--+.()", ""], strict=True))
+_CRS_COMMENT = r"(?i)(?:crs|srs|projection)(?:(\+) |\s*[:=]\s*|\s+(?=EPSG:|\w+\[))"
 _ODD_CHARACTER = re.compile(rf"[^\0-\x7f](?<=[\s\d{''.join(_SIGNS)}])")
 
 
@@ -28,6 +29,11 @@ def plain(text: str) -> str:
     )
 
 
+def _plain_if_number(cell: re.Match[str]) -> str:
+    text = plain(cell[0])
+    return text if re.fullmatch(r"[-+\d\s.,eE\"]*", text) else cell[0].replace("\ufeff", "")
+
+
 class Line(NamedTuple):
     number: int
     text: str
@@ -36,8 +42,8 @@ class Line(NamedTuple):
     def words(self) -> list[str]:
         return self.text.split()
 
-    def error(self, problem: str) -> ReadError:
-        return ReadError(f"line {self.number}: {problem}: {quote(' '.join(self.words))}")
+    def error(self, problem: str) -> FormatError:
+        return FormatError(f"line {self.number}: {problem}: {quote(' '.join(self.words))}")
 
     def count_in(self, word: str) -> int:
         """Return one of this line's words as a count."""
@@ -52,10 +58,12 @@ class Lines:
     `last_line` is a pattern for the line that ends a header, where binary data may follow.
     """
 
-    def __init__(self, file: BinaryIO, request: Request, last_line: bytes = b"") -> None:
+    def __init__(self, source: Source, last_line: bytes = b"") -> None:
         from charset_normalizer import from_bytes
 
-        self.request, self._padded = request, bool(last_line)
+        self.source, self._padded, file = source, bool(last_line), source.file
+        self.longest = source.options.max_line_length or MAX_LINE_LENGTH
+        self._words_between, self._doubted, self._crs = " ", False, ""
         self.block, self.at, self.number = b"", 0, 1  # `number` is that of the line at `at`
         head = file.read(_BLOCK_CHARACTERS * 4 if last_line else _SAMPLE_BYTES + 1)
         file.seek(0)
@@ -70,31 +78,56 @@ class Lines:
             head[:size], threshold=100, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
         ).best()
         if best is None:
-            raise ReadError("byte 0: truncated or damaged text, or not text at all")
+            raise FormatError("byte 0: truncated or damaged text, or not text at all")
         self.encoding = best.encoding
-        self._stream = io.TextIOWrapper(file, best.encoding, errors="replace")
+        source.text = self._stream = io.TextIOWrapper(file, best.encoding, errors="replace")
 
     def __iter__(self) -> Iterator[Line]:
         while text := self._read(0):
             self.number += 1
             yield Line(self.number - 1, text.removesuffix("\n").replace("\ufeff", ""))
 
+    def note_crs(self, comment: str) -> None:
+        """Take the coordinate system from a comment. Those that start with "crs+" continue it."""
+        if found := re.match(_CRS_COMMENT, comment):
+            self._crs = self._crs * bool(found[1]) + comment[found.end() :]
+            text = re.sub(r"\\U(000[0-9a-f]{5})", lambda code: chr(int(code[1], 16)), self._crs)
+            self.source.facts.crs = text.strip() or None
+
     def data_start(self) -> int:
         """Return the offset at which the header ends and binary data begins."""
         if self._data_start is None:
-            raise ReadError("byte 0: binary data must follow a header in ASCII of under 512 KiB")
+            raise FormatError("byte 0: binary data must follow a header in ASCII of under 512 KiB")
         return self._data_start
 
-    def put_back(self, lines: list[str]) -> None:
-        """Make the lines that were read last the first block."""
-        self.block, self.number = plain("\n".join([*lines, ""])).encode(), self.number - len(lines)
+    def rewind(self, number: int, words_between: str = " ") -> None:
+        """Go back to a line. Words between separators other than spaces will stay as they are."""
+        self._stream.seek(0)
+        for _ in range(number - 1):
+            self._stream.readline()
+        self.block, self.at, self.number, self._words_between = b"", 0, number, words_between
+
+    def check_words(self, name: str, text: str) -> None:
+        """Refuse a column's words if they were not decoded, and say so if that took a guess."""
+        advice = "save the file as UTF-8 with a byte order mark"
+        if "\ufffd" in text:
+            raise FormatError(f"column {quote(name)} is not text in {self.encoding}; {advice}")
+        if not (text.isascii() or self.encoding.startswith("utf") or self._doubted):
+            self.source.warn(
+                f"its words were decoded as {self.encoding}; if that is wrong, {advice}"
+            )
+            self._doubted = True
 
     def fill(self) -> bool:
         """Make sure that `block` has a line at `at`, unless the file has ended."""
         while self.at >= len(self.block):
-            if not (text := self._read(min(_BLOCK_CHARACTERS, self.request.max_line_length))):
+            if not (text := self._read(min(_BLOCK_CHARACTERS, self.longest))):
                 return False
-            self.block, self.at = plain(text).encode(), 0
+            if self._words_between == " " or text.isascii():
+                text = plain(text)
+            else:
+                text = re.sub(f"[^{self._words_between}\n]+", _plain_if_number, text)
+            self.block, self.at = text.encode(), 0
         return True
 
     def next_row(self) -> str:
@@ -107,21 +140,19 @@ class Lines:
         return ""
 
     def skip(self) -> None:
-        self.at, self.number = (
-            self.block.find(b"\n", self.at) + 1 or len(self.block),
-            self.number + 1,
-        )
+        self.at = self.block.find(b"\n", self.at) + 1 or len(self.block)
+        self.number += 1
 
     def _read(self, characters: int) -> str:
         """Read this many characters, and on to the end of a line."""
-        limit = self.request.max_line_length
+        limit = self.longest
         text = self._stream.read(characters) + self._stream.readline(limit + 1)
         last = text[text.rfind("\n", 0, -1) + 1 :]
         if "\0" in text and not self._padded:
             number = self.number + text.count("\n", 0, text.index("\0"))
-            raise ReadError(f"line {number}: a zero byte; the file is damaged or is not text")
+            raise FormatError(f"line {number}: a zero byte; the file is damaged or is not text")
         if len(last.rstrip("\0\n")) > limit:
-            raise ReadError(
+            raise FormatError(
                 f"line {self.number + text.count(chr(10), 0, -1)} is longer than {limit} "
                 "characters. Each point needs a line of its own; if one point really takes that "
                 "much, raise max_line_length (--max-line-length)"

@@ -1,14 +1,12 @@
 """Unpacking the LZF data of a compressed PCD file piece by piece."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from lanewise import _core
-from lanewise.io._bytes import FileBytes
-from lanewise.io._request import Array, ReadError
+from lanewise.io._source import FormatError, Source
+from lanewise.io.fields import Array
 
 _WINDOW_BYTES = 1 << 13  # A back reference reaches no further than this.
 _LONGEST_REPEAT = 264
@@ -19,7 +17,7 @@ _BLOCK_BYTES = 1 << 22
 class Unpacker:
     """A position in the unpacked data. A shallow copy goes on from there independently."""
 
-    data: FileBytes
+    data: Source
     at: int  # the offset of the next token in the file
     end: int  # the offset at which the tokens end
     size: int  # the number of bytes that all the tokens should give
@@ -52,7 +50,7 @@ class Unpacker:
         while self.taken < offset:
             self.take(min(_BLOCK_BYTES, offset - self.taken))
 
-    def _damage(self, written: int) -> ReadError:
-        return ReadError(
+    def _damage(self, written: int) -> FormatError:
+        return FormatError(
             f"byte {self.at}: the compressed data is damaged, after {written} of {self.size} bytes"
         )

@@ -1,7 +1,5 @@
 """Giving a new file the owner, rights and attributes of the one that it replaces."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

@@ -1,25 +1,22 @@
 """PLY files, in ASCII and both byte orders. The points are the `vertex` element."""
 
-from __future__ import annotations
-
 import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lanewise.io._bytes import FileBytes
-from lanewise.io._fields import Batch, choose_for, implausible, record_type
 from lanewise.io._lines import Line, Lines
-from lanewise.io._request import ReadError, Request, quote, require_bytes
-from lanewise.io._rows import Table, as_declared, batches, read_declared, require_end
+from lanewise.io._raw_layout import implausible
+from lanewise.io._rows import Table, parse, read_rows, require_end
+from lanewise.io._source import Batch, FormatError, Source, record_type, require_bytes
+from lanewise.io.fields import Array
+from lanewise.io.messages import quote
 
 _KEYWORDS = ("format", "element", "property", "end_header")
-_SAMPLE_POINTS = 1 << 18
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _C_NAMES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 _TYPES = {**_C_NAMES, "bool": "u1", "half": "f2", "float": "f4", "double": "f8"}
@@ -51,35 +48,41 @@ class _Span(NamedTuple):
     uniform: bool  # whether all its records have the first one's layout
 
 
-def read_ply(path: Path, request: Request) -> Iterator[Batch]:
-    with path.open("rb") as file:
-        lines = Lines(file, request, b"end_header")
-        encoding, elements, last = _parse_header(lines)
-        vertices = [element for element in elements if element.name.lower() == "vertex"]
-        if len(vertices) != 1:
-            raise last.error(f"wanted one vertex element before this line, found {len(vertices)}")
-        vertex = vertices[0]
-        chosen, request.count = choose_for([p.name for p in vertex.scalars], request), vertex.count
-        elements = [element for element in elements if element.properties]
-        if encoding == "ascii":
-            yield from _ascii(lines, elements, vertex, chosen)
+def read_ply(source: Source) -> Iterator[Batch]:
+    encoding, elements, last = _parse_header(lines := Lines(source, b"end_header"))
+    vertices = [element for element in elements if element.name.lower() == "vertex"]
+    if len(vertices) != 1:
+        raise last.error(f"wanted one vertex element before this line, found {len(vertices)}")
+    source.facts.header["count"] = (vertex := vertices[0]).count
+    chosen = source.choose([p.name for p in vertex.scalars])
+    elements = [element for element in elements if element.properties]
+    if encoding != "ascii":
+        source.load()
+        span = _find_vertices(source, lines.data_start(), elements, vertex, chosen)
+        yield from _binary(source, span, vertex, chosen)
+        return
+    lists = [p.length_type is not None for p in vertex.properties]
+    for element in elements:
+        if element is vertex:
+            table = Table(len(vertex.scalars), chosen, vertex.count, lists=lists * any(lists))
+            dtypes = [vertex.scalars[i].dtype for i in chosen]
+            yield from read_rows(lines, table, source.names, dtypes)
         else:
-            start, data = lines.data_start(), FileBytes(file, request)
-            span = _find_vertices(data, start, elements, vertex, chosen)
-            yield from _binary(data, span, vertex, chosen, request)
+            deque(parse(lines, table := Table(0, (), element.count), table.parser()), maxlen=0)
+    require_end(lines)
 
 
 def _parse_header(text: Lines) -> tuple[str, list[_Element], Line]:
     lines = (line for line in text if line.words)
     first = next(lines, None)
     if first is None or first.words[0].lower() != "ply":
-        raise ReadError("line 1: not a PLY file, which would begin with 'ply'")
+        raise FormatError("line 1: not a PLY file, which would begin with 'ply'")
     encoding = None
     elements: list[_Element] = []
     for line in lines:
         match [line.words[0].lower(), *line.words[1:]]:
             case ["comment" | "obj_info", *_]:
-                pass
+                text.note_crs(line.text.lstrip()[len(line.words[0]) + 1 :])
             case ["format", name, *_] if name in _BYTE_ORDERS and encoding is None:
                 encoding = name
             case ["element", name, count]:
@@ -89,11 +92,10 @@ def _parse_header(text: Lines) -> tuple[str, list[_Element], Line]:
             case ["end_header"] if encoding:
                 return encoding, elements, line
             case [word, *_] if word not in _KEYWORDS and re.search("[a-z]{2}", line.text, re.I):
-                if not text.request.doubts:  # Some writers leave out the word "comment".
-                    text.request.doubts.append(str(line.error("not understood, and passed over")))
+                pass  # Some writers leave out the word "comment".
             case _:
                 raise line.error("not valid at this place in a PLY header")
-    raise ReadError(f"truncated at line {text.number}: the header has no end_header line")
+    raise FormatError(f"truncated at line {text.number}: the header has no end_header line")
 
 
 def _parse_property(line: Line, words: list[str], encoding: str) -> _Property:
@@ -110,28 +112,8 @@ def _parse_property(line: Line, words: list[str], encoding: str) -> _Property:
     raise line.error("wanted a type and a name, or a list with an integer length")
 
 
-def _ascii(
-    lines: Lines, elements: list[_Element], vertex: _Element, chosen: list[int]
-) -> Iterator[Batch]:
-    lists = [p.length_type is not None for p in vertex.properties]
-    table = Table(len(vertex.scalars), chosen, lists=lists if any(lists) else ())
-    names, dtypes = ([vertex.scalars[i].name for i in chosen], _dtypes(vertex, chosen))
-    for element in elements:
-        if element is not vertex:
-            deque(batches(lines, Table(0), element.count), maxlen=0)
-            continue
-        for rows in read_declared(lines, table, vertex.count, dtypes):
-            typed = map(as_declared, names, rows.T, dtypes)
-            yield Batch(names, list(typed) if lines.request.every_field else rows)
-    require_end(lines)
-
-
-def _dtypes(vertex: _Element, chosen: list[int]) -> list[np.dtype[Any]]:
-    return [vertex.scalars[i].dtype for i in chosen]
-
-
 def _find_vertices(
-    data: FileBytes, start: int, elements: list[_Element], vertex: _Element, chosen: list[int]
+    data: Source, start: int, elements: list[_Element], vertex: _Element, chosen: list[int]
 ) -> _Span:
     """Check that the elements fill the file, and return where the vertices lie."""
 
@@ -142,15 +124,15 @@ def _find_vertices(
             at = span.end
             if element is vertex:
                 found = span
-        if not data.is_blank(at, b"\0\x1a \t\r\n"):
-            raise ReadError(
+        if not data.holds_only(b"\0\x1a \t\r\n", at):
+            raise FormatError(
                 f"byte {at}: {data.size - at} more bytes follow the header's last element"
             )
         return found, at
 
     def is_plausible(span: _Span) -> bool:
-        sample = next(_binary(data, span, vertex, chosen, Request(chunk_points=_SAMPLE_POINTS)))
-        return not implausible(sample.floats()[:, :3])
+        sample = next(_binary(data, span, vertex, chosen))[:4096]
+        return not implausible(np.stack([sample[f"f{i}"] for i in range(min(3, len(chosen)))]))
 
     first = bytes(data.read(start, 2))
     blank = next((len(end) for end in (b"\n", b"\r\n") if first.startswith(end)), 0)
@@ -161,7 +143,7 @@ def _find_vertices(
     for at in (start, start + blank):
         try:
             readings.append(measure_from(at))
-        except ReadError as error:
+        except FormatError as error:
             errors.append(error)
     if not readings:
         raise errors[0]
@@ -170,13 +152,13 @@ def _find_vertices(
         if len(readings) == 2:
             readings = [(span, end) for span, end in readings if end == data.size]
         if len(readings) != 1:
-            raise ReadError(
+            raise FormatError(
                 f"byte {start}: cannot tell whether this line end is a blank line or data"
             )
     return readings[0][0]
 
 
-def _measure(data: FileBytes, start: int, element: _Element) -> _Span:
+def _measure(data: Source, start: int, element: _Element) -> _Span:
     count = element.count
     smallest = sum(
         (p.dtype if p.length_type is None else p.length_type).itemsize for p in element.properties
@@ -191,7 +173,7 @@ def _measure(data: FileBytes, start: int, element: _Element) -> _Span:
     if start + count * stride <= data.size and all(
         (records["f0"] == length).all()
         for offset, dtype, length in lengths
-        for records in data.chunks(record_type([(dtype, offset - start)], stride), start, count)
+        for records in data.arrays(record_type([(dtype, offset - start)], stride), start, count)
     ):
         return _Span(start, start + count * stride, True)
     for _ in range(count - 1):
@@ -199,30 +181,28 @@ def _measure(data: FileBytes, start: int, element: _Element) -> _Span:
     return _Span(start, end, False)
 
 
-def _binary(
-    data: FileBytes, span: _Span, vertex: _Element, chosen: list[int], request: Request
-) -> Iterator[Batch]:
-    names, dtypes = [vertex.scalars[i].name for i in chosen], _dtypes(vertex, chosen)
+def _binary(data: Source, span: _Span, vertex: _Element, chosen: list[int]) -> Iterator[Array]:
+    dtypes = [vertex.scalars[i].dtype for i in chosen]
     if span.uniform:
         offsets, _, end = _walk_record(data, span.start, vertex)
         places, stride = [offsets[i] - span.start for i in chosen], end - span.start
     else:
         *places, stride = accumulate((dtype.itemsize for dtype in dtypes), initial=0)
     record, at = record_type(list(zip(dtypes, places, strict=True)), stride), span.start
-    for first, length in request.chunks(vertex.count, stride):
+    for first, length in data.chunks(vertex.count, stride):
         if span.uniform:
-            yield Batch(names, data.array(record, span.start + first * stride, length))
+            yield data.array(record, span.start + first * stride, length)
             continue
         packed = bytearray()
         for _row in range(length):
             offsets, _, at = _walk_record(data, at, vertex)
             for dtype, i in zip(dtypes, chosen, strict=True):
                 packed += data.read(offsets[i], dtype.itemsize)
-        yield Batch(names, np.frombuffer(packed, record))
+        yield np.frombuffer(packed, record)
 
 
 def _walk_record(
-    data: FileBytes, start: int, element: _Element
+    data: Source, start: int, element: _Element
 ) -> tuple[list[int], list[tuple[int, np.dtype[Any], int]], int]:
     """Return a record's scalar offsets, each list length's offset, type and value, and its end."""
     offsets, lengths, at = [], [], start

@@ -1,22 +1,32 @@
-"""Turning lines of text into numbers, with the parser of `src/io/table.h`."""
-
-from __future__ import annotations
+"""Turning lines of text into fields, with the parser of `src/io/table.h`."""
 
 import math
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from lanewise import _core
-from lanewise.io._fields import float_type
+from lanewise.io._cloud import float_type, integer_type, joined
 from lanewise.io._lines import Lines, plain
-from lanewise.io._request import Array, ReadError, quote
+from lanewise.io._source import Batch, FormatError
+from lanewise.io.fields import XYZ, Array, colour_sets, key, named_meaning, normal_sets
+from lanewise.io.messages import quote
 
 MISSING = ["", "na", "n/a", "#n/a", "null", "none"]
+# A spreadsheet may split a text at any separator, and then run a part that begins like a formula.
+# An apostrophe in front marks that part as text.
+FORMULA = r"""["']*[-=+@\uff0b\uff0d\uff1d\uff20]"""
+NAME_START, WORD_START = r"(?<![^,;|\s])", r"(?<![^,;|\t])"
+
 _BATCH_VALUES = 1 << 15
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+_READ_ONCE_BYTES = 1 << 24  # A smaller file is held whole, so that it is mostly parsed only once.
+_SUMMARY = r"(?i)((grand |sub)?totals?|sum|mean|average):?"
+_THOUSANDS = r"[-+]?\d{1,3}([\s,.']\d{3})+([.,]\d+)?|[-+]?\d+[.,]\d+"
+_Parsed = tuple[Array, Array, list[str]]  # the cells as floats and as integers, and the words
 
 
 def split_cells(line: str, separator: str) -> list[str]:
@@ -29,6 +39,12 @@ def is_row(line: str) -> bool:
     return _core.is_row(plain(line))
 
 
+def unguarded(cell: str, start: str) -> str:
+    """Undo CSV's doubling of quotes, and the apostrophe that keeps a text from being a formula."""
+    cell = cell.replace('""', '"')
+    return re.sub(rf"{start}'(?=\s*{FORMULA})", "", cell) if "'" in cell else cell
+
+
 def comma_hint(separator: str, too_many: bool) -> str:
     hint = "; if the numbers contain commas, separate the columns with semicolons"
     return hint if separator == "," and too_many else ""
@@ -37,123 +53,210 @@ def comma_hint(separator: str, too_many: bool) -> str:
 class Table(NamedTuple):
     width: int  # Rows are only counted if this is 0.
     chosen: Sequence[int] = ()
+    rows: int | None = None  # as a header gives them; by default, all that are left
     separator: str = " "
     names: Sequence[str] | None = None
     lists: Sequence[bool] = ()  # Which properties of a PLY element are lists.
+    skip: Callable[[str], bool] = lambda _: False  # It is asked about each line that is not a row.
+
+    def parser(self, kinds: str = "") -> _core.TableParser:
+        chosen, lists = list(self.chosen), list(self.lists)
+        return _core.TableParser(self.separator, self.width, chosen, kinds, lists, MISSING)
 
 
-def batches(
-    lines: Lines, table: Table, count: int | None = None, skip: Callable[[str], bool] | None = None
-) -> Iterator[Array]:
-    """Yield the chosen columns as float64, for a header's `count` rows or for all the rest.
+def read_rows(
+    lines: Lines, table: Table, names: Sequence[str], declared: Sequence[np.dtype[Any] | None]
+) -> Iterator[Batch]:
+    """Yield the chosen columns, each in its declared dtype if that holds its values.
 
-    `skip` is asked about each line that is not a row of the table.
+    The dtypes are known only at the end of the table. So a large one that is wanted in chunks is
+    parsed twice, and any other is parsed again if the dtypes that its start suggested were wrong.
     """
-    width, chosen, separator, names, lists = table
-    parser = _core.TableParser(separator, width, list(chosen), list(lists), MISSING)
-    left = math.inf if count is None else count
-    yield np.empty((0, len(chosen)))
-    while left and lines.fill():
-        batch = np.empty((int(min(left, 1 + _BATCH_VALUES // (len(chosen) or 1))), len(chosen)))
-        parser.line = lines.number
-        lines.at, rows, cells, column, cell = parser.parse(lines.block, lines.at, batch)
-        lines.number, left = parser.line, left - rows
-        yield batch[:rows]
-        if cells < 0:
-            continue
-        row, place = lines.next_row(), f"line {lines.number}"
-        if skip and skip(row):
-            lines.skip()
-        elif column >= 0:
-            if count is None:
-                place += f", column {quote(names[column]) if names else column}"
-            raise ReadError(f"{place}: {_complaint(cell, parser.mark, lines.encoding)}")
-        elif any(lists):
-            raise ReadError(f"{place}: {quote(row)} does not have the header's values and lists")
-        elif count is not None:
-            raise ReadError(f"{place}: {cells} values where the header gives {width}")
+    source, start = lines.source, lines.number
+    measured = {n for group in (*colour_sets(names), *normal_sets(names)) for n in group}
+    kinds = "".join(_kind(n, d, n in measured) for n, d in zip(names, declared, strict=True))
+    parser = table.parser(kinds)
+    if set(kinds) == {"f"}:
+        yield from (floats for floats, _, _ in parse(lines, table, parser))
+        return _warn_of_gaps(lines, parser)
+    streamed = source.chunk_points is not None and source.size > _READ_ONCE_BYTES
+    # Comparing a dtype with None would compare it with float64.
+    probed = 2 * any(dtype is None for dtype in declared)
+    deque(islice(parse(lines, table, parser), None if streamed else probed), maxlen=0)
+    for is_sure in (streamed, True):
+        dtypes, columns = _dtypes(parser, kinds, names, declared), parser.columns
+        for name, dtype, column in zip(names, dtypes, columns, strict=True):
+            if column.gaps and source.typed and not dtype.hasobject:
+                source.allow_gaps(name, dtype)
+        # A word in a column of numbers is a fault, which the letter "n" lets the parser report.
+        each = zip(kinds, dtypes, columns, strict=True)
+        kinds = "".join("w" if d.hasobject else "n" if c.word else k for k, d, c in each)
+        lines.rewind(start, table.separator if "w" in kinds else " ")
+        gaps, parser = [column.gaps for column in columns], table.parser(kinds)
+        batches = (_cast(lines, names, dtypes, *part) for part in parse(lines, table, parser))
+        if streamed:
+            yield from batches
+            break
+        whole = joined(batches)
+        same = dtypes == _dtypes(parser, kinds, names, declared)
+        if is_sure or (same and not (source.typed and gaps != [c.gaps for c in parser.columns])):
+            yield whole if source.typed or whole[1:] else whole[0]
+            break
+    _warn_of_gaps(lines, parser)
+
+
+def _kind(name: str, declared: np.dtype[Any] | None, measured: bool) -> str:
+    """Return the parser's letter for a column."""
+    if declared is None:
+        return "n" if measured or named_meaning(name) not in ("class", "other") else "a"
+    if declared.kind != "f" or (declared.itemsize == 4 and key(name) in ("rgb", "rgba")):
+        return "n"
+    return "f" if declared.itemsize == 8 else "s"
+
+
+def _dtypes(
+    parser: Any, kinds: str, names: Sequence[str], declared: Sequence[np.dtype[Any] | None]
+) -> list[np.dtype[Any]]:
+    """Return the dtypes that hold all that a parser has met."""
+    columns, channels = parser.columns, {n for group in colour_sets(names) for n in group}
+    far = any(column.rounded for column, name in zip(columns, names, strict=True) if name in XYZ)
+
+    def code(column: Any, kind: str, name: str, dtype: np.dtype[Any] | None) -> Any:
+        if kind in "fs":
+            return "f8" if column.rounded or (far and name in XYZ) else dtype
+        if dtype is not None and dtype.kind == "f":  # PCL prints a colour's bits in either way.
+            return dtype if column.pointed or column.gaps or column.low or not column.high else "u4"
+        if dtype is None and column.fractions and key(name) in ("rgb", "rgba"):
+            return "f4"
+        fractions = column.pointed if dtype is None else column.fractions
+        # Viewers expect colours to be bytes, unless they need 16 bits.
+        codes = [dtype] if dtype is not None else ["u1", "u2"] * (name in channels and kind == "n")
+        codes = ["i4", "u4"] if dtype is None and key(name) in ("rgb", "rgba") else codes
+        exact = integer_type(column.low, column.high, column.gaps, fractions, *codes, "i4", "u4")
+        if kind == "w" or (kind == "a" and (column.word or not exact)):
+            return "f8" if re.fullmatch(_THOUSANDS, column.word) else object
+        return "f8" if column.word or not exact else exact
+
+    return list(map(np.dtype, map(code, columns, kinds, names, declared)))
+
+
+def _cast(
+    lines: Lines,
+    names: Sequence[str],
+    dtypes: list[np.dtype[Any]],
+    floats: Array,
+    exact: Array,
+    words: list[str],
+) -> list[Array]:
+    source, places = lines.source, [i for i, dtype in enumerate(dtypes) if dtype.hasobject]
+    if not source.typed and len({float_type([dtype]) for dtype in set(dtypes)}) == 1:
+        return [floats.astype(float_type(dtypes[:1]))]
+    fields = []
+    for i, (name, dtype) in enumerate(zip(names, dtypes, strict=True)):
+        if dtype.hasobject:
+            cells = words[places.index(i) :: len(places)]
+            lines.check_words(name, "".join(cells))
+            fields.append(np.array([unguarded(cell, WORD_START) for cell in cells], object))
+        elif dtype.kind == "f" or not source.typed:
+            fields.append(floats[:, i].astype(float_type([dtype])))
         else:
-            hint = comma_hint(separator, cells > width)
-            raise ReadError(f"{place}: {quote(row)} has {cells} values, not {width}{hint}")
-    if count and left:
-        raise ReadError(
-            f"truncated at line {lines.number - 1}: the header promises {count} rows, "
-            f"and there are {count - left}"
+            gaps = np.isnan(floats[:, i]) & (name in source.facts.no_data)
+            fields.append(source.with_gaps(name, exact[:, i].astype(dtype), gaps))
+    return fields
+
+
+def _warn_of_gaps(lines: Lines, parser: _core.TableParser) -> None:
+    if parser.missing:
+        first = parser.first_missing_line
+        lines.source.warn(
+            f"missing values read as NaN: {parser.missing}, the first on line {first}"
         )
-    if any(map(_SUMMARY.fullmatch, split_cells(parser.last_row, separator))):
-        row = f"line {parser.last_line}: {quote(parser.last_row)}"
-        raise ReadError(f"{row} is a summary, not a point; remove it")
+
+
+def parse(lines: Lines, table: Table, parser: _core.TableParser) -> Iterator[_Parsed]:
+    """Yield an empty batch, and then the table's rows."""
+    width = len(table.chosen)
+    size = 1 + _BATCH_VALUES // (width or 1)
+    if lines.source.chunk_points is not None and lines.source.size > _READ_ONCE_BYTES:
+        size *= 8
+    left = math.inf if table.rows is None else table.rows
+    exact = np.empty((size, width), np.uint64)
+    yield np.empty((0, width)), exact[:0], []
+    while left and lines.fill():
+        floats, done, words = np.empty((int(min(left, size)), width)), 0, []
+        while done < len(floats) and lines.fill():
+            parser.line, rest = lines.number, slice(done, len(floats))
+            lines.at, rows, cells, column, cell, more = parser.parse(
+                lines.block, lines.at, floats[rest], exact[rest]
+            )
+            lines.number, done, words = parser.line, done + rows, words + more
+            if cells >= 0 and table.skip(lines.next_row()):
+                lines.skip()
+            elif cells >= 0:
+                raise _fault(lines, table, parser.mark, cells, column, cell)
+        left -= done
+        yield floats[:done], exact[:done], words
+    if table.rows and left:
+        raise FormatError(
+            f"truncated at line {lines.number - 1}: the header promises {table.rows} rows, "
+            f"and there are {table.rows - left}"
+        )
+    _check_last_row(lines, table, parser)
     if parser.unsettled_line:
-        raise ReadError(
+        raise FormatError(
             f"line {parser.unsettled_line}: {quote(parser.unsettled_cell)} is ambiguous: the comma "
             "may mark decimals or thousands. Save the file with decimal points and no thousands "
             "separators"
         )
-    if parser.missing:
-        lines.request.doubts.append(
-            f"missing values read as NaN: {parser.missing}, "
-            f"the first on line {parser.first_missing_line}"
+
+
+def _check_last_row(lines: Lines, table: Table, parser: _core.TableParser) -> None:
+    row = f"line {parser.last_line}: {quote(parser.last_row)}"
+    if any(re.fullmatch(_SUMMARY, cell) for cell in split_cells(parser.last_row, table.separator)):
+        raise FormatError(f"{row} is a summary, not a point; remove it")
+    # A file that was cut ends in fewer decimals than the rows above all have, and in no line end.
+    *above, last = lines.block.rsplit(b"\n", 21)[-21:]
+    ends = [re.search(rb"\.\d*\Z|\Z", line[-40:]) for line in (*above[1:], last)]
+    *usual, own = [len(end[0]) for end in ends if end]
+    if (
+        lines.at >= len(lines.block)
+        and last
+        and len(usual) == 19
+        and own < min(usual) == max(usual)
+    ):
+        raise FormatError(f"{row} is truncated inside its last number; if not, add a line end")
+
+
+def _fault(lines: Lines, table: Table, mark: str, cells: int, column: int, cell: str) -> Exception:
+    row, place = quote(lines.next_row()), f"line {lines.number}"
+    if column >= 0 and table.rows is None:
+        place += f", column {quote(table.names[column]) if table.names else column}"
+    if column < 0 and any(table.lists):
+        problem = f"{row} does not have the header's values and lists"
+    elif column < 0 and table.rows is not None:
+        problem = f"{cells} values where the header gives {table.width}"
+    elif column < 0:
+        hint = comma_hint(table.separator, cells > table.width)
+        problem = f"{row} has {cells} values, not {table.width}{hint}"
+    elif "\ufffd" in cell or not (cell.isascii() or lines.encoding.startswith("utf")):
+        problem = (
+            f"{quote(cell)} is not a number in {lines.encoding}, the encoding that the file's "
+            "start suggests; if it should be one, save the file as UTF-8 with a byte order mark"
         )
-
-
-def _complaint(cell: str, mark: str, encoding: str) -> str:
-    if "\ufffd" in cell or not (cell.isascii() or encoding.startswith("utf")):
-        return (
-            f"{quote(cell)} is not a number in {encoding}, the encoding that the file's start "
-            "suggests; if it should be one, save the file as UTF-8 with a byte order mark"
+    elif _core.to_number(re.sub(r"[\s,.']", "", cell)) is None:
+        problem = f"{quote(cell)} is not a number"
+    else:
+        problem = (
+            f"{quote(cell)} is not a plain number with a decimal "
+            f"{'comma' if mark == ',' else 'point'}; save the file with one decimal mark and no "
+            "thousands separators"
         )
-    if _core.to_number(re.sub(r"[\s,.']", "", cell)) is None:
-        return f"{quote(cell)} is not a number"
-    return (
-        f"{quote(cell)} is not a plain number with a decimal {'comma' if mark == ',' else 'point'};"
-        " save the file with one decimal mark and no thousands separators"
-    )
-
-
-def read_declared(
-    lines: Lines, table: Table, count: int, dtypes: list[np.dtype[Any]]
-) -> Iterator[Array]:
-    """Yield `count` rows, with the values that the binary form of their types would give."""
-    rounded: list[str] = []
-
-    def convert(batch: Array) -> Array:
-        points = batch.astype(float_type(dtypes))
-        for column, dtype in enumerate(dtypes if len(batch) else []):
-            exact = batch[:, column]
-            points[:, column] = stored = exact.astype(float_type([dtype]))
-            worst = np.fmax(np.abs(stored - exact), 0).argmax()
-            text, value = float(exact[worst]), float(stored[worst])
-            # Text that is only a short print of the stored value has lost nothing.
-            if abs(text - value) > 1e-3 and all(float(f"{value:.{n}g}") != text for n in range(10)):
-                rounded.append(f"{dtype.name}, which rounds {text} to {value}")
-        return points
-
-    yield from map(convert, batches(lines, table, count))
-    if rounded:
-        lines.request.doubts.append(
-            f"the header declares {rounded[0]}; to keep the digits, declare 8-byte floats there"
-        )
-
-
-def as_declared(name: str, values: Array, dtype: np.dtype[Any]) -> Array:
-    """Cast a field that `read_declared` gave to its declared type. An integer NaN becomes 0."""
-    if dtype.kind == "f":
-        return values.astype(dtype)
-    values = np.where(np.isnan(values), 0, values)
-    stored = values.astype(dtype)
-    if (wrong := values[stored != values]).size:
-        raise ReadError(
-            f"field {quote(name)} holds {wrong[0]:.17g}, which its declared type {dtype.name} "
-            "cannot; correct the header, or leave the field out with fields (--fields)"
-        )
-    return stored
+    return FormatError(f"{place}: {problem}")
 
 
 def require_end(lines: Lines) -> None:
-    """Refuse rows beyond those that the header gives, and doubt any other text there."""
-    if row := lines.next_row():
+    """Refuse rows beyond those that the header gives. Other text, such as a note, may follow."""
+    while row := lines.next_row():
         if re.match(r"\W*(\d|nan|inf)", row, re.IGNORECASE):
-            raise ReadError(f"line {lines.number}: the data goes on after the header's last row")
-        lines.request.doubts.append(
-            f"line {lines.number}: {quote(row)} and all that follows it was not read"
-        )
+            raise FormatError(f"line {lines.number}: the data goes on after the header's last row")
+        lines.skip()

@@ -1,91 +1,79 @@
 """Tables of text, as people, spreadsheets and scanners save them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
-from lanewise.io._fields import XYZI, Batch, choose, choose_unnamed, default_names
 from lanewise.io._lines import Lines, plain
-from lanewise.io._request import MAX_LINE_LENGTH, Array, ReadError, Request, quote
-from lanewise.io._rows import MISSING, Table, batches, is_row, split_cells
-from lanewise.io._text_layout import (
-    COUNT_LINE,
-    Layout,
-    default_columns,
-    find_layout,
-    is_data,
-    is_label,
-)
+from lanewise.io._poses import refuse_poses
+from lanewise.io._rows import Table, is_row, read_rows
+from lanewise.io._source import MAX_LINE_LENGTH, Batch, FormatError, NotACloudError, Source
+from lanewise.io._text_layout import COUNT_LINE, Layout, find_layout, is_data
+from lanewise.io.fields import CHANNELS, XYZ, XYZI, Array
+from lanewise.io.messages import quote
 
 _HEAD_ROWS = 1000
-_PTS_NAMES = (*XYZI, "red", "green", "blue", "nx", "ny", "nz")
+_RGB, _NORMAL = CHANNELS[:3], ("nx", "ny", "nz")
+_PTS_NAMES = {6: (*XYZ, *_RGB), 7: (*XYZI, *_RGB), 10: (*XYZI, *_RGB, *_NORMAL)}
 _SPLIT_DECIMALS = re.compile(r"\s*-?\d+,\d+,\s*-?\d+,\d+,\s*-?\d+,\d+(,\s*-?\d+)*\s*")
+_BY_POSITION = (
+    "give the positions of x, y and z from 0, and then of any others, in fields (--fields)"
+)
 
 
-def read_text(path: Path, request: Request) -> Iterator[Batch]:
-    with path.open("rb") as file:
-        lines = Lines(file, request)
-        head = _head(lines)
-        layout = find_layout(head, request.doubts)
-        pts = path.suffix.lower() == ".pts" and layout.width in (7, 10)
-        chosen = _choose_columns(layout, head, request, pts)
-        usual = len(chosen)
-        if request.every_field and request.fields is None:
-            chosen += _other_columns(layout, head, chosen, request.doubts)
-        all_names = layout.names or (_PTS_NAMES if pts else _bare_names(layout.width))
-        names = [all_names[i] for i in chosen]
-        counts = [] if layout.stated_count is None else [layout.stated_count]
+def read_text(source: Source) -> Iterator[Batch]:
+    lines, is_pts = Lines(source), source.facts.format == "pts"
+    layout = find_layout(head := _head(lines), source.warn)
+    first_row, width = layout.first_row, layout.width
+    if layout.names is not None:
+        try:
+            chosen = source.choose(layout.names)
+        except FormatError as error:
+            if not source.options.fields:
+                refuse_poses(_sample(head, layout)[0])
+            raise FormatError(f"the header on line {layout.header_line + 1} {error}") from None
+    else:
+        if not source.options.fields:
+            _check_bare_table(head, layout)
+        # Among six or more columns, the fourth is as often a colour as an intensity.
+        unknown = (*XYZ, *(f"column{i}" for i in range(3, width))) if width > 5 else ()
+        names = _PTS_NAMES.get(width, unknown) if is_pts else unknown
+        chosen = source.choose_bare(width, names, keep_all=False)
+    if is_pts and layout.names is None:
+        source.facts.limits["intensity"] = (-2048, 2047)
+    counts = {} if layout.stated_count is None else {0: layout.stated_count}
 
-        def skip(line: str) -> bool:
-            """Joined files repeat their header, and each scan of a PTS file states its count."""
-            if counts and (count := COUNT_LINE.fullmatch(line)):
-                counts.append(int(count[1]))
-                return True
-            return layout.header_line is not None and line == plain(head[layout.header_line])
+    def skip(line: str) -> bool:
+        """Joined files repeat their header, and each scan of a PTS file states its count."""
+        if counts and (count := COUNT_LINE.fullmatch(line)):
+            counts[lines.number] = int(count[1])
+            return True
+        return layout.header_line >= 0 and plain(line) == plain(head[layout.header_line])
 
-        lines.put_back(head[layout.first_row :])
-        table = Table(layout.width, chosen, layout.separator, layout.names)
-        total, first_rows, least_y = 0, np.empty((0, usual)), np.inf
-        for rows in batches(lines, table, skip=skip):
-            if total < _HEAD_ROWS:
-                first_rows = np.concatenate([first_rows, rows[: _HEAD_ROWS - total, :usual]])
-            if least_y >= 0:
-                least_y = rows[:, 1:2].min(initial=least_y)
-            total += len(rows)
-            yield Batch(names, rows)
-
-    if counts and sum(counts) != total:
-        stated = "counts from line {} on promise" if counts[1:] else "line above line {} promises"
-        raise ReadError(
-            f"the {stated.format(layout.first_row + 1 - bool(counts[1:]))} {sum(counts)} points, "
-            f"and there are {total}"
-        )
-    wide = layout.names is None and not counts and layout.width >= min(8 + total, 100)
-    if wide and request.fields is None and not _holds_poses(layout.sample):
-        request.doubts.append(
-            f"has {total} rows of {layout.width} values, which looks like many points in "
-            "each row; each row was read as one point"
-        )
-    elif request.fields is None and layout.names is None:
-        request.took_by_position = True
-        _check_bare_table(head, layout, first_rows, least_y, request.doubts)
-    elif request.fields is None and {"qw", "q_w", "yaw"} & {n.lower() for n in layout.names or ()}:
-        request.doubts.append("has a rotation in each row, so it looks like poses, not like points")
+    lines.rewind(first_row + 1)
+    table, total = Table(width, chosen, None, layout.separator, layout.names, (), skip), 0
+    declared = [None if source.typed and n not in XYZ else np.dtype(float) for n in source.names]
+    for batch in read_rows(lines, table, source.names, declared):
+        total += len(batch[0] if isinstance(batch, list) else batch)
+        yield batch
+    if counts and (promised := sum(counts.values())) != total:
+        stated = f"counts from line {first_row} on promise"
+        stated = stated if len(counts) > 1 else f"line above line {first_row + 1} promises"
+        raise FormatError(f"the {stated} {promised} points, and there are {total}")
+    if layout.names is None and not source.options.fields and not counts:
+        _check_size(head, layout, total)
 
 
 def _head(lines: Lines) -> list[str]:
     """Return enough of the first lines to show the layout."""
-    head, rows, room = [], 0, max(MAX_LINE_LENGTH, lines.request.max_line_length)
+    head, rows, room = [], 0, max(MAX_LINE_LENGTH, lines.longest)
     for _, text in lines:
         head.append(text)
         rows, room = rows + (is_row(text) and (rows > 0 or is_data(text))), room - len(text) - 1
         if rows == _HEAD_ROWS or room < 0:
             if not rows:
-                raise ReadError(
+                raise FormatError(
                     f"holds no rows in its first {len(head)} lines; if they are all titles, "
                     "raise max_line_length (--max-line-length) above their total length"
                 )
@@ -93,89 +81,73 @@ def _head(lines: Lines) -> list[str]:
     return head
 
 
-def _choose_columns(layout: Layout, head: list[str], request: Request, pts: bool) -> list[int]:
-    if layout.names is not None:
-        try:
-            return choose(layout.names, request.fields)
-        except ReadError as error:
-            raise ReadError(f"the header on line {(layout.header_line or 0) + 1} {error}") from None
-    if request.fields is not None:
-        return choose_unnamed(layout.width, request.fields)
+def _sample(head: list[str], layout: Layout) -> tuple[Array, list[bool]]:
+    """Return the first rows with NaN for words, and which columns have a decimal mark."""
+    text, width = plain("\n".join(head[layout.first_row :])).encode(), layout.width
+    parser = Table(width, range(width), None, layout.separator).parser("a" * width)
+    values = np.empty((min(_HEAD_ROWS, len(text) // max(1, width) + 1), width))
+    rows = parser.parse(text, 0, values, np.empty(values.shape, np.uint64))[1]
+    return values[:rows], [column.pointed for column in parser.columns]
+
+
+def _check_bare_table(head: list[str], layout: Layout) -> None:
+    """Refuse a table without names if there are signs that it does not begin with x, y and z."""
+    row = f"line {layout.first_row + 1}: {quote(head[layout.first_row])}"
+    values, pointed = _sample(head, layout)
     if layout.width < 3:
-        row = quote(head[layout.first_row])
-        raise ReadError(f"line {layout.first_row + 1}: {row} has too few values for x, y and z")
-    # The PTS format puts the intensity before the colour.
-    return [0, 1, 2, 3] if pts else default_columns(layout.width)
-
-
-def _bare_names(width: int) -> list[str]:
-    names = default_names(width)
-    return (
-        names if width <= len(default_columns(width)) + 1 else [*names[:3], "column3", *names[4:]]
-    )
-
-
-def _other_columns(
-    layout: Layout, head: list[str], chosen: list[int], doubts: list[str]
-) -> list[int]:
-    """Return the columns that are not chosen yet, apart from those that mostly hold text."""
-    lines = filter(is_row, head[layout.first_row :])
-    rows = [split_cells(line, layout.separator) for line in lines]
-    others = []
-    for i in sorted(set(range(layout.width)) - set(chosen)):
-        cells = [row[i] for row in rows if i < len(row) and row[i].lower() not in MISSING]
-        if 2 * sum(map(is_label, cells)) > len(cells):
-            name = quote(layout.names[i]) if layout.names else i
-            doubts.append(f"column {name} holds text, not numbers, and was left out")
-        else:
-            others.append(i)
-    return others
-
-
-def _check_bare_table(
-    head: list[str], layout: Layout, points: Array, least_y: float, doubts: list[str]
-) -> None:
-    """Look for signs that the first columns of a table without names are not x, y and z."""
-    rows = list(filter(is_row, head[layout.first_row :]))
-    if all(map(_SPLIT_DECIMALS.fullmatch, rows)) and least_y >= 0:
-        raise ReadError(
-            f"line {layout.first_row + 1}: {quote(rows[0])} is ambiguous: whole numbers, or "
-            "decimal commas between commas? Add a header, or give fields=[0, 1, 2] "
-            "(--fields 0,1,2) for whole numbers"
+        raise NotACloudError(f"{row} has too few values for x, y and z")
+    if re.match(r"\s*[A-Za-z]\w*:\s", head[layout.first_row]):
+        raise NotACloudError(f"{row} looks like a setting or a calibration, not like a point")
+    refuse_poses(values)
+    rows = filter(is_row, head[layout.first_row :])
+    if all(map(_SPLIT_DECIMALS.fullmatch, rows)) and not (values[:, 1] < 0).any():
+        raise FormatError(
+            f"{row} is ambiguous: whole numbers, or decimal commas between commas? Add a header, "
+            "or give fields=[0, 1, 2] (--fields 0,1,2) for whole numbers"
         )
     if (index := layout.unread_header) is not None:
-        doubts.append(
-            f"line {index + 1}: {quote(head[index])} may be a header, but was not understood. The "
-            f"first columns were read as {', '.join(XYZI[: points.shape[1]])}; choose others by "
-            "position with fields (--fields)"
+        raise FormatError(
+            f"line {index + 1}: {quote(head[index])} may be a header, but does not name each of "
+            f"the {layout.width} columns; correct it, or {_BY_POSITION}"
         )
-    first, steps = points[:, 0], np.diff(points[:, 0])
-    whole = (np.nan_to_num(points) % 1 == 0).all(axis=0)
-    counts_up = len(first) >= 8 and whole[0] and ((steps > 0).all() or (steps < 0).all())
-    labels = len(first) >= 3 and whole[0] and not whole[1:3].any()
-    times = first.min() > 1e8 > np.abs(points[:, 1:3]).max()
-    if _holds_poses(layout.sample):
-        doubts.append("holds rotations, so it looks like poses or a calibration, not like points")
-    elif layout.width > 3 and (counts_up or labels or times):
-        kind = "counts up like a point number" if counts_up else "looks like a number or a time"
-        doubts.append(
-            f"the first column was read as x, but it {kind}; if it is one, give the positions of "
-            "x, y and z, such as fields=[1, 2, 3] (--fields 1,2,3)"
-        )
+    if layout.width > 3 and len(values) and (kind := _first_column(values, pointed[0])):
+        raise FormatError(f"the first column {kind}, so it may not be x; {_BY_POSITION}")
 
 
-def _holds_poses(sample: Array) -> bool:
-    """Whether each row, or each few rows, is a rigid transform or ends in a unit quaternion."""
-    width = sample.shape[1]
-    if width in (7, 8):
-        last = sample[:, -4:]
-        parts = last, last[:, 1:], last[:, :3]
-        four, *three = (np.allclose(np.linalg.norm(p, axis=1), 1, atol=1e-3) for p in parts)
-        # Four values of unit length may also be a surface normal beside a column of zeros.
-        return four and not (any(three) and last[:, 1].any())
-    size = {4: 16 if len(sample) > 3 else 12, 12: 12, 13: 12, 16: 16, 17: 16}.get(width, 0)
-    values = sample[:, width % 4 :].ravel()
-    if not size or values.size < size:
-        return False
-    rotations = values[: values.size // size * size].reshape(-1, size // 4, 4)[:, :3, :3]
-    return np.allclose(rotations @ rotations.transpose(0, 2, 1), np.eye(3), atol=1e-3)
+def _first_column(values: Array, pointed: bool) -> str:
+    """Return what the first column looks like, if that is not a coordinate."""
+    values = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e300, 1e300)
+    whole, steps = (values % 1 == 0).all(axis=0), np.diff(values[:, :4], axis=0)
+    rising, falling = (steps > 0).all(axis=0), (steps < 0).all(axis=0)
+    by_one = len(values) > 1 and (steps[:, 0] == 1).all() and not whole[1:4].any()
+    if whole[0] and (by_one or (len(values) >= 8 and (rising[0] or falling[0]))):
+        return "counts up like a point number"
+    # Whole numbers that come before coordinates are labels, colours, or rows of an image.
+    decimals = not whole[1:3].any() or (~whole[1:-2] & ~whole[2:-1] & ~whole[3:]).any()
+    labels = len(values) >= 3 and whole[0] and decimals and (not pointed or steps[:, 0].any())
+    # A cloud may be sorted by x, but then its fourth column is usually an intensity.
+    fourth_is_z = not whole[3] and not ((values[:, 3] >= 0) & (values[:, 3] <= 1)).all()
+    ordered = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    clock = len(values) >= 16 and ordered[0] and not ordered[1:].all() and not whole[1:3].any()
+    unit_normals = values.shape[1] > 5 and np.allclose(np.hypot.reduce(values[:, 3:6], 1), 1, 0.01)
+    clock = clock and steps[:, 0].any() and fourth_is_z and not unit_normals
+    epoch = values[:, 0].min() > 1e8 > np.abs(values[:, 1:3]).max()
+    return "looks like a number or a time" if labels or clock or epoch else ""
+
+
+def _check_size(head: list[str], layout: Layout, total: int) -> None:
+    """Refuse a table without names whose rows are not one point each."""
+    if layout.width >= min(8 + total, 100):
+        raise FormatError(
+            f"has {total} rows of {layout.width} values, which looks like many points in each row. "
+            f"If each row is one point, {_BY_POSITION}"
+        )
+    first = re.findall(r"[^\s,;|]+", head[layout.first_row])
+    counts = [int(word) for word in first[:2] if word.isdecimal() and len(word) < 20]
+    if len(counts) == 2 and total - 1 in (counts[0], sum(counts)) and total > 2:
+        values = _sample(head, layout)[0][:, :3]
+        if (values[1:2] % 1).any() and not (values[:1] % 1).any():
+            raise FormatError(
+                f"line {layout.first_row + 1}: {quote(head[layout.first_row])} looks like the "
+                "counts of a mesh or a matrix; remove it, or add a header if it is a point"
+            )

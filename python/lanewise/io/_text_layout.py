@@ -1,18 +1,15 @@
 """Finding the table in a text file: its separator, its header and its first row."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from lanewise import _core
-from lanewise.io._fields import XYZ, XYZI, matches
-from lanewise.io._request import Array, ReadError, quote
-from lanewise.io._rows import MISSING, comma_hint, is_row, split_cells
+from lanewise.io._rows import MISSING, NAME_START, comma_hint, is_row, split_cells, unguarded
+from lanewise.io._source import FormatError, NotACloudError, Warn
+from lanewise.io.fields import XYZI, axes, bare_names, find
+from lanewise.io.messages import quote
 
 SEPARATORS = (";", "\t", "|", ",", " ")  # A tie goes to the first.
 COUNT_LINE = re.compile(r"\s*([0-9]{1,18})[\s,;]*")
@@ -20,13 +17,8 @@ COUNT_LINE = re.compile(r"\s*([0-9]{1,18})[\s,;]*")
 _HEADER_SEARCH_LINES = 200
 _SAMPLE_ROWS = 50
 _HEADER_PREFIX = re.compile(r"^ *(#+|//+|%+) *(\w+: +)?")
-# A spreadsheet may split a name at any separator, and then run a part that begins like a formula.
-_CELL_START, _FORMULA = r"(?<![^,;|\s])", r"""["']*[-=+@\uff0b\uff0d\uff1d\uff20]"""
-FORMULA_START = re.compile(rf"{_CELL_START}(?={_FORMULA})")
-_FORMULA_GUARD = re.compile(rf"{_CELL_START}'(?=\s*{_FORMULA})")
 _SPACED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\s\d{3})+([.,]\d+)?")
 _NO_BREAK_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}[\xa0\u2009\u202f]\d{3}(?!\d)")
-_ANY_THOUSANDS = re.compile(r"[-+]?\d{1,3}([\s,.']\d{3})+([.,]\d+)?")
 _DOTTED_THOUSANDS = re.compile(r"[-+]?\d{1,3}(\.\d{3})+,\d+")
 # A value in any notation, such as 1.5m, 1'000 or N47.5, but not a range such as 0-255.
 _LIKE_A_VALUE = re.compile(r"(?!\W?0(-|\.\.)\d+\W?$)(\W*\d|.*\d\.\d)")
@@ -39,32 +31,30 @@ class Layout(NamedTuple):
     separator: str
     width: int
     names: list[str] | None
-    header_line: int | None  # positions in the list of lines, from 0
+    header_line: int  # positions in the list of lines, from 0; this one is -1 without a header
     first_row: int
     stated_count: int | None  # from a line that holds only the number of points
     unread_header: int | None = None  # a line that may name the columns, but could not be used
-    sample: Array = np.empty((0, 0))  # the first rows, if there are no names
 
 
-def find_layout(lines: list[str], doubts: list[str]) -> Layout:
-    if any(re.match(r"\s*ncols\s+\d", line, re.IGNORECASE) for line in lines[:6]):
-        raise ReadError("is an Esri grid of heights, not a table of points; export it as XYZ")
+def find_layout(lines: list[str], warn: Warn) -> Layout:
     header = _find_header(lines)
     first_row, stated_count = _find_first_row(lines, header)
     sample = list(islice(filter(is_row, islice(lines, first_row, None)), _SAMPLE_ROWS))
     if not sample:
         if header is None:
-            raise ReadError("holds no rows of three or more numbers, and no header with x, y and z")
+            kind = NotACloudError if any(lines) else FormatError
+            raise kind("holds no rows of three or more numbers, and no header with x, y and z")
         names = _axis_names(lines[header])
         if _count_numbers(names) >= 3:
-            raise ReadError(
+            raise FormatError(
                 f"line {header + 1}: each point needs a line of its own, below the names"
             )
         return Layout(" ", len(names), names, header, first_row, stated_count)
 
     separator = _find_separator(sample, "" if header is None else lines[header])
     if separator == " " and _NO_BREAK_THOUSANDS.search(sample[0]):
-        raise ReadError(
+        raise FormatError(
             f"line {first_row + 1}: {quote(sample[0])} has no-break spaces in its numbers; "
             "save the file with no thousands separators"
         )
@@ -77,44 +67,35 @@ def find_layout(lines: list[str], doubts: list[str]) -> Layout:
             _refuse_rows_above(lines, header, separator, len(names))
             return Layout(separator, len(names), names, header, first_row, stated_count)
         if not _is_prose(lines[header], names, width):
-            raise ReadError(
+            raise FormatError(
                 f"line {first_row + 1}: {len(rows[0])} values under the {len(names)} names of line "
                 f"{header + 1}{comma_hint(separator, len(rows[0]) > len(names))}"
             )
         _refuse_rows_above(lines, header, separator, width)
-    if names := _names_for_numbered_columns(rows):
-        doubts.append(
-            f"line {first_row + 1} was read as the columns' numbers, not as a point; "
-            "if it is one, add a header"
+    if _numbers_its_columns(rows):
+        if not rows[0][0]:  # The rows are numbered too.
+            names = ["index", *bare_names(len(rows[0]) - 1)]
+            return Layout(separator, len(names), names, first_row, first_row + 1, stated_count)
+        warn(
+            f"line {first_row + 1} was read as the columns' numbers; if it is a point, add a header"
         )
-        return Layout(separator, len(names), names, None, first_row + 1, stated_count)
+        return Layout(separator, len(rows[0]), None, -1, first_row + 1, stated_count)
     unread = None
     for index, line in reversed(list(enumerate(lines[:first_row]))):
         cells = _header_cells(line, separator)
-        if len(cells) == width and (is_row(line) or any(matches(cells, name) for name in XYZI)):
+        if len(cells) == width and (is_row(line) or any(find(cells, name) for name in XYZI)):
             return Layout(separator, width, cells, index, first_row, stated_count)
         if unread is None and _may_name_columns(line, separator, width):
             unread = index
-    values = np.array([list(map(_number, row[:width])) for row in rows if len(row) >= width], float)
-    return Layout(separator, width, None, None, first_row, stated_count, unread, values)
+    return Layout(separator, width, None, -1, first_row, stated_count, unread)
 
 
-def default_columns(width: int) -> list[int]:
-    """Choose columns of a table without names. Among six or more, the fourth may be a colour."""
-    return [0, 1, 2, 3] if width in (4, 5) else [0, 1, 2]
-
-
-def _names_for_numbered_columns(rows: list[list[str]]) -> list[str]:
-    """Return names for the header 0,1,2,... that pandas gives a bare array, or [] for others."""
-    has_index = rows[0][0] == ""
-    numbers = rows[0][has_index:]
-    if len(numbers) < 3 or numbers != [str(i) for i in range(len(numbers))]:
-        return []
+def _numbers_its_columns(rows: list[list[str]]) -> bool:
+    """Whether the first row is the header 0,1,2,... that pandas gives a bare array."""
+    numbers = rows[0][(has_index := rows[0][0] == "") :]
     # Among whole numbers, that row may just as well be a point.
-    if not has_index and not any(re.search(r"\d[.,]\d", c) for row in rows[1:] for c in row[:3]):
-        return []
-    named = len(default_columns(len(numbers)))
-    return ["index"] * has_index + [*XYZI[:named], *numbers[named:]]
+    decimals = any(re.search(r"\d[.,]\d", cell) for row in rows[1:] for cell in row[:3])
+    return (has_index or decimals) and numbers == list(map(str, range(max(3, len(numbers)))))
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -124,33 +105,22 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
-def _number(cell: str) -> float | None:
-    return _core.to_number(cell.replace(",", "."))
-
-
-def is_label(cell: str) -> bool:
-    """Whether a cell is a word, a date or the like, and not a number in any notation."""
-    return _number(cell) is None and not _ANY_THOUSANDS.fullmatch(cell)
-
-
 def _count_numbers(cells: list[str]) -> int:
-    return sum(_number(cell) is not None for cell in cells)
+    return sum(_core.to_number(cell.replace(",", ".")) is not None for cell in cells)
 
 
 def _header_cells(line: str, separator: str) -> list[str]:
     line = _HEADER_PREFIX.sub("", line)
     if separator == " ":
         line = _SPACE_BEFORE_UNIT.sub("", line)
-    # CSV doubles a quote inside a cell, and an apostrophe keeps a name from being a formula.
-    cells = _trimmed(split_cells(line, separator))
-    return [_FORMULA_GUARD.sub("", cell.replace('""', '"')) for cell in cells]
+    return [unguarded(cell, NAME_START) for cell in _trimmed(split_cells(line, separator))]
 
 
 def _axis_names(line: str, separator: str = ";") -> list[str]:
     """Return a line's cells if it names x, y and z, or else []. `separator` is tried first."""
     for candidate in (separator, *SEPARATORS):
         cells = _header_cells(line, candidate)
-        if len(cells) >= 3 and all(matches(cells, axis) for axis in XYZ):
+        if len(cells) >= 3 and axes(cells):
             return cells
     return []
 
@@ -160,7 +130,7 @@ def _find_header(lines: list[str]) -> int | None:
     header = None
     rows = 0
     for index, line in enumerate(lines):
-        if re.search("[xXgGtT]", line) and _axis_names(line):  # Every spelling of x has one.
+        if re.search("[xXtToO]", line) and _axis_names(line):  # Every spelling of x has one.
             if header is None or is_row(line) or not is_row(lines[header]):
                 header = index
         elif is_row(line):
@@ -243,7 +213,7 @@ def _all_numbers(cells: list[str]) -> bool:
 
 def _is_prose(line: str, names: list[str], width: int) -> bool:
     """Whether a line only mentions x, y and z, and leaves no doubt that they come first."""
-    x, y, z = (matches(names, axis)[0] for axis in XYZ)
+    x, y, z = (found[0] for found in axes(names))
     if (x, y, z) == (0, 1, 2):
         return not is_row(line)
     return x < y < z and width == 3 and len(names) > 4
@@ -253,7 +223,7 @@ def _refuse_rows_above(lines: list[str], header: int, separator: str, width: int
     for index, line in enumerate(lines[:header]):
         cells = _trimmed(split_cells(line, separator))
         if len(cells) == width and _all_numbers(cells):
-            raise ReadError(
+            raise FormatError(
                 f"line {index + 1}: {quote(line)} looks like a point, but stands above the header "
                 f"on line {header + 1}; move it, or start it with #"
             )
@@ -267,7 +237,7 @@ def _may_name_columns(line: str, separator: str, width: int) -> bool:
             continue
         if candidate == " " and _PROSE.search(line):
             # A sentence matters only if it tells of an intensity that may lie elsewhere.
-            return width > 4 and bool(matches(cells, "intensity"))
+            return width > 4 and bool(find(cells, "intensity"))
         if len(cells) == width or candidate == separator != " " or _COLUMN_WORD.search(line):
             return True
     return False

@@ -1,79 +1,77 @@
 """Writing LAS and LAZ files, through laspy."""
 
-from __future__ import annotations
-
 import copy
 import io
-from pathlib import Path
+import re
+import struct
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from lanewise import _core
-from lanewise.io._cloud import Cloud, WriteError, blocks, holds, scalar_fields
-from lanewise.io._fields import XYZ, Fields
-from lanewise.io._las import EXACT_DESCRIPTION, EXACT_PREFIX, describes_the_points
-from lanewise.io._request import Array, need, quote
+from lanewise.io._cloud import Cloud, holds
+from lanewise.io._las import EXACT_DESCRIPTION, EXACT_PREFIX, describes_the_points, stated_crs
+from lanewise.io._source import FormatError, Warn
+from lanewise.io._write import blocks, scalar_fields
+from lanewise.io.fields import CHANNELS, XYZ, Array, Fields, key
+from lanewise.io.messages import need, quote
 
 MAX_NAME_BYTES = 32
 _MOST_EXTRAS = 65535 // 192  # One header record describes them, in 192 bytes each.
 _LARGEST_STEPS = 2**31 - 1
 _USUAL_DIGITS, _MOST_DIGITS = 3, 7  # A step of 1e-7 degrees is about a centimetre.
+_WEEK_SECONDS, _DEGREES_A_STEP = 604_800, 0.006
+_EPSG, _WKT = r"(?i)EPSG:([12]?\d{4})(?:\+([12]?\d{4}))?", r"(?s)\s*[A-Z_]+\s*\[.*"
 
 
-def load_laspy(path: Path) -> Any:
-    """Import what writing this file needs."""
-    laspy = need("laspy", "las", f"{path}: writing LAS and LAZ files")
-    if path.suffix.lower() == ".laz":
-        need("lazrs", "las", f"{path}: writing LAZ files")
-    return laspy
-
-
-def write_las(file: BinaryIO, cloud: Cloud, path: Path) -> None:
-    laspy = load_laspy(path)
+def write_las(file: BinaryIO, cloud: Cloud, name: str, warn: Warn) -> None:
+    laspy, packed = need("laspy", "las", "writing LAS and LAZ files"), name.endswith(".laz")
+    if name.endswith(".copc.laz"):
+        raise FormatError("this name promises COPC's index, which is not written; leave out .copc")
     for axis in XYZ:
         if (bad := np.flatnonzero(~np.isfinite(cloud.fields[axis]))).size:
-            raise WriteError(f"{axis} of point {bad[0]} is not finite, which LAS cannot store")
+            raise FormatError(f"{axis} of point {bad[0]} is not finite, which LAS cannot store")
     header = (
-        _carried_header(laspy, cloud) if "las" in cloud.header else _new_header(laspy, cloud.fields)
+        _carried_header(laspy, cloud, warn) if "las" in cloud.header else _new_header(laspy, cloud)
     )
     header.generating_software = f"Lanewise {_core.version}"
-    dimensions = _place_fields(laspy, header, cloud.fields)
-    dimensions |= {axis: cloud.fields[axis] for axis in XYZ}
-    if path.suffix.lower() == ".las":
-        _write_points(laspy, file, header, dimensions, None)
-        return
+    if takes_crs(cloud) and cloud.crs != stated_crs(header):
+        _state_crs(laspy, header, cloud)
+    dimensions = _place_fields(laspy, header, cloud) | {axis: cloud[axis] for axis in XYZ}
+    if "las" not in cloud.header and "gps_time" in dimensions:
+        in_week = ~(dimensions["gps_time"] < 0) & ~(dimensions["gps_time"] >= _WEEK_SECONDS)
+        header.global_encoding.gps_time_type = int(not in_week.all())
+    if not packed:
+        return _write_points(laspy, file, header, dimensions, None)
     # lazrs hides whatever a write raises, be it a full disk or Ctrl-C, so it writes to memory.
     # The parallel encoder's threads would not survive a fork into a data loader's worker.
+    need("lazrs", "las", "writing LAZ files")
     try:
-        _write_points(laspy, packed := io.BytesIO(), header, dimensions, laspy.LazBackend.Lazrs)
+        _write_points(laspy, memory := io.BytesIO(), header, dimensions, laspy.LazBackend.Lazrs)
     except RuntimeError as error:
-        raise WriteError(f"the encoder failed: {error}") from None
-    file.write(packed.getbuffer())
+        raise FormatError(f"the encoder failed: {error}") from None
+    file.write(memory.getbuffer())
 
 
-def _write_points(
-    laspy: Any, file: BinaryIO, header: Any, dimensions: Fields, backend: Any
-) -> None:
+def _write_points(laspy: Any, file: BinaryIO, header: Any, fields: Fields, backend: Any) -> None:
     with laspy.LasWriter(
         file, header, backend is not None, backend, closefd=False, encoding_errors="ignore"
     ) as writer:
-        for block in blocks(dimensions):
+        for block in blocks(fields):
             points = laspy.PackedPointRecord.zeros(len(block["x"]), header.point_format)
             for axis, scale, offset in zip(XYZ, header.scales, header.offsets, strict=True):
-                steps = _steps(block.pop(axis), scale, offset)
-                if not holds(np.int32, steps):
-                    raise WriteError(
-                        f"{axis} does not fit 32 bits at the input's scale of {scale:g} and offset "
-                        f"of {offset:g}; write a .ply file, and convert that"
-                    )
-                points[axis.upper()] = steps.astype(np.int32)
+                points[axis.upper()] = _steps(block.pop(axis), scale, offset).astype(np.int32)
             for name, values in block.items():
                 # Only bit fields go through laspy, which would scale the other values again.
                 (points.array if name in points.array.dtype.names else points)[name] = values
             writer.write_points(points)
         if header.evlrs:
             writer.write_evlrs(header.evlrs)
+    # laspy leaves out the counts that older programs need from a 1.4 file.
+    counts = writer.header.point_count, *writer.header.number_of_points_by_return[:5]
+    if header.point_format.id < 6 and counts[0] < 2**32:
+        file.seek(107)
+        file.write(struct.pack("<6I", *map(int, counts)))
 
 
 def _steps(values: Array, scale: Any, offset: Any) -> Array:
@@ -81,32 +79,62 @@ def _steps(values: Array, scale: Any, offset: Any) -> Array:
     return steps
 
 
-def _carried_header(laspy: Any, cloud: Cloud) -> Any:
+def _carried_header(laspy: Any, cloud: Cloud, warn: Warn) -> Any:
     """Copy the header of the file that the points came from, with its coordinate system."""
     header = copy.deepcopy(cloud.header["las"])
     header.vlrs[:] = [v for v in header.vlrs if not describes_the_points(v.user_id, v.record_id)]
     # laspy reads more than it writes: LAS 1.0, and point formats that are too new for a version.
     least = laspy.point.dims.preferred_file_version_for_point_format(header.point_format.id)
-    version = str(header.version)
-    if version not in laspy.supported_versions() or (
-        version < least and header.point_format.id > 1
-    ):
+    too_old = str(header.version) < least and header.point_format.id > 1
+    if too_old or str(header.version) not in laspy.supported_versions():
         header.version = laspy.header.Version.from_str(least)
     encoding = header.global_encoding
     if encoding.waveform_data_packets_internal or encoding.waveform_data_packets_external:
-        cloud.doubts.append("the input's waveform data was not copied")
+        warn("the input's waveform data was not copied")
         encoding.waveform_data_packets_internal = encoding.waveform_data_packets_external = False
     header.start_of_waveform_data_packet_record = 0
+    for i, axis in enumerate(XYZ if len(cloud) else ()):  # The points may have been moved.
+        ends = np.array([cloud[axis].min(), cloud[axis].max()])
+        if not holds(np.int32, _steps(ends, header.scales[i], header.offsets[i])):
+            header.scales[i], header.offsets[i] = _grid(axis, cloud[axis])
     return header
 
 
-def _new_header(laspy: Any, fields: Fields) -> Any:
-    names = {name.lower() for name in fields}
-    point_format = 8 if "nir" in names else 7 if names & {"red", "green", "blue"} else 6
+def _new_header(laspy: Any, cloud: Cloud) -> Any:
+    keys, codes = set(map(key, cloud)), re.fullmatch(_EPSG, cloud.crs or "")
+    colour = bool(keys & set(CHANNELS[:3]))
+    # From format 6 on, a coordinate system must be WKT, and a bit must say so.
+    point_format = 1 + 2 * colour if codes else 8 if "nir" in keys else 6 + colour
     header = laspy.LasHeader(version="1.4", point_format=point_format)
-    header.global_encoding.wkt = True  # LAS 1.4 requires this bit with these point formats.
-    header.scales, header.offsets = np.transpose([_grid(axis, fields[axis]) for axis in XYZ])
+    header.global_encoding.wkt = not codes
+    header.scales, header.offsets = np.transpose([_grid(axis, cloud[axis]) for axis in XYZ])
     return header
+
+
+def takes_crs(cloud: Cloud) -> bool:
+    """Whether LAS can state this cloud's coordinate system, or its lack of one."""
+    carried, crs = cloud.header.get("las"), cloud.crs or ""
+    if not crs or re.fullmatch(_WKT, crs) or (carried and stated_crs(carried) == crs):
+        return True
+    return bool(re.fullmatch(_EPSG, crs)) and not (carried and carried.point_format.id >= 6)
+
+
+def _state_crs(laspy: Any, header: Any, cloud: Cloud) -> None:
+    for records in (header.vlrs, header.evlrs or []):
+        records[:] = [record for record in records if record.user_id != "LASF_Projection"]
+    if codes := re.fullmatch(_EPSG, cloud.crs or ""):
+        # GeoTIFF has one key for degrees and another for a projection. No table tells which.
+        flat = any(
+            np.abs(cloud[axis]).max(initial=0) > most for axis, most in (("x", 360), ("y", 90))
+        )
+        keys = {1024: 2 - flat, 3072 if flat else 2048: codes[1], 4096: codes[2]}
+        entries = [(number, 0, 1, int(value)) for number, value in keys.items() if value]
+        record = 34735, np.array([(1, 1, 0, len(entries)), *entries], "<u2").tobytes()
+    elif len((record := (2112, f"{cloud.crs}\0".encode(errors="replace")))[1]) >= 2**16:
+        raise FormatError("the coordinate system is longer than the 65,535 bytes of a LAS record")
+    if cloud.crs:
+        header.vlrs.append(laspy.VLR("LASF_Projection", record[0], "", record[1]))
+        header.global_encoding.wkt = not codes and header.version.minor >= 4
 
 
 def _grid(axis: str, values: Array) -> tuple[float, float]:
@@ -119,7 +147,7 @@ def _grid(axis: str, values: Array) -> tuple[float, float]:
     offset = float(round(low / 2 + high / 2))
     reach = max(high - offset, offset - low)
     if reach > _LARGEST_STEPS:
-        raise WriteError(f"{axis} spans {low:g} to {high:g}, which is too far for LAS")
+        raise FormatError(f"{axis} spans {low:g} to {high:g}, which is too far for LAS")
     finest = max(d for d in range(_MOST_DIGITS + 1) if reach * 10**d <= _LARGEST_STEPS)
     rounding = 4 * np.spacing(max(-low, high))  # what float64 arithmetic itself may lose
 
@@ -135,69 +163,106 @@ def _grid(axis: str, values: Array) -> tuple[float, float]:
     return 10.0**-finest, offset
 
 
-def _place_fields(laspy: Any, header: Any, fields: Fields) -> Fields:
+def _place_fields(laspy: Any, header: Any, cloud: Cloud) -> Fields:
     """Give each field a dimension of the header, and return the values to store in each."""
-    point_format, count = header.point_format, len(fields["x"])
-    known = {d.name: d for d in point_format.dimensions if d.name.lower() not in XYZ}
-    standard = set(point_format.standard_dimension_names)
-    once = np.broadcast_to(np.uint8(1), count)
-    placed: Fields = {"return_number": once, "number_of_returns": once}
-    others = {}
+    form, fields = header.point_format, {n: cloud[n] for n in cloud if n not in XYZ}
+    known = {d.name: d for d in form.dimensions if d.name.lower() not in XYZ}
+    standard = {key(name): name for name in form.standard_dimension_names if name in known}
+    placed: Fields = {}
+    others: Fields = {}
+    no_data = dict(cloud.no_data)
     for name, values in fields.items():
-        key = name.lower() if name.lower() in standard and name.lower() not in fields else name
-        key = name if name in known else key
-        if key in known and (stored := _as_stored(known[key], values)) is not None:
-            placed[key] = stored
-        elif name not in XYZ:
-            others[name] = values
-            if key == "intensity" and values.ndim == 1:
-                placed[key] = _visible_intensity(values)
-    if unused := [name for name in point_format.extra_dimension_names if name not in placed]:
+        usual = standard.get(key(name), name)
+        place = name if name in known or usual in (*fields, *placed) else usual
+        signed = place == "intensity" and cloud.limits.get(name, (0,))[0] < 0
+        stored = _as_stored(known[place], values) if place in known and not signed else None
+        if stored is None and place in standard.values() and values.ndim == 1:
+            placed[place] = _visible(known[place], cloud, name)
+        if key(name) == "scananglerank" and values.ndim == 1 and "scan_angle" in known:
+            steps = np.rint(np.nan_to_num(values / _DEGREES_A_STEP).clip(-30000, 30000))
+            placed.setdefault("scan_angle", steps.astype(np.int16))
+        (others if stored is None else placed)[place] = values if stored is None else stored
+    once = np.broadcast_to(np.uint8(1), len(cloud))
+    placed.setdefault("number_of_returns", np.maximum(placed.get("return_number", once), 1))
+    placed.setdefault("return_number", np.minimum(placed["number_of_returns"], 1))
+    if unused := [name for name in form.extra_dimension_names if name not in placed]:
         header.remove_extra_dims(unused)
 
     # laspy also answers to the names of the bytes that hold bit fields, and to some old names.
-    reserved = {*standard, *point_format.dtype().names, *laspy.point.dims.OLD_LASPY_NAMES}
+    reserved = {*form.dimension_names, *form.dtype().names, *laspy.point.dims.OLD_LASPY_NAMES}
     extras = []
-    for name, values in scalar_fields(others).items():
-        description = ""
-        if name in reserved or name.lower() in standard:
-            name, description = EXACT_PREFIX + name, EXACT_DESCRIPTION
+    for field, values in scalar_fields(others).items():
+        name = EXACT_PREFIX + field if field in reserved else field
         if len(name.encode()) > MAX_NAME_BYTES or not name.isprintable():
-            raise WriteError(
+            raise FormatError(
                 f"the name {quote(name)} is not text of at most {MAX_NAME_BYTES} bytes"
             )
         if name in placed:
-            raise WriteError(f"two fields would be stored as {quote(name)}")
+            raise FormatError(f"two fields would be stored as {quote(name)}")
         placed[name] = values.astype(np.float32) if values.dtype == np.float16 else values
-        extras.append(laspy.ExtraBytesParams(name, placed[name].dtype, description))
+        no_data[name] = no_data.get(field)
+        extras.append(
+            laspy.ExtraBytesParams(name, placed[name].dtype, EXACT_DESCRIPTION * (name != field))
+        )
     if len(extras) > _MOST_EXTRAS:
-        raise WriteError(f"{len(extras)} extra fields are more than the {_MOST_EXTRAS} of LAS")
-    if extras:
-        header.add_extra_dims(extras)
+        raise FormatError(f"{len(extras)} extra fields are more than the {_MOST_EXTRAS} of LAS")
+    header.add_extra_dims(extras)
+    _describe_extras(laspy, header, no_data)
     return placed
+
+
+def _describe_extras(laspy: Any, header: Any, no_data: dict[str, Any]) -> None:
+    """Declare the `no_data` values, which laspy forgets, and no range, which it gets wrong."""
+    for record in header.vlrs.extract("ExtraBytesVlr"):
+        entries = [bytearray(entry) for entry in record.extra_bytes_structs]
+        for entry, extra in zip(entries, header.point_format.extra_dimensions, strict=True):
+            value = no_data.get(extra.name)
+            if value is not None:
+                value = _as_stored(extra, np.broadcast_to(value, (1, *extra.dtype.shape)))
+            if entry[2]:  # Bytes of no type keep their number where others have options.
+                entry[3], entry[40:112] = entry[3] & ~7 | (value is not None), bytes(72)
+            if entry[2] and value is not None:
+                entry[40 : 40 + 8 * value.size] = value.astype(f"<{value.dtype.kind}8").tobytes()
+        header.vlrs.append(laspy.VLR("LASF_Spec", 4, record.description, b"".join(entries)))
 
 
 def _as_stored(dimension: Any, values: Array) -> Array | None:
     """Return the values as a dimension stores them, or None if it cannot hold them."""
-    dtype = (
-        np.dtype(np.uint8) if dimension.dtype is None else dimension.dtype
-    )  # A bit field has none.
+    dtype = np.dtype(np.uint8) if dimension.dtype is None else dimension.dtype  # None is bits.
     if values.shape[1:] != dtype.shape:
         return None
     if dimension.scales is not None:
         values = (values - dimension.offsets) / dimension.scales
         values = values.astype(dtype.base) if dtype.base.kind == "f" else np.rint(values)
-    if values.dtype != dtype.base and not holds(dtype.base, values):
+    if not holds(dtype.base, values):
         return None
     if dimension.dtype is None and values.max(initial=0) > dimension.max:
         return None
     return values.astype(dtype.base, copy=False)
 
 
-def _visible_intensity(values: Array) -> Array:
-    """Return 16 bits that viewers can show. Values from 0 to 1 are spread over all of them."""
-    shown = np.nan_to_num(values.astype(np.float64), posinf=0).clip(0, None)
-    if shown.max(initial=0) <= 1:
-        shown *= 65535
-    result: Array = np.rint(shown.clip(0, 65535)).astype(np.uint16)
-    return result
+def full_scale(channels: list[Array]) -> int:
+    """Return the value of white. Floats mostly end at 1, and 16 bits often hold only 8."""
+    most = max(np.nan_to_num(values, posinf=0).max(initial=0) for values in channels)
+    return 1 if most < 1.5 and channels[0].dtype.kind == "f" else 255 if most < 256 else 65535
+
+
+def _visible(dimension: Any, cloud: Cloud, name: str) -> Array:
+    """Return what other programs see in a standard dimension that cannot hold a field."""
+    values = np.nan_to_num(cloud.points([name])[:, 0].astype(np.float64), posinf=0, neginf=0)
+    low, high = values.min(initial=0), values.max(initial=0)
+    if dimension.name in CHANNELS:
+        values *= 65535 / full_scale([cloud[n] for n in cloud if key(n) in CHANNELS[:3]])
+    elif dimension.name == "intensity":
+        stated = cloud.limits.get(name, (1, 0))
+        if stated[0] <= low <= high <= stated[1] and not 0 <= low < high <= 1:
+            low, high = stated
+        elif low == 0 and high <= 65535:
+            high = 1 if high <= 1 else 65535
+        values = (values - low) * (65535 / (high - low))
+    else:
+        values[(values < dimension.min) | (values > dimension.max)] = 0
+    values = values if dimension.kind.name == "FloatingPoint" else np.rint(values)
+    return values.clip(dimension.min, dimension.max).astype(
+        "u1" if dimension.dtype is None else dimension.dtype
+    )

@@ -1,6 +1,4 @@
-"""Writing a file so that it appears whole or not at all."""
-
-from __future__ import annotations
+"""Files that appear whole or not at all, and that stay as they are while they are read."""
 
 import contextlib
 import os
@@ -13,13 +11,39 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lanewise.io._permissions import copy_permissions
-from lanewise.io._request import printable
+from lanewise.io.messages import printable
+
+__all__ = ["atomic_write", "check_output", "make_folder", "nearest_existing", "unchanged"]
+__all__ += ["refuse_overwrite", "require_regular", "require_writable"]
 
 # It is given the finished file, and its context surrounds the step that puts that file in place.
 Commit = Callable[[BinaryIO], contextlib.AbstractContextManager[object]]
 
 _OPEN_FILES = "/proc/self/fd"
 _PART_PREFIX, _PART_SUFFIX = ".lanewise-", ".part"
+
+
+@contextlib.contextmanager
+def unchanged(path: Path, opened_once: bool = False) -> Iterator[None]:
+    """Refuse a file that is written during the block, whatever else its reader made of that.
+
+    A file that is `opened_once` may be replaced meanwhile, since the old one stays as it was.
+    """
+    before = path.stat()
+
+    def check() -> None:
+        with contextlib.suppress(OSError):
+            now = path.stat()
+            written = (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
+            if written if now.st_ino == before.st_ino else not opened_once:
+                raise ValueError(f"{printable(path)}: changed while it was read") from None
+
+    try:
+        yield
+    except Exception:
+        check()
+        raise
+    check()
 
 
 def require_regular(target: Path) -> None:
@@ -76,6 +100,7 @@ def atomic_write(path: Path, commit: Commit = contextlib.nullcontext) -> Iterato
     Where the file system allows, the file has no name until then, so that even a killed process
     leaves nothing behind.
     """
+    require_regular(path)
     target = Path(os.path.realpath(path))
     temporary = target.parent / (_PART_PREFIX + secrets.token_hex(8) + _PART_SUFFIX)
     with contextlib.ExitStack() as cleanup:

@@ -1,0 +1,142 @@
+"""The vocabulary of fields, which the readers, the writers and the command share.
+
+A field's name gives its meaning. Its values never do.
+"""
+
+import functools
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+__all__ = ["colour_sets", "default_names", "find", "is_packed", "meanings", "normal_sets"]
+
+Array = NDArray[Any]
+Fields = dict[str, Array]  # Each field is an `[N]` or `[N, K]` array.
+
+XYZ = ("x", "y", "z")
+XYZI = (*XYZ, "intensity")
+CHANNELS = ("red", "green", "blue", "alpha")
+
+
+def _sets(stems: str, ends: Iterable[str]) -> list[list[str]]:
+    return [[stem + end for end in ends] for stem in stems.split("|")]
+
+
+# These are spellings as `key` gives them, with the most certain first.
+_HEIGHTS = ("z", "elevation", "height", "altitude", "elev", "alt", "up")
+_AXES = [
+    list(XYZ),
+    *([*flat, z] for flat in (("easting", "northing"), ("east", "north")) for z in _HEIGHTS),
+    *_sets("points|point|pointsmxyz|xyz|position|pos|coord|coords|coordinates", "012"),
+    ["x1", "y1", "z1"],
+]
+_INTENSITIES = ("intensity", "intensities", "reflectance", "reflectivity", "remission", "i")
+_WHOLE_COLOURS = "rgb|rgba|color|colors|colour|colours"  # Each has all the channels in one field.
+_COLOURS = [
+    *_sets("|diffuse|color|colour", CHANNELS),
+    *_sets("|diffuse|color|colour", "rgba"),
+    *_sets(_WHOLE_COLOURS, "0123"),
+    ["rf", "gf", "bf", "af"],
+]
+_BANDS = (*CHANNELS[:3], "nir", "infrared")  # These are colours even on their own.
+_NORMALS = [*_sets("n|norm|normal|normals|nornormal", XYZ), *_sets("normal|normals", "012")]
+_CLASS = (
+    r"(raw|sem|semantic|gt|pred|predicted|point)?"
+    r"((class(es|ification)?|labels?|semantics?|category)(id|idx|index|name|gt)?"
+    r"|seg(ment(s|ation)?)?)\d*"
+)
+_UNIT = r"(\([^()]*\)|\[(?!\d\])[^\[\]]*\]|[_/ ](m|cm|mm|ft))$"
+_DECORATION = (
+    r"^(scalar|field)[_. ](?=[a-z])|^(pos|position|point|coord|cartesian)[_. ]?(?=[xyz]$)"
+    r"|[_. -](coord|coordinate|pos)$"
+)
+
+
+@functools.lru_cache(maxsize=4096)
+def key(name: str) -> str:
+    """Return a name without its letter case, unit, prefix or spacing: 'X [m]' is 'x'."""
+    name = re.sub(_DECORATION, "", re.sub(_UNIT, "", name.strip("#/%,;\"' \t").lower()).strip())
+    return re.sub(r"(?<=\w)[-_.: \[\]]", "", name)
+
+
+def _match(names: Sequence[str], sets: Iterable[Sequence[str]]) -> list[list[int]]:
+    """Return the positions of each member of the first whole set, by the strictest spelling."""
+    for spell in (str.strip, lambda name: name.strip().lower(), key):
+        spelled = list(map(spell, names))
+        for members in sets:
+            if all(spell(member) in spelled for member in members):
+                return [[i for i, s in enumerate(spelled) if s == spell(m)] for m in members]
+    return []
+
+
+def axes(names: Sequence[str]) -> list[list[int]]:
+    """Return the positions that fit x, y and z, or [] unless names of one kind give all three."""
+    keys = set(map(key, names))
+    return _match(names, [axes for axes in _AXES if keys.issuperset(axes)][:1])
+
+
+def find(names: Sequence[str], wanted: str, *, bare: bool = False) -> list[int]:
+    """Return the positions of the names that fit `wanted` best.
+
+    If the names are those of `bare` columns, the `default_names` choose by position too.
+    """
+    if wanted.lower() in XYZ and wanted not in names and (found := axes(names)):
+        return found[XYZ.index(wanted.lower())]
+    for spelling in (wanted, *(_INTENSITIES if wanted.lower() == "intensity" else ())):
+        if found := _match(names, [[spelling]]):
+            return found[0]
+    return find(default_names(len(names)), wanted) if bare else []
+
+
+def default_names(width: int) -> list[str]:
+    """Return x, y, z, intensity, column4, column5 and so on."""
+    return [*XYZI[:width], *(f"column{i}" for i in range(len(XYZI), width))]
+
+
+def bare_names(width: int) -> list[str]:
+    """Return the names of a file's bare columns. Among five or more, the fourth may be anything."""
+    return default_names(width) if width <= 4 else [*XYZ, *(f"column{i}" for i in range(3, width))]
+
+
+def _present(names: Collection[str], sets: list[list[str]], whole: str) -> list[list[str]]:
+    by_key = {key(name): name for name in reversed(list(names))}
+    found = [[by_key[k] for k in s if k in by_key] for s in sets if by_key.keys() >= set(s[:3])]
+    return found + [[name] for name in names if re.fullmatch(whole, key(name))]
+
+
+def colour_sets(names: Collection[str]) -> list[list[str]]:
+    """Return each colour's fields: red, green, blue and any alpha, or one field with them all."""
+    return _present(names, _COLOURS, _WHOLE_COLOURS)
+
+
+def normal_sets(names: Collection[str]) -> list[list[str]]:
+    """Return each normal's fields: one for each axis, or one field with all three."""
+    return _present(names, _NORMALS, "normals?")
+
+
+def is_packed(name: str, values: Array) -> bool:
+    """Whether this is PCL's colour, whose bits are 0xAARRGGBB whatever type it declares."""
+    return key(name) in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4
+
+
+def meanings(fields: Mapping[str, Array]) -> dict[str, str]:
+    """Return "position", "intensity", "colour", "normal", "class" or "other" for each field."""
+    found = {name: named_meaning(name) for name in fields}
+    for meaning, sets in (("colour", colour_sets(fields)), ("normal", normal_sets(fields))):
+        for names in sets:
+            first = fields[names[0]]
+            if names[1:] or first.shape[1:] in ((3,), (4,)) or is_packed(names[0], first):
+                found |= dict.fromkeys(names, meaning)
+    words = (n for n, values in fields.items() if values.dtype.hasobject and found[n] != "class")
+    return found | dict.fromkeys(words, "other")
+
+
+def named_meaning(name: str) -> str:
+    """Return the meaning of a name that needs no others beside it."""
+    if name in XYZ:
+        return "position"
+    if key(name) in _INTENSITIES + _BANDS:
+        return "colour" if key(name) in _BANDS else "intensity"
+    return "class" if re.fullmatch(_CLASS, key(name)) else "other"
