@@ -8,7 +8,7 @@ import numpy as np
 
 import lanewise as lw
 from lanewise.cli._voxelize_job import VoxelizeJob
-from lanewise.io._request import Request
+from lanewise.io.formats import ReadOptions
 
 
 class Deadly(VoxelizeJob):
@@ -28,7 +28,7 @@ def workers_killed(run, names):
     for name in names:
         np.save(f"{name}.npy", np.float32([[-10, 0, 0, 1]]))
     voxelizer = lw.Voxelizer.preset("kitti-pillars")
-    job = Deadly(voxelizer, None, "mean", False, False, request=Request())
+    job = Deadly(voxelizer, None, "mean", False, False, options=ReadOptions())
     outcomes = list(run(job, [(Path(f"{name}.npy"), Path(f"{name}.npz")) for name in names]))
     statuses = sorted((outcome.source.stem, outcome.status) for outcome in outcomes)
     assert statuses == sorted((name, "failed" if name == "always" else "done") for name in names)

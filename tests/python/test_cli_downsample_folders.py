@@ -11,7 +11,7 @@ import pytest
 from reading import cloud
 
 import lanewise as lw
-from lanewise.cli import _downsample_job, main
+from lanewise.cli import _records, main
 
 
 @pytest.fixture
@@ -123,14 +123,14 @@ def test_a_run_that_stops_between_the_record_and_the_result(run, monkeypatch, ea
     write_clouds("in/0.ply", "other/0.ply")
     if earlier:
         run("in -o out --voxel-size 5")
-    write_record = _downsample_job.write_record
+    write_record = _records.write_record
 
     def stop_after(*arguments):
         write_record(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(_downsample_job, "write_record", stop_after)
+        patch.setattr(_records, "write_record", stop_after)
         for _ in range(2):
             assert "interrupted" in run("in -o out")[1]
     if earlier:

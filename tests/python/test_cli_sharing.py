@@ -12,9 +12,9 @@ import pytest
 from reading import cloud
 
 import lanewise as lw
-from lanewise.cli import _downsample_job, main
+from lanewise.cli import _records, main
 from lanewise.cli._lock import locked
-from lanewise.io import _feather, _formats
+from lanewise.io import _feather, formats
 
 VOXELIZE, DOWNSAMPLE = "voxelize --preset kitti-pillars -j 1", "downsample --voxel-size 9 -j 1"
 both_commands = pytest.mark.parametrize(
@@ -34,17 +34,15 @@ def meanwhile(monkeypatch):
     """Has something happen once, when a reader has given its first batch."""
 
     def arrange(action, suffix=".npy"):
-        reader, actions = _formats.READERS[suffix], [action]
+        reader, actions = formats._READERS[suffix], [action]
 
-        def read(path, request):
-            for batch in reader(path, request):
+        def read(source):
+            for batch in reader(source):
                 yield batch
                 if actions:
                     actions.pop()()
 
-        if reader is _formats.read_raw:  # This one is not looked up in the table.
-            monkeypatch.setattr(_formats, "read_raw", read)
-        monkeypatch.setitem(_formats.READERS, suffix, read)
+        monkeypatch.setitem(formats._READERS, suffix, read)
 
     return arrange
 
@@ -74,7 +72,7 @@ def test_two_runs_of_one_input_both_succeed(command, result, meanwhile):
 
 
 def test_no_run_comes_between_a_record_and_its_result(monkeypatch, capsys):
-    write_record, flock = _downsample_job.write_record, fcntl.flock
+    write_record, flock = _records.write_record, fcntl.flock
     arrived, others = threading.Event(), []
 
     def lock(*arguments):
@@ -89,7 +87,7 @@ def test_no_run_comes_between_a_record_and_its_result(monkeypatch, capsys):
             others[0] = pool.submit(main, f"{DOWNSAMPLE} b -o out --force".split())
             assert arrived.wait(120)
 
-    monkeypatch.setattr(_downsample_job, "write_record", start_another_run)
+    monkeypatch.setattr(_records, "write_record", start_another_run)
     with ThreadPoolExecutor() as pool:
         assert main(f"{DOWNSAMPLE} a -o out".split()) == others[0].result() == 0
     capsys.readouterr()

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from lanewise.cli import _swap_blocks, main
-from lanewise.io import _atomic
+from lanewise.io import files
 
 
 @pytest.fixture(autouse=True)
@@ -122,11 +122,11 @@ def test_a_write_is_whole_or_absent(monkeypatch, unnamed):
     if not unnamed:
         monkeypatch.delattr(os, "O_TMPFILE", raising=False)
     path = Path("result")
-    with _atomic.atomic_write(path) as file:
+    with files.atomic_write(path) as file:
         file.write(b"first")
         file.flush()
         assert not path.exists()
-    with pytest.raises(KeyboardInterrupt), _atomic.atomic_write(path) as file:
+    with pytest.raises(KeyboardInterrupt), files.atomic_write(path) as file:
         file.write(b"second")
         raise KeyboardInterrupt
     assert os.listdir() == ["result"] and path.read_bytes() == b"first"
@@ -135,7 +135,7 @@ def test_a_write_is_whole_or_absent(monkeypatch, unnamed):
 def test_a_killed_write_leaves_the_old_file():
     Path("result").write_bytes(b"old")
     code = (
-        "import os, pathlib; from lanewise.io._atomic import atomic_write\n"
+        "import os, pathlib; from lanewise.io.files import atomic_write\n"
         "with atomic_write(pathlib.Path('result')) as file:\n"
         "    file.write(bytes(99999)); os.kill(os.getpid(), 9)"
     )

@@ -1,7 +1,5 @@
 """The `lanewise` command."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import io
@@ -22,7 +20,8 @@ __all__ = ["main"]
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
+        layout = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=layout, allow_abbrev=False, **options)
         # Before Python 3.14, argparse takes a number such as -1e3 for an option.
         self._negative_number_matcher = re.compile(r"-\.?\d")
 
@@ -33,12 +32,12 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="lanewise", description="Run Lanewise's operators on files.")
     parser.add_argument("--version", action="version", version=f"lanewise {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    parser.set_defaults(run=lambda _: print(parser.format_help(), end="") or 0)
     modules = {"voxelize": _voxelize, "downsample": _downsample, "swap": _swap, "info": _info}
     for name, module in modules.items():
-        command = commands.add_parser(
-            name, help=module.SUMMARY, description=module.SUMMARY, allow_abbrev=False
-        )
+        command = commands.add_parser(name, help=module.SUMMARY, description=module.SUMMARY)
+        command.epilog = f"example:\n  lanewise {name} {module.EXAMPLE}"
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     return parser

@@ -1,7 +1,5 @@
 """Running a job over many files on a Dask cluster."""
 
-from __future__ import annotations
-
 import importlib
 import logging
 import queue
@@ -19,13 +17,13 @@ from lanewise.cli._console import describe, say
 from lanewise.cli._inputs import Task
 from lanewise.cli._job import Job, Outcome
 from lanewise.cli._workers import Call, with_second_tries
-from lanewise.io._request import need
+from lanewise.io.messages import need
 
 _TASKS_PER_THREAD = 4
 _QUIET_SECONDS = 2.0  # After so long without a result, the command checks that a worker is left.
 
 
-def run_on_cluster(job: Job, tasks: Sequence[Task], address: str) -> Generator[Outcome]:
+def run_on_cluster(job: Job, tasks: Sequence[Task], address: str) -> Generator[Outcome, None, None]:
     distributed = need("distributed", "dask", "--scheduler")
     # The client would log a traceback for each failure that is reported below in one line.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
@@ -79,7 +77,7 @@ def _submit(
         if outcome is None or isinstance(outcome, distributed.KilledWorker):
             lost.append(task)
         elif isinstance(outcome, Exception):
-            yield Outcome.failure(source, target, describe(outcome))
+            yield Outcome.failure(source, target, outcome)
         else:
             yield replace(outcome, source=source, target=target)
     return lost

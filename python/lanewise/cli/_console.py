@@ -1,7 +1,5 @@
 """Messages and progress."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import sys
@@ -11,7 +9,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from lanewise.cli._interrupts import stop_if_interrupted
-from lanewise.io._request import printable
+from lanewise.io.messages import printable
 
 _LOG_SECONDS = 30.0
 

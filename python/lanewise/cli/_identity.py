@@ -1,7 +1,5 @@
 """Telling whether a stored result was made from a given input."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import os

@@ -1,7 +1,5 @@
 """Finding the input files, and giving each a result name of its own."""
 
-from __future__ import annotations
-
 import errno
 import os
 from collections import Counter, deque
@@ -13,7 +11,7 @@ from lanewise.cli._identity import spellings
 from lanewise.cli._job import Job
 from lanewise.cli._names import fitting_path
 from lanewise.cli._records import RECORDS_FOLDER
-from lanewise.io._formats import READERS
+from lanewise.io.formats import READ_SUFFIXES, TEXT_SUFFIXES, suffix_of
 
 Task = tuple[Path, Path | None]  # an input, and where its result goes
 
@@ -38,6 +36,12 @@ def plan(
     if output is None:
         return [(source, None) for source in sources.values()], search.errors
     return _with_targets(job, sources, inputs, output), search.errors
+
+
+def usual_suffix(sources: list[Path]) -> str | None:
+    """Return the suffix of a folder's scans. Tables may be other data, and .txt files often are."""
+    counts = Counter(source.suffix for source in sources if source.suffix.lower() != ".txt")
+    return max(counts, key=lambda s: (s.lower() not in TEXT_SUFFIXES, counts[s]), default=None)
 
 
 def _with_targets(
@@ -103,7 +107,9 @@ class _Search:
     def why_empty(self) -> str:
         """Say why a finished search gave no input."""
         if not self._pattern:
-            unmatched = f"without a known suffix ({' '.join(READERS)}; --glob takes other names)"
+            unmatched = (
+                f"without a known suffix ({' '.join(READ_SUFFIXES)}; --glob takes other names)"
+            )
         else:
             hint = " (it matches file names, not paths)" if os.sep in self._pattern else ""
             unmatched = f"that --glob {self._pattern!r} does not match{hint}"
@@ -160,4 +166,4 @@ class _Search:
     def _matches(self, path: Path) -> bool:
         if self._pattern:
             return fnmatchcase(path.name, self._pattern)
-        return path.suffix.lower() in READERS
+        return suffix_of(path) in READ_SUFFIXES

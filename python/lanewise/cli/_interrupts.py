@@ -1,7 +1,5 @@
 """Ctrl-C, which must stop the run even if a library catches the `KeyboardInterrupt`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

@@ -1,23 +1,23 @@
 """What the commands do with one file. A worker runs this, here or on a cluster."""
 
-from __future__ import annotations
-
 import contextlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
+from lanewise import Cloud
 from lanewise.cli._console import describe
 from lanewise.cli._identity import same_content, same_place
 from lanewise.cli._interrupts import stop_if_interrupted
 from lanewise.cli._lock import locked
-from lanewise.io._atomic import refuse_overwrite
-from lanewise.io._formats import is_raw
-from lanewise.io._request import Request, printable
+from lanewise.io.files import refuse_overwrite
+from lanewise.io.formats import TEXT_SUFFIXES, NotACloudError, ReadOptions, is_raw, suffix_of
+from lanewise.io.messages import printable
 
-Drawing = Callable[[], Any]  # It returns a matplotlib figure.
+Warn = Callable[[str], object]
 
 
 class Record(NamedTuple):
@@ -46,12 +46,23 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
     reductions: dict[str, str] | None = None  # how `downsample` reduced each field
+    stray: bool = False  # whether it failed because it holds something other than points
 
     @classmethod
-    def failure(cls, source: Path, target: Path | None, message: str) -> Outcome:
+    def failure(cls, source: Path, target: Path | None, cause: str | Exception) -> "Outcome":
+        message, stray = (
+            cause if isinstance(cause, str) else describe(cause),
+            isinstance(cause, NotACloudError),
+        )
         stop_if_interrupted()  # A library may have turned Ctrl-C into this error.
         prefix = printable(f"{source}: ")
-        return cls(source, target, "failed", error=prefix + printable(message).removeprefix(prefix))
+        return cls(
+            source,
+            target,
+            "failed",
+            error=prefix + printable(message).removeprefix(prefix),
+            stray=stray,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,11 +71,13 @@ class Job(ABC):
 
     SUFFIXES: ClassVar[tuple[str, ...]]  # those that a result may have
 
-    request: Request
+    options: ReadOptions
     force: bool = False
-    among: str | None = None  # the suffix of the scans beside which .txt files were found
+    among: str | None = None  # the suffix of the scans beside which tables were found
     merged: list[Path] = field(default_factory=list)  # the files that together give one result
     named: bool = False  # whether the user named the result, and not only its folder
+    alone: bool = False  # whether this is a run's only result
+    picture: Path | None = None
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -96,18 +109,12 @@ class Job(ABC):
     def process(self, source: Path, target: Path | None) -> Outcome:
         """Read one file, and write its result if there is a target."""
 
-    @abstractmethod
-    def process_alone(
-        self, source: Path, target: Path | None, drawn: bool
-    ) -> tuple[Outcome, Drawing]:
-        """Process the only file of a run. The drawing may be called if `drawn` is true."""
-
     def __call__(self, source: Path, target: Path | None) -> Outcome:
         """Process one file of many: skip it if it is done, and report an error, not raise it."""
         try:
             record = self.finished(source, target) if target else None
         except Exception as error:
-            return Outcome.failure(source, target, describe(error))
+            return Outcome.failure(source, target, error)
         if record:
             return Outcome(source, target, "skipped", record.statistics)
         return self.run(source, target)
@@ -117,30 +124,33 @@ class Job(ABC):
         try:
             return self.process(source, target)
         except Exception as error:
-            return Outcome.failure(source, target, describe(error))
+            return Outcome.failure(source, target, error)
 
     def reading_settings(self) -> dict[str, Any]:
-        request, dtype = self.request, self.request.dtype
+        options, dtype = self.options, self.options.dtype
         return {
-            "fields": None if request.fields is None else list(request.fields),
-            "columns": request.columns,
+            "fields": options.fields,
+            "columns": options.columns,
             "dtype": None if dtype is None else str(dtype) if dtype.names else dtype.str,
         }
 
-    def request_for(self, source: Path) -> Request:
-        """Return a fresh request. Its `columns` and `dtype` apply to raw files only."""
-        request = replace(self.request, doubts=[], header={})
-        return request if is_raw(source, request) else replace(request, columns=None, dtype=None)
+    def options_for(self, source: Path) -> ReadOptions:
+        """Return the options for one file. `columns` and `dtype` apply to raw files only."""
+        raw = is_raw(source, self.options)
+        return self.options if raw else replace(self.options, columns=None, dtype=None)
 
-    def doubts_after(self, source: Path, request: Request) -> list[str]:
-        """Return the warnings about a file that has been read."""
-        stray = self.among and source.suffix.lower() == ".txt" and request.took_by_position
-        if stray and not request.doubts:
-            request.doubts.append(
-                f"has no header and lies among {self.among} files, so it may not be a point cloud; "
-                f"--glob '*{self.among}' leaves it out"
+    def check_stray(self, source: Path, facts: Cloud, warn: Warn) -> None:
+        """Doubt a table that was found among scans, since it may be about them."""
+        if not self.among or suffix_of(source) not in TEXT_SUFFIXES or self.options.fields:
+            return
+        apart = source.suffix != self.among or re.match("(?i)pose|traj|odom", source.name)
+        if apart and any(re.fullmatch(r"(?i)q_?w|yaw|.*\.w", n) for n in facts.header["columns"]):
+            raise NotACloudError(f"{source}: has a rotation in each row, so it looks like poses")
+        if source.suffix.lower() == ".txt" and facts.header.get("bare"):
+            warn(
+                f"{source}: has no header and lies among {self.among} files, so it may not be a "
+                f"point cloud; --glob '*{self.among}' leaves it out"
             )
-        return request.doubts
 
     def finished(self, source: Path, target: Path) -> Record | None:
         """Return the record of an up-to-date result, and refuse to replace any other's file."""

@@ -1,7 +1,5 @@
 """Letting one process at a time put a result in its place."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import fcntl

@@ -1,7 +1,5 @@
 """How much memory the limits on this process leave it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import resource

@@ -1,7 +1,5 @@
 """Keeping the names that the commands derive within the limit of the file system."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import sys

@@ -1,16 +1,13 @@
-"""The options that `voxelize` and `downsample` share."""
-
-from __future__ import annotations
+"""The options that several commands share."""
 
 import argparse
-from collections.abc import Callable
+import contextlib
+import math
+import os
 from pathlib import Path
 
-from lanewise.cli._console import UsageError, positive
-from lanewise.io._formats import READERS
-from lanewise.io._request import Request
-
-AddArgument = Callable[..., argparse.Action]
+from lanewise.cli._console import UsageError, output_name, positive
+from lanewise.io.formats import READ_SUFFIXES, ReadOptions
 
 
 def _fields(text: str) -> list[str | int]:
@@ -20,55 +17,60 @@ def _fields(text: str) -> list[str | int]:
     return [int(name) if name.isdecimal() else name for name in names]
 
 
-def add_inputs(parser: argparse.ArgumentParser) -> argparse.Action:
-    return parser.add_argument(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help=f"a folder, or {' '.join(READERS)}"
-    )
-
-
-def add_reading_options(add: AddArgument) -> None:
+def add_reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("input").add_argument
     add("--fields", type=_fields, metavar="A,B,C", help="columns, by name or position from 0")
     add("--columns", type=positive, metavar="N", help="values per point in raw files")
-    add(
-        "--dtype",
-        metavar="TYPE",
-        help="type of raw values (default: float32), or of a whole point: x:f4,y:f4,z:f4,ring:u2",
-    )
-    add("--glob", metavar="PATTERN", help="in folders, take only file names like '*.bin'")
-    add(
-        "--max-line-length",
-        type=positive,
-        metavar="N",
-        help="most characters in a line of text (default: 1048576)",
-    )
-    add(
-        "--max-expanded-bytes",
-        type=positive,
-        metavar="N",
-        help="most bytes to unpack from a file (default: 200 times its size, at least 256 MiB)",
-    )
+    record = "or of a whole point: x:f4,y:f4,z:f4,ring:u2"
+    add("--dtype", metavar="TYPE", help=f"type of raw values (default: float32), {record}")
+    line = "most characters in a line of text (default: 1048576)"
+    add("--max-line-length", type=positive, metavar="N", help=line)
+    expanded = "most bytes to unpack from a file (default: 200 times its size, at least 256 MiB)"
+    add("--max-expanded-bytes", type=positive, metavar="N", help=expanded)
 
 
-def add_report_options(add: AddArgument) -> None:
+def add_shared(parser: argparse.ArgumentParser, results: tuple[str, ...], size: bool) -> None:
+    """Add what `voxelize` and `downsample` both take. `size` is whether --voxel-size is needed."""
+    add, known = parser.add_argument, " ".join(READ_SUFFIXES)
+    # Inputs that follow --voxel-size are given to that option, and `voxel_size` takes them back.
+    add(
+        "inputs", nargs="+", type=Path, metavar="INPUT", help=f"a folder, or {known}"
+    ).required = False
+    add(
+        "--voxel-size", nargs="+", required=size, metavar="S", help="one edge, or three for x, y, z"
+    )
+    where = f"a folder, or {' '.join(results)} (default: only report)"
+    add("-o", "--output", type=output_name, metavar="PATH", help=where)
     add("--plot", type=Path, metavar="PICTURE", help="draw one file's result (.png .jpg .svg .pdf)")
     add("--json", action="store_true", help="print the report as JSON")
-
-
-def add_folder_options(parser: argparse.ArgumentParser) -> None:
+    add_reading(parser)
     add = parser.add_argument_group("many files").add_argument
+    add("--glob", metavar="PATTERN", help="in folders, take only file names like '*.bin'")
     add("-j", "--jobs", type=positive, metavar="N", help="processes (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster at this address")
     add("--force", action="store_true", help="redo finished work, and replace what is in the way")
 
 
-def checked_request(args: argparse.Namespace) -> Request:
+def voxel_size(args: argparse.Namespace) -> list[float]:
+    """Return three edges, or none if none is given. Any words after the numbers join the inputs."""
+    words, sizes = args.voxel_size or [], []
+    with contextlib.suppress(ValueError):
+        for word in words[:3]:
+            sizes.append(float(word))
+    if len(sizes) == 2 and os.path.exists(words[1]):  # A folder may well be named 00.
+        sizes.pop()
+    if words and (len(sizes) not in (1, 3) or not all(0 < size < math.inf for size in sizes)):
+        given = " ".join(words[: len(sizes) or 1])
+        raise UsageError(f"--voxel-size takes one or three positive numbers, got {given}")
+    args.inputs = [*(args.inputs or ()), *map(Path, words[len(sizes) :])]
+    if not args.inputs:
+        raise UsageError("name a file or a folder to read")
+    return (sizes * 3)[:3]
+
+
+def reading(args: argparse.Namespace) -> ReadOptions:
+    limits = args.max_line_length, args.max_expanded_bytes
     try:
-        return Request.checked(
-            args.fields,
-            args.columns,
-            args.dtype,
-            max_line_length=args.max_line_length,
-            max_expanded_bytes=args.max_expanded_bytes,
-        )
+        return ReadOptions(args.fields, args.columns, args.dtype, *limits)
     except (ValueError, TypeError, OverflowError) as error:
         raise UsageError(str(error)) from None

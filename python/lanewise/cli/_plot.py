@@ -1,20 +1,19 @@
 """The pictures of a cloud's voxels: the occupancy from above, and how full the voxels are."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lanewise import Voxelizer, VoxelStatistics
-from lanewise.cli._attributes import converted
+from lanewise import Cloud, Voxelizer, VoxelStatistics
 from lanewise.cli._console import UsageError
-from lanewise.io._atomic import atomic_write
-from lanewise.io._fields import Fields
-from lanewise.io._request import Array, need, printable
+from lanewise.io.fields import Array, Fields
+from lanewise.io.files import atomic_write
+from lanewise.io.formats import converted
+from lanewise.io.messages import need, printable
 
 PRODUCTS = ("statistics", "coors", "voxel_ids")  # what the picture needs of the grouping
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -68,12 +67,14 @@ def draw(
 
 
 def draw_downsampled(
-    fields: Fields, counts: Array, voxel_size: Sequence[float], min_points: int, title: str
+    cloud: Cloud, counts: Array, voxel_size: Sequence[float], min_points: int, title: str
 ) -> Any:
     """Draw the result, and the number of points in each voxel before `min_points` was applied."""
     figure, above, histogram = _frame(title)
-    if len(fields["x"]):
-        _draw_points(above, converted(fields, "", ".ply", []), max(voxel_size[:2]))
+    if len(cloud):  # PLY's colours are bytes named red, green and blue.
+        _draw_points(
+            above, converted(replace(cloud, format=None), "ply", bool).fields, max(voxel_size[:2])
+        )
     else:
         above.set_title("No voxel is left")
     if len(counts):
@@ -95,16 +96,11 @@ def _draw_points(axes: Any, fields: Fields, edge: float) -> None:
     corner = xyz[:2, rows].min(axis=1, keepdims=True)
     pixel = max(edge, (xyz[:2, rows] - corner).max() / (_MAX_PIXELS - 1))
     x, y = np.rint((xyz[:2, rows] - corner) / pixel).astype(np.int64)
-    rgb = np.array([fields[c][rows] for c in ("red", "green", "blue") if c in fields], np.float32)
-    coloured = len(rgb) == 3 and np.nan_to_num(rgb, copy=False).any()
-    image = np.full(
-        (y.max() + 1, x.max() + 1, 4 if coloured else 1), 0 if coloured else np.nan, "f8"
-    )
-    if coloured:
-        image[y, x, :3] = (
-            rgb.T / (65535 if rgb.max() > 255 else 255 if rgb.max() > 1 else 1)
-        ).clip(0, 1)
-    image[y, x, -1] = 1 if coloured else xyz[2, rows]
+    rgb = np.array([fields[c][rows] for c in ("red", "green", "blue") if c in fields])
+    coloured = rgb.shape == (3, len(rows)) and rgb.dtype == np.uint8 and rgb.any()
+    size = y.max() + 1, x.max() + 1
+    image = np.zeros((*size, 4)) if coloured else np.full(size, np.nan)
+    image[y, x] = np.column_stack([rgb.T / 255, np.ones(len(rows))]) if coloured else xyz[2, rows]
     (x0, y0), (ny, nx) = corner[:, 0] - pixel / 2, image.shape[:2]
     extent = x0, x0 + nx * pixel, y0, y0 + ny * pixel
     shown = axes.imshow(image, origin="lower", extent=extent, interpolation="nearest")

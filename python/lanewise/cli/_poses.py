@@ -1,7 +1,5 @@
 """The scans that `lanewise downsample --merge` joins, and their poses."""
 
-from __future__ import annotations
-
 import re
 from decimal import Decimal
 from pathlib import Path

@@ -5,8 +5,6 @@ A point cloud file has no room for its own history, so the record of `FOLDER/NAM
 docs/command-line.md describes version 1: keys may be added, but none may be removed or changed.
 """
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os
@@ -16,7 +14,7 @@ from typing import Any, BinaryIO
 from lanewise.cli._identity import digest
 from lanewise.cli._job import ForeignFileError, Record
 from lanewise.cli._names import fitting_path
-from lanewise.io._atomic import atomic_write, require_regular
+from lanewise.io.files import atomic_write, require_regular
 
 FORMAT_VERSION = 1
 RECORDS_FOLDER = ".lanewise"
@@ -26,7 +24,7 @@ def record_path(result: Path) -> Path:
     return fitting_path(result.parent / RECORDS_FOLDER, f"{result.name}.json")
 
 
-def write_record(result: Path, new_file: BinaryIO, record: Record) -> None:
+def write_record(result: Path, new_file: BinaryIO, record: Record, reductions: Any) -> None:
     """Record a finished file that is about to take the place of `result`.
 
     The record comes first, so that no result is ever without one. It also describes the result that
@@ -39,6 +37,7 @@ def write_record(result: Path, new_file: BinaryIO, record: Record) -> None:
     entries = {
         "format_version": FORMAT_VERSION,
         **record._asdict(),
+        "reductions": reductions,
         "relative_source": os.path.relpath(record.source["path"], result.parent),
         "result": {**_status(os.fstat(new_file.fileno())), "sha256": digest(new_file)},
         "replaced": replaced,
@@ -58,6 +57,10 @@ def read_record(result: Path) -> Record | None:
     if _description_of(result, entries) is not entries["result"]:
         entries["settings"] = {}  # It was about to be replaced, so no run finds it up to date.
     return Record(*(entries[key] for key in Record._fields))
+
+
+def states_reductions(result: Path) -> bool:
+    return bool(_load(result)["reductions"])
 
 
 def remove_record(result: Path) -> None:
@@ -81,12 +84,10 @@ def _load(result: Path) -> dict[str, Any]:
         require_regular(path)
         entries: dict[str, Any] = json.loads(path.read_bytes())
         if (version := entries["format_version"]) == FORMAT_VERSION:
-            parts = {key: dict(entries[key]) for key in (*Record._fields, "result")}
+            parts: dict[str, Any] = {key: dict(entries[key]) for key in (*Record._fields, "result")}
             replaced = entries["replaced"] and dict(entries["replaced"])
-            return parts | {
-                "relative_source": str(entries["relative_source"]),
-                "replaced": replaced,
-            }
+            parts |= {"reductions": entries.get("reductions"), "replaced": replaced}
+            return parts | {"relative_source": str(entries["relative_source"])}
     except FileNotFoundError:
         raise ForeignFileError(result) from None
     except (KeyError, TypeError, ValueError, RecursionError):

@@ -1,7 +1,5 @@
 """What `lanewise voxelize` and `lanewise downsample` print."""
 
-from __future__ import annotations
-
 import json
 import textwrap
 from collections import Counter
@@ -9,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lanewise.cli._job import Outcome
-from lanewise.io._request import printable
+from lanewise.io.messages import printable
 
 _STATUSES = ("done", "skipped", "failed")
 
@@ -57,7 +55,7 @@ def table(outcomes: Sequence[Outcome], rows: dict[str, str]) -> str:
     if not totals:
         return "  no file was read"
     lines = []
-    for key, label in rows.items():
+    for key, label in ((key, label) for key, label in rows.items() if key in totals):
         share = "" if label in ("points", "points in", "voxels") else "{:8.1%}"
         share = share.format(totals[key] / max(1, totals["points"]))
         lines.append(f"  {label:<28}{totals[key]:>12}{share}")

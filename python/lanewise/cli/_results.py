@@ -4,8 +4,6 @@ Users keep these for years. Version 1 is described in docs/command-line.md and p
 keys may be added to it, but none may be removed or change its meaning.
 """
 
-from __future__ import annotations
-
 import json
 import zipfile
 from pathlib import Path
@@ -14,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from lanewise.cli._job import ForeignFileError, Record
-from lanewise.io._atomic import Commit, atomic_write
-from lanewise.io._numpy import ZIP_ERRORS
-from lanewise.io._request import Array
+from lanewise.io.fields import Array
+from lanewise.io.files import Commit, atomic_write
+from lanewise.io.formats import ZIP_ERRORS
 
 FORMAT_VERSION = 1
 _KEYS = {"format_version", *Record._fields, "voxels", "features", "coors", "num_points"}

@@ -1,25 +1,22 @@
 """Running a job on one file or on folders, for `voxelize` and `downsample`."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from lanewise.cli import _report
-from lanewise.cli._console import UsageError, describe, progress, say
-from lanewise.cli._inputs import Task, plan
+from lanewise.cli._console import UsageError, progress, say
+from lanewise.cli._inputs import Task, plan, usual_suffix
 from lanewise.cli._job import Job, Outcome
 from lanewise.cli._memory import may_reach_a_limit
 from lanewise.cli._names import fitting_path
-from lanewise.cli._plot import check_picture, save_figure
-from lanewise.io._atomic import check_output, make_folder, require_writable
-from lanewise.io._formats import is_raw
-from lanewise.io._request import Request, printable
+from lanewise.cli._plot import check_picture
+from lanewise.io.files import check_output, make_folder, require_writable
+from lanewise.io.formats import ReadOptions, is_raw
+from lanewise.io.messages import printable
 
 
 def run(job: Job, args: argparse.Namespace) -> int:
@@ -34,7 +31,7 @@ def run(job: Job, args: argparse.Namespace) -> int:
     except Exception as error:
         if isinstance(error, UsageError) or not (args.json and one_file):
             raise
-        outcomes = [Outcome.failure(args.inputs[0], None, describe(error))]
+        outcomes = [Outcome.failure(args.inputs[0], None, error)]
         _tell(outcomes[0])
     if args.json:
         print(_report.as_json(outcomes, job.settings()))
@@ -62,12 +59,12 @@ def _outcomes(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcom
     if not one_file:
         return _run_many(job, args, *_plan_folders(job, args))
     source, *_ = sources = job.merged or args.inputs
-    _check_raw_options(job.request, sources)
+    _check_raw_options(job.options, sources)
     target = _single_target(job, source, args.output)
-    job = replace(job, named=bool(target) and target == Path(args.output))
+    job = replace(job, named=bool(target) and target == Path(args.output), picture=args.plot)
     if args.scheduler:
         return _run_many(job, args, [(source, target)], [])
-    call = partial(_run_one, job, args.plot)
+    call = partial(_run_one, replace(job, alone=True))
     if may_reach_a_limit(*sources):
         from lanewise.cli._workers import run_apart
 
@@ -75,9 +72,9 @@ def _outcomes(job: Job, args: argparse.Namespace, one_file: bool) -> list[Outcom
     return [call(source, target)]
 
 
-def _check_raw_options(request: Request, sources: list[Path]) -> None:
-    given = request.columns or request.dtype is not None
-    if given and not any(is_raw(source, request) for source in sources):
+def _check_raw_options(options: ReadOptions, sources: list[Path]) -> None:
+    given = options.columns or options.dtype is not None
+    if given and not any(is_raw(source, options) for source in sources):
         raise UsageError(
             "--columns and --dtype describe raw files, and no input is one; use --fields"
         )
@@ -99,29 +96,23 @@ def _single_target(job: Job, source: Path, output: str | None) -> Path | None:
     return path
 
 
-def _run_one(job: Job, picture: Path | None, source: Path, target: Path | None) -> Outcome:
-    if picture:
-        check_output(source, picture)
+def _run_one(job: Job, source: Path, target: Path | None) -> Outcome:
+    if job.picture:
+        check_output(source, job.picture)
     if target:
         job.finished(source, target)  # A file in the way is refused before the work.
-    outcome, drawing = job.process_alone(source, target, drawn=bool(picture))
-    _tell(outcome)
-    if picture:
-        save_figure(picture, drawing())
+    _tell(outcome := job.process(source, target))
     return outcome
 
 
 def _plan_folders(job: Job, args: argparse.Namespace) -> tuple[list[Task], list[OSError]]:
     output = Path(args.output) if args.output else None
-    if (
-        output
-        and not output.is_dir()
-        and (output.exists() or output.suffix.lower() in job.SUFFIXES)
-    ):
+    like_a_file = output and (output.exists() or output.suffix.lower() in job.SUFFIXES)
+    if like_a_file and not os.path.isdir(args.output):
         raise UsageError(f"with a folder or several files, -o must be a folder, not {output}")
     tasks, unlisted = plan(job, args.inputs, output, args.glob)
     if tasks:
-        _check_raw_options(job.request, [source for source, _ in tasks])
+        _check_raw_options(job.options, [source for source, _ in tasks])
     if output:
         _prepare_folder(output, tasks, local=not args.scheduler)
     return tasks, unlisted
@@ -145,9 +136,8 @@ def _run_many(
     from lanewise.cli._workers import run_locally
 
     if not args.glob and any(map(os.path.isdir, args.inputs)):
-        suffixes = Counter(s.suffix for s, _ in tasks if s.suffix.lower() != ".txt")
-        job = replace(job, among=max(suffixes, key=suffixes.__getitem__, default=None))
-    outcomes = [Outcome.failure(Path(error.filename), None, describe(error)) for error in unlisted]
+        job = replace(job, among=usual_suffix([source for source, _ in tasks]))
+    outcomes = [Outcome.failure(Path(error.filename), None, error) for error in unlisted]
     for outcome in outcomes:
         _tell(outcome)
     if args.scheduler:
@@ -156,9 +146,14 @@ def _run_many(
         results = run_locally(job, tasks, args.jobs)
     with progress(len(tasks), "file") as advance, contextlib.closing(results):
         for outcome in results:
-            outcomes.append(outcome)
-            _tell(outcome)
+            if outcome.stray and outcome.source not in args.inputs:
+                say("warning", f"passed over {outcome.error}")
+            else:
+                outcomes.append(outcome)
+                _tell(outcome)
             advance(1)
+    if not outcomes:
+        raise ValueError("no input is a point cloud")
     return outcomes
 
 

@@ -1,7 +1,5 @@
 """`lanewise swap`: the last two axes of a .npy file, in bounded memory."""
 
-from __future__ import annotations
-
 import argparse
 import errno
 import math
@@ -18,12 +16,12 @@ from lanewise.cli._console import output_name, progress, size_text
 from lanewise.cli._memory import free_memory
 from lanewise.cli._swap_blocks import Shape
 from lanewise.cli._swap_files import BITS, Stack, transpose
-from lanewise.io._atomic import atomic_write, check_output, nearest_existing
-from lanewise.io._formats import unchanged
-from lanewise.io._numpy import NpyHeader, read_npy_header
-from lanewise.io._request import ReadError, printable
+from lanewise.io.files import atomic_write, check_output, nearest_existing, unchanged
+from lanewise.io.formats import NpyHeader, read_npy_header
+from lanewise.io.messages import printable
 
 SUMMARY = "Swap the last two axes of a .npy file, which may be larger than memory."
+EXAMPLE = "in.npy out.npy --memory 500M"
 _LEAST_MEMORY = 1 << 20
 
 
@@ -43,13 +41,8 @@ def _file_name(text: str) -> Path:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", type=Path, metavar="IN.npy")
     parser.add_argument("output", type=_file_name, metavar="OUT.npy")
-    parser.add_argument(
-        "--memory",
-        type=_memory,
-        default="2G",
-        metavar="SIZE",
-        help="the most for buffers; more gives longer reads and writes (default: 2G)",
-    )
+    use = "the most for buffers; more gives longer reads and writes (default: 2G)"
+    parser.add_argument("--memory", type=_memory, default="2G", metavar="SIZE", help=use)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -83,13 +76,13 @@ def _read_header(path: Path, file: BinaryIO) -> NpyHeader:
     try:
         header = read_npy_header(file, os.fstat(file.fileno()).st_size)
         if len(header.shape) < 2:
-            raise ReadError(f"has shape {header.shape}; swapping needs at least two axes")
+            raise ValueError(f"has shape {header.shape}; swapping needs at least two axes")
         if header.dtype.kind not in "biufc" or header.dtype.itemsize not in BITS:
-            raise ReadError(f"holds {header.dtype}; wanted numbers of 1, 2, 4, 8 or 16 bytes")
+            raise ValueError(f"holds {header.dtype}; wanted numbers of 1, 2, 4, 8 or 16 bytes")
         if header.fortran_order and len(header.shape) > 3:
-            raise ReadError("is in Fortran order with more than three axes; save it in C order")
-    except ReadError as error:
-        raise ReadError(f"{path}: {error}") from None
+            raise ValueError("is in Fortran order with more than three axes; save it in C order")
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
     return header
 
 

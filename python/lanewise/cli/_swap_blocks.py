@@ -1,7 +1,5 @@
 """Cutting a stack of matrices into the blocks and strips that `lanewise swap` holds in memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import product

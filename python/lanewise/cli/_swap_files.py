@@ -4,8 +4,6 @@ The files are read and written with explicit calls, not mapped: the pages of a m
 resident memory, and the kernel would fetch them in an order that suits neither file.
 """
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -17,7 +15,7 @@ import numpy as np
 
 from lanewise import swap_last2_axes
 from lanewise.cli._swap_blocks import STRIPS, Shape, block_shape, corners, strip_shape
-from lanewise.io._request import Array
+from lanewise.io.fields import Array
 
 BITS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64, 16: np.complex128}
 # This many reads, about 8 MB with the default memory, are prefetched to keep the disk's queue full.

@@ -1,9 +1,6 @@
 """Voxelizing one file."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +8,13 @@ import numpy as np
 
 from lanewise import Voxelizer, VoxelStatistics
 from lanewise.cli._identity import identity
-from lanewise.cli._job import Drawing, Job, Outcome, Record
-from lanewise.cli._plot import PRODUCTS, draw
+from lanewise.cli._job import Job, Outcome, Record
+from lanewise.cli._plot import PRODUCTS, draw, save_figure
 from lanewise.cli._results import is_result, read_record, refuse_additions, write_result
-from lanewise.io._atomic import check_output
-from lanewise.io._formats import read, unchanged
-from lanewise.io._request import Array
+from lanewise.io.fields import Array
+from lanewise.io.files import check_output, unchanged
+from lanewise.io.formats import read_matrix
 
-_RAW_COLUMNS = {"kitti": 4, "nuscenes": 5}  # by the first word of a preset's name
 _PRODUCTS = {"hard": "voxels", "mean": "means", "pillars": "pillars"}
 
 
@@ -77,36 +73,23 @@ class VoxelizeJob(Job):
         return read_record(target)
 
     def process(self, source: Path, target: Path | None) -> Outcome:
-        return self._voxelize(source, target)[0]
-
-    def process_alone(
-        self, source: Path, target: Path | None, drawn: bool
-    ) -> tuple[Outcome, Drawing]:
-        outcome, points, products = self._voxelize(source, target, *(PRODUCTS if drawn else ()))
-        return outcome, partial(draw, points, self.voxelizer, source.name, products)
-
-    def _voxelize(
-        self, source: Path, target: Path | None, *wanted: str
-    ) -> tuple[Outcome, Array, dict[str, Any]]:
-        """Read, voxelize and write one file. Also returns its points and the `wanted` products."""
+        warnings: list[str] = []
         if target:
             check_output(source, target)
             if not (self.force or self.named):
                 refuse_additions(target)
-        request = self.request_for(source)
-        request.likely_columns = _RAW_COLUMNS.get((self.preset or "").partition("-")[0])
         with unchanged(source):
             origin = identity(source) if target else {}
-            points = read(source, request)
-        doubts = self.doubts_after(source, request)
+            points, facts = read_matrix(source, self.options_for(source), warnings.append)
+        self.check_stray(source, facts, warnings.append)
         stored = (_PRODUCTS[self.mode], "coors", "num_points") if target else ()
-        names = list(dict.fromkeys(("statistics", *stored, *wanted)))
+        names = list(dict.fromkeys(("statistics", *stored, *(PRODUCTS if self.picture else ()))))
         layout = self.legacy, self.with_distance, self.with_z_offset
         grouped = self.voxelizer._products("voxelize", points, *names, layout=layout)
         products = dict(zip(names, grouped, strict=True))
         statistics = dict(zip(VoxelStatistics._fields, map(int, grouped[0]), strict=True))
         if not statistics["voxels"]:
-            doubts.append(self._why_empty(points))
+            warnings.append(f"{source}: {self._why_empty(points)}")
         if target:
             record = Record(self.settings(), origin, statistics)
             keys = "voxels" if self.mode == "hard" else "features", *stored[1:]
@@ -114,8 +97,9 @@ class VoxelizeJob(Job):
             write_result(
                 target, arrays, record, self.compress, lambda _: self.claim(source, target)
             )
-        warnings = [f"{source}: {doubt}" for doubt in doubts]
-        return Outcome(source, target, "done", statistics, warnings), points, products
+        if self.picture:
+            save_figure(self.picture, draw(points, self.voxelizer, source.name, products))
+        return Outcome(source, target, "done", statistics, warnings)
 
     def _why_empty(self, points: Array) -> str:
         if not len(points):

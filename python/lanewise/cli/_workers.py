@@ -4,8 +4,6 @@ The standard pools do not fit: they queue files that Ctrl-C cannot take back, an
 which file a dead worker held. Here each worker holds one file at a time.
 """
 
-from __future__ import annotations
-
 import contextlib
 import multiprocessing
 import os
@@ -22,7 +20,6 @@ from pathlib import Path
 from typing import Any
 
 from lanewise import get_num_threads, release_memory, set_num_threads
-from lanewise.cli._console import describe
 from lanewise.cli._inputs import Task
 from lanewise.cli._job import Job, Outcome
 from lanewise.cli._memory import may_reach_a_limit, most_workers
@@ -35,7 +32,9 @@ _KILLED = "its worker was killed, perhaps for lack of memory"
 _CLEANUP_SECONDS = 1.0  # A stopped worker has this long to remove its unfinished file.
 
 
-def run_locally(job: Job, tasks: Sequence[Task], jobs: int | None) -> Generator[Outcome]:
+def run_locally(
+    job: Job, tasks: Sequence[Task], jobs: int | None
+) -> Generator[Outcome, None, None]:
     workers = min(jobs or min(get_num_threads(), most_workers()), len(tasks))
     if workers <= 1 and not any(may_reach_a_limit(source) for source, _ in tasks):
         yield from (job(*task) for task in tasks)
@@ -45,7 +44,7 @@ def run_locally(job: Job, tasks: Sequence[Task], jobs: int | None) -> Generator[
 
 def with_second_tries(
     pool: Pool, job: Job, tasks: Sequence[Task], at_once: int
-) -> Generator[Outcome]:
+) -> Generator[Outcome, None, None]:
     # Memory may have run out because of the other files, so a file gets a second try alone. That
     # try never skips it, since the first may have written the result.
     for task in (yield from pool(job, deque(tasks), at_once)):
@@ -128,7 +127,7 @@ def _serve(call: Call, pipe: Connection, threads: int) -> None:
             try:
                 outcome = call(*task)
             except Exception as error:
-                outcome = Outcome.failure(task[0], task[1], describe(error))
+                outcome = Outcome.failure(task[0], task[1], error)
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             pipe.send(outcome)
     os._exit(0)  # Nothing is left to save, and an orderly exit would only delay the parent.

@@ -51,7 +51,7 @@ def read_points(
 
     options = ReadOptions(fields, columns, dtype, max_line_length, max_expanded_bytes)
     notes: list[str] = []
-    points = read_matrix(Path(path), options, notes.append)
+    points, _ = read_matrix(Path(path), options, notes.append)
     _warn(notes)
     return points
 

@@ -94,16 +94,6 @@ def joined(batches: Iterable[list[Array]]) -> list[Array]:
     return whole
 
 
-def holds(dtype: Any, values: Array) -> bool:
-    """Whether every value survives a cast to `dtype`."""
-    if values.dtype.hasobject or values.dtype == dtype:
-        return not values.dtype.hasobject
-    with np.errstate(invalid="ignore", over="ignore"):
-        cast = values.astype(dtype)
-        same = (cast.astype(values.dtype) == values) & ((cast < 0) == (values < 0))
-        return bool((same | (np.isnan(cast) & np.isnan(values))).all())
-
-
 def integer_type(low: int, high: int, gaps: bool, fractions: bool = False, *first: Any) -> str:
     """Return a dtype that is exact for these integers and the rest of their column, or "".
 

@@ -6,7 +6,7 @@ from itertools import count
 
 import numpy as np
 
-from lanewise.io._cloud import Cloud, holds
+from lanewise.io._cloud import Cloud
 from lanewise.io._source import Warn
 from lanewise.io._write import is_word
 from lanewise.io._write_las import MAX_NAME_BYTES, full_scale, takes_crs
@@ -17,6 +17,7 @@ from lanewise.io.fields import (
     Fields,
     colour_sets,
     find,
+    holds,
     is_packed,
     key,
     normal_sets,

@@ -28,7 +28,7 @@ from lanewise.io.messages import quote
 
 _MAX_HEADER_BYTES = 10_000  # NumPy's own limit
 _MAX_DEFLATE_RATIO = 1032
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 
 
 class NpyHeader(NamedTuple):
@@ -74,7 +74,7 @@ def read_npz(source: Source) -> Iterator[Batch]:
     try:
         with zipfile.ZipFile(source.file) as archive, contextlib.ExitStack() as members:
             yield from _read_archive(archive, members, source)
-    except (*_ZIP_ERRORS, OSError) as error:
+    except (*ZIP_ERRORS, OSError) as error:
         raise FormatError(f"is truncated, damaged or not a .npz archive: {error}") from None
 
 

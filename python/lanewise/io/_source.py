@@ -114,6 +114,7 @@ class Source:
     def choose(self, names: Sequence[str], *, keep_all: bool = False) -> list[int]:
         """Return the positions of the wanted fields, and give each a name of its own."""
         bare, fields = self.facts.header.get("bare", False), self.options.fields
+        self.facts.header["columns"] = names
         usual = XYZI if not self.typed and find(names, "intensity") else XYZ
         chosen = [_position(names, wanted, bare) for wanted in fields or usual]
         if not fields and (keep_all or self.typed):

@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lanewise import _core
-from lanewise.io._cloud import Cloud, float_type, holds
+from lanewise.io._cloud import Cloud, float_type
 from lanewise.io._raw import columns_by_name
 from lanewise.io._rows import FORMULA, NAME_START, WORD_START
 from lanewise.io._source import FormatError, Warn
-from lanewise.io.fields import XYZ, Array, Fields
+from lanewise.io.fields import XYZ, Array, Fields, holds
 from lanewise.io.messages import quote
 
 _BLOCK_VALUES = 1 << 19

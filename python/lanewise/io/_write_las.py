@@ -9,11 +9,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lanewise import _core
-from lanewise.io._cloud import Cloud, holds
+from lanewise.io._cloud import Cloud
 from lanewise.io._las import EXACT_DESCRIPTION, EXACT_PREFIX, describes_the_points, stated_crs
 from lanewise.io._source import FormatError, Warn
 from lanewise.io._write import blocks, scalar_fields
-from lanewise.io.fields import CHANNELS, XYZ, Array, Fields, key
+from lanewise.io.fields import CHANNELS, XYZ, Array, Fields, holds, key
 from lanewise.io.messages import need, quote
 
 MAX_NAME_BYTES = 32

@@ -8,9 +8,10 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["colour_sets", "default_names", "find", "is_packed", "meanings", "normal_sets"]
+__all__ = ["XYZ", "colour_sets", "find", "holds", "is_packed", "meanings", "normal_sets"]
 
 Array = NDArray[Any]
 Fields = dict[str, Array]  # Each field is an `[N]` or `[N, K]` array.
@@ -119,6 +120,16 @@ def normal_sets(names: Collection[str]) -> list[list[str]]:
 def is_packed(name: str, values: Array) -> bool:
     """Whether this is PCL's colour, whose bits are 0xAARRGGBB whatever type it declares."""
     return key(name) in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4
+
+
+def holds(dtype: Any, values: Array) -> bool:
+    """Whether every value survives a cast to `dtype`."""
+    if values.dtype.hasobject or values.dtype == dtype:
+        return not values.dtype.hasobject
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = values.astype(dtype)
+        same = (cast.astype(values.dtype) == values) & ((cast < 0) == (values < 0))
+        return bool((same | (np.isnan(cast) & np.isnan(values))).all())
 
 
 def meanings(fields: Mapping[str, Array]) -> dict[str, str]:

@@ -18,26 +18,16 @@ from lanewise import pack_points
 from lanewise.io import _e57, _feather, _las, _numpy, _pcd, _ply, _raw, _text, _write, _write_las
 from lanewise.io._cloud import Cloud, float_type, gather, joined, native
 from lanewise.io._convert import converted
-from lanewise.io._numpy import read_npy_header
+from lanewise.io._numpy import ZIP_ERRORS, NpyHeader, read_npy_header
 from lanewise.io._signatures import is_text, other_kind
 from lanewise.io._source import Batch, FormatError, NotACloudError, ReadOptions, Source, Warn
 from lanewise.io.fields import XYZ, Array
 from lanewise.io.files import unchanged
 from lanewise.io.messages import printable, quote
 
-__all__ = [
-    "READ_SUFFIXES",
-    "TEXT_SUFFIXES",
-    "WRITE_SUFFIXES",
-    "NotACloudError",
-    "ReadOptions",
-    "is_raw",
-    "read_chunks",
-    "read_matrix",
-    "read_npy_header",
-    "suffix_of",
-    "write_cloud",
-]
+__all__ = ["READ_SUFFIXES", "TEXT_SUFFIXES", "WRITE_SUFFIXES", "NotACloudError", "ReadOptions"]
+__all__ += ["converted", "is_raw", "read_chunks", "read_matrix", "suffix_of", "write_cloud"]
+__all__ += ["ZIP_ERRORS", "NpyHeader", "read_npy_header"]
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".xyz", ".txt", ".pts", ".asc")
 _READERS: dict[str, Callable[[Source], Any]] = {
@@ -81,10 +71,10 @@ def _describes_a_point(options: ReadOptions) -> bool:
     return bool(options.columns or (options.dtype is not None and options.dtype.names))
 
 
-def read_matrix(path: Path, options: ReadOptions, warn: Warn) -> Array:
-    """Do the work of `lanewise.read_points`, and give each warning to `warn`."""
+def read_matrix(path: Path, options: ReadOptions, warn: Warn) -> tuple[Array, Cloud]:
+    """Do the work of `lanewise.read_points`, and also return a cloud with only the facts."""
     with _opened(path, options, warn, False, None) as (source, batches), _quiet_casts():
-        return joined([_floats(source, batch)] for batch in batches)[0]
+        return joined([_floats(source, batch)] for batch in batches)[0], source.facts
 
 
 def read_chunks(
