@@ -61,7 +61,7 @@ def members(xyz, size, origin=0):
 def test_each_field_gets_its_reduction_and_keeps_its_dtype(run):
     text, errors = run("small.ply -o out.ply --voxel-size 1")
     wanted = {"x": [0.5, -0.5], "y": [0.25, 0], "z": [2, 2], "intensity": [217, 7]}
-    assert values("out.ply") == wanted | {"label": [9, 4], "t": [3, 5]}
+    assert values("out.ply") == wanted | {"label": [9, 4], "t": [1, 5]}
     assert [a.dtype for a in in_chunks("out.ply", 9)[0].values()] == [
         a.dtype for a in SMALL.values()
     ]
@@ -72,8 +72,9 @@ def test_each_field_gets_its_reduction_and_keeps_its_dtype(run):
         "NaN or infinite 1 20.0%",
         "under min_points (1) 0 0.0%",
         "points out 2 40.0%",
-        "mean of x, y, z, intensity, t",
+        "mean of x, y, z, intensity",
         "mode of label",
+        "first of t",
         "wrote out.ply",
     ]
 
@@ -88,7 +89,7 @@ def test_each_field_gets_its_reduction_and_keeps_its_dtype(run):
         ("--min-points 2", {"x": [0.5]}),
         ("--origin -0.625 0 0", {"x": [-0.125, 0.625]}),
         ("--voxel-size 1 0.5 1", {"x": [0.375, -0.5, 0.75]}),
-        ("--fields y,x,z,t", {"x": [0.25, 0], "t": [3, 5]}),
+        ("--fields y,x,z,t", {"x": [0.25, 0], "t": [1, 5]}),
     ],
 )
 def test_options(run, options, wanted):
@@ -107,9 +108,10 @@ def test_the_result_is_right_and_does_not_depend_on_the_chunks(run, suffix):
         assert Path(f"{chunk}.npy").read_bytes() == Path("2000000.npy").read_bytes()
     fields, result = scene(), np.load("50.npy")
     voxels = members(lw.read_points(f"a.{suffix}")[:, :3], 0.7)
-    for name, tolerance in {"x": 1e-6, "z": 1e-6, "t": 1e-12, "intensity": 0.5}.items():
+    for name, tolerance in {"x": 1e-6, "z": 1e-6, "intensity": 0.5}.items():
         means = [statistics.fmean(fields[name][rows].tolist()) for rows in voxels]
         assert_allclose(result[name], means, rtol=0, atol=tolerance)
+    assert result["t"].tolist() == [fields["t"][rows[0]] for rows in voxels]
     assert result["label"].tolist() == [
         min(statistics.multimode(fields["label"][r])) for r in voxels
     ]
@@ -119,7 +121,8 @@ def test_the_result_is_right_and_does_not_depend_on_the_chunks(run, suffix):
 def test_a_bare_matrix_gives_the_bits_of_the_library(run, name):
     points = np.random.default_rng(0).uniform(0, (9, 9, 1, 200, 30), (5000, 5)).astype("f4")
     lw.write_points(name, points := points[:, : 4 if name == "a.bin" else 5])
-    assert run(f"{name} -o out --voxel-size 0.9 --chunk-points 700").err == ""
+    means = "--reduce intensity=mean --reduce column4=mean" * (name != "a.bin")
+    assert run(f"{name} -o out --voxel-size 0.9 --chunk-points 700 {means}").err == ""
     result = np.load("out/a.npy") if name == "a.npy" else np.fromfile(f"out/{name}", "f4")
     assert result.tobytes() == lw.downsample(points, 0.9).tobytes()
 
@@ -128,7 +131,7 @@ def test_a_table_as_a_spreadsheet_saves_it(run):
     rows = ["Punkt;X;Y;Z;Klasse Nr;R;G;B", "a;0,5;0;0;2;10;0;0", "b;0,75;0;0;2;20;0;0"]
     Path("a.csv").write_text("\r\n".join([*rows, "c;0,25;0;0;8;60;0;3"]), "utf-16")
     errors = run("a.csv -o out.ply --voxel-size 1").err
-    assert "'Punkt' holds text" in errors and "'Klasse Nr' is named 'Klasse_Nr'" in errors
+    assert "'Punkt' was left out" in errors and "'Klasse Nr' is named 'Klasse_Nr'" in errors
     colour = {"red": [30], "green": [0], "blue": [1]}
     assert values("out.ply") == {"x": [0.5], "y": [0], "z": [0], "Klasse_Nr": [2], **colour}
 
@@ -156,20 +159,29 @@ class TestColour:
 
     def test_each_format_gets_its_own_form(self, run):
         laspy = pytest.importorskip("laspy")
-        lw.write_points("a.pcd", {**self.XYZ, "normal_x": [1.0] * 3, "rgb": self.PACKED.view("f4")})
+        normal = {f"normal_{axis}": [float(axis == "x")] * 3 for axis in "xyz"}
+        lw.write_points("a.pcd", {**self.XYZ, **normal, "rgb": self.PACKED.view("f4")})
         for step in ("a.pcd -o b.ply", "b.ply -o c.pcd", "c.pcd -o d.las"):
             run(f"{step} --voxel-size 1")
         colour = {"red": [170], "green": [3], "blue": [170]}
-        assert values("b.ply") == {"x": [0], "y": [0], "z": [0], "nx": [1], **colour}
+        assert values("b.ply") == {
+            "x": [0],
+            "y": [0],
+            "z": [0],
+            "nx": [1],
+            "ny": [0],
+            "nz": [0],
+            **colour,
+        }
         fields = in_chunks("c.pcd", 9)[0]
-        assert list(fields)[3:] == ["normal_x", "rgb"] and fields["rgb"].view("u4") == 0xAA03AA
+        assert list(fields)[3:] == [*normal, "rgb"] and fields["rgb"].view("u4") == 0xAA03AA
         assert [laspy.read("d.las")[name][0] for name in colour] == [170 * 256, 3 * 256, 170 * 256]
 
 
 def test_pcd_keeps_its_viewpoint_and_its_arrays(run):
     layout, points = [*XYZI[:3], ("pair", "f8", 2)], np.array([[0, 0, 0, 1, 2], [0, 0, 0, 2, 4]])
     Path("a.pcd").write_bytes(pcd("binary_compressed", layout, points, VIEWPOINT="1.5 2 3 0 1 0 0"))
-    run("a.pcd -o out.pcd --voxel-size 1")
+    run("a.pcd -o out.pcd --voxel-size 1 --reduce pair=mean")
     assert values("out.pcd")["pair"] == [[1.5, 3]]
     assert b"VIEWPOINT 1.5 2 3 0 1 0 0\n" in Path("out.pcd").read_bytes()
 
@@ -206,9 +218,9 @@ def test_las_keeps_its_header_and_every_dimension(run, point_format, suffix):
     [crs] = [r for r in (*out.vlrs, *(out.evlrs or ())) if r.user_id != "LASF_Spec"]
     assert crs.string == 'PROJCS["UTM zone 10N"]'
     assert (out.X[0], out.Y[0], out.Z[0], out.tree.tolist()) == (42831, 45550, 1002, [[1, 2, 3]])
-    assert [out[name][0] for name in given] == [3, 300, 1e9 + 1, 6, 1, 0, 2, 3, 3]
-    assert out.header.number_of_points_by_return[:2].tolist() == [0, 1]
-    assert "cannot store its coordinate system" in run(f"a.{suffix} -o out.ply --voxel-size 1").err
+    assert [out[name][0] for name in given] == [3, 300, 1e9, 6, 1, 0, 1, 3, 1]
+    assert out.header.number_of_points_by_return[:2].tolist() == [1, 0]
+    assert "cannot store the coordinate system" in run(f"a.{suffix} -o a.csv --voxel-size 1").err
 
 
 def test_las_1_0_becomes_1_2(run):
@@ -287,14 +299,16 @@ def test_the_picture_shows_what_was_kept(run):
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
     fields = {"x": [-1.5, 0.5, 0.5, 1e6], "y": [7.5, 8.5, 8.5, 8], "z": [1, 3, 2, 1e6]}
     fields = {name: np.array(values) for name, values in fields.items()}
-    figure = _plot.draw_downsampled(fields, np.array([3, 2, 1, 2, 2]), [1, 1, 1], 2, "a")
+    figure = _plot.draw_downsampled(lw.Cloud(fields), np.array([3, 2, 1, 2, 2]), [1, 1, 1], 2, "a")
     above, histogram = figure.axes[:2]
     assert above.images[0].get_array().filled(0).tolist() == [[1, 0, 0], [0, 0, 3]]
     assert list(above.images[0].get_extent()) == [-2, 1, 7, 9] and "1 far" in above.get_title()
     assert above.images[0].get_clim()[1] == 3
     assert [sum(bars.datavalues) for bars in histogram.containers] == [1, 4]
     fields["rgb"] = np.uint32([0xFF0000, 0x0000FF, 0x00FF00, 0]).view("f4")
-    image = _plot.draw_downsampled(fields, np.ones(4), [1, 1, 1], 1, "a").axes[0].images[0]
+    image = (
+        _plot.draw_downsampled(lw.Cloud(fields), np.ones(4), [1, 1, 1], 1, "a").axes[0].images[0]
+    )
     assert image.get_array()[[0, 1, 1], [0, 2, 0]].tolist() == [[1, 0, 0, 1], [0, 0, 1, 1], [0] * 4]
 
 
@@ -320,11 +334,11 @@ def test_packed_colour_in_text_is_averaged_by_channel(run):
     assert lw.read_points("b.ply", fields=["red", "green", "blue"]).tolist() == [[127, 0, 127]]
 
 
-def test_coordinates_that_overflow_the_carried_las_header_are_refused(run):
+def test_coordinates_that_overflow_the_carried_las_header_get_a_new_offset(run):
     pytest.importorskip("laspy")
     lw.write_points("a.las", np.float64([[500001, 5000002, 3]]))
-    assert "x does not fit 32 bits" in run("a.las -o b.las --voxel-size 1 --fields y,x,z", 1).err
-    assert not Path("b.las").exists()
+    run("a.las -o b.las --voxel-size 1 --fields y,x,z")
+    assert lw.read_cloud("b.las").points().tolist() == [[5000002, 500001, 3]]
 
 
 def test_a_far_point_gets_one_remedy(run):

@@ -1,5 +1,6 @@
 """`lanewise downsample` on folders: names, records, reruns and workers."""
 
+import gzip
 import json
 import os
 import shlex
@@ -174,3 +175,52 @@ def test_force_does_not_write_through_a_link_to_another_input(run):
     os.symlink("../in/b.ply", "out/a.ply")
     assert "in/a.ply would replace the input in/b.ply" in run("in -o out --force")[1]
     assert contents("in") == before
+
+
+@pytest.mark.parametrize(
+    ("field", "values", "options", "redone"),
+    [
+        ("intensity", "f4", "", False),
+        ("label", "u1", "", False),
+        ("label", "f4", "", True),
+        ("ring", "u1", "", True),
+        ("t", "f8", "", True),
+        ("t", "f8", "--reduce t=max", False),
+    ],
+)
+def test_a_record_from_before_fields_had_meanings(run, field, values, options, redone):
+    lw.write_points("in/0.ply", {**dict.fromkeys("xyz", np.ones(2)), field: np.ones(2, values)})
+    run(f"in -o out {options}")
+    record = json.loads((path := Path("out/.lanewise/0.ply.json")).read_text())
+    assert field in record.pop("reductions")
+    path.write_text(json.dumps(record))
+    assert run(f"in -o out {options}")[0] == (redone, not redone, 0)
+    assert run(f"in -o out {options}")[0] == (0, 1, 0)
+
+
+@pytest.mark.parametrize("options", ["-o out", "-o out -j 2", "--merge"])
+def test_tables_about_the_scans_are_passed_over(run, options, capsys):
+    write_clouds("in/0.bin", "in/1.bin")
+    tables = {
+        "poses.txt": "1 0 0 4 0 1 0 0 0 0 1 0\n" * 20,
+        "groundtruth.txt": "# timestamp tx ty tz qx qy qz qw\n" + "1.5 2 3 4 0 0 0.6 0.8\n" * 9,
+        "track.csv": "t,x,y,z,qx,qy,qz,qw\n0,5,2,1,0,0,0,1\n",
+        "times.txt": "0.0\n0.1\n",
+        "calib.txt": "P0: 718.8 0 607.1 0\nTr: 1 0 0 0\n",
+        "README.txt": "Two scans.\n",
+    }
+    for name, text in tables.items():
+        Path("in", name).write_text(text)
+    assert main(f"downsample in --voxel-size 30 --json {options}".split()) == 0
+    text, errors = capsys.readouterr()
+    assert json.loads(text)["statistics"]["points"] == 602
+    assert errors.count("passed over") == len(tables)
+    assert run("in/poses.txt in/0.bin")[0] == (1, 0, 1)
+
+
+def test_the_names_of_compressed_and_indexed_inputs(run):
+    pytest.importorskip("laspy")
+    write_clouds("in/a.laz")
+    os.rename("in/a.laz", "in/a.copc.laz")
+    Path("in/b.xyz.gz").write_bytes(gzip.compress(b"1.5 2 3\n"))
+    assert run("in -o out")[0] == (2, 0, 0) and set(contents("out")) == {"a.laz", "b.xyz.gz.csv"}

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import lanewise as lw
 from examples.simulate import simulate_scan
-from lanewise.cli import _plot, main
+from lanewise.cli import _parser, _plot, main
 
 GRID = "--voxel-size 1 1 1 --range 0 0 0 4 3 1 --max-points 2 --max-voxels 2"
 # Three points in one cell, one in a second, one in a third, one outside and one NaN.
@@ -176,11 +176,11 @@ def test_every_point_out_of_range(run):
 @pytest.mark.parametrize(
     ("command", "code", "message"),
     [
-        ("", 2, "COMMAND"),
+        ("thin", 2, "COMMAND"),
         ("voxelize small.npy", 2, "give --preset"),
         ("voxelize small.npy --voxel-size 1 1 1", 2, "--range and --max-points"),
         ("voxelize small.npy --preset kitti", 2, "kitti-pillars"),
-        ("voxelize small.npy GRID --voxel-size 0 1 1", 2, "voxel_size"),
+        ("voxelize small.npy GRID --voxel-size 0 1 1", 2, "--voxel-size takes"),
         ("voxelize small.npy GRID --max-points 0", 2, "--max-points"),
         (f"voxelize small.npy GRID --max-points {10**30}", 2, "points"),
         ("voxelize small.npy GRID --legacy", 2, "--mode pillars"),
@@ -272,6 +272,37 @@ def test_info(run):
     info = json.loads(subprocess.check_output([sys.executable, "-m", "lanewise", "info", "--json"]))
     assert info["version"] == lw.__version__
     assert list(info["presets"]) == list(lw.Voxelizer.presets())
+
+
+def test_info_on_a_file(run):
+    fields = {"x": [1.5, np.nan, -2], "y": [0, 99, 4], "z": [7, 7, 7], "label": np.uint8([1, 2, 3])}
+    lw.write_points("a.pcd", lw.Cloud(fields | {"v\u00b5": np.ones((3, 2))}, crs="EPSG:2056"))
+    facts = json.loads(run("info a.pcd --json")[1])
+    assert (facts["format"], facts["count"], facts["crs"]) == ("pcd", 3, "EPSG:2056")
+    assert facts["bounds"] == {"min": [-2, 0, 7], "max": [1.5, 4, 7]}
+    assert facts["fields"]["label"] == {"dtype": "uint8", "shape": [], "meaning": "class"}
+    text = " ".join(run("info a.pcd")[1].split())
+    assert "EPSG:2056 x -2 to 1.5" in text and "v\u00b5 float64[2] other" in text
+    np.zeros((0, 6), "f4").tofile("a.bin")
+    assert json.loads(run("info a.bin --columns 6 --json")[1])["bounds"] is None
+    assert run("info absent.ply")[0] == 1
+
+
+def test_help_and_its_examples(run, capsys):
+    code, text, _ = run("")
+    assert code == 0
+    for command in ("voxelize", "downsample", "swap", "info"):
+        with pytest.raises(SystemExit):
+            main([command, "--help"])
+        example = shlex.split(capsys.readouterr().out.splitlines()[-1])
+        assert command in text and example[:2] == ["lanewise", command]
+        assert _parser().parse_args(example[1:])
+
+
+@pytest.mark.parametrize("words", ["small.npy --voxel-size 2", "--voxel-size 2 2 2 small.npy"])
+def test_one_voxel_size_or_three(run, words):
+    report = run(f"voxelize --json --range 0 0 0 4 4 4 --max-points 1 {words}")[1]
+    assert json.loads(report)["settings"]["voxel_size"] == [2, 2, 2]
 
 
 def test_a_real_scan(run, clouds):
