@@ -16,6 +16,8 @@
 
 namespace lanewise::detail {
 
+inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
+
 inline bool is_blank(char c) { return static_cast<unsigned char>(c) <= ' '; }
 inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -28,6 +30,24 @@ inline std::string_view trimmed(std::string_view text) {
 // Returns what follows a leading run of `characters`.
 inline std::string_view after(std::string_view text, std::string_view characters) {
   return text.substr(std::min(text.size(), text.find_first_not_of(characters)));
+}
+
+// Reads the usual cell, of at most 15 digits and no exponent. Its digits and its power of ten are
+// both exact doubles, so their quotient is correctly rounded.
+inline bool read_short_number(std::string_view cell, double& value) {
+  static constexpr std::array<double, 16> kPowers = {1e0, 1e1, 1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                     1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15};
+  const bool negative = cell.starts_with('-');
+  cell.remove_prefix(negative ? 1 : 0);
+  if (cell.empty() || cell.size() > 15 || !is_digit(cell[0])) return false;
+  std::int64_t digits = 0;
+  std::size_t at = 0;
+  for (; at < cell.size() && is_digit(cell[at]); ++at) digits = 10 * digits + (cell[at] - '0');
+  if (at < cell.size() && cell[at] == '.') ++at;
+  const std::size_t decimals = cell.size() - at;
+  for (; at < cell.size() && is_digit(cell[at]); ++at) digits = 10 * digits + (cell[at] - '0');
+  value = std::copysign(static_cast<double>(digits) / kPowers[decimals], negative ? -1.0 : 1.0);
+  return at == cell.size();
 }
 
 // Returns the correctly rounded value of a cell with a decimal point.
@@ -43,7 +63,7 @@ inline std::optional<double> to_number(std::string_view cell) {
   }
   // Windows writes NaN in these ways.
   for (const std::string_view nan : {"1.#QNAN", "1.#IND", "1.#qnan", "1.#ind"}) {
-    if (after(cell, "-").starts_with(nan)) return std::numeric_limits<double>::quiet_NaN();
+    if (after(cell, "-").starts_with(nan)) return kNotANumber;
   }
   return std::nullopt;
 }
@@ -65,9 +85,10 @@ inline void split_cells(std::string_view line, char separator,
       at = std::min(line.size() - 1, line.find('"', at + 1)) + 1;
     }
     while (at < line.size() && !separates(line[at])) ++at;
-    const std::string_view cell = trimmed(line.substr(start, at - start));
+    std::string_view cell = trimmed(line.substr(start, at - start));
     const bool quoted = cell.size() > 1 && cell.front() == '"' && cell.back() == '"';
-    cells.push_back(quoted ? trimmed(cell.substr(1, cell.size() - 2)) : cell);
+    if (quoted) cell = trimmed(cell.substr(1, cell.size() - 2));
+    cells.emplace_back(cell.data(), cell.size());
   }
 }
 
@@ -201,20 +222,22 @@ struct TableParser {
     for (std::size_t i = 0; i < columns.size(); ++i) {
       Column& column = columns[i];
       const std::string_view text = cells[column.position];
-      out[i] = std::numeric_limits<double>::quiet_NaN();
       if (column.kind == Column::kWord) {
+        out[i] = kNotANumber;
         stop.words.push_back(text);
         continue;
       }
       const bool counted = column.kind == Column::kNumber || column.kind == Column::kAny;
       if (counted && integer(text, column, out[i], exact[i])) continue;
-      if (const std::optional<double> value = number(text)) {
-        out[i] = *value;
-        if (counted) note(*value, column, exact[i]);
+      if ((mark == '.' && read_short_number(text, out[i])) || number(text, out[i])) {
+        if (counted) note(out[i], column, exact[i]);
         if (column.kind == Column::kSingle && !column.rounded) {
-          column.rounded = float32_loses(*value);
+          column.rounded = float32_loses(out[i]);
         }
-      } else if (is_absent(text)) {
+        continue;
+      }
+      out[i] = kNotANumber;
+      if (is_absent(text)) {
         column.gaps = true;
         ++gaps;
       } else if (column.kind != Column::kAny) {
@@ -237,9 +260,13 @@ struct TableParser {
     std::uint64_t size = 0;
     const auto [end, error] =
         std::from_chars(cell.data() + (negative || cell.starts_with('+') ? 1 : 0), last, size);
-    if (end != last || error == std::errc::invalid_argument) return false;
+    if (error == std::errc::invalid_argument) return false;
+    if (end != last) {  // Zeros behind a decimal mark must not cost a large integer its digits.
+      const bool zeros = (*end == '.' || *end == ',') && after({end + 1, last}, "0").empty();
+      if (!zeros || error != std::errc() || size <= std::uint64_t{1} << 53) return false;
+    }
     if (error != std::errc() || (negative && size > std::uint64_t{1} << 63)) {
-      if (column.word.empty()) column.word = cell;
+      if (column.word.empty() && end == last) column.word = cell;
       return false;
     }
     out = negative ? -static_cast<double>(size) : static_cast<double>(size);
@@ -269,15 +296,19 @@ struct TableParser {
   }
 
   // The first number with a decimal mark settles the mark for the whole table.
-  std::optional<double> number(std::string_view cell) {
-    if (mark == '.') return to_number(cell);
-    const std::size_t at = cell.find_first_of(".,");
-    if (at == std::string_view::npos) return to_number(cell);
-    if (mark == ',' && cell[at] == '.') return std::nullopt;
+  bool number(std::string_view cell, double& out) {
+    const auto read = [&](std::string_view text) {
+      if (read_short_number(text, out)) return true;
+      const std::optional<double> value = to_number(text);
+      out = value.value_or(0);
+      return value.has_value();
+    };
+    const std::size_t at = mark == '.' ? std::string_view::npos : cell.find_first_of(".,");
+    if (at == std::string_view::npos) return read(cell);
+    if (mark == ',' && cell[at] == '.') return false;
     std::string pointed(cell);
     pointed[at] = '.';
-    const std::optional<double> value = to_number(pointed);
-    if (!value) return value;
+    if (!read(pointed)) return false;
     if (mark == ' ') {
       mark = cell[at];
       unsettled_line = line;
@@ -289,7 +320,7 @@ struct TableParser {
                          whole[0] != '0' && cell.size() == at + 4 &&
                          std::ranges::all_of(cell.substr(at + 1), is_digit);
     if (!grouped) unsettled_line = 0;
-    return value;
+    return true;
   }
 };
 

@@ -2,10 +2,12 @@
 
 Usage: fuzz_readers.py CORPUS_FOLDER [libFuzzer options]. An input's first byte picks the suffix,
 and the rest is the file. Any file must give a float matrix or one line that names it, without
-another exception, a stray warning, a hang or a large allocation.
+another exception, a stray warning, a hang or a large allocation. It must give the same cloud whole
+and in chunks, and the writers must take that cloud or refuse it.
 """
 
 import contextlib
+import gzip
 import io
 import struct
 import sys
@@ -21,9 +23,11 @@ import pyarrow.feather
 import pye57
 
 with atheris.instrument_imports(include=["lanewise"]):
-    from lanewise.io import _chunks, _formats, _request
+    from lanewise.io import formats
+    from lanewise.io._source import FormatError
 
 SUFFIXES = [".bin", ".npy", ".npz", ".pcd", ".ply", ".laz", ".csv", ".pts", ".e57", ".feather"]
+SUFFIXES += [".xyz.gz"]
 POINTS = np.float32([[1.5, -2.25, 0.5, 7], [30, 4.5, -1.75, 0]])
 ROWS = b"1.5 -2.25 0.5 7\n30 4.5 -1.75 0\n"
 
@@ -42,6 +46,8 @@ def seeds():
     yield ".npz", saved(np.savez_compressed, points=POINTS)
 
     pcd = b"FIELDS x y z _\nSIZE 4 4 4 4\nTYPE F F F U\nCOUNT 1 1 1 1\nWIDTH 2\nPOINTS 2\n"
+    old = b"# crs: EPSG:4326\nFIELDS x y z _ rgb\nSIZE 4 4 4 1 4\nTYPE F F F U F\nCOUNT 1 1 1 0 1\n"
+    yield ".pcd", old + b"POINTS 2\nDATA binary\n" + POINTS.tobytes()
     packed = b"\x03abcd\x40\x03\xe0\x0f\x07"
     yield ".pcd", pcd + b"DATA ascii\n" + ROWS
     yield ".pcd", pcd + b"DATA binary\n" + POINTS.tobytes()
@@ -59,6 +65,12 @@ def seeds():
 
     for point_format in (1, 6):
         las = laspy.create(point_format=point_format)
+        las.add_extra_dim(laspy.ExtraBytesParams("tree", "u2", no_data=[0]))
+        las.vlrs.append(
+            laspy.VLR(
+                "LASF_Projection", 34735, "", struct.pack("<8H", 1, 1, 0, 1, 3072, 0, 1, 2056)
+            )
+        )
         las.x, las.y, las.z = POINTS.T[:3]
         for compress in (False, True):
             yield ".laz", saved(las.write, do_compress=compress)
@@ -67,6 +79,8 @@ def seeds():
     yield ".csv", b'Title\r\n# note\r\nX [m];"Y";z;Intensity\r\nm;m;m;-\r\n1,5;2;n/a;4\r\n;;;\r\n'
     yield ".csv", "//x,y,z\n2\n1e3,nan,3,\n4,5,6,\n".encode("utf-16")
     yield ".csv", b"%t,a,b,c,d,e,f,g\n" + b"1,2,3,4,0,0,0.6,0.8\n" * 9
+    yield ".csv", b'x,y,z,t,label,R,G,B\n1,2,3,9007199254740993,"a,""b",1,2,3\n4,5,6,,=c,7,8,9\n'
+    yield ".xyz.gz", gzip.compress(ROWS)
     yield ".pts", b"1\n1 2 3 -9 1 2 3\n1\n4 5 6 -9 1 2 3\n"
 
     table = pyarrow.table(dict(zip("xyzi", POINTS.T.copy(), strict=True)))
@@ -86,17 +100,25 @@ def check(folder, data):
         return
     path = folder / f"cloud{SUFFIXES[data[0] % len(SUFFIXES)]}"
     path.write_bytes(data[1:])
+    options = formats.ReadOptions()
     try:
-        points = _formats.read(path, _request.Request())
-    except _request.ReadError as error:
+        points, _ = formats.read_matrix(path, options, bool)
+    except FormatError as error:
         assert str(error).startswith(f"{path}: ") and "\n" not in str(error)
-    else:
-        assert points.dtype.kind == "f" and points.dtype.isnative
-        assert points.ndim == 2 and points.shape[1] >= 3
-        assert points.flags.c_contiguous and points.flags.writeable
-        with contextlib.suppress(_request.ReadError):  # A further field may be at fault.
-            chunks = _chunks.read_chunks(path, _request.Request(chunk_points=3))
-            assert sum(len(chunk["x"]) for chunk in chunks) == len(points)
+        return
+    assert points.dtype.kind == "f" and points.dtype.isnative
+    assert points.ndim == 2 and points.shape[1] >= 3
+    assert points.flags.c_contiguous and points.flags.writeable
+    with contextlib.suppress(FormatError):  # A further field may be at fault.
+        [cloud] = formats.read_chunks(path, options, bool, None)
+        chunks = list(formats.read_chunks(path, options, bool, 3 + len(cloud) // 9))
+        for name, values in cloud.fields.items():
+            joined = np.concatenate([chunk[name] for chunk in chunks])
+            assert joined.dtype == values.dtype
+            assert joined.tobytes() == values.tobytes() or joined.tolist() == values.tolist()
+        assert len(cloud) == len(points) or "withheld" in cloud
+        suffix = formats.WRITE_SUFFIXES[len(data) % len(formats.WRITE_SUFFIXES)]
+        formats.write_cloud(io.BytesIO(), Path(f"out{suffix}"), cloud, bool)
 
 
 def main():

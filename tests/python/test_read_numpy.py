@@ -106,7 +106,8 @@ class TestNumpy:
     def test_arrays_in_an_archive(self, tmp_path):
         points, path = cloud(9), tmp_path / "a.npz"
         np.savez(path, pose=np.eye(4), points=points)
-        same(read_points(path), points)
+        with pytest.warns(UserWarning, match="only 'points' was read"):
+            same(read_points(path), points)
         np.savez(path, **dict(zip(["intensity", "z", "y", "x"], points.T[::-1], strict=True)))
         same(read_points(path), points)
         np.savez(path, first=points, second=points)

@@ -141,6 +141,7 @@ def test_suffixes(read, name):
         ("x y z\nE1.5 N2.5 H3.5\n", "line 2"),
         ("x;y;z\n2'600'000;1'200'000;1'003\n1;2;3\n", "line 2, .* no thousands separators"),
         ("x;y;z\n1.234,5;2.234,5;3.234,5\n", "line 2, .* no thousands separators"),
+        ('"4,428.6","1,455.5",3\n' + ROWS, "line 1"),
         ("1 2\n3 4\n", "line 1: '1 2' has too few values"),
         (CLEAN.replace("494428", "494,428"), "line 3: .* 5 values, not 4; if the numbers contain"),
         (CLEAN.replace("494428.61", '"494,428.61"'), "line 3, .* no thousands separators"),
@@ -275,6 +276,8 @@ def test_the_advice_for_endless_titles_works(read):
 
 def test_numbers_are_rounded_as_python_rounds_them(read):
     cells = ["0.1", "9007199254740993", "4.9e-324", "1e999", "-1e-999", "1." + "3" * 400, "-.5E+1"]
+    rng = np.random.default_rng(0)
+    cells += [f"{rng.normal() * 10.0 ** rng.integers(-3, 9):.{n % 17}f}" for n in range(3000)]
     points = read("x y z\n" + "".join(f"{cell} 0 0\n" for cell in cells))
     assert points[:, 0].tobytes() == np.array([float(cell) for cell in cells]).tobytes()
 

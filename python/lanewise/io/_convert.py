@@ -130,6 +130,10 @@ def _with_usual_names(cloud: Cloud, target: str) -> Cloud:
     if target == "las":
         wanted |= {name: _LAS_NAMES[key(name)] for name in names if key(name) in _LAS_NAMES}
     cloud = _renamed(cloud, wanted)
+    if target in ("ply", "pcd") and "intensity" in cloud.fields:  # PCL and Open3D want a float.
+        values = cloud["intensity"]
+        if (target == "pcd" and values.dtype.kind == "f") or holds(np.float32, values):
+            cloud.fields["intensity"] = values.astype(np.float32)
     if target == "bin" and "intensity" in cloud.fields:  # Its place is all that names it.
         cloud.fields = {name: cloud[name] for name in (*XYZ, "intensity", *cloud)}
     if target == "las" and not find(names := list(cloud), "classification"):
@@ -140,15 +144,15 @@ def _with_usual_names(cloud: Cloud, target: str) -> Cloud:
 
 
 def _narrow_for_pcl(cloud: Cloud, warn: Warn) -> None:
-    """PCL's point types and Open3D take only float32 coordinates, normals and intensities."""
+    """PCL's point types and Open3D take only float32 coordinates and normals."""
     xyz = [values[np.isfinite(values)].astype(np.float64) for values in map(cloud.fields.get, XYZ)]
     reach = max(np.abs(values).max(initial=0) for values in xyz)
     span = max(np.ptp(values) if values.size else 0 for values in xyz[:2])
     # Degrees of latitude are small numbers, but far from zero beside their differences.
     far = reach > _FAR or (0 < span * 2**12 < np.abs(np.concatenate(xyz[:2])).max(initial=0))
     near = not far or all(holds(np.float32, cloud[axis]) for axis in XYZ)
-    for name in cloud.fields.keys() & {*XYZ * near, *_NORMALS["pcd"], "intensity"}:
-        if cloud[name].dtype.kind == "f" or name in XYZ or holds(np.float32, cloud[name]):
+    for name in cloud.fields.keys() & {*XYZ * near, *_NORMALS["pcd"]}:
+        if not cloud[name].dtype.hasobject:
             cloud.fields[name] = cloud[name].astype(np.float32)
     if not near:
         warn("float32 would round the coordinates, so they are float64; PCL and Open3D need PLY")

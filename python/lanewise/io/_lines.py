@@ -12,7 +12,6 @@ from lanewise.io.messages import quote
 _SAMPLE_BYTES = 1 << 14
 _BLOCK_CHARACTERS = 1 << 17
 # A few candidates are enough, since only the digits and the separators have to be decoded right.
-# Among all code pages, charset-normalizer often mistakes a table in UTF-8 for one of them.
 _UNICODE = "utf_8 utf_16 utf_16_le utf_16_be utf_32 utf_32_le utf_32_be"
 _ENCODINGS = f"{_UNICODE} cp1252 latin_1 gbk cp932 cp949"
 _SIGNS = dict(zip("\u2212\uff0d\uff0b\uff0e\uff08\uff09\ufeff", [*"--+.()", ""], strict=True))
@@ -74,9 +73,11 @@ class Lines:
         while 4 < size < len(head) and head[size - 1] > 127:  # A character must not be cut in two.
             size -= 4
         # The threshold is lifted, since the library would reject a table as too unlike prose.
-        best = from_bytes(
+        fitting = from_bytes(
             head[:size], threshold=100, cp_isolation=_ENCODINGS.split(), preemptive_behaviour=False
-        ).best()
+        )
+        # Text that is valid UTF-8 is hardly ever anything else, however its letters are ranked.
+        best = min(fitting, key=lambda m: m.encoding != "utf_8" or b"\0" in head, default=None)
         if best is None:
             raise FormatError("byte 0: truncated or damaged text, or not text at all")
         self.encoding = best.encoding

@@ -103,6 +103,10 @@ def _read_archive(
 
     if len(names) == 1 or "points" in names:
         file, header = open_array(names.index("points") if "points" in names else 0)
+        if source.typed and names[1:] and not source.options.fields:
+            source.warn(
+                f"only 'points' was read of {names[:30]}; to keep all, save x, y and z apart"
+            )
         yield from _points(file, header, source)
     elif axes(names):
         arrays = list(map(open_array, source.choose(names, keep_all=True)))

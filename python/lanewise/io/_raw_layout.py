@@ -87,14 +87,17 @@ def period(sample: Array) -> int | None:
     values = values[index]
     traits = [np.sign(values), np.log(np.abs(values).clip(1e-3, 1e9))]
     traits = [(t - t.mean()) / t.std() for t in traits if t.std() > 1e-6]
+    # A last row counts the values, so that one sum gives each column's totals and its size.
+    table = np.zeros((len(traits) + 1, sample.size + 16))
+    table[:, index] = [*traits, np.ones(index.size)]
     explained = {}
     for length in range(3, 17):
-        column = index % length
-        sizes = np.maximum(np.bincount(column), 1)
-        by_chance = length - 1
-        explained[length] = sum(
-            (np.bincount(column, trait) ** 2 / sizes).sum() - by_chance for trait in traits
-        )
+        rows = table[:, : -(-sample.size // length) * length].reshape(len(table), -1, length)
+        *totals, sizes = np.einsum("trc->tc", rows)
+        by_chance = (length - 1) * len(traits)
+        explained[length] = (
+            np.square(totals).reshape(-1, length) / np.maximum(sizes, 1)
+        ).sum() - by_chance
     best = max(explained.values())
     if best < max(50, 0.05 * index.size):  # Columns that are alike stay far below both.
         return None

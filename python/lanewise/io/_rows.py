@@ -128,7 +128,8 @@ def _dtypes(
             return dtype if column.pointed or column.gaps or column.low or not column.high else "u4"
         if dtype is None and column.fractions and key(name) in ("rgb", "rgba"):
             return "f4"
-        fractions = column.pointed if dtype is None else column.fractions
+        small = max(-column.low, column.high) <= 2**53
+        fractions = column.pointed if dtype is None and small else column.fractions
         # Viewers expect colours to be bytes, unless they need 16 bits.
         codes = [dtype] if dtype is not None else ["u1", "u2"] * (name in channels and kind == "n")
         codes = ["i4", "u4"] if dtype is None and key(name) in ("rgb", "rgba") else codes
@@ -215,14 +216,15 @@ def _check_last_row(lines: Lines, table: Table, parser: _core.TableParser) -> No
     if any(re.fullmatch(_SUMMARY, cell) for cell in split_cells(parser.last_row, table.separator)):
         raise FormatError(f"{row} is a summary, not a point; remove it")
     # A file that was cut ends in fewer decimals than the rows above all have, and in no line end.
-    *above, last = lines.block.rsplit(b"\n", 21)[-21:]
-    ends = [re.search(rb"\.\d*\Z|\Z", line[-40:]) for line in (*above[1:], last)]
-    *usual, own = [len(end[0]) for end in ends if end]
+    if lines.at < len(lines.block) or lines.block.endswith(b"\n"):
+        return
+    *usual, own = [
+        len(row[-40:].rpartition(b".")[2]) for row in lines.block.rsplit(b"\n", 20)[1:]
+    ] or [0]
     if (
-        lines.at >= len(lines.block)
-        and last
-        and len(usual) == 19
+        len(usual) == 19
         and own < min(usual) == max(usual)
+        and lines.block.rpartition(b".")[2].isdigit()
     ):
         raise FormatError(f"{row} is truncated inside its last number; if not, add a line end")
 

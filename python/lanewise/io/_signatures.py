@@ -17,14 +17,14 @@ _READABLE = {
 _POINTERS = {
     rb"version https://(git-lfs|hawser)": "a Git LFS pointer; fetch the data with `git lfs pull`",
     rb"[./]*(git/)?annex/objects/": "a git-annex pointer; fetch the data with `git annex get`",
-    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML; if it was downloaded, that failed",
+    rb"\s*<(?i:!doctype|html|\?xml)": "a web page or XML; if it was downloaded, that failed",
 }
 _COMMENTS = rb"(\xef\xbb\xbf)?\s*(#[^\r\n]*[\r\n]\s*)*"
 _OTHERS = {
-    _COMMENTS + rb"(ST)?C?N?4?n?OFF\s*[\s#]\s*[\d#B]|" + _COMMENTS + rb"OFF\d": "OFF",
+    _COMMENTS + rb"(ST)?C?N?4?n?OFF\s*[\d#B]": "OFF",
     _COMMENTS + rb"((mtllib|usemtl|[og]) [^\r\n]*[\r\n]\s*)*v +-?[\d.]+ ": "OBJ",
     rb"\s*(\d+ *\r?\n){2}((\S+ +){2}\S+ *\r?\n){4}(\S+ +){3}\S+ *\r?\n": "PTX",
-    rb"(?i)\s*ncols\s+\d": "an Esri grid of heights",
+    rb"\s*(?i:ncols)\s+\d": "an Esri grid of heights",
     rb"# vtk DataFile": "VTK",
     rb"solid[^\n]*\n\s*facet ": "STL",
     rb"CCB[2-9]": "CloudCompare's own format",
@@ -36,6 +36,8 @@ _OTHERS = {
     rb"MATLAB \d": "MATLAB's format",
     rb"\(\xb5/\xfd": "packed with Zstandard",
 }
+_KINDS = list((_READABLE | _POINTERS | _OTHERS).items())
+_ANY = b"|".join(b"(?P<_%d>%s)" % (i, pattern) for i, (pattern, _) in enumerate(_KINDS))
 _TEXT = rb"(?s)(?=[^\1-\10\16-\31]*\Z).*?\d[ ,;|\t]+-?\d[\d.eE+-]*[ ,;|\t]+-?\d"
 _TITLES = rb"(?is)(?=.*[a-z] .*\n)[ -~\t\r\n]{1024}"
 
@@ -47,12 +49,12 @@ def is_text(head: bytes) -> bool:
 
 def other_kind(head: bytes, suffix: str) -> str:
     """Return why a file that begins so cannot be read under this suffix, or ""."""
-    for pattern, kind in (_READABLE | _POINTERS | _OTHERS).items():
-        if not re.match(pattern, head, re.DOTALL) or kind == suffix.replace(".laz", ".las"):
-            continue
-        if pattern in _READABLE:
-            verb = "add" if kind in (".gz", ".bz2", ".xz") else "give it"
-            return f"begins like a {kind} file; {verb} that suffix"
-        advice = ", which Lanewise does not read; export its points as PLY or LAS"
-        return f"is {kind}{advice if pattern in _OTHERS else ''}"
-    return ""
+    if not (found := re.match(_ANY, head, re.DOTALL)):
+        return ""
+    pattern, kind = _KINDS[int(str(found.lastgroup)[1:])]
+    if pattern in _READABLE:
+        verb = "add" if kind in (".gz", ".bz2", ".xz") else "give it"
+        own = kind == suffix.replace(".laz", ".las")
+        return "" if own else f"begins like a {kind} file; {verb} that suffix"
+    advice = ", which Lanewise does not read; export its points as PLY or LAS"
+    return f"is {kind}{advice if pattern in _OTHERS else ''}"

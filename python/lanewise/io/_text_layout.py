@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from lanewise import _core
+from lanewise.io._lines import plain
 from lanewise.io._rows import MISSING, NAME_START, comma_hint, is_row, split_cells, unguarded
 from lanewise.io._source import FormatError, NotACloudError, Warn
 from lanewise.io.fields import XYZI, axes, bare_names, find
@@ -147,6 +148,8 @@ def is_data(line: str) -> bool:
         numbers = _count_numbers(cells)
         if numbers >= 3 or (numbers == 2 and (len(cells) == 3 or _count_numbers(cells[:1]))):
             return True
+        if len(cells) >= 3 and all(re.fullmatch(r"[-+(]?\d[\d.,' ]*[-)]?", c) for c in cells):
+            return True
         if numbers and numbers == sum(cell.lower() not in MISSING for cell in cells):
             return True
     return False
@@ -181,8 +184,10 @@ def _find_separator(sample: list[str], header: str) -> str:
     def numbers(separator: str) -> int:
         return sum(_count_numbers(split_cells(line, separator)) for line in sample)
 
-    separator = max(SEPARATORS, key=numbers)
-    if not numbers(separator):  # The read will fail, and its message should quote a single cell.
+    text = plain("".join(sample))
+    found = {separator: numbers(separator) for separator in SEPARATORS if separator in text + " "}
+    if not found[separator := max(found, key=found.__getitem__)]:
+        # The read will fail, and its message should quote a single cell.
         return max(SEPARATORS, key=lambda candidate: len(split_cells(sample[0], candidate)))
     if separator == " ":
         # Splitting "494 428,61" at its spaces gives the most numbers, but they separate no columns.

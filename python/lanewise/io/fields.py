@@ -62,20 +62,19 @@ def key(name: str) -> str:
     return re.sub(r"(?<=\w)[-_.: \[\]]", "", name)
 
 
-def _match(names: Sequence[str], sets: Iterable[Sequence[str]]) -> list[list[int]]:
-    """Return the positions of each member of the first whole set, by the strictest spelling."""
+def _match(names: Sequence[str], wanted: Sequence[str]) -> list[list[int]]:
+    """Return the positions of each wanted name, by the strictest spelling that finds them all."""
     for spell in (str.strip, lambda name: name.strip().lower(), key):
         spelled = list(map(spell, names))
-        for members in sets:
-            if all(spell(member) in spelled for member in members):
-                return [[i for i, s in enumerate(spelled) if s == spell(m)] for m in members]
+        if set(map(spell, wanted)) <= set(spelled):
+            return [[i for i, s in enumerate(spelled) if s == spell(name)] for name in wanted]
     return []
 
 
 def axes(names: Sequence[str]) -> list[list[int]]:
     """Return the positions that fit x, y and z, or [] unless names of one kind give all three."""
     keys = set(map(key, names))
-    return _match(names, [axes for axes in _AXES if keys.issuperset(axes)][:1])
+    return next((_match(names, axes) for axes in _AXES if keys.issuperset(axes)), [])
 
 
 def find(names: Sequence[str], wanted: str, *, bare: bool = False) -> list[int]:
@@ -83,12 +82,16 @@ def find(names: Sequence[str], wanted: str, *, bare: bool = False) -> list[int]:
 
     If the names are those of `bare` columns, the `default_names` choose by position too.
     """
+    found = _find(tuple(names), wanted)
+    return list(found if found or not bare else _find(tuple(default_names(len(names))), wanted))
+
+
+@functools.lru_cache(maxsize=64)  # The files of a data set all have the same names.
+def _find(names: tuple[str, ...], wanted: str) -> list[int]:
     if wanted.lower() in XYZ and wanted not in names and (found := axes(names)):
         return found[XYZ.index(wanted.lower())]
-    for spelling in (wanted, *(_INTENSITIES if wanted.lower() == "intensity" else ())):
-        if found := _match(names, [[spelling]]):
-            return found[0]
-    return find(default_names(len(names)), wanted) if bare else []
+    spellings = wanted, *(_INTENSITIES if wanted.lower() == "intensity" else ())
+    return next((found[0] for spelling in spellings if (found := _match(names, [spelling]))), [])
 
 
 def default_names(width: int) -> list[str]:
@@ -102,9 +105,13 @@ def bare_names(width: int) -> list[str]:
 
 
 def _present(names: Collection[str], sets: list[list[str]], whole: str) -> list[list[str]]:
-    by_key = {key(name): name for name in reversed(list(names))}
-    found = [[by_key[k] for k in s if k in by_key] for s in sets if by_key.keys() >= set(s[:3])]
-    return found + [[name] for name in names if re.fullmatch(whole, key(name))]
+    keys = {key(name): name for name in reversed(list(names))}
+    found = [
+        [keys[k] for k in s if k in keys]
+        for s in sets
+        if s[0] in keys and s[1] in keys and s[2] in keys
+    ]
+    return found + [[keys[k]] for k in whole.split("|") if k in keys]
 
 
 def colour_sets(names: Collection[str]) -> list[list[str]]:
@@ -114,7 +121,7 @@ def colour_sets(names: Collection[str]) -> list[list[str]]:
 
 def normal_sets(names: Collection[str]) -> list[list[str]]:
     """Return each normal's fields: one for each axis, or one field with all three."""
-    return _present(names, _NORMALS, "normals?")
+    return _present(names, _NORMALS, "normal|normals")
 
 
 def is_packed(name: str, values: Array) -> bool:
@@ -144,6 +151,7 @@ def meanings(fields: Mapping[str, Array]) -> dict[str, str]:
     return found | dict.fromkeys(words, "other")
 
 
+@functools.lru_cache(maxsize=4096)
 def named_meaning(name: str) -> str:
     """Return the meaning of a name that needs no others beside it."""
     if name in XYZ:
