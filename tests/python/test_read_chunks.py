@@ -78,6 +78,28 @@ def test_ascii_keeps_its_declared_type_if_that_holds_the_values(declared, cell, 
     assert_array_equal(lw.read_points("a.pcd", fields=["t"])[-2:, 0], wanted.astype(float))
 
 
+@pytest.mark.parametrize(
+    ("declared", "cell", "bits"),
+    [
+        ("f4", "2.3418052e-38", 0xFF0000),
+        ("u4", "2.3418052e-38", 0xFF0000),
+        ("f4", "4210800", 0x4A8080E0),
+        ("f4", "4294901761", 0xFFFF0001),
+        ("u4", "255", 0xFF),
+    ],
+)
+def test_packed_colour_in_ascii(declared, cell, bits):
+    header = pcd("ascii", [*XYZI[:3], ("rgb", declared)], POINTS[:0], WIDTH=1, POINTS=1)
+    Path("a.pcd").write_bytes(header + f"1 2 3 {cell}\n".encode())
+    assert lw.read_cloud("a.pcd")["rgb"].view("u4").tolist() == [bits]
+
+
+def test_the_dtypes_of_a_tables_colours_and_normals():
+    Path("a.csv").write_text("x,y,z,nx,ny,nz,R,G,B,i,rgb\n1,2,3,0,0,1,255,256,0,7,#ff0000\n")
+    dtypes = [values.dtype for values in lw.read_cloud("a.csv").fields.values()]
+    assert dtypes == [*["f8"] * 6, "u1", "u2", "u1", "i4", object]
+
+
 def test_names_that_repeat_and_coordinates_that_are_not_scalars():
     Path("a.pcd").write_bytes(pcd("binary", [*XYZI[:3], ("t", "f4"), ("t", "u1")], cloud(3, 5)))
     assert list(in_chunks("a.pcd", 9)[0]) == [*"xyzt", "t_4"]

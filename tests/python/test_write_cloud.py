@@ -81,6 +81,13 @@ def test_a_survey_comes_back_with_the_same_records(suffix, version, form):
     assert Path(f"b.{suffix}").read_bytes()[107:109] == (500 * (form < 6)).to_bytes(2, "little")
 
 
+def test_bytes_that_no_record_describes_come_back():
+    lw.write_points("a.las", two(t=[1.5, 2], v=np.uint8([3, 4])))
+    Path("a.las").write_bytes(Path("a.las").read_bytes().replace(b"LASF_Spec", b"something"))
+    lw.write_points("b.las", lw.read_cloud("a.las"))
+    assert laspy.read("b.las").points.array.tobytes() == laspy.read("a.las").points.array.tobytes()
+
+
 @pytest.mark.parametrize("suffix", ["pcd", "ply", "npy", "csv"])
 def test_other_formats_come_back_as_they_were(suffix):
     given = two(r=[0.5, 1], g=[0.5, 1], b=[0.5, 1], normal_x=[0.1, 1], t=np.int32([-5, 7]))
@@ -153,7 +160,8 @@ def test_the_intensities_of_pts_have_one_scale_in_las():
 def test_the_coordinate_system_travels(crs):
     cloud = two(crs)
     for name in ("a.ply", "a.las", "a.pcd", "a.laz", "b.las"):
-        assert (cloud := through(name, cloud)).crs == crs
+        cloud = through(name, cloud)
+        assert cloud.crs == crs
     assert laspy.read("a.las").header.global_encoding.wkt == (crs == WKT)
     header = Path("a.ply").read_bytes().partition(b"end_header")[0]
     assert header.isascii() and max(map(len, header.splitlines())) < 1000

@@ -93,7 +93,7 @@ def _is_stray(job: DownsampleJob, path: Path) -> bool:
     """Whether a file among a folder's scans holds something else, such as their times."""
     try:
         if path.suffix != job.among:
-            job.check_stray(path, next(read_chunks(path, job.options_for(path), bool, 1)), bool)
+            job.check_stray(path, next(read_chunks(path, job.options_for(path), bool)), bool)
     except NotACloudError as error:
         say("warning", f"passed over {error}")
         return True

@@ -83,7 +83,7 @@ class DownsampleJob(Job):
         if record is None or _records.states_reductions(target):
             return record
         # This result is from a time when dtypes chose the reductions. Some fields fared the same.
-        with contextlib.closing(read_chunks(source, self.options_for(source), bool, 1)) as chunks:
+        with contextlib.closing(read_chunks(source, self.options_for(source), bool)) as chunks:
             first = next(chunks)
         thinning = Thinning(first, self.voxel_size, self.origin, self.rules)
         moved = suffix_of(source) != target.suffix.lower()

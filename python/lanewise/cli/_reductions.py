@@ -26,7 +26,8 @@ class Thinning:
         self, first: Cloud, size: Sequence[float], origin: Sequence[float], rules: Mapping[str, str]
     ) -> None:
         names, self.meanings = list(first), meanings(first.fields)
-        self.first, self.points, self.withheld = first[np.arange(0)], 0, 0
+        self.first: Cloud = first[np.arange(0)]
+        self.points = self.withheld = 0
         self._normals = [
             s for s in normal_sets(names) if first[s[0]].size == 3 * len(first) or s[1:]
         ]

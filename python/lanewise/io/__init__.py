@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from lanewise.io._cloud import Cloud, checked_cloud
 
-__all__: list[str] = []  # The package lanewise exports these names.
+__all__ = ["Cloud", "iter_cloud", "read_cloud", "read_points", "write_points"]
 
 
 def read_points(

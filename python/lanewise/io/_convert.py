@@ -70,10 +70,9 @@ def _renamed(cloud: Cloud, wanted: Mapping[str, str]) -> Cloud:
     for old, new in wanted.items():
         if new not in cloud.fields and new not in names.values():
             names[old] = new
-    facts = {"fields": cloud.fields, "no_data": cloud.no_data, "limits": cloud.limits}
-    for fact, entries in facts.items():
-        cloud = replace(cloud, **{fact: {names.get(n, n): v for n, v in entries.items()}})
-    return cloud
+    facts: Any = cloud.fields, cloud.no_data, cloud.limits
+    fields, no_data, limits = ({names.get(n, n): v for n, v in fact.items()} for fact in facts)
+    return replace(cloud, fields=fields, no_data=no_data, limits=limits)
 
 
 def _replaced(fields: Fields, old: list[str], new: Fields) -> Fields:
@@ -145,7 +144,7 @@ def _with_usual_names(cloud: Cloud, target: str) -> Cloud:
 
 def _narrow_for_pcl(cloud: Cloud, warn: Warn) -> None:
     """PCL's point types and Open3D take only float32 coordinates and normals."""
-    xyz = [values[np.isfinite(values)].astype(np.float64) for values in map(cloud.fields.get, XYZ)]
+    xyz = [values[np.isfinite(values)].astype(np.float64) for values in (cloud[a] for a in XYZ)]
     reach = max(np.abs(values).max(initial=0) for values in xyz)
     span = max(np.ptp(values) if values.size else 0 for values in xyz[:2])
     # Degrees of latitude are small numbers, but far from zero beside their differences.

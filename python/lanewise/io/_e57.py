@@ -21,7 +21,7 @@ _BATCH_POINTS = 1 << 16
 
 def read_e57(source: Source) -> Iterator[Batch]:
     libe57 = need("pye57", "e57", "reading E57 files").libe57
-    if source.read(0, 8) != b"ASTM-E57":
+    if bytes(source.read(0, 8)) != b"ASTM-E57":
         raise FormatError("byte 0: not an E57 file, which would begin with 'ASTM-E57'")
     faults = libe57.E57Exception, RuntimeError, AttributeError, LookupError, TypeError, ValueError
     try:
@@ -52,7 +52,9 @@ def _read(libe57: Any, image: Any, source: Source) -> Iterator[Batch]:
     source.allow_expansion(count * len(chosen) * 8)
     dtypes, limits = [], [_limits(scan) for scan in scans]
     for field, name in zip(source.names, chosen, strict=True):
-        dtype = np.result_type(*[types[name] for types in stored if name in types] or [float])
+        dtype = np.result_type(
+            *[types[name] for types in stored if name in types] or [np.dtype(float)]
+        )
         gaps = name not in XYZ and any(name not in t or _FLAGS.get(name) in t for t in stored)
         dtype = np.promote_types(dtype, "f4") if gaps and dtype.itemsize < 8 else dtype
         dtypes.append(dtype if source.typed else np.dtype(float))
@@ -70,10 +72,8 @@ def _read(libe57: Any, image: Any, source: Source) -> Iterator[Batch]:
                     (low, high), (least, most) = own[name], facts.limits[field]
                     column = (column - low) * ((most - least) / (high - low)) + least
                     column = column if dtype.kind == "f" else np.rint(column.clip(least, most))
-                gaps = (
-                    values.get(_FLAGS.get(name, ""), nowhere) != 0 if name in values else ~nowhere
-                )
-                batch.append(source.with_gaps(field, column.astype(dtype), gaps))
+                invalid = (values.get(_FLAGS.get(name, ""), nowhere) != 0) | (name not in values)
+                batch.append(source.with_gaps(field, column.astype(dtype), invalid))
             yield batch
 
 

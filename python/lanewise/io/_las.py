@@ -56,7 +56,7 @@ def read_las(source: Source) -> Iterator[Batch]:
 
 def _check_preamble(source: Source) -> int:
     """Check the counts that laspy acts on while it opens the file. Returns the legacy count."""
-    if (head := source.read(0, _SHORTEST_HEADER))[:4] != b"LASF":
+    if (head := bytes(source.read(0, _SHORTEST_HEADER)))[:4] != b"LASF":
         raise FormatError("byte 0: not a LAS or LAZ file, which would begin with 'LASF'")
     require_bytes("the header", _SHORTEST_HEADER, 0, source.size)
     start, records, count = struct.unpack_from("<II3xI", head, 96)

@@ -22,6 +22,7 @@ from lanewise.io._source import (
     pick,
     read_exactly,
     require_bytes,
+    spans,
 )
 from lanewise.io.fields import Array, axes
 from lanewise.io.messages import quote
@@ -114,7 +115,7 @@ def _read_archive(
             _require_values(source, place, header.dtype, header.shape, arrays[0][1].shape[:1])
         source.facts.header["count"] = count = arrays[0][1].shape[0]
         row_bytes = sum(math.prod(h.shape[1:]) * h.dtype.itemsize for _, h in arrays)
-        columns = [_rows(*array, source.chunks(count, row_bytes), False) for array in arrays]
+        columns = [_rows(*array, source.chunk_rows(count, row_bytes), False) for array in arrays]
         yield from map(list, zip(*columns, strict=True))
     else:
         raise FormatError(
@@ -138,9 +139,12 @@ def _points(file: IO[bytes], header: NpyHeader, source: Source) -> Iterator[Batc
         source.facts.header["count"] = count = math.prod(shape)
         for place, name in enumerate(fields):
             _require_values(source, place, dtype[name].base, (count, *dtype[name].shape), (count,))
-        chunks = [(0, shape[0])] if header.fortran_order and len(shape) > 1 else []
-        header = header if chunks else header._replace(shape=(count,))
-        for records in _rows(file, header, chunks or source.chunks(count, dtype.itemsize), False):
+        step = source.chunk_rows(count, dtype.itemsize)
+        if header.fortran_order and len(shape) > 1:
+            step = max(1, shape[0])
+        else:
+            header = header._replace(shape=(count,))
+        for records in _rows(file, header, step, False):
             yield pick(records.reshape(-1), fields)
         return
     if dtype.kind not in "fiu":
@@ -156,19 +160,17 @@ def _points(file: IO[bytes], header: NpyHeader, source: Source) -> Iterator[Batc
             "point, choose its columns with fields (--fields)"
         )
     chosen = source.choose_bare(width, keep_all=True)
-    chunks = source.chunks(count, width * dtype.itemsize)
-    for rows in _rows(file, header, chunks, file is source.file):
+    step = source.chunk_rows(count, width * dtype.itemsize)
+    for rows in _rows(file, header, step, file is source.file):
         if width in (12, 16) and not asked:
             refuse_poses(rows)
         yield pick(rows, chosen)
 
 
-def _rows(
-    file: IO[bytes], header: NpyHeader, chunks: list[tuple[int, int]], can_seek: bool
-) -> Iterator[Array]:
-    """Yield the array's chunks, each of which is given by its first row and its length."""
+def _rows(file: IO[bytes], header: NpyHeader, step: int, can_seek: bool) -> Iterator[Array]:
+    """Yield the array, `step` rows at a time."""
     (count, *rest), fortran_order, dtype, offset = header
-    row_bytes = math.prod(rest) * dtype.itemsize
+    row_bytes, chunks = math.prod(rest) * dtype.itemsize, spans(count, step)
 
     def load(start: int, size: int) -> Array:
         if can_seek:
@@ -178,7 +180,7 @@ def _rows(
     if not (fortran_order and rest):
         for first, length in chunks:
             yield np.ndarray((length, *rest), dtype, load(first * row_bytes, length * row_bytes))
-    elif can_seek and chunks[1:]:
+    elif can_seek and step < count:
         for first, length in chunks:
             starts = range(first * dtype.itemsize, count * row_bytes, count * dtype.itemsize)
             yield np.stack([load(at, length * dtype.itemsize).view(dtype) for at in starts]).T

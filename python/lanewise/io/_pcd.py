@@ -12,11 +12,11 @@ from lanewise import _core
 from lanewise.io._lines import Line, Lines
 from lanewise.io._lzf import Unpacker
 from lanewise.io._rows import Table, read_rows, require_end
-from lanewise.io._source import Batch, FormatError, Source, record_type, require_bytes
+from lanewise.io._source import Batch, FormatError, Source, record_type, require_bytes, spans
 
 _KEYS = "VERSION FIELDS SIZE TYPE COUNT WIDTH HEIGHT VIEWPOINT POINTS DATA"
 _TYPES = {"f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"}
-_TEXT = bytes([0, 9, 10, 13, 26, *range(32, 127)])
+_TEXT = bytes([9, 10, 13, *range(32, 127)])
 _MAX_VALUES_PER_POINT = 1 << 16  # PCL's largest descriptor has about 2,000.
 _MAX_LZF_RATIO = 88  # Three bytes give at most 264.
 
@@ -69,9 +69,7 @@ def read_pcd(source: Source) -> Iterator[Batch]:
 
 def _require_end(source: Source, end: int, count: int) -> None:
     """Refuse more data. Zeros may follow, or a line of text such as a signature."""
-    is_note = source.read(source.size - 1, 1) in (b"\n", b"\x1a") and source.holds_only(
-        _TEXT[1:], end
-    )
+    is_note = source.holds_only(b"\n", source.size - 1) and source.holds_only(_TEXT, end)
     if not (is_note or source.holds_only(b"\0\x1a\r\n", end)):
         raise FormatError(
             f"byte {end}: {source.size - end} more bytes follow the header's {count} points; "
@@ -203,21 +201,21 @@ def _compressed(
         raise FormatError(f"byte {start}: {packed_size} compressed bytes cannot hold {size}")
     data.allow_expansion(size)
     start, end, wanted = start + 8, start + 8 + packed_size, sorted(set(chosen))
-    chunks = data.chunks(count, sum(fields[i].size for i in wanted))
+    step = data.chunk_rows(count, sum(fields[i].size for i in wanted))
 
     # One pass checks all the data, takes each field's first chunk, and notes where it goes on.
     unpacker, places, parts = Unpacker(data, start, end, size), {}, {}
     try:
         for i in wanted:
             unpacker.skip_to(starts[i])
-            parts[i] = unpacker.take(chunks[0][1] * fields[i].size)
+            parts[i] = unpacker.take(step * fields[i].size)
             places[i] = copy.copy(unpacker)
         unpacker.skip_to(size)
     except FormatError:
         if packed_size != size:
             raise
         places.clear()  # Some writers store the plain bytes when LZF gains nothing.
-    for first, length in chunks:
+    for first, length in spans(count, step):
         for i in wanted:
             at, part_bytes = starts[i] + first * fields[i].size, length * fields[i].size
             if not places:

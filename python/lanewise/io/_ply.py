@@ -12,7 +12,7 @@ import numpy as np
 from lanewise.io._lines import Line, Lines
 from lanewise.io._raw_layout import implausible
 from lanewise.io._rows import Table, parse, read_rows, require_end
-from lanewise.io._source import Batch, FormatError, Source, record_type, require_bytes
+from lanewise.io._source import Batch, FormatError, Source, record_type, require_bytes, spans
 from lanewise.io.fields import Array
 from lanewise.io.messages import quote
 
@@ -189,7 +189,7 @@ def _binary(data: Source, span: _Span, vertex: _Element, chosen: list[int]) -> I
     else:
         *places, stride = accumulate((dtype.itemsize for dtype in dtypes), initial=0)
     record, at = record_type(list(zip(dtypes, places, strict=True)), stride), span.start
-    for first, length in data.chunks(vertex.count, stride):
+    for first, length in spans(vertex.count, data.chunk_rows(vertex.count, stride)):
         if span.uniform:
             yield data.array(record, span.start + first * stride, length)
             continue

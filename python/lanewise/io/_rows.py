@@ -13,7 +13,7 @@ from lanewise import _core
 from lanewise.io._cloud import float_type, integer_type, joined
 from lanewise.io._lines import Lines, plain
 from lanewise.io._source import Batch, FormatError
-from lanewise.io.fields import XYZ, Array, colour_sets, key, named_meaning, normal_sets
+from lanewise.io.fields import XYZ, Array, colour_sets, key, named_meaning
 from lanewise.io.messages import quote
 
 MISSING = ["", "na", "n/a", "#n/a", "null", "none"]
@@ -73,8 +73,8 @@ def read_rows(
     parsed twice, and any other is parsed again if the dtypes that its start suggested were wrong.
     """
     source, start = lines.source, lines.number
-    measured = {n for group in (*colour_sets(names), *normal_sets(names)) for n in group}
-    kinds = "".join(_kind(n, d, n in measured) for n, d in zip(names, declared, strict=True))
+    channels = {name for group in colour_sets(names) if group[1:] for name in group}
+    kinds = "".join(_kind(n, d, n in channels) for n, d in zip(names, declared, strict=True))
     parser = table.parser(kinds)
     if set(kinds) == {"f"}:
         yield from (floats for floats, _, _ in parse(lines, table, parser))
@@ -105,10 +105,10 @@ def read_rows(
     _warn_of_gaps(lines, parser)
 
 
-def _kind(name: str, declared: np.dtype[Any] | None, measured: bool) -> str:
+def _kind(name: str, declared: np.dtype[Any] | None, is_channel: bool) -> str:
     """Return the parser's letter for a column."""
     if declared is None:
-        return "n" if measured or named_meaning(name) not in ("class", "other") else "a"
+        return "n" if is_channel or named_meaning(name) not in ("class", "other") else "a"
     if declared.kind != "f" or (declared.itemsize == 4 and key(name) in ("rgb", "rgba")):
         return "n"
     return "f" if declared.itemsize == 8 else "s"
@@ -118,25 +118,26 @@ def _dtypes(
     parser: Any, kinds: str, names: Sequence[str], declared: Sequence[np.dtype[Any] | None]
 ) -> list[np.dtype[Any]]:
     """Return the dtypes that hold all that a parser has met."""
-    columns, channels = parser.columns, {n for group in colour_sets(names) for n in group}
+    columns = parser.columns
     far = any(column.rounded for column, name in zip(columns, names, strict=True) if name in XYZ)
 
     def code(column: Any, kind: str, name: str, dtype: np.dtype[Any] | None) -> Any:
         if kind in "fs":
             return "f8" if column.rounded or (far and name in XYZ) else dtype
-        if dtype is not None and dtype.kind == "f":  # PCL prints a colour's bits in either way.
-            return dtype if column.pointed or column.gaps or column.low or not column.high else "u4"
-        if dtype is None and column.fractions and key(name) in ("rgb", "rgba"):
+        # A number with thousands separators is no word, but a fault.
+        if kind == "w" or (kind == "a" and column.word):
+            return "f8" if re.fullmatch(_THOUSANDS, column.word) else object
+        packed = key(name) in ("rgb", "rgba") and (dtype is None or dtype.itemsize == 4)
+        # PCL prints a colour's bits as a float or as an integer, whichever type it declares.
+        if packed and (column.fractions or (dtype == "f4" and column.high < 0xFF000000)):
             return "f4"
         small = max(-column.low, column.high) <= 2**53
         fractions = column.pointed if dtype is None and small else column.fractions
         # Viewers expect colours to be bytes, unless they need 16 bits.
-        codes = [dtype] if dtype is not None else ["u1", "u2"] * (name in channels and kind == "n")
-        codes = ["i4", "u4"] if dtype is None and key(name) in ("rgb", "rgba") else codes
-        exact = integer_type(column.low, column.high, column.gaps, fractions, *codes, "i4", "u4")
-        if kind == "w" or (kind == "a" and (column.word or not exact)):
-            return "f8" if re.fullmatch(_THOUSANDS, column.word) else object
-        return "f8" if column.word or not exact else exact
+        channel = kind == "n" and named_meaning(name) != "intensity"
+        first = ["u1", "u2"] * channel if dtype is None else [dtype] * (dtype.kind != "f")
+        exact = integer_type(column.low, column.high, column.gaps, fractions, *first, "i4", "u4")
+        return "f8" if column.word else exact or (object if kind == "a" else "f8")
 
     return list(map(np.dtype, map(code, columns, kinds, names, declared)))
 
@@ -184,7 +185,7 @@ def parse(lines: Lines, table: Table, parser: _core.TableParser) -> Iterator[_Pa
     exact = np.empty((size, width), np.uint64)
     yield np.empty((0, width)), exact[:0], []
     while left and lines.fill():
-        floats, done, words = np.empty((int(min(left, size)), width)), 0, []
+        floats, done, words = np.empty((int(min(left, size)), width)), 0, list[str]()
         while done < len(floats) and lines.fill():
             parser.line, rest = lines.number, slice(done, len(floats))
             lines.at, rows, cells, column, cell, more = parser.parse(

@@ -153,11 +153,6 @@ class Source:
             rows = min(rows, self.chunk_points or rows, most // max(1, row_bytes))
         return max(1, rows)
 
-    def chunks(self, rows: int, row_bytes: int) -> list[tuple[int, int]]:
-        """Return the first row and the length of each chunk. No rows give one empty chunk."""
-        step = self.chunk_rows(rows, row_bytes)
-        return [(first, min(step, rows - first)) for first in range(0, max(1, rows), step)]
-
     def allow_expansion(self, expanded: int) -> None:
         """Refuse to unpack the file to so many bytes, if that is too many."""
         usual = max(_ALWAYS_ALLOWED_BYTES, _MAX_RATIO * self.size)
@@ -184,7 +179,7 @@ class Source:
 
     def arrays(self, dtype: np.dtype[Any], start: int, rows: int) -> Iterator[Array]:
         """Yield so many records in one or more chunks."""
-        for first, length in self.chunks(rows, dtype.itemsize):
+        for first, length in spans(rows, self.chunk_rows(rows, dtype.itemsize)):
             yield self.array(dtype, start + first * dtype.itemsize, length)
 
     def every(self, step: int, dtype: np.dtype[Any], start: int, rows: int) -> Array:
@@ -200,6 +195,11 @@ class Source:
         starts = range(start, min(end, self.size), _BLOCK_BYTES)
         blocks = (self.read(at, min(_BLOCK_BYTES, end - at)) for at in starts)
         return not any(bytes(block).translate(None, allowed) for block in blocks)
+
+
+def spans(rows: int, step: int) -> Iterator[tuple[int, int]]:
+    """Yield the first row and the length of each chunk. No rows give one empty chunk."""
+    return ((first, min(step, rows - first)) for first in range(0, max(1, rows), step))
 
 
 def _position(names: Sequence[str], wanted: str | int, bare: bool) -> int:

@@ -10,7 +10,7 @@ from lanewise.io._poses import refuse_poses
 from lanewise.io._rows import Table, is_row, read_rows
 from lanewise.io._source import MAX_LINE_LENGTH, Batch, FormatError, NotACloudError, Source
 from lanewise.io._text_layout import COUNT_LINE, Layout, find_layout, is_data
-from lanewise.io.fields import CHANNELS, XYZ, XYZI, Array
+from lanewise.io.fields import CHANNELS, XYZ, XYZI, Array, normal_sets
 from lanewise.io.messages import quote
 
 _HEAD_ROWS = 1000
@@ -53,7 +53,8 @@ def read_text(source: Source) -> Iterator[Batch]:
 
     lines.rewind(first_row + 1)
     table, total = Table(width, chosen, None, layout.separator, layout.names, (), skip), 0
-    declared = [None if source.typed and n not in XYZ else np.dtype(float) for n in source.names]
+    floats = {*XYZ, *(n for names in normal_sets(source.names) if names[1:] for n in names)}
+    declared = [None if source.typed and n not in floats else np.dtype(float) for n in source.names]
     for batch in read_rows(lines, table, source.names, declared):
         total += len(batch[0] if isinstance(batch, list) else batch)
         yield batch
@@ -117,17 +118,16 @@ def _check_bare_table(head: list[str], layout: Layout) -> None:
 def _first_column(values: Array, pointed: bool) -> str:
     """Return what the first column looks like, if that is not a coordinate."""
     values = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e300, 1e300)
-    whole, steps = (values % 1 == 0).all(axis=0), np.diff(values[:, :4], axis=0)
-    rising, falling = (steps > 0).all(axis=0), (steps < 0).all(axis=0)
+    whole, steps = np.asarray((values % 1 == 0).all(axis=0)), np.diff(values[:, :4], axis=0)
     by_one = len(values) > 1 and (steps[:, 0] == 1).all() and not whole[1:4].any()
-    if whole[0] and (by_one or (len(values) >= 8 and (rising[0] or falling[0]))):
+    if whole[0] and (by_one or (len(values) >= 8 and abs(np.sign(steps[:, 0]).mean()) == 1)):
         return "counts up like a point number"
     # Whole numbers that come before coordinates are labels, colours, or rows of an image.
     decimals = not whole[1:3].any() or (~whole[1:-2] & ~whole[2:-1] & ~whole[3:]).any()
     labels = len(values) >= 3 and whole[0] and decimals and (not pointed or steps[:, 0].any())
     # A cloud may be sorted by x, but then its fourth column is usually an intensity.
     fourth_is_z = not whole[3] and not ((values[:, 3] >= 0) & (values[:, 3] <= 1)).all()
-    ordered = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    ordered = np.asarray((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0))
     clock = len(values) >= 16 and ordered[0] and not ordered[1:].all() and not whole[1:3].any()
     unit_normals = values.shape[1] > 5 and np.allclose(np.hypot.reduce(values[:, 3:6], 1), 1, 0.01)
     clock = clock and steps[:, 0].any() and fourth_is_z and not unit_normals

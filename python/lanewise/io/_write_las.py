@@ -223,6 +223,8 @@ def _describe_extras(laspy: Any, header: Any, no_data: dict[str, Any]) -> None:
                 entry[3], entry[40:112] = entry[3] & ~7 | (value is not None), bytes(72)
             if entry[2] and value is not None:
                 entry[40 : 40 + 8 * value.size] = value.astype(f"<{value.dtype.kind}8").tobytes()
+        if not entries[-1][2] and extra.name == "ExtraBytes":  # The input did not describe them.
+            entries.pop()
         header.vlrs.append(laspy.VLR("LASF_Spec", 4, record.description, b"".join(entries)))
 
 

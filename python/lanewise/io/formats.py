@@ -111,7 +111,7 @@ def _opened(
         stack.enter_context(unchanged(path, opened_once=True))
         raw, suffix, name = is_raw(path, options), suffix_of(path), path.name.lower()
         facts = Cloud({}, format="bin" if raw else suffix[1:])
-        file = stack.enter_context(path.open("rb"))
+        file: BinaryIO = stack.enter_context(path.open("rb"))
         source = Source(file, name, options, warn, facts, typed, chunk_points)
         if module := _COMPRESSIONS.get(path.suffix.lower()):
             _unpack(source, module, file := stack.enter_context(tempfile.TemporaryFile()))
