@@ -23,7 +23,7 @@ def in_chunks(path, chunk_points, **options):
     """Return the joined fields of a file, the lengths of its chunks, and the last chunk."""
     chunks = list(lw.iter_cloud(path, chunk_points, **options))
     assert len({tuple((name, chunk[name].dtype) for name in chunk) for chunk in chunks}) == 1
-    assert max(map(len, chunks)) <= chunk_points
+    assert max(map(len, chunks)) <= chunk_points and (all(chunks) or len(chunks) == 1)
     joined = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     return joined, list(map(len, chunks)), chunks[-1]
 

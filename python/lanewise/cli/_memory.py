@@ -5,11 +5,15 @@ import os
 import resource
 from pathlib import Path
 
-from lanewise._core import usable_memory
+from lanewise import runtime_info
 
 _PAGE = resource.getpagesize()
 # A worker takes about this much with its libraries, and a file up to so many times its size.
 _WORKER_BYTES, _GROWTH = 256 << 20, 32
+
+
+def usable_memory() -> int:
+    return int(runtime_info()["memory"])
 
 
 def free_memory() -> int:

@@ -28,10 +28,8 @@ class Thinning:
         names, self.meanings = list(first), meanings(first.fields)
         self.first: Cloud = first[np.arange(0)]
         self.points = self.withheld = 0
-        self._normals = [
-            s for s in normal_sets(names) if first[s[0]].size == 3 * len(first) or s[1:]
-        ]
-        self._normals = [s for s in self._normals if self.meanings[s[0]] == "normal"]
+        shapes = ((s, [first[name].shape[1:] for name in s]) for s in normal_sets(names))
+        self._normals = [s for s, each in shapes if each in ([(3,)], [(), (), ()])]
         floats = [s for s in self._normals if all(first[name].dtype.kind == "f" for name in s)]
         self.how: dict[str, Any] = {n: _USUAL.get(self.meanings[n], "first") for n in names}
         self.how |= {name: "mean" for normal in floats for name in normal}
@@ -114,14 +112,14 @@ class Thinning:
             raise ValueError("has another coordinate system than the first file")
         first.no_data = cloud.no_data | first.no_data
         for name, values in cloud.fields.items():
-            dtype, gap = first[name].dtype, first.no_data.get(name)
+            dtype, gap = first[name].dtype, first.no_data.get(name, 0)
             fits = values.dtype == dtype or (
                 self.meanings[name] != "colour" and holds(dtype, values)
             )
             fits &= (
                 cloud.limits.get(name) == first.limits.get(name) or self.meanings[name] != "colour"
             )
-            same_gap = np.array_equal(cloud.no_data.get(name, gap), gap, equal_nan=gap is not None)
+            same_gap = np.array_equal(cloud.no_data.get(name, gap), gap, equal_nan=True)
             if not (fits and same_gap and values.shape[1:] == first[name].shape[1:]):
                 raise ValueError(
                     f"its {quote(name)} does not fit the first file's, which is {dtype}"

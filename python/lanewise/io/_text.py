@@ -24,7 +24,9 @@ _BY_POSITION = (
 
 def read_text(source: Source) -> Iterator[Batch]:
     lines, is_pts = Lines(source), source.facts.format == "pts"
-    layout = find_layout(head := _head(lines), source.warn)
+    # Data sets keep notes, times and calibrations in .txt files. Any other file should be a cloud.
+    no_table = NotACloudError if source.facts.format == "txt" else FormatError
+    layout = find_layout(head := _head(lines), source.warn, no_table)
     first_row, width = layout.first_row, layout.width
     if layout.names is not None:
         try:
@@ -35,7 +37,7 @@ def read_text(source: Source) -> Iterator[Batch]:
             raise FormatError(f"the header on line {layout.header_line + 1} {error}") from None
     else:
         if not source.options.fields:
-            _check_bare_table(head, layout)
+            _check_bare_table(head, layout, no_table)
         # Among six or more columns, the fourth is as often a colour as an intensity.
         unknown = (*XYZ, *(f"column{i}" for i in range(3, width))) if width > 5 else ()
         names = _PTS_NAMES.get(width, unknown) if is_pts else unknown
@@ -91,14 +93,14 @@ def _sample(head: list[str], layout: Layout) -> tuple[Array, list[bool]]:
     return values[:rows], [column.pointed for column in parser.columns]
 
 
-def _check_bare_table(head: list[str], layout: Layout) -> None:
+def _check_bare_table(head: list[str], layout: Layout, no_table: type[FormatError]) -> None:
     """Refuse a table without names if there are signs that it does not begin with x, y and z."""
     row = f"line {layout.first_row + 1}: {quote(head[layout.first_row])}"
     values, pointed = _sample(head, layout)
     if layout.width < 3:
-        raise NotACloudError(f"{row} has too few values for x, y and z")
+        raise no_table(f"{row} has too few values for x, y and z")
     if re.match(r"\s*[A-Za-z]\w*:\s", head[layout.first_row]):
-        raise NotACloudError(f"{row} looks like a setting or a calibration, not like a point")
+        raise no_table(f"{row} looks like a setting or a calibration, not like a point")
     refuse_poses(values)
     rows = filter(is_row, head[layout.first_row :])
     if all(map(_SPLIT_DECIMALS.fullmatch, rows)) and not (values[:, 1] < 0).any():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lanewise import _core
 from lanewise.io._lines import plain
 from lanewise.io._rows import MISSING, NAME_START, comma_hint, is_row, split_cells, unguarded
-from lanewise.io._source import FormatError, NotACloudError, Warn
+from lanewise.io._source import FormatError, Warn
 from lanewise.io.fields import XYZI, axes, bare_names, find
 from lanewise.io.messages import quote
 
@@ -38,13 +38,14 @@ class Layout(NamedTuple):
     unread_header: int | None = None  # a line that may name the columns, but could not be used
 
 
-def find_layout(lines: list[str], warn: Warn) -> Layout:
+def find_layout(lines: list[str], warn: Warn, no_table: type[FormatError]) -> Layout:
+    """Raises `no_table` if the lines are some other text."""
     header = _find_header(lines)
     first_row, stated_count = _find_first_row(lines, header)
     sample = list(islice(filter(is_row, islice(lines, first_row, None)), _SAMPLE_ROWS))
     if not sample:
         if header is None:
-            kind = NotACloudError if any(lines) else FormatError
+            kind = no_table if any(lines) else FormatError
             raise kind("holds no rows of three or more numbers, and no header with x, y and z")
         names = _axis_names(lines[header])
         if _count_numbers(names) >= 3:

@@ -8,7 +8,6 @@ import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -82,22 +81,25 @@ def read_chunks(
 ) -> Generator[Cloud, None, None]:
     """Do the work of `lanewise.iter_cloud`. 0 gives chunks of a few MB, and None a single one."""
     with _opened(path, options, warn, True, chunk_points) as (source, batches):
-        arrays: Iterator[list[Array]] = (list(map(native, _arrays(batch))) for batch in batches)
-        while True:
+
+        def step_on() -> list[Array] | None:
             with _quiet_casts():  # The caller's code must not run inside this.
-                chunk = next(arrays, None)
-                if chunk and chunk_points is None:
-                    chunk = joined(chain([chunk], arrays))
-            if chunk is None:
-                return
+                return next((list(map(native, _arrays(batch))) for batch in batches), None)
+
+        arrays: Iterator[list[Array]] = iter(step_on, None)
+        arrays = iter([joined(arrays)]) if chunk_points is None else arrays
+        given = False
+        for chunk in arrays:
             cloud = replace(source.facts, fields=dict(zip(source.names, chunk, strict=True)))
             if any(cloud[axis].ndim > 1 or cloud[axis].dtype.hasobject for axis in XYZ):
                 raise FormatError(
                     "its first fields are not one number each for x, y and z; choose those with "
                     "fields (--fields)"
                 )
-            step = chunk_points or len(cloud) + 1
-            yield from (cloud[at : at + step] for at in range(0, len(cloud) or 1, step))
+            step, given = chunk_points or len(cloud) + 1, given or len(cloud) > 0
+            yield from (cloud[at : at + step] for at in range(0, len(cloud), step))
+        if not given:
+            yield cloud
 
 
 @contextlib.contextmanager
