@@ -126,6 +126,22 @@ def test_laz_that_is_not_read_whole(tmp_path, change):
         read_points(path)
 
 
+@pytest.mark.parametrize("point_format", [6, 7, 8, 9, 10])
+def test_the_chunks_of_laz_are_checked_before_they_are_decoded(tmp_path, point_format):
+    laspy = pytest.importorskip("laspy")
+    las = laspy.create(point_format=point_format)
+    las.add_extra_dim(laspy.ExtraBytesParams("tree", "u2"))
+    las.x = las.y = las.z = np.arange(50_010.0)
+    las.write(path := tmp_path / "a.laz")
+    assert len(lw.read_points(path)) == 50_010
+    data = path.read_bytes()
+    first_size = laspy.read(path).header.offset_to_point_data + 8 + las.point_format.size + 4
+    for at, value, message in ((247, 50_005, "holds more"), (first_size, 2**32 - 1, "a chunk")):
+        path.write_bytes(data[:at] + struct.pack("<I", value) + data[at + 4 :])
+        with pytest.raises(ValueError, match=message):
+            lw.read_points(path)
+
+
 def test_las_without_laspy_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "laspy", None)
     (tmp_path / "a.las").touch()

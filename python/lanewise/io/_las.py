@@ -37,11 +37,11 @@ def read_las(source: Source) -> Iterator[Batch]:
         header.point_count = header.point_count or legacy_count
         if header.are_points_compressed:
             need("lazrs", "las", "reading LAZ files")
+        source.facts.header.update(las=header, count=header.point_count)
         _check_point_count(source, header)
         if source.typed:
             header.evlrs = _extended_records(laspy, source, header)
             source.facts.crs = stated_crs(header)
-        source.facts.header.update(las=header, count=header.point_count)
         file.seek(header.offset_to_point_data)
         yield from _read_points(reader, source, _read_extra_bytes(laspy, header))
     except (FormatError, ImportError, MemoryError, KeyboardInterrupt, SystemExit, GeneratorExit):
@@ -88,11 +88,15 @@ def _check_point_count(source: Source, header: Any) -> None:
     if compressor < 2 and chunk_points in _VARIABLE_CHUNKS:  # The oldest kind has no chunks.
         raise FormatError(_CANNOT_DECODE.format("LASzip 1, without chunks"))
     if compressor >= 2:
-        _check_chunks(source, start, count, chunk_points, too_few)
+        table = _check_chunks(source, start, count, chunk_points, too_few)
+    if compressor == 3 and _count_layered(source, header.point_format, start + 8, table) > count:
+        raise FormatError(f"byte {start}: {too_few}")
     source.allow_expansion(count * size)
 
 
-def _check_chunks(source: Source, start: int, count: int, chunk_points: int, too_few: str) -> None:
+def _check_chunks(source: Source, start: int, count: int, chunk_points: int, too_few: str) -> int:
+    """Check the count of points against the table of chunks, and return where that lies."""
+
     def number_at(offset: int, code: str) -> int:
         require_bytes("the table of chunks", struct.calcsize(code), offset, source.size)
         return int(struct.unpack(code, source.read(offset, struct.calcsize(code)))[0])
@@ -110,6 +114,22 @@ def _check_chunks(source: Source, start: int, count: int, chunk_points: int, too
         )
     if chunk_points not in _VARIABLE_CHUNKS and count < (chunks - 1) * chunk_points:
         raise FormatError(f"byte {table + 4}: {too_few}")
+    return table
+
+
+def _count_layered(source: Source, form: Any, at: int, end: int) -> int:
+    """Count the points of LAS 1.4's chunks, and check the sizes that the decoder will allocate."""
+    layers, total = 9 + {7: 1, 8: 2, 9: 1, 10: 3}.get(form.id, 0) + form.num_extra_bytes, 0
+    head = struct.Struct(f"<{form.size}x{1 + layers}I")  # a first point, a count and the sizes
+    while at + head.size <= end:
+        points, *sizes = head.unpack(source.read(at, head.size))
+        require_bytes("a chunk", head.size + sum(sizes), at, end)
+        at, total = at + head.size + sum(sizes), total + points
+    if total < source.facts.header["count"]:
+        raise FormatError(
+            f"byte {at}: the chunks hold {total} of {source.facts.header['count']} points"
+        )
+    return total
 
 
 def describes_the_points(user: str, record: int) -> bool:
