@@ -1,7 +1,11 @@
 """A voxel map that grows."""
 
+from __future__ import annotations
+
 import math
+import os
 import threading
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, SupportsFloat, SupportsIndex, TypeAlias
 
@@ -21,6 +25,39 @@ _FORMAT_VERSION = 1
 _ADD = "VoxelMap.add"
 
 
+class _Locks:
+    """A fork waits for every map's lock, so that the child gets whole maps and can enter them."""
+
+    def __init__(self) -> None:
+        self._guard = threading.Lock()
+        self._all: weakref.WeakSet[threading.Lock] = weakref.WeakSet()
+        self._held: list[threading.Lock] = []
+        os.register_at_fork(
+            before=self._hold, after_in_parent=self._release, after_in_child=self._release
+        )
+
+    def new(self) -> threading.Lock:
+        lock = threading.Lock()
+        with self._guard:
+            self._all.add(lock)
+        return lock
+
+    def _hold(self) -> None:
+        self._guard.acquire()
+        self._held.append(self._guard)
+        for lock in list(self._all):
+            lock.acquire()
+            self._held.append(lock)
+
+    def _release(self) -> None:
+        held, self._held = self._held, []
+        for lock in held:
+            lock.release()
+
+
+_locks = _Locks()
+
+
 class _Form(NamedTuple):
     """How the first points came, which is how the results go."""
 
@@ -35,7 +72,8 @@ def _taken_apart(points: Any) -> tuple[_Form, dict[str, Any]]:
     if not isinstance(points, np.ndarray) or not points.dtype.names:
         return _Form(), {}
     bases = {name: points.dtype[name].base for name in points.dtype.names}
-    names = tuple(name for name, base in bases.items() if base.kind != "V" or base.names)
+    # Plain bytes are padding. The kind "V" would not tell them from bfloat16.
+    names = tuple(name for name, base in bases.items() if base.type is not np.void or base.names)
     records = points.reshape(-1)
     return _Form("records", names), {name: records[name] for name in names}
 
@@ -108,11 +146,11 @@ class VoxelMap:
         given: list[Any] = [reduce]
         if isinstance(reduce, Mapping):
             self._reduce, given = dict(reduce), ["mean", *reduce.values()]
-        elif isinstance(reduce, Iterable) and not isinstance(reduce, str):
+        elif isinstance(reduce, Iterable) and not isinstance(reduce, str | set | frozenset):
             self._reduce = given = list(reduce)
         self._map = _core.VoxelMap(*self._grid, given)  # The first points replace it.
         self._form: _Form | None = None
-        self._lock = threading.Lock()
+        self._lock = _locks.new()
 
     def add(self, points: Points, *, pose: ArrayLike | None = None) -> None:
         """Add points, of which the first call fixes the columns and their dtypes.
@@ -209,8 +247,9 @@ class VoxelMap:
         op = "VoxelMap.remove_far"
         if not isinstance(radius, SupportsFloat):
             raise TypeError(f"{op}: radius is {radius!r}, expected a number")
+        ball = floats(op, "center", center, 3), float(radius)
         with self._lock:
-            self._map.remove_far(floats(op, "center", center, 3), float(radius))
+            self._map.remove_far(*ball)
 
     def __repr__(self) -> str:
         size, origin = self._grid
@@ -235,4 +274,4 @@ class VoxelMap:
         self._grid, self._reduce = state["grid"], state["reduce"]
         self._form = state["form"] and _Form(*state["form"])
         self._map = _core.VoxelMap.load(state["map"])
-        self._lock = threading.Lock()
+        self._lock = _locks.new()

@@ -1,6 +1,8 @@
 """VoxelMap gives what one call on all the points gives, however they arrive."""
 
+import multiprocessing
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
@@ -120,6 +122,18 @@ def test_a_map_goes_on_after_pickling_and_after_removing(threads):
     assert len(grid) == 0 and grid.points()["colour"].shape == (0, 3)
 
 
+def test_a_map_goes_on_after_most_cells_are_removed(isa):
+    points = np.random.default_rng(0).uniform(-50, 50, (30_000, 3))
+    near = np.linalg.norm((np.floor(points / 0.5) + 0.5) * 0.5, axis=1) <= 15
+    grid = built(points, 9000)
+    grid.remove_far((0, 0, 0), 15)
+    assert_array_equal(grid.find(points) >= 0, near)
+    # New cells come after a long stretch of known ones.
+    later = np.r_[np.tile(points[near], (9, 1)), points]
+    grid.add(later)
+    assert_same_bits(grid.points(), lw.downsample(np.r_[points[near], later], 0.5))
+
+
 def test_a_pickle_has_a_version_and_is_checked():
     assert pickle.loads(pickle.dumps(lw.VoxelMap(1))).points().shape == (0, 3)
     state = built(cloud(500), 500).__getstate__()
@@ -169,6 +183,13 @@ def test_records_come_back_as_records():
     assert result["ring"].mask.all() and result["uv"].tolist() == [[1.5, 2]]
 
 
+def test_a_bfloat16_field_is_not_taken_for_padding():
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    records = np.zeros(2, [("x", "f4"), ("y", "f4"), ("z", "f4"), ("score", bfloat16)])
+    records["score"] = [1, 2]
+    assert_same_bits(built(records, 1).points()["score"], np.array([1.5], bfloat16))
+
+
 @pytest.mark.parametrize(("shift", "dtype"), [(30.3, "f4"), (5e6 + 0.3, "f8")])
 def test_a_pose_is_applied_in_float64(isa, shift, dtype):
     points, pose = cloud(3000, 4, "f4"), np.eye(4)
@@ -202,6 +223,7 @@ GOOD = cloud(5000, 4, "f4", seed=3) + 9
         (GOOD, np.eye(4) + np.eye(4, k=-3), ValueError, "last row of pose"),
         (GOOD, "eye", TypeError, "pose has dtype"),
         (np.r_[GOOD, np.full((1, 4), 1e12, "f4")], None, ValueError, r"points\[5000\] is"),
+        (GOOD, np.eye(4) + 1e30 * np.eye(4, k=3), ValueError, r"pose: points\[70\] is \(1e\+30"),
     ],
 )
 def test_a_refused_call_leaves_the_map_as_it_was(points, pose, error, message):
@@ -216,6 +238,7 @@ def test_a_refused_call_leaves_the_map_as_it_was(points, pose, error, message):
     ("reduce", "points", "message"),
     [
         ("median", GOOD, "reduce is 'median'"),
+        ({"mean", "max", "min"}, GOOD[:, :3], "reduce is {"),  # A set has no order.
         (["mean"] * 3, GOOD, "4 columns, but reduce has 3"),
         ({"lable": "mode"}, named(GOOD[:, :3]), "reduce names 'lable'"),
         ("mean", {"x": GOOD[:, 0]}, "expected x, y and z"),
@@ -232,6 +255,35 @@ def test_threads_may_share_a_map():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda i: grid.add(GOOD + i) or grid.points(), range(12)))
     assert grid.counts.sum() == 12 * np.isfinite(GOOD[:, :3]).all(axis=1).sum()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_gets_a_whole_map_while_a_thread_adds():
+    grid, inside, forking = built(GOOD, 5000), threading.Event(), threading.Event()
+    expected = 2 * grid.counts
+
+    class SlowTensor:
+        def __dlpack_device__(self):
+            return GOOD.__dlpack_device__()
+
+        def __dlpack__(self, **options):
+            inside.set()
+            forking.wait(0.2)  # This ends early only if the fork does not wait.
+            return GOOD.__dlpack__(**options)
+
+    adder = threading.Thread(target=grid.add, args=(SlowTensor(),))
+    adder.start()
+    assert inside.wait(60)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_array_equal(grid.counts, expected)
+    )
+    child.start()
+    forking.set()
+    adder.join()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
+    assert_array_equal(grid.counts, expected)
 
 
 def test_torch_tensors_give_torch_tensors():

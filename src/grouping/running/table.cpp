@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <new>
 
 #include "core/prefetch.h"
 #include "core/ranges.h"
@@ -21,6 +22,8 @@ namespace {
 using Bucket = KeyTable::Bucket;
 
 // The hash's highest bits choose the bucket, so a table that doubles is written almost in order.
+// Each word is mixed after its product, since a product alone crowds the keys of some evenly spaced
+// rows.
 HWY_INLINE void find_homes(const KeyBlock& keys, std::int64_t buckets, std::uint32_t* homes) {
   const auto mix = [](Vector hash, std::uint32_t factor) HWY_ATTR {
     return hn::Mul(hn::Xor(hash, hn::ShiftRight<15>(hash)), all(factor));
@@ -30,15 +33,16 @@ HWY_INLINE void find_homes(const KeyBlock& keys, std::int64_t buckets, std::uint
     Vector hash = hn::Mul(load(&keys.word[0][i]), all(0x9E3779B1));
     hash = hn::Add(mix(hash, 0x85EBCA6B), hn::Mul(load(&keys.word[1][i]), all(0x27D4EB2F)));
     hash = hn::Add(mix(hash, 0xC2B2AE35), load(&keys.word[2][i]));
-    hn::StoreU(hn::Shr(hn::Mul(hash, all(0x2C1B3C6D)), shift), du, homes + i);
+    hn::StoreU(hn::Shr(mix(hn::Mul(hash, all(0x2C1B3C6D)), 0x297A2D39), shift), du, homes + i);
   }
 }
 
 // `place` stores keys that are not in the table under the numbers that they come with.
-enum class Probe : std::uint8_t { find, insert, place };
+// `insert` stores the whole bucket of every key, because whether a key is new is often too random
+// to branch on. `revisit` does branch, for keys that are nearly all known.
+enum class Probe : std::uint8_t { find, insert, revisit, place };
 
-// Returns the new size. Whether a key is new is too random to branch on, so an insertion always
-// stores its whole bucket.
+// Returns the new size.
 template <Probe kProbe>
 std::uint32_t probe(Bucket* table, std::int64_t buckets, std::uint32_t size, KeyBlock& keys) {
   constexpr std::int64_t kAhead = 48;
@@ -73,7 +77,11 @@ std::uint32_t probe(Bucket* table, std::int64_t buckets, std::uint32_t size, Key
     }
     const auto slot = static_cast<std::uint32_t>(std::countr_zero(fits));
     std::uint32_t stored = kProbe == Probe::place ? keys.number[i] + 1 : table[home].word[3][slot];
-    if constexpr (kProbe == Probe::insert) {
+    if (kProbe == Probe::revisit && HWY_LIKELY(stored != 0)) {
+      keys.number[i] = stored - 1;
+      continue;
+    }
+    if constexpr (kProbe == Probe::insert || kProbe == Probe::revisit) {
       const std::uint32_t fresh = stored == 0 ? 1 : 0;
       size += fresh;
       stored |= size & -fresh;
@@ -96,7 +104,9 @@ std::uint32_t probe(Bucket* table, std::int64_t buckets, std::uint32_t size, Key
 }  // namespace
 
 auto choose_find() { return probe<Probe::find>; }
-auto choose_insert() { return probe<Probe::insert>; }
+auto choose_insert(bool revisits) {
+  return revisits ? probe<Probe::revisit> : probe<Probe::insert>;
+}
 auto choose_place() { return probe<Probe::place>; }
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
@@ -136,8 +146,10 @@ void KeyTable::insert(const char* op, KeyBlock& keys, Isa isa, int threads) {
   if (keys.count == 0) return;
   if (size_ + keys.count > kMostRows) fail_value(op, "the table would have 2^31 entries or more");
   reserve(size_ + keys.count, isa, threads);
-  size_ = LANEWISE_DISPATCH(isa, choose_insert)()(buckets(), buckets_,
-                                                  static_cast<std::uint32_t>(size_), keys);
+  const auto probe = LANEWISE_DISPATCH(isa, choose_insert)(revisits_);
+  const std::int64_t known = size_;
+  size_ = probe(buckets(), buckets_, static_cast<std::uint32_t>(known), keys);
+  revisits_ = 16 * (size_ - known) < keys.count;
 }
 
 void KeyTable::reserve(std::int64_t keys, Isa isa, int threads) {
@@ -196,6 +208,22 @@ void KeyTable::renumber(FunctionRef<void(KeyBlock&)> change, Isa isa) noexcept {
     place(buckets(), buckets_, 0, keys);
     size_ += keys.count;
   });
+  shrink(isa);
+}
+
+void KeyTable::shrink(Isa isa) noexcept {
+  const std::int64_t room = 2 * size_ + KeyBlock::kSize;
+  if (4 * room > most_keys(buckets_)) return;
+  KeyTable smaller;
+  try {
+    smaller.reserve(room, isa, 1);
+  } catch (const std::bad_alloc&) {
+    return;  // The large table still serves.
+  }
+  const auto place = LANEWISE_DISPATCH(isa, choose_place)();
+  for_each([&](KeyBlock& keys) { place(smaller.buckets(), smaller.buckets_, 0, keys); });
+  smaller.size_ = size_;
+  *this = std::move(smaller);
 }
 
 void KeyTable::for_each(FunctionRef<void(KeyBlock&)> body) const {

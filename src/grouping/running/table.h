@@ -63,6 +63,8 @@ class KeyTable {
 
  private:
   Bucket* buckets() const { return static_cast<Bucket*>(memory_.get()); }
+  // Moves to a smaller table if this one is nearly empty, since a walk visits every bucket.
+  void shrink(Isa isa) noexcept;
   // Returns the next boundary between buckets that no key has crossed. It may lie beyond the end.
   std::int64_t cut_after(std::int64_t bucket) const;
   // Calls `body(first, count)` for pieces of a range that may wrap around. A piece fits a KeyBlock.
@@ -72,6 +74,7 @@ class KeyTable {
   std::shared_ptr<void> memory_;
   std::int64_t buckets_ = 0;  // This is 0 or a power of two.
   std::int64_t size_ = 0;
+  bool revisits_ = false;  // Nearly all keys of the last insertion were known.
 };
 
 }  // namespace lanewise::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <string>
 
 #include "core/prefetch.h"
 #include "core/ranges.h"
@@ -15,7 +16,13 @@ namespace {
   for (int axis = 0; axis < 3; ++axis) {
     load_doubles(scan.xyz[axis].values.from(row), {nullptr, 1}, &point[axis]);
   }
-  refuse_far_point(op, row, point, scan.grid);
+  if (scan.pose == nullptr) refuse_far_point(op, row, point, scan.grid);
+  const auto moved = [&](std::size_t axis) {
+    const double* const terms = &(*scan.pose)[4 * axis];
+    return terms[0] * point[0] + terms[1] * point[1] + terms[2] * point[2] + terms[3];
+  };
+  refuse_far_point((std::string(op) + ", after the pose").c_str(), row,
+                   {moved(0), moved(1), moved(2)}, scan.grid);
 }
 
 // Returns a bit for each place that has a cell.
