@@ -69,6 +69,9 @@ void check_layer(std::vector<Cell> cells, int stride, std::int64_t in, std::int6
   const std::vector<Pair> pairs = pairs_of(cells, stride, outputs);
   const std::int64_t rows = std::ssize(outputs);
   const Floats x({count, in});
+  for (std::int64_t i = 0; i < count * in; ++i) {
+    if (x[i] < 0.3F && in > 64) x.buffer.data<float>()[i] = 0;  // AVX2 then skips the zeros.
+  }
   const Floats weight({out, 3, 3, in});
   const Floats bias({out});
   const Floats grad({rows, out});
@@ -120,6 +123,7 @@ TEST(SparseConv, ASumIsOneFusedMultiplyAddAfterAnother) {
     check_layer(random_cells(270, 30, 1 << 29), stride, 18, 3);
     check_layer(random_cells(12, 4, 0), stride, 2, 131);
   }
+  check_layer(random_cells(48, 3, 0), 1, 67, 100);
   const std::set distinct(cells.begin(), cells.end());
   cells.assign(distinct.begin(), distinct.end());
   check_layer(cells, 1, 1, 1);
