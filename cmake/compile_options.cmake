@@ -1,3 +1,11 @@
+# AVX-512 takes half of the time of compiling a kernel, and a sanitizer checks only code that runs.
+if(LANEWISE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  file(STRINGS /proc/cpuinfo avx512 REGEX avx512 LIMIT_COUNT 1)
+  if(NOT avx512)
+    add_compile_definitions(LANEWISE_HWY_AVX3=0)
+  endif()
+endif()
+
 # Sets the compiler options that every target in the project uses.
 function(lanewise_compile_options target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -15,6 +23,8 @@ function(lanewise_compile_options target)
   if(LANEWISE_SANITIZE)
     list(APPEND options -fsanitize=${LANEWISE_SANITIZE} -fno-sanitize-recover=all
          -fno-omit-frame-pointer)
+    # Calls in place of inline checks compile a quarter faster.
+    list(APPEND options $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
     target_link_options(${target} PUBLIC -fsanitize=${LANEWISE_SANITIZE})
   endif()
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")

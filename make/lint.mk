@@ -15,11 +15,12 @@ lint-tools:
 	@$(call pip,dependencies)
 	@scripts/need-venv $(VENV) $(linters)
 
-tidy-tools: toolchain
+tidy-tools: toolchain highway
 	@scripts/need-packages libbenchmark-dev
 	@scripts/need-conda build/clang-tidy $(clang_tidy)
 	@$(call pip,requires)
-	@cmake --preset tidy -DPython_EXECUTABLE="$(VENV_PYTHON)" --log-level=WARNING >/dev/null
+	@cmake --preset tidy -DPython_EXECUTABLE="$(VENV_PYTHON)" $(highway_args) --log-level=WARNING \
+	  >/dev/null
 
 lint-style: lint-tools ## Run clang-format, ruff and mypy, without changing any file
 	$(call sources,'*.h' '*.cpp' '*.cu' '*.cuh') | xargs -0 clang-format --dry-run -Werror

@@ -9,7 +9,10 @@
 #define HWY_IS_DEBUG_BUILD 0  // Highway's assertions call into its library.
 #define HWY_DISABLE_PCLMUL_AES
 #define HWY_COMPILE_ALL_ATTAINABLE
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | LANEWISE_HWY_NEON | HWY_SCALAR))
+#ifndef LANEWISE_HWY_AVX3  // A sanitized build sets this to 0 on a machine that could not run it.
+#define LANEWISE_HWY_AVX3 HWY_AVX3
+#endif
+#define HWY_DISABLED_TARGETS (~(LANEWISE_HWY_AVX3 | HWY_AVX2 | LANEWISE_HWY_NEON | HWY_SCALAR))
 // Highway has two portable targets, and chooses by its own version and the compiler's. We always
 // take the one with a single lane. On the other, EMU128, a float divided by zero is zero since
 // Highway 1.1, and GCC miscompiles it.

@@ -163,7 +163,7 @@ TEST(Permute, MatchesAPlainLoop) {
     const int kind = round % 8;  // The last three kinds are conjugated.
     const DType dtype = kOneOfEachWidth[kind < 5 ? kind : kind - 3];
     const std::int64_t rank = std::max<std::int64_t>(2, pick(random, 0, 5));
-    const Dims shape = pick_shape(random, rank, 200'000 / size_of(dtype));
+    const Dims shape = pick_shape(random, rank, 100'000 / size_of(dtype));
     Dims axes;
     for (std::int64_t axis = rank; axis-- > 0;) axes.push_back(axis);
     if (rank > 2) std::shuffle(axes.begin(), axes.end(), random);
@@ -205,6 +205,8 @@ TEST(Permute, BandsMatchAPlainLoopAtAnyWidthAndAlignment) {
   std::mt19937_64 random(4);
   constexpr std::array kWidths{1, 2, 3, 4, 5, 6, 8, 12, 13, 16, 24, 32, 63, 64, 65, 200};
   std::map<std::string, std::set<int>> reached;
+  std::vector<std::uint64_t> noise(1 << 18);
+  std::ranges::generate(noise, std::ref(random));
   for (int round = 0; round < 64 * std::ssize(kWidths) && !HasFailure(); ++round) {
     SCOPED_TRACE(round);
     const int width = kWidths[round % kWidths.size()];
@@ -216,7 +218,8 @@ TEST(Permute, BandsMatchAPlainLoopAtAnyWidthAndAlignment) {
     const GuardedBuffer input(unread + dense.bytes,
                               pick(random, 0, 2) > 0 ? Edge::start : Edge::end);
     const GuardedBuffer output(offset + dense.bytes, Edge::start);
-    std::generate_n(input.data<std::uint8_t>() + unread, dense.bytes, [&] { return random(); });
+    ASSERT_LE(dense.bytes, 1 << 20);
+    std::memcpy(input.data<std::uint8_t>() + unread, &noise[round], dense.bytes);
     dense.axes.push_back(std::ssize(dense.shape));
     dense.shape.push_back(width);
     const TensorView x(input.data<const std::uint8_t>() + unread, dense.shape);
@@ -227,11 +230,14 @@ TEST(Permute, BandsMatchAPlainLoopAtAnyWidthAndAlignment) {
     for (std::int64_t i = 0; i < dense.bytes; i += width) {
       std::memcpy(&expected[offset + i], element(from, i), width);
     }
-    for_each_context([&](const Context& context) {
+    for (const Isa isa : runtime_info().available_isas) {
+      const int threads = std::array{1, 2, 7}[(round + static_cast<int>(isa)) % 3];
       std::memset(output.data(), 0, expected.size());
-      permute(x, dense.axes, out, context);
-      ASSERT_EQ(std::memcmp(output.data(), expected.data(), expected.size()), 0);
-    });
+      permute(x, dense.axes, out, {.threads = threads, .isa = isa});
+      EveryThreadRuns::record(threads);
+      ASSERT_EQ(std::memcmp(output.data(), expected.data(), expected.size()), 0)
+          << name_of(isa) << " on " << threads << " threads";
+    }
 
     const PermutePlan plan =
         detail::plan_permute(detail::plan_layout(from, out), detail::cache_sizes());

@@ -17,6 +17,7 @@ file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/grouping/*.cu
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 set_source_files_properties(${kernels} host/runtime.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 lanewise_cuda_test(cuda_host_test ${tests} ${kernels} host/runtime.cpp)
+lanewise_precompile(cuda_host_test)
 target_include_directories(cuda_host_test BEFORE PRIVATE host)
 add_test(NAME cuda_host COMMAND cuda_host_test --gtest_brief=1)
 
