@@ -1,4 +1,4 @@
-# The benchmarks for the CPU. docs/performance.md describes their method.
+# The benchmarks for the CPU. docs/reference/performance.md describes their method.
 
 BASELINE ?= a432725
 SWAP_FOLDER ?= build

@@ -1,4 +1,4 @@
-# The CUDA back end. docs/cuda.md describes these targets.
+# The CUDA back end. docs/start/cuda.md describes these targets.
 
 NVCC ?= $(or $(CUDACXX),nvcc)
 # A Python with a CUDA build of PyTorch, nanobind and pytest. By default make sets one up.

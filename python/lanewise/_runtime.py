@@ -24,7 +24,7 @@ def get_num_threads() -> int:
 
 
 def runtime_info() -> dict[str, Any]:
-    """Return ``version``, ``isa`` (the one in use), ``available_isas``, ``threads`` and ``memory``."""
+    """Return ``version``, ``isa`` (in use), ``available_isas``, ``threads`` and ``memory``."""
     return {**_core.runtime_info(), "memory": _core.usable_memory()}
 
 

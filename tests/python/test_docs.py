@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def python_blocks(page):
@@ -37,14 +37,13 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [
-        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
-    ] == []
+    readme = PAGES[0].read_text()
+    assert [page for page in PAGES[1:] if str(page.relative_to(ROOT)) not in readme] == []
 
 
 def test_every_public_name_is_in_the_reference():
     """Each name appears as code in the section of its module, or of the package above that."""
-    parts = re.split(r"^## `(.*)`$", (ROOT / "docs/reference.md").read_text(), flags=re.MULTILINE)
+    parts = re.split(r"^## `(.*)`$", (ROOT / "docs/reference/python.md").read_text(), flags=re.MULTILINE)
     words = {
         module: set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]*)`", text))))
         for module, text in zip(parts[1::2], parts[2::2], strict=True)
@@ -74,9 +73,9 @@ def test_the_readme_command_prints_the_report_in_the_manual(tmp_path):
     assert run(ROOT / "examples/simulate.py", "scan.bin").returncode == 0
     assert "File exists" in run(ROOT / "examples/simulate.py", "scan.bin").stderr
     printed = run("-m", "lanewise", *line.split()).stdout
-    assert f"$ lanewise {line}\n{printed}```" in (ROOT / "docs/command-line.md").read_text()
+    assert f"$ lanewise {line}\n{printed}```" in (ROOT / "docs/start/command-line.md").read_text()
 
 
 def test_the_cpp_page_shows_the_example_that_is_compiled():
-    [block] = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/cpp.md").read_text(), re.DOTALL)
+    [block] = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/start/cpp.md").read_text(), re.DOTALL)
     assert block in (ROOT / "examples/operators.cpp").read_text()

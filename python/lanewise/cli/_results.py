@@ -1,6 +1,6 @@
 """The .npz files that `lanewise voxelize` writes.
 
-Users keep these for years. Version 1 is described in docs/command-line.md and pinned by a test:
+Users keep these for years. Version 1 is described in docs/start/command-line.md and pinned by a test:
 keys may be added to it, but none may be removed or change its meaning.
 """
 

@@ -59,7 +59,7 @@ def register(
     library.impl(name, torch.compiler.disable(recorder), "Autograd")
 
 
-def is_plain(*tensors: object) -> bool:
+def is_plain(*tensors: Any) -> bool:
     """Return whether nothing records or transforms a call on these tensors.
 
     Such a call can skip PyTorch's dispatcher, which costs more than a small operator does.
