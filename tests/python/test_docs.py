@@ -43,7 +43,9 @@ def test_the_readme_lists_every_page():
 
 def test_every_public_name_is_in_the_reference():
     """Each name appears as code in the section of its module, or of the package above that."""
-    parts = re.split(r"^## `(.*)`$", (ROOT / "docs/reference/python.md").read_text(), flags=re.MULTILINE)
+    parts = re.split(
+        r"^## `(.*)`$", (ROOT / "docs/reference/python.md").read_text(), flags=re.MULTILINE
+    )
     words = {
         module: set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]*)`", text))))
         for module, text in zip(parts[1::2], parts[2::2], strict=True)
