@@ -33,7 +33,7 @@ HWY_INLINE void multiply_block(const Product& product, const std::uint32_t* inpu
                                const std::uint8_t* slots) {
   constexpr int kWidth = kPanels * kPanelVectors;
   const Floats d;
-  std::array<std::array<hn::Vec<Floats>, kWidth>, kRows> sums;
+  hn::Vec<Floats> sums[kRows][kWidth];
   std::array<const std::byte*, kRows> left;
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
@@ -51,7 +51,7 @@ HWY_INLINE void multiply_block(const Product& product, const std::uint32_t* inpu
   const float* const end = right + product.depth * kPanel;
   std::int64_t at = 0;
   do {
-    std::array<hn::Vec<Floats>, kWidth> factors;
+    hn::Vec<Floats> factors[kWidth];
 #pragma GCC unroll 16
     for (int v = 0; v < kWidth; ++v) {
       factors[v] =
@@ -221,7 +221,7 @@ HWY_INLINE void gather_rows(const RowView& matrix, const std::uint32_t* rows, fl
   std::array<const float*, kRows> from;
   for (int r = 0; r < kRows; ++r) from[r] = reinterpret_cast<const float*>(matrix[rows[r]]);
   for (std::int64_t c = 0; c + kPanel <= matrix.columns; c += kPanel, to += panel_floats) {
-    std::array<hn::Vec<Floats>, kRows * kPanelVectors> values;
+    hn::Vec<Floats> values[kRows * kPanelVectors];
 #pragma GCC unroll 16
     for (int i = 0; i < kRows * kPanelVectors; ++i) {
       values[i] = hn::LoadU(d, from[i / kPanelVectors] + c + i % kPanelVectors * kFloats);
