@@ -24,6 +24,7 @@ import lanewise as lw
 
 BASELINE = Path(__file__).parents[1] / "build/baseline/python"
 VOXEL_SIZE = 0.25
+COMMAND = "-m", "lanewise", "downsample", f"--voxel-size={VOXEL_SIZE}"
 PASSES = 20
 STRIP_POINTS = 1_000_000
 MAX_RESIDENT_BYTES = 1e9
@@ -127,16 +128,7 @@ def main() -> None:
         ):
             source, target = Path(folder, f"in.{suffix}"), Path(folder, f"out.{suffix}")
             helper.submit(write_input, source, args.voxels).result()
-            command = (
-                "-m",
-                "lanewise",
-                "downsample",
-                source,
-                "-o",
-                target,
-                "--voxel-size",
-                VOXEL_SIZE,
-            )
+            command = *COMMAND, source, "-o", target
             seconds, resident = measure(*command)
             helper.submit(check_output, target, args.voxels).result()
             size = source.stat().st_size

@@ -312,6 +312,14 @@ def test_the_picture_shows_what_was_kept(run):
     assert image.get_array()[[0, 1, 1], [0, 2, 0]].tolist() == [[1, 0, 0, 1], [0, 0, 1, 1], [0] * 4]
 
 
+@pytest.mark.parametrize("xy", [[[0, 99], [0, 0]], [[0, 50, 99], [50, 99, 0]]])
+def test_the_picture_shows_all_of_a_few_points(xy):
+    pytest.importorskip("matplotlib")
+    few = lw.Cloud(dict(zip("xyz", np.float64([*xy, xy[0]]), strict=True)))
+    figure = _plot.draw_downsampled(few, np.ones(len(few)), [1, 1, 1], 1, "a")
+    assert figure.axes[0].images[0].get_array().count() == len(few)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("suffix", ["csv", "npy"])
 def test_unusual_names_come_through_unchanged(run, suffix):

@@ -198,6 +198,14 @@ def test_a_record_from_before_fields_had_meanings(run, field, values, options, r
     assert run(f"in -o out {options}")[0] == (0, 1, 0)
 
 
+def test_a_result_from_before_words_were_kept_is_redone(run):
+    lw.write_points("in/0.csv", {**dict.fromkeys("xyz", np.ones(1)), "label": ["oak"]})
+    run("in -o out")
+    record = json.loads((path := Path("out/.lanewise/0.csv.json")).read_text())
+    path.write_text(json.dumps(record | {"reductions": None}))
+    assert run("in -o out")[0] == (1, 0, 0)
+
+
 @pytest.mark.parametrize("options", ["-o out", "-o out -j 2", "--merge"])
 def test_tables_about_the_scans_are_passed_over(run, options, capsys):
     write_clouds("in/0.bin", "in/1.bin")

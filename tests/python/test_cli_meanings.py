@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from test_read_e57_feather import write_scans
 
 import lanewise as lw
 from lanewise.cli import main
@@ -106,14 +107,79 @@ def test_words(thin):
     assert "cannot take the max of 'name'" in thin(source, "--reduce name=max")
 
 
-def test_files_that_mean_different_things_are_not_merged(thin):
-    colour = dict.fromkeys(("red", "green", "blue"), np.uint16([9]))
-    first = one_voxel("a.npy", **colour)
-    second = one_voxel("b.npy", **dict.fromkeys(colour, np.uint8([9])))
-    assert "its 'red' does not fit" in thin(f"{first} {second}", "--merge")
-    first, second = (one_voxel(f"{n}.ply", crs=f"EPSG:{n}", t=[1]) for n in (2056, 26910))
-    assert "another coordinate system" in thin(f"{first} {second}", "--merge")
-    assert thin(f"{first} {first}", "--merge", "out.pcd").crs == "EPSG:2056"
+def coloured(name, x, white, dtype):
+    """Write an orange and a black point, as the format does not usually store them."""
+    colour = {"red": [0, white], "green": [0, white / 5], "blue": [0, 0]}
+    fields = dict.fromkeys("xyz", np.array([0.5, x]))
+    lw.write_points(name, fields | {channel: np.array(v, dtype) for channel, v in colour.items()})
+    return name
+
+
+@pytest.mark.parametrize(
+    ("suffix", "first", "second"),
+    [
+        ("las", (255, "u2"), (65535, "u2")),
+        ("las", (65535, "u2"), (255, "u2")),
+        ("ply", (255, "u1"), (65535, "u2")),
+        ("ply", (255, "u1"), (1, "f4")),
+        ("npy", (1, "f4"), (255, "f8")),
+    ],
+)
+def test_a_merge_gives_colours_one_depth(thin, suffix, first, second):
+    pytest.importorskip("laspy")
+    files = coloured(f"a.{suffix}", 1.5, *first), coloured(f"b.{suffix}", 2.5, *second)
+    out = thin(" ".join(files), "--merge --chunk-points 1", "out.ply")
+    assert out.points(["red", "green", "blue"]).tolist() == [[0] * 3, *[[255, 51, 0]] * 2]
+
+
+def test_a_merge_gives_stated_intensities_one_scale(thin):
+    for name, value, limits in (("a", 0.25, (0, 1)), ("b", 500, (-1000, 1000))):
+        write_scans(
+            f"{name}.e57", {"intensity": np.float64([value]), "limits": {"intensity": limits}}
+        )
+    assert thin("a.e57 b.e57", "--merge")["intensity"].tolist() == [0.5]
+
+
+def test_a_merge_has_one_coordinate_system(thin):
+    wkt = 'PROJCS["LV95",UNIT["metre",1,AUTHORITY["EPSG","9001"]],AUTHORITY["EPSG","2056"]]'
+    for name, crs in {"none": None, "a": "EPSG:2056", "b": "EPSG:26910", "wkt": wkt}.items():
+        one_voxel(f"{name}.ply", crs=crs, t=[1])
+    for files in ("a.ply b.ply", "none.ply wkt.ply b.ply"):
+        assert "b.ply: has another coordinate system" in thin(files, "--merge")
+    out = thin("none.ply a.ply wkt.ply ./a.ply", "--merge", "out.pcd")
+    assert out.crs == "EPSG:2056" and out.header["statistics"]["points"] == 3
+
+
+def test_surveys_that_mean_different_things_are_not_merged(thin):
+    laspy = pytest.importorskip("laspy")
+    for name, meridian in (("a.las", -123.0), ("b.las", -117.0)):
+        las = laspy.read(one_voxel(name, gps_time=[5.0]))
+        keys = np.uint16([1, 1, 0, 2, 3072, 0, 1, 32767, 3080, 34736, 1, 0])
+        for number, data in ((34735, keys), (34736, np.float64([meridian]))):
+            las.vlrs.append(laspy.VLR("LASF_Projection", number, "", data.tobytes()))
+        las.write(name)
+    assert "another coordinate system" in thin("a.las b.las", "--merge")
+    one_voxel("c.las", gps_time=[4e8])
+    assert "c.las: 'gps_time' is week time in only some" in thin("a.las c.las", "--merge")
+
+
+def test_a_merge_widens_dtypes_as_far_as_that_is_exact(thin):
+    for name, rows in {
+        "a": "",
+        "b": "0,0,0,7\n",
+        "c": "1,0,0,0.5\n",
+        "d": f"2,0,0,{2**60 + 1}\n",
+    }.items():
+        Path(f"{name}.csv").write_text(f"x,y,z,t\n{rows}")
+    assert thin("a.csv b.csv c.csv", "--merge")["t"].tolist() == [7, 0.5]
+    assert thin("b.csv d.csv", "--merge")["t"].tolist() == [7, 2**60 + 1]
+    assert "d.csv: its 't' fits no dtype" in thin("d.csv c.csv", "--merge")
+
+
+def test_a_channel_of_whole_numbers_beside_fractions(thin):
+    Path("a.csv").write_text("x,y,z,r,g,b\n0,0,0,1,0.2,0\n0,0,0,0,0.2,0\n")
+    out = thin("a.csv", target="out.ply")
+    assert out.points(["red", "green", "blue"]).tolist() == [[128, 51, 0]]
 
 
 def test_a_merge_is_not_rounded_to_the_first_files_scale(thin):

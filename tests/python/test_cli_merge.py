@@ -79,7 +79,7 @@ def test_the_poses_may_lie_among_the_scans(run):
         ("scans --merge --calib calib.txt", 2, "--calib goes with --poses"),
         ("scans --merge -o out", 2, "makes one file"),
         ("scans --merge -o scans/5.ply", 1, "would replace the input"),
-        ("scans other.csv --merge", 1, "other.csv: has the fields 'x, y, z'"),
+        ("scans other.csv --merge", 1, "other.csv: it and the first file differ in the fields 'nx"),
         ("scans absent.ply --merge", 1, "absent.ply"),
         (" ".join(sorted(f"scans/{i}.ply" for i in range(11))) + " --poses tum.txt", 1, "order"),
     ],

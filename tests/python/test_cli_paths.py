@@ -138,7 +138,7 @@ def test_finished_results_in_a_read_only_folder_still_count(command, locked):
         (["a.obj", "b.obj"], [], "passed over 2 files without a known suffix (.bin "),
         (["a.xyz"], ["--glob", "*.ply"], "passed over 1 file that --glob '*.ply' does not match"),
         (["a.xyz"], ["--glob", "in/*.xyz"], "it matches file names, not paths"),
-        (["a.obj", ".b", ".c"], [], "other names) and 2 hidden files or folders"),
+        (["a.obj", ".b", ".c"], [], "2 hidden files or folders and 1 file without a known"),
     ],
 )
 def test_an_empty_search_says_what_it_passed_over(names, options, reason, capsys):

@@ -156,6 +156,7 @@ def test_suffixes(read, name):
         ("# id x y z\n1 2 3 4 5\n", "line 2: 5 values under the 4 names"),
         ("x,y,intensity\n1,2,3\n", "header on line 1 has no field 'z'"),
         ("lat lon alt\n1 2 3\n", "no field 'x' among 'lat', 'lon', 'alt'"),
+        ("name,x,y,z\n#1,1,2,3\n#2,4,5,6\n", "every row below line 1 begins like a comment"),
         ("x,y,z,x\n1,2,3,4\n", "2 fields named 'x'"),
         (ROWS + CLEAN, "line 1: .* stands above the header on line 4"),
         ("x y z " + "1.5 2.5 3.5 " * 5, "line 1: each point needs a line of its own"),
@@ -246,6 +247,12 @@ def test_a_cut_inside_the_last_number(read):
 def test_pts_has_a_count_for_each_scan_and_the_intensity_before_the_colour(read):
     rows = each_row(lambda c: [*c, "1", "2", "3"], ROWS, " ")
     assert_array_equal(read(f"3\n{rows}3\n{rows}", "a.pts"), [*POINTS, *POINTS])
+
+
+@pytest.mark.parametrize(("rest", "name"), [("0 60 80", "red"), ("0 0.6 -0.8", "column3")])
+def test_six_columns_of_pts_are_a_colour_unless_they_cannot_be(tmp_path, rest, name):
+    (path := tmp_path / "a.pts").write_text(f"1\n1.5 2.5 3.5 {rest}\n")
+    assert list(lw.read_cloud(path))[3] == name
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -190,6 +190,25 @@ def test_words_stay_text(suffix):
         lw.write_points("a.ply", two(kind=["a", "b"]))
 
 
+def test_a_first_column_of_words_makes_no_row_a_comment():
+    lw.write_points("a.csv", two(name=["#1", "//2"]), fields=["name", *"xyz"])
+    assert lw.read_cloud("a.csv")["name"].tolist() == ["#1", "//2"]
+
+
+@pytest.mark.parametrize(("code", "key"), [(4326, 2048), (2056, 3072), (32632, 3072)])
+def test_a_projection_is_not_taken_for_degrees_near_its_origin(code, key):
+    lw.write_points("a.las", two(f"EPSG:{code}"))
+    keys = laspy.read("a.las").vlrs.get("GeoKeyDirectoryVlr")[0].geo_keys
+    assert {entry.id: entry.value_offset for entry in keys}[key] == code
+
+
+def test_a_scan_angle_in_degrees_becomes_steps():
+    for name, cloud in (("a.las", two(scalar_Scan_Angle=[-30.0, 6])), ("b.las", None)):
+        lw.write_points(name, cloud or lw.read_cloud("a.las"))
+        assert list(laspy.read(name).scan_angle) == [-5000, 1000]
+    assert lw.read_cloud("b.las")["scan_angle"].tolist() == [-30, 6]
+
+
 def test_missing_values_stay_missing():
     cloud = two(t=[2**60 + 1, -1], ring=np.int8([-1, 3]))
     cloud.no_data = {"t": -1, "ring": -1}

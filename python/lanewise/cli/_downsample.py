@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -80,6 +81,8 @@ def _merging(job: DownsampleJob, args: argparse.Namespace) -> DownsampleJob:
             job = replace(job, among=usual_suffix(found))
             found = [scan for scan in found if not _is_stray(job, scan)]
         scans += in_order(found)
+    if not args.poses:  # A file that is named twice must not count twice.
+        scans = list({os.path.abspath(scan): scan for scan in scans}.values())
     if not scans:
         raise UsageError("name the scans to merge")
     for picture_or_map in filter(None, (output, args.plot)):

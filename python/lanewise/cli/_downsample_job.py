@@ -15,14 +15,16 @@ from lanewise import Cloud, release_memory
 from lanewise.cli import _records
 from lanewise.cli._console import progress
 from lanewise.cli._identity import identity, spellings
-from lanewise.cli._job import Job, Outcome, Record, Warn
+from lanewise.cli._job import Job, Outcome, Record
+from lanewise.cli._merge import Merger, WidenedError
 from lanewise.cli._plot import draw_downsampled, save_figure
-from lanewise.cli._reductions import Thinning
+from lanewise.cli._reductions import FieldError, Thinning
 from lanewise.io.fields import XYZ, Array
 from lanewise.io.files import atomic_write, check_output, require_writable, unchanged
 from lanewise.io.formats import (
     TEXT_SUFFIXES,
     WRITE_SUFFIXES,
+    Warn,
     is_raw,
     read_chunks,
     suffix_of,
@@ -30,6 +32,7 @@ from lanewise.io.formats import (
 )
 from lanewise.io.messages import quote
 
+_MEASURES = ("position", "intensity", "colour")
 _NEAREST_FORMAT = {".npz": ".npy", ".e57": ".ply", ".feather": ".ply"}
 _NEAREST_FORMAT |= {s: s for s in WRITE_SUFFIXES} | dict.fromkeys(TEXT_SUFFIXES, ".csv")
 
@@ -83,24 +86,24 @@ class DownsampleJob(Job):
         if record is None or _records.states_reductions(target):
             return record
         # This result is from a time when dtypes chose the reductions. Some fields fared the same.
-        with contextlib.closing(read_chunks(source, self.options_for(source), bool)) as chunks:
+        with contextlib.closing(self._read(source, bool)) as chunks:
             first = next(chunks)
         thinning = Thinning(first, self.voxel_size, self.origin, self.rules)
         moved = suffix_of(source) != target.suffix.lower()
+        if moved and (first.crs or target.suffix.lower() in (".pcd", ".las", ".laz")):
+            return None
         for name, meaning in thinning.meanings.items():
-            averaged = (
-                meaning in ("position", "intensity", "colour") or first[name].dtype.kind == "f"
-            )
-            same = thinning.how[name] == ("mean" if averaged else "mode") and meaning != "normal"
-            same |= bool({"", name} & self.rules.keys()) and not first[name].dtype.hasobject
-            converts = moved and (meaning == "colour" or first.crs or target.suffix == ".pcd")
-            if not same or converts or name in first.no_data or name == "withheld":
+            kind = first[name].dtype.kind
+            old = "mean" if kind == "f" or meaning in _MEASURES else "mode"
+            same = (thinning.how[name] == old and meaning != "normal") or {"", name} & {*self.rules}
+            new = kind == "O" or name in (*first.no_data, "withheld")
+            if not same or new or (moved and meaning == "colour"):
                 return None
         return record
 
     def process(self, source: Path, target: Path | None) -> Outcome:
         outcome = Outcome(source, target, "done")
-        warn = outcome.warnings.append
+        warn, scans = outcome.warnings.append, self.merged or [source]
         if target:
             check_output(source, target)
             if not self.named:
@@ -110,7 +113,7 @@ class DownsampleJob(Job):
             write_cloud(io.BytesIO(), target, nothing, bool)
         with unchanged(source):
             origin = identity(source) if target and not self.named else {}
-            thinning = self._thin(self.merged or [source], warn)
+            thinning = self._merge(outcome) if self.merged[1:] else self._thin(scans, None, warn)
         release_memory()
         cloud, counts = thinning.result(self.min_points), thinning.grid.counts
         kept, placed = int(counts.sum(where=counts >= self.min_points)), int(counts.sum())
@@ -155,34 +158,43 @@ class DownsampleJob(Job):
             if self.named:  # An earlier run's record does not describe this file.
                 _records.remove_record(target)
 
-    def _thin(self, scans: list[Path], warn: Warn) -> Thinning:
-        thinning = None
-        with contextlib.closing(self._chunks(scans, warn)) as chunks:
-            for i, chunk in chunks:
-                try:
-                    thinning = thinning or Thinning(chunk, self.voxel_size, self.origin, self.rules)
-                    thinning.add(chunk, self.poses[i] if self.poses else None)
-                except ValueError as error:
-                    raise ValueError(f"{scans[i]}: {error}") from None
-        assert thinning  # Every file gives a chunk.
-        return thinning
+    def _read(self, scan: Path, warn: Warn) -> Generator[Cloud, None, None]:
+        return read_chunks(scan, self.options_for(scan), warn, self.chunk_points)
 
-    def _chunks(self, scans: list[Path], warn: Warn) -> Generator[tuple[int, Cloud], None, None]:
-        """Yield each chunk with its scan's number, and show the progress in scans or in points."""
+    def _merge(self, outcome: Outcome) -> Thinning:
+        merger = Merger((self._read(scan, bool) for scan in self.merged), bool(self.poses))
+        while True:
+            with contextlib.suppress(WidenedError):
+                return self._thin(self.merged, merger, outcome.warnings.append)
+            outcome.warnings.clear()
+
+    def _thin(self, scans: list[Path], merger: Merger | None, warn: Warn) -> Thinning:
+        """Add the scans to one map, and show the progress in scans or in points."""
+        thinning = None
         with contextlib.ExitStack() as stack:
-            scan_done = stack.enter_context(progress(len(scans), "file")) if scans[1:] else bool
+            scan_done = stack.enter_context(progress(len(scans), "file")) if merger else bool
             for i, scan in enumerate(scans):
-                chunks = read_chunks(scan, self.options_for(scan), warn, self.chunk_points)
-                with contextlib.closing(chunks):
+                chunks = self._read(scan, warn)
+                try:
                     for number, chunk in enumerate(chunks):
                         if not number:
                             self.check_stray(scan, chunk, warn)
-                            count = chunk.header.get("count", 0) * (self.alone and not scans[1:])
+                            count = chunk.header.get("count", 0) * (self.alone and not merger)
                             shown = count > len(chunk) and progress(count, "point")
                             advance = stack.enter_context(shown) if shown else bool
-                        yield i, chunk
+                        if not thinning:
+                            first = merger.template(chunk) if merger else chunk
+                            thinning = Thinning(first, self.voxel_size, self.origin, self.rules)
+                        chunk = merger.fit(thinning.first, i, chunk) if merger else chunk
+                        thinning.add(chunk, self.poses[i] if self.poses else None)
                         advance(len(chunk))
+                except FieldError as error:
+                    raise ValueError(f"{scan}: {error}") from None
+                finally:
+                    chunks.close()
                 scan_done(1)
+        assert thinning  # Every file gives a chunk.
+        return thinning
 
     def _why_empty(self, points: int, counts: Array) -> str:
         if not len(counts):

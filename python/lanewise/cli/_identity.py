@@ -33,10 +33,8 @@ def same_content(recorded: dict[str, Any], source: Path) -> bool:
         return all(recorded.get(key) == now[key] for key in keys)
 
     if "sha256" not in recorded:
-        still_elsewhere = os.path.exists(str(recorded.get("path"))) and not same_place(
-            recorded, source
-        )
-        return agree("size", "mtime_ns") and not still_elsewhere
+        moved = not os.path.exists(str(recorded.get("path")))
+        return agree("size", "mtime_ns") and (moved or same_place(recorded, source))
     # No program can set the inode or its time of change, so an untouched file need not be read.
     return agree(*now) or (agree("size") and recorded["sha256"] == _digest(source))
 

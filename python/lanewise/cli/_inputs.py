@@ -14,6 +14,7 @@ from lanewise.cli._records import RECORDS_FOLDER
 from lanewise.io.formats import READ_SUFFIXES, TEXT_SUFFIXES, suffix_of
 
 Task = tuple[Path, Path | None]  # an input, and where its result goes
+_UNKNOWN = f"without a known suffix ({' '.join(READ_SUFFIXES)}; --glob takes other names)"
 
 
 def plan(
@@ -24,18 +25,28 @@ def plan(
     Raises `ValueError` if there is neither a task nor an error.
     """
     given = {spelling for path in inputs for spelling in spellings(path)}
-    search = _Search(pattern)
+    hint = " (it matches file names, not paths)" if os.sep in (pattern or "") else ""
+    unmatched = f"that --glob {pattern!r} does not match{hint}" if pattern else _UNKNOWN
+    errors: list[OSError] = []
+    passed_over: Counter[str] = Counter()  # by what they are, where \0 stands for a plural's s
     sources: dict[str, Path] = {}  # by absolute path
-    for source, named in search.files(inputs):
-        if job.is_result(source, named, given, output):
-            search.passed_over["results"] += 1
+    for path, named in _walk(inputs, errors):
+        fits = fnmatchcase(path.name, pattern) if pattern else suffix_of(path) in READ_SUFFIXES
+        if not named and path.name.startswith("."):
+            passed_over["hidden file\0 or folder\0"] += 1
+        elif not (named or fits):
+            passed_over[f"file\0 {unmatched}"] += 1
+        elif job.is_result(path, named, given, output):
+            passed_over["result\0 of this command"] += 1
         else:
-            sources.setdefault(os.path.abspath(source), source)
-    if not sources and not search.errors:
-        raise ValueError(f"nothing to read in {', '.join(map(str, inputs))}: {search.why_empty()}")
+            sources.setdefault(os.path.abspath(path), path)
+    if not sources and not errors:
+        parts = [f"{n:,} {what}".replace("\0", "s" * (n > 1)) for what, n in passed_over.items()]
+        reason = f"passed over {' and '.join(parts)}" if parts else "there are no files"
+        raise ValueError(f"nothing to read in {', '.join(map(str, inputs))}: {reason}")
     if output is None:
-        return [(source, None) for source in sources.values()], search.errors
-    return _with_targets(job, sources, inputs, output), search.errors
+        return [(source, None) for source in sources.values()], errors
+    return _with_targets(job, sources, inputs, output), errors
 
 
 def usual_suffix(sources: list[Path]) -> str | None:
@@ -83,87 +94,43 @@ def _file_key(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-class _Search:
-    """A search of whole trees that visits each folder once, and counts what it passes over."""
+def _walk(inputs: list[Path], errors: list[OSError]) -> Iterator[tuple[Path, bool]]:
+    """Yield each file and each hidden folder, and whether the user named it.
 
-    def __init__(self, pattern: str | None) -> None:
-        self.errors: list[OSError] = []
-        self.passed_over: Counter[str] = Counter()
-        self._pattern = pattern
-        self._visited: set[tuple[int, int]] = set()
-        # Links wait until the real folders are done, so that a file keeps its own path.
-        self._waiting: deque[Path] = deque()
+    Each folder is visited once. Links wait for the real folders, so that a file keeps its own path.
+    """
+    waiting, visited = deque(inputs), set()
 
-    def files(self, inputs: list[Path]) -> Iterator[tuple[Path, bool]]:
-        """Yield each file, and whether the user named it rather than a folder above it."""
-        self._waiting.extend(inputs)
-        while self._waiting:
-            path = self._waiting.popleft()
-            if os.path.isdir(path):
-                yield from ((found, False) for found in self._walk(path))
-            else:
-                yield path, True
-
-    def why_empty(self) -> str:
-        """Say why a finished search gave no input."""
-        if not self._pattern:
-            unmatched = (
-                f"without a known suffix ({' '.join(READ_SUFFIXES)}; --glob takes other names)"
-            )
-        else:
-            hint = " (it matches file names, not paths)" if os.sep in self._pattern else ""
-            unmatched = f"that --glob {self._pattern!r} does not match{hint}"
-        labels = {
-            "results": ("result of this command", "results of this command"),
-            "unmatched": (f"file {unmatched}", f"files {unmatched}"),
-            "hidden": ("hidden file or folder", "hidden files or folders"),
-        }
-        parts = [
-            f"{count:,} {one if count == 1 else many}"
-            for reason, (one, many) in labels.items()
-            if (count := self.passed_over[reason])
-        ]
-        return f"passed over {' and '.join(parts)}" if parts else "there are no files"
-
-    def _entries(self, folder: Path) -> list[os.DirEntry[str]]:
+    def entries(folder: Path) -> list[os.DirEntry[str]]:
         """List a folder that has not been visited, with its last name first."""
-        try:
-            status = folder.stat()
-            if (status.st_dev, status.st_ino) in self._visited:
-                return []
-            self._visited.add((status.st_dev, status.st_ino))
-            with os.scandir(folder) as listing:
-                entries = [entry for entry in listing if entry.name != RECORDS_FOLDER]
-        except OSError as error:
-            self.errors.append(error)
+        if (key := _file_key(folder) or folder) in visited:
             return []
-        return sorted(entries, key=lambda entry: entry.name, reverse=True)
+        visited.add(key)
+        try:
+            with os.scandir(folder) as listing:
+                found = [entry for entry in listing if entry.name != RECORDS_FOLDER]
+        except OSError as error:
+            errors.append(error)
+            return []
+        return sorted(found, key=lambda entry: entry.name, reverse=True)
 
-    def _walk(self, folder: Path) -> Iterator[Path]:
-        stack = self._entries(folder)  # A tree may be deeper than Python's own stack.
+    while waiting:
+        if not os.path.isdir(path := waiting.popleft()):
+            yield path, True
+            continue
+        stack = entries(path)  # A tree may be deeper than Python's own stack.
         while stack:
-            entry = stack.pop()
-            if entry.name.startswith("."):
-                self.passed_over["hidden"] += 1
-                continue
-            path = Path(entry.path)
+            path = Path(entry := stack.pop())
             try:
-                is_folder = entry.is_dir()
+                is_folder = not entry.name.startswith(".") and entry.is_dir()
             except OSError as error:
                 if error.errno not in (errno.ELOOP, errno.ENOTDIR):
-                    self.errors.append(error)
+                    errors.append(error)
                     continue
                 is_folder = False  # The link leads nowhere, which matters only if it names a cloud.
-            if is_folder and entry.is_symlink():
-                self._waiting.append(path)
-            elif is_folder:
-                stack += self._entries(path)
-            elif self._matches(path):
-                yield path
+            if not is_folder:
+                yield path, False
+            elif entry.is_symlink():
+                waiting.append(path)
             else:
-                self.passed_over["unmatched"] += 1
-
-    def _matches(self, path: Path) -> bool:
-        if self._pattern:
-            return fnmatchcase(path.name, self._pattern)
-        return suffix_of(path) in READ_SUFFIXES
+                stack += entries(path)

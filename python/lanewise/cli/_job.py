@@ -3,7 +3,7 @@
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -14,10 +14,8 @@ from lanewise.cli._identity import same_content, same_place
 from lanewise.cli._interrupts import stop_if_interrupted
 from lanewise.cli._lock import locked
 from lanewise.io.files import refuse_overwrite
-from lanewise.io.formats import TEXT_SUFFIXES, NotACloudError, ReadOptions, is_raw, suffix_of
+from lanewise.io.formats import TEXT_SUFFIXES, NotACloudError, ReadOptions, Warn, is_raw, suffix_of
 from lanewise.io.messages import printable
-
-Warn = Callable[[str], object]
 
 
 class Record(NamedTuple):
@@ -50,19 +48,11 @@ class Outcome:
 
     @classmethod
     def failure(cls, source: Path, target: Path | None, cause: str | Exception) -> "Outcome":
-        message, stray = (
-            cause if isinstance(cause, str) else describe(cause),
-            isinstance(cause, NotACloudError),
-        )
         stop_if_interrupted()  # A library may have turned Ctrl-C into this error.
+        message = printable(cause if isinstance(cause, str) else describe(cause))
         prefix = printable(f"{source}: ")
-        return cls(
-            source,
-            target,
-            "failed",
-            error=prefix + printable(message).removeprefix(prefix),
-            stray=stray,
-        )
+        error = prefix + message.removeprefix(prefix)
+        return cls(source, target, "failed", error=error, stray=isinstance(cause, NotACloudError))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,19 +99,11 @@ class Job(ABC):
     def process(self, source: Path, target: Path | None) -> Outcome:
         """Read one file, and write its result if there is a target."""
 
-    def __call__(self, source: Path, target: Path | None) -> Outcome:
-        """Process one file of many: skip it if it is done, and report an error, not raise it."""
+    def __call__(self, source: Path, target: Path | None, again: bool = False) -> Outcome:
+        """Process a file unless it is done and not wanted `again`. Errors are returned."""
         try:
-            record = self.finished(source, target) if target else None
-        except Exception as error:
-            return Outcome.failure(source, target, error)
-        if record:
-            return Outcome(source, target, "skipped", record.statistics)
-        return self.run(source, target)
-
-    def run(self, source: Path, target: Path | None) -> Outcome:
-        """Process a file even if it is done, and report an error, not raise it."""
-        try:
+            if target and not again and (record := self.finished(source, target)):
+                return Outcome(source, target, "skipped", record.statistics)
             return self.process(source, target)
         except Exception as error:
             return Outcome.failure(source, target, error)
@@ -178,9 +160,7 @@ class Job(ABC):
             record = self.record(target)
         except ForeignFileError as error:
             raise ValueError(f"{error}; {remedy}") from None
-        if record and not (
-            same_place(record.source, source) or same_content(record.source, source)
-        ):
+        if record and not any(same(record.source, source) for same in (same_place, same_content)):
             earlier = record.source.get("path")
             raise ValueError(f"{target} is the result of another input, {earlier}; {remedy}")
         return record

@@ -33,12 +33,9 @@ def add_shared(parser: argparse.ArgumentParser, results: tuple[str, ...], size: 
     """Add what `voxelize` and `downsample` both take. `size` is whether --voxel-size is needed."""
     add, known = parser.add_argument, " ".join(READ_SUFFIXES)
     # Inputs that follow --voxel-size are given to that option, and `voxel_size` takes them back.
-    add(
-        "inputs", nargs="+", type=Path, metavar="INPUT", help=f"a folder, or {known}"
-    ).required = False
-    add(
-        "--voxel-size", nargs="+", required=size, metavar="S", help="one edge, or three for x, y, z"
-    )
+    inputs = add("inputs", nargs="+", type=Path, metavar="INPUT", help=f"a folder, or {known}")
+    inputs.required = False
+    add("--voxel-size", nargs="+", required=size, metavar="S", help="one edge, or those of x, y, z")
     where = f"a folder, or {' '.join(results)} (default: only report)"
     add("-o", "--output", type=output_name, metavar="PATH", help=where)
     add("--plot", type=Path, metavar="PICTURE", help="draw one file's result (.png .jpg .svg .pdf)")

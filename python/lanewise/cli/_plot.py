@@ -72,9 +72,8 @@ def draw_downsampled(
     """Draw the result, and the number of points in each voxel before `min_points` was applied."""
     figure, above, histogram = _frame(title)
     if len(cloud):  # PLY's colours are bytes named red, green and blue.
-        _draw_points(
-            above, converted(replace(cloud, format=None), "ply", bool).fields, max(voxel_size[:2])
-        )
+        fields = converted(replace(cloud, format=None), "ply", bool).fields
+        _draw_points(above, fields, max(voxel_size[:2]))
     else:
         above.set_title("No voxel is left")
     if len(counts):
@@ -89,9 +88,11 @@ def draw_downsampled(
 def _draw_points(axes: Any, fields: Fields, edge: float) -> None:
     """Show the highest point of each pixel. The view leaves out points far from all the rest."""
     xyz = np.array([fields[axis] for axis in "xyz"], np.float64)
-    low, high = np.percentile(xyz, 3, 1, method="higher"), np.percentile(xyz, 97, 1, method="lower")
+    outer = 0 if xyz.shape[1] < 4 else 1 + xyz.shape[1] * 3 // 100
+    low, high = np.partition(xyz, [outer, ~outer], axis=1)[:, [outer, ~outer]].T
     reach = 3 * max(*(high - low)[:2], 3 * edge)
     near = (np.abs(xyz.T - (low + high) / 2)[:, :2] <= reach).all(axis=1)
+    near |= not near.any()
     rows = np.flatnonzero(near)[np.argsort(xyz[2, near])]
     corner = xyz[:2, rows].min(axis=1, keepdims=True)
     pixel = max(edge, (xyz[:2, rows] - corner).max() / (_MAX_PIXELS - 1))

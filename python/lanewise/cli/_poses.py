@@ -1,4 +1,4 @@
-"""The scans that `lanewise downsample --merge` joins, and their poses."""
+"""The order of the scans that `lanewise downsample --merge` joins, and their poses."""
 
 import re
 from decimal import Decimal
@@ -47,9 +47,8 @@ def read_poses(path: Path, calib: str | None, scans: list[Path]) -> list[Any]:
 
 def _lines(path: Path) -> list[tuple[int, list[str]]]:
     lines = enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1)
-    return [
-        (n, words) for n, line in lines if (words := re.findall(r"[^\s,]+", line.split("#")[0]))
-    ]
+    split = ((number, re.findall(r"[^\s,]+", line.split("#")[0])) for number, line in lines)
+    return [(number, words) for number, words in split if words]
 
 
 def _matrix(where: str, words: list[str]) -> Any:

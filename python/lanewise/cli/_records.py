@@ -2,7 +2,7 @@
 
 A point cloud file has no room for its own history, so the record of `FOLDER/NAME` is
 `FOLDER/.lanewise/NAME.json`. Each result has a record of its own, so workers share no file.
-docs/start/command-line.md describes version 1: keys may be added, but none may be removed or changed.
+The manual describes version 1: keys may be added, but none may be removed or changed.
 """
 
 import contextlib

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lanewise import Cloud, VoxelMap
-from lanewise.io.fields import XYZ, Array, find, holds, is_packed, meanings, normal_sets
+from lanewise.io.fields import XYZ, Array, find, is_packed, meanings, normal_sets
 from lanewise.io.messages import quote
 
 REDUCTIONS = ("mean", "sum", "min", "max", "mode", "first")
@@ -16,8 +16,12 @@ _SPARE = "\0spare"  # A field is added again under this suffix, as a first point
 _VANISHED = 1e-5  # the length below which a mean normal has no direction
 
 
+class FieldError(ValueError):
+    """A file's fields cannot be thinned as asked. The message lacks the file's name."""
+
+
 class Thinning:
-    """Thins clouds that have the fields of the `first`.
+    """Thins clouds that have the fields and dtypes of the `first`.
 
     `rules` are the reductions that the user chose, where "" stands for all fields.
     """
@@ -37,11 +41,11 @@ class Thinning:
         for wanted, how in ((wanted, how) for wanted, how in rules.items() if wanted):
             if not (found := find(names, wanted, bare=first.header.get("bare", False))):
                 listed = ", ".join(map(quote, names))
-                raise ValueError(f"has no field {wanted!r} for --reduce; its fields are {listed}")
+                raise FieldError(f"has no field {wanted!r} for --reduce; its fields are {listed}")
             for name in (names[i] for i in found):
                 no_sum = how == "sum" and (name in XYZ or is_packed(name, first[name]))
                 if no_sum or (first[name].dtype.hasobject and how not in ("mode", "first")):
-                    raise ValueError(f"--reduce cannot take the {how} of {quote(name)}")
+                    raise FieldError(f"--reduce cannot take the {how} of {quote(name)}")
                 self.how[name] = how
         self._unit = [s for s in floats if all(self.how[name] == "mean" for name in s)]
         # Fields from one real point come from the first that lacks none of them, if there is one.
@@ -54,7 +58,6 @@ class Thinning:
         self.grid = VoxelMap(size, origin=origin, reduce=reduce)
 
     def add(self, cloud: Cloud, pose: Array | None) -> None:
-        cloud = self._like_the_first(cloud, posed=pose is not None)
         self.points += len(cloud)
         for name in self._flags:  # Withheld points are deleted ones.
             if (withheld := cloud[name] > 0).any() and withheld.ndim == 1:
@@ -79,7 +82,7 @@ class Thinning:
             self.grid.add(fields, pose=pose)
         except ValueError:  # The fields and the pose have been checked, so only the grid is left.
             far = np.abs((xyz := cloud.points())[np.isfinite(xyz)]).max(initial=0)
-            raise ValueError(
+            raise FieldError(
                 f"its coordinates reach {far:g}, and the grid ends 2^31 voxels from its origin; "
                 "raise --voxel-size, or move --origin"
             ) from None
@@ -97,39 +100,6 @@ class Thinning:
         elif how == "sum" and values.dtype == np.float16:
             values = values.astype(np.float32)
         return np.ma.array(values, mask=gaps) if gaps.any() else values
-
-    def _like_the_first(self, cloud: Cloud, posed: bool) -> Cloud:
-        """Give a cloud the dtypes of the first, or refuse it if its values mean something else."""
-        first = self.first
-        if cloud.header is first.header:
-            return cloud
-        if cloud.fields.keys() != first.fields.keys():
-            raise ValueError(
-                f"has the fields {quote(', '.join(cloud))}, and the first file has "
-                f"{quote(', '.join(first))}; choose those that all have with --fields"
-            )
-        if cloud.crs and first.crs and cloud.crs != first.crs and not posed:
-            raise ValueError("has another coordinate system than the first file")
-        first.no_data = cloud.no_data | first.no_data
-        for name, values in cloud.fields.items():
-            dtype, gap = first[name].dtype, first.no_data.get(name, 0)
-            fits = values.dtype == dtype or (
-                self.meanings[name] != "colour" and holds(dtype, values)
-            )
-            fits &= (
-                cloud.limits.get(name) == first.limits.get(name) or self.meanings[name] != "colour"
-            )
-            same_gap = np.array_equal(cloud.no_data.get(name, gap), gap, equal_nan=True)
-            if not (fits and same_gap and values.shape[1:] == first[name].shape[1:]):
-                raise ValueError(
-                    f"its {quote(name)} does not fit the first file's, which is {dtype}"
-                )
-        ours, theirs = first.header.get("las"), cloud.header.get("las")
-        if ours and not (theirs and (ours.scales <= theirs.scales).all()):
-            del first.header["las"]  # Its scales would round these points.
-        return replace(
-            cloud, fields={n: cloud[n].astype(first[n].dtype, copy=False) for n in cloud}
-        )
 
     def result(self, min_points: int) -> Cloud:
         reduced, fields = self.grid.points(min_points), {}

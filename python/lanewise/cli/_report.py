@@ -9,8 +9,6 @@ from typing import Any
 from lanewise.cli._job import Outcome
 from lanewise.io.messages import printable
 
-_STATUSES = ("done", "skipped", "failed")
-
 
 def _totals(outcomes: Sequence[Outcome]) -> dict[str, int]:
     totals: Counter[str] = Counter()
@@ -20,8 +18,7 @@ def _totals(outcomes: Sequence[Outcome]) -> dict[str, int]:
 
 
 def _counts(outcomes: Sequence[Outcome]) -> dict[str, int]:
-    counts = Counter(str(outcome.status) for outcome in outcomes)
-    return {status: counts[status] for status in _STATUSES}
+    return {s: sum(o.status == s for o in outcomes) for s in ("done", "skipped", "failed")}
 
 
 def as_json(outcomes: Sequence[Outcome], settings: dict[str, Any]) -> str:

@@ -1,19 +1,18 @@
 """The .npz files that `lanewise voxelize` writes.
 
-Users keep these for years. Version 1 is described in docs/start/command-line.md and pinned by a test:
-keys may be added to it, but none may be removed or change its meaning.
+Users keep these for years. The manual describes version 1, and a test pins it: keys may be added,
+but none may be removed or change its meaning.
 """
 
 import json
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from lanewise.cli._job import ForeignFileError, Record
 from lanewise.io.fields import Array
-from lanewise.io.files import Commit, atomic_write
 from lanewise.io.formats import ZIP_ERRORS
 
 FORMAT_VERSION = 1
@@ -21,16 +20,13 @@ _KEYS = {"format_version", *Record._fields, "voxels", "features", "coors", "num_
 _FIRST_MEMBER, _FIRST_NAME_AT = b"format_version.npy", 30
 
 
-def write_result(
-    path: Path, arrays: dict[str, Array], record: Record, compress: bool, commit: Commit
-) -> None:
+def write_result(file: BinaryIO, arrays: dict[str, Array], record: Record, compress: bool) -> None:
     entries: dict[str, Any] = {
         "format_version": np.int64(FORMAT_VERSION),
         **{key: np.str_(json.dumps(part)) for key, part in record._asdict().items()},
         **arrays,
     }
-    with atomic_write(path, commit) as file:
-        (np.savez_compressed if compress else np.savez)(file, **entries)
+    (np.savez_compressed if compress else np.savez)(file, **entries)
 
 
 def is_result(path: Path) -> bool:

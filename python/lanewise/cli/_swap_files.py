@@ -36,11 +36,8 @@ class Stack(NamedTuple):
         first = (corner.batch * rows + corner.rows) * columns + corner.columns
         # A block spans several matrices only when it holds them whole.
         pieces = block.reshape(1, -1) if block.shape[2] == columns else block[0]
-        for index, piece in enumerate(pieces):
-            yield (
-                piece.view(np.uint8).data,
-                self.offset + (first + index * columns) * block.itemsize,
-            )
+        for i, piece in enumerate(pieces):
+            yield piece.view(np.uint8).data, self.offset + (first + i * columns) * block.itemsize
 
     def read(self, block: Array, corner: Shape) -> None:
         scattered = block.shape[2] < self.shape.columns and hasattr(os, "posix_fadvise")
@@ -79,7 +76,6 @@ def transpose(
             strip = block[batch:, row:, column:][: part.batch, : part.rows, : part.columns]
             transposed = outbox[: strip.size].reshape(part.batch, part.columns, part.rows)
             swap_last2_axes(strip, out=transposed)
-            writer.write(
-                transposed, Shape(corner.batch + batch, corner.columns + column, corner.rows + row)
-            )
+            place = Shape(corner.batch + batch, corner.columns + column, corner.rows + row)
+            writer.write(transposed, place)
             advance(transposed.nbytes)

@@ -12,7 +12,7 @@ from lanewise.cli._job import Job, Outcome, Record
 from lanewise.cli._plot import PRODUCTS, draw, save_figure
 from lanewise.cli._results import is_result, read_record, refuse_additions, write_result
 from lanewise.io.fields import Array
-from lanewise.io.files import check_output, unchanged
+from lanewise.io.files import atomic_write, check_output, unchanged
 from lanewise.io.formats import read_matrix
 
 _PRODUCTS = {"hard": "voxels", "mean": "means", "pillars": "pillars"}
@@ -94,9 +94,8 @@ class VoxelizeJob(Job):
             record = Record(self.settings(), origin, statistics)
             keys = "voxels" if self.mode == "hard" else "features", *stored[1:]
             arrays = {key: products[name] for key, name in zip(keys, stored, strict=True)}
-            write_result(
-                target, arrays, record, self.compress, lambda _: self.claim(source, target)
-            )
+            with atomic_write(target, lambda _: self.claim(source, target)) as file:
+                write_result(file, arrays, record, self.compress)
         if self.picture:
             save_figure(self.picture, draw(points, self.voxelizer, source.name, products))
         return Outcome(source, target, "done", statistics, warnings)

@@ -13,6 +13,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
+from functools import partial
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -48,7 +49,7 @@ def with_second_tries(
     # Memory may have run out because of the other files, so a file gets a second try alone. That
     # try never skips it, since the first may have written the result.
     for task in (yield from pool(job, deque(tasks), at_once)):
-        if (yield from pool(job.run, deque([task]), 1)):
+        if (yield from pool(partial(job, again=True), deque([task]), 1)):
             yield Outcome.failure(*task, _KILLED)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lanewise.io.fields import XYZ, Array, Fields, default_names, find
+from lanewise.io.fields import XYZ, Array, Fields, Limits, default_names, find
 
 
 @dataclass(eq=False)
@@ -30,7 +30,7 @@ class Cloud:
     format: str | None = None
     crs: str | None = None
     no_data: dict[str, Any] = field(default_factory=dict)
-    limits: dict[str, tuple[float, float]] = field(default_factory=dict)
+    limits: dict[str, Limits] = field(default_factory=dict)
     header: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:

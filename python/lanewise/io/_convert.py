@@ -10,7 +10,7 @@ import numpy as np
 from lanewise.io._cloud import Cloud
 from lanewise.io._source import Warn
 from lanewise.io._write import is_word
-from lanewise.io._write_las import MAX_NAME_BYTES, full_scale, takes_crs
+from lanewise.io._write_las import MAX_NAME_BYTES, takes_crs
 from lanewise.io.fields import (
     CHANNELS,
     XYZ,
@@ -18,10 +18,12 @@ from lanewise.io.fields import (
     Fields,
     colour_sets,
     find,
+    full_scale,
     holds,
     is_packed,
     key,
     normal_sets,
+    rescaled,
 )
 from lanewise.io.messages import quote
 
@@ -102,22 +104,16 @@ def _with_colour(cloud: Cloud, target: str) -> Cloud:
     if not names:
         return cloud
     if target in _NORMALS:
-        low, high = cloud.limits.get(names[0]) or (0, full_scale(channels[:3]))
-        channels = [_rescaled(c, low, high, 16 if target == "las" else 8) for c in channels]
+        own = cloud.limits.get(names[0]) or (0, full_scale(channels[:3]))
+        kind = np.iinfo("u2" if target == "las" else "u1")
+        scaled = (rescaled(values, own, (0, kind.max), whole=True) for values in channels)
+        channels = [np.nan_to_num(values).astype(kind.dtype) for values in scaled]
     colour = dict(zip(CHANNELS, channels, strict=False))
     if target == "pcd":
         bgra = [*channels[2::-1], colour.get("alpha", 0 * channels[0])]
         packed = np.stack(bgra, axis=1).view("<u4")[:, 0]
         colour = {"rgba": packed} if channels[3:] else {"rgb": packed.view("<f4")}
     return replace(cloud, fields=_replaced(cloud.fields, names, colour))
-
-
-def _rescaled(values: Array, low: float, high: float, bits: int) -> Array:
-    """Return a channel in 8 or 16 bits. LAS defines the two to differ by a factor of 256."""
-    own = {(0, 255): 8, (0, 65535): 16}.get((low, high), bits)  # type: ignore[arg-type]
-    shares = np.nan_to_num((values.astype(np.float64) - low) / (high - low)).clip(0, 1)
-    steps: Array = np.rint(shares * (2**own - 1)).astype(np.uint16) << 16 - own
-    return (steps >> 16 - bits).astype(f"u{bits // 8}")
 
 
 def _with_usual_names(cloud: Cloud, target: str) -> Cloud:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lanewise.io._source import Batch, FormatError, Source
-from lanewise.io.fields import XYZ, Array, normal_sets
+from lanewise.io.fields import XYZ, Array, Limits, normal_sets, rescaled
 from lanewise.io.messages import need, quote
 
 _CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
@@ -52,9 +52,7 @@ def _read(libe57: Any, image: Any, source: Source) -> Iterator[Batch]:
     source.allow_expansion(count * len(chosen) * 8)
     dtypes, limits = [], [_limits(scan) for scan in scans]
     for field, name in zip(source.names, chosen, strict=True):
-        dtype = np.result_type(
-            *[types[name] for types in stored if name in types] or [np.dtype(float)]
-        )
+        dtype = np.result_type(*[own[name] for own in stored if name in own] or [np.dtype(float)])
         gaps = name not in XYZ and any(name not in t or _FLAGS.get(name) in t for t in stored)
         dtype = np.promote_types(dtype, "f4") if gaps and dtype.itemsize < 8 else dtype
         dtypes.append(dtype if source.typed else np.dtype(float))
@@ -69,15 +67,13 @@ def _read(libe57: Any, image: Any, source: Source) -> Iterator[Batch]:
             for field, name, dtype in zip(source.names, chosen, dtypes, strict=True):
                 column = values.get(name, nowhere)
                 if name in own and own[name] != facts.limits[field]:  # All scans get one scale.
-                    (low, high), (least, most) = own[name], facts.limits[field]
-                    column = (column - low) * ((most - least) / (high - low)) + least
-                    column = column if dtype.kind == "f" else np.rint(column.clip(least, most))
+                    column = rescaled(column, own[name], facts.limits[field], dtype.kind != "f")
                 invalid = (values.get(_FLAGS.get(name, ""), nowhere) != 0) | (name not in values)
                 batch.append(source.with_gaps(field, column.astype(dtype), invalid))
             yield batch
 
 
-def _limits(scan: Any) -> dict[str, tuple[float, float]]:
+def _limits(scan: Any) -> dict[str, Limits]:
     """Return the range that a scan states for its intensity and for each colour."""
     limits = {}
     for name in ("intensity", *_COLOURS):
@@ -96,8 +92,7 @@ def _field_types(libe57: Any, scan: Any) -> dict[str, np.dtype[Any]]:
     for node in map(prototype.get, range(prototype.childCount())):
         if node.type() == libe57.NodeType.E57_INTEGER:
             low, high = libe57.IntegerNode(node).minimum(), libe57.IntegerNode(node).maximum()
-            narrowest = np.min_scalar_type(high if low >= 0 else min(low, -high - 1))
-            types[node.elementName()] = narrowest
+            types[node.elementName()] = np.min_scalar_type(min(low, ~high) if low < 0 else high)
         elif node.type() == libe57.NodeType.E57_FLOAT:
             single = libe57.FloatNode(node).precision() == libe57.FloatPrecision.E57_SINGLE
             types[node.elementName()] = np.dtype(np.float32 if single else np.float64)

@@ -88,8 +88,7 @@ def _read(pyarrow: Any, data: Any, source: Source) -> Iterator[Batch]:
 
 def _values(source: Source, name: str, column: Any, dtype: np.dtype[Any]) -> Array:
     if column.null_count and dtype.kind in "iu":
-        return source.with_gaps(
-            name, column.fill_null(0).to_numpy().astype(dtype), column.is_null().to_numpy()
-        )
+        filled = column.fill_null(0).to_numpy().astype(dtype)
+        return source.with_gaps(name, filled, column.is_null().to_numpy())
     values: Array = (column.fill_null("") if dtype.hasobject else column).to_numpy()
     return values.astype(dtype, copy=source.typed)  # Arrow's own arrays are read-only.

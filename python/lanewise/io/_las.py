@@ -2,6 +2,7 @@
 
 import re
 import struct
+import zlib
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -21,7 +22,6 @@ EXACT_PREFIX = "exact_"
 EXACT_DESCRIPTION = "Replaces the standard dimension"
 _UNSUPPORTED = re.compile(r"not (\w+ )?supported|unsupported|is unknown|not implemented", re.I)
 _CANNOT_DECODE = "is a kind of LAZ that lazrs cannot decode ({}); unpack it to .las with LASzip"
-_UNFINISHED = "; its writer may have been interrupted, and `lasinfo -repair` corrects the count"
 
 
 def read_las(source: Source) -> Iterator[Batch]:
@@ -30,9 +30,7 @@ def read_las(source: Source) -> Iterator[Batch]:
     try:
         # The parallel decoder's threads would not survive a fork into a data loader's worker.
         file.seek(0)
-        reader = laspy.open(
-            file, closefd=False, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False
-        )
+        reader = laspy.LasReader(file, False, laspy.LazBackend.Lazrs, read_evlrs=False)
         header = reader.header
         header.point_count = header.point_count or legacy_count
         if header.are_points_compressed:
@@ -69,52 +67,49 @@ def _check_preamble(source: Source) -> int:
 def _check_point_count(source: Source, header: Any) -> None:
     count, start, size = header.point_count, header.offset_to_point_data, header.point_format.size
     end = min(header.start_of_first_evlr if header.number_of_evlrs else source.size, source.size)
-    too_few = f"the header gives {count} points, but the file holds more{_UNFINISHED}"
     if not header.are_points_compressed:
         require_bytes(f"{count} points", count * size, start, end)
-        used, end = (
-            start + count * size,
-            min(end, header.start_of_waveform_data_packet_record or end),
+        start += count * size
+        end = min(end, header.start_of_waveform_data_packet_record or end)
+        more = end - start >= size and not source.holds_only(b"\0", start, end)
+    else:
+        more = _least_in_chunks(source, header) > count if count else end - start > 16 + size
+        source.allow_expansion(count * size)
+    if more:
+        raise FormatError(
+            f"byte {start}: the header gives {count} points, but the file holds more; its writer "
+            "may have been interrupted, and `lasinfo -repair` corrects the count"
         )
-        if end - used >= size and not source.holds_only(b"\0", used, end):
-            raise FormatError(f"byte {used}: {too_few}")
-        return
-    if count == 0:
-        if end - start > 16 + size:
-            raise FormatError(f"byte {start}: {too_few}")
-        return
-    description = header.vlrs.get("LasZipVlr")[0].record_data
-    compressor, chunk_points = struct.unpack_from("<H10xI", description)
-    if compressor < 2 and chunk_points in _VARIABLE_CHUNKS:  # The oldest kind has no chunks.
-        raise FormatError(_CANNOT_DECODE.format("LASzip 1, without chunks"))
-    if compressor >= 2:
-        table = _check_chunks(source, start, count, chunk_points, too_few)
-    if compressor == 3 and _count_layered(source, header.point_format, start + 8, table) > count:
-        raise FormatError(f"byte {start}: {too_few}")
-    source.allow_expansion(count * size)
 
 
-def _check_chunks(source: Source, start: int, count: int, chunk_points: int, too_few: str) -> int:
-    """Check the count of points against the table of chunks, and return where that lies."""
+def _least_in_chunks(source: Source, header: Any) -> int:
+    """Return how many points a LAZ file holds at least. Its chunks must have room for its count."""
 
     def number_at(offset: int, code: str) -> int:
         require_bytes("the table of chunks", struct.calcsize(code), offset, source.size)
         return int(struct.unpack(code, source.read(offset, struct.calcsize(code)))[0])
 
+    count, start, form = header.point_count, header.offset_to_point_data, header.point_format
+    compressor, each = struct.unpack_from("<H10xI", header.vlrs.get("LasZipVlr")[0].record_data)
+    if compressor < 2:  # The oldest kind has no chunks.
+        if each in _VARIABLE_CHUNKS:
+            raise FormatError(_CANNOT_DECODE.format("LASzip 1, without chunks"))
+        return 0
     if (table := number_at(start, "<q")) <= start:  # A writer that could not seek put it last.
         table = number_at(source.size - 8, "<q")
     if table <= start:
         raise FormatError(f"byte {start}: the table of chunks is missing; the file is unfinished")
     if (chunks := number_at(table + 4, "<I")) > table - start:
         raise FormatError(f"byte {table + 4}: {chunks} chunks are more than the file can hold")
-    if chunk_points not in _VARIABLE_CHUNKS and count > chunks * chunk_points:
+    least, most = (0, count) if each in _VARIABLE_CHUNKS else ((chunks - 1) * each, chunks * each)
+    if compressor == 3 and least <= count <= most:
+        least = most = _count_layered(source, form, start + 8, table)
+    if count > most:
         raise FormatError(
-            f"byte {table + 4}: the header promises {count} points, but the file holds "
-            f"{chunks} chunks of at most {chunk_points}"
+            f"byte {table + 4}: the header promises {count} points, but the chunks hold at most "
+            f"{most}"
         )
-    if chunk_points not in _VARIABLE_CHUNKS and count < (chunks - 1) * chunk_points:
-        raise FormatError(f"byte {table + 4}: {too_few}")
-    return table
+    return int(least)
 
 
 def _count_layered(source: Source, form: Any, at: int, end: int) -> int:
@@ -125,10 +120,6 @@ def _count_layered(source: Source, form: Any, at: int, end: int) -> int:
         points, *sizes = head.unpack(source.read(at, head.size))
         require_bytes("a chunk", head.size + sum(sizes), at, end)
         at, total = at + head.size + sum(sizes), total + points
-    if total < source.facts.header["count"]:
-        raise FormatError(
-            f"byte {at}: the chunks hold {total} of {source.facts.header['count']} points"
-        )
     return total
 
 
@@ -140,11 +131,8 @@ def describes_the_points(user: str, record: int) -> bool:
 
 def _extended_records(laspy: Any, source: Source, header: Any) -> Any:
     """Read the records behind the points, where LAS 1.4 may keep the coordinate system."""
-    at, records, size = (
-        header.start_of_first_evlr,
-        laspy.vlrs.vlrlist.VLRList(),
-        _EXTENDED_RECORD.size,
-    )
+    at, size = header.start_of_first_evlr, _EXTENDED_RECORD.size
+    records = laspy.vlrs.vlrlist.VLRList()
     for _ in range(header.number_of_evlrs):
         require_bytes("an extended record", size, at, source.size)
         user, number, length, text = _EXTENDED_RECORD.unpack(source.read(at, size))
@@ -160,16 +148,15 @@ def stated_crs(header: Any) -> str | None:
     """Return the WKT of a header, or the EPSG codes among its GeoTIFF keys, or their citation."""
     records = (r for r in (*header.vlrs, *(header.evlrs or ())) if r.user_id == "LASF_Projection")
     data = {record.record_id: bytes(record.record_data_bytes()) for record in records}
-    wkt, citation = (
-        data.get(n, b"").decode(errors="replace").strip("\0 \n") for n in (2112, 34737)
-    )
+    wkt, title = (data.get(n, b"").decode(errors="replace").strip("\0 \n") for n in (2112, 34737))
     if len(table := data.get(34735, b"")) < 16 or len(wkt) > 2:
         return wkt if len(wkt) > 2 else None
     entries = struct.iter_unpack("<4H", table[8 : len(table) // 8 * 8])
     keys = {number: value for number, place, _, value in entries if not place}
     flat, height = keys.get(3072 if keys.get(1024) == 1 or 3072 in keys else 2048), keys.get(4096)
     if not 1024 <= (flat or 0) < 32767:
-        return f"GeoTIFF keys: {citation.replace(chr(0), ' ') or 'user-defined'}"
+        checksum = zlib.crc32(table + data.get(34736, b""))  # Titles need not differ.
+        return f"GeoTIFF keys {checksum:08x}: {title.replace(chr(0), ' ') or 'user-defined'}"
     return f"EPSG:{flat}" + (f"+{height}" if 1024 <= (height or 0) < 32767 else "")
 
 
@@ -178,26 +165,19 @@ def _read_extra_bytes(laspy: Any, header: Any) -> dict[str, Any]:
     records, form = header.vlrs.get("ExtraBytesVlr"), header.point_format
     entries = {entry.format_name(): entry for r in records for entry in r.extra_bytes_structs}
     if records[1:]:
-        room, extras = (
-            form.num_extra_bytes,
-            {e.name: e for r in records for e in r.type_of_extra_dims()},
-        )
-        if (room := room - sum(np.dtype(extra.type).itemsize for extra in extras.values())) < 0:
+        extras = {extra.name: extra for r in records for extra in r.type_of_extra_dims()}
+        room = form.num_extra_bytes - sum(np.dtype(e.type).itemsize for e in extras.values())
+        if room < 0:
             raise FormatError("its Extra Bytes records describe more bytes than a point has")
-        rest = (
-            [laspy.ExtraBytesParams("ExtraBytes", f"{room}u1" if room > 1 else "u1")]
-            if room
-            else []
-        )
+        if room:
+            extras[""] = laspy.ExtraBytesParams("ExtraBytes", f"{room}u1" if room > 1 else "u1")
         header.remove_extra_dims(list(form.extra_dimension_names))
-        header.add_extra_dims([*extras.values(), *rest])
+        header.add_extra_dims(list(extras.values()))
     no_data = {}
     for extra in header.point_format.extra_dimensions:
         if (entry := entries.get(extra.name)) and entry.data_type and entry.options & 1:
-            base = extra.dtype.base
-            value = np.frombuffer(bytes(entry), f"<{base.kind}8", extra.num_elements, 40).astype(
-                base
-            )
+            wide = np.frombuffer(bytes(entry), f"<{extra.dtype.base.kind}8", extra.num_elements, 40)
+            value = wide.astype(extra.dtype.base)
             value = value if extra.scales is None else value * extra.scales + extra.offsets
             no_data[extra.name] = value if extra.num_elements > 1 else value[0]
     return no_data

@@ -120,27 +120,20 @@ def _find_vertices(
     def measure_from(at: int) -> tuple[_Span, int]:
         """Return the vertices' span, and the offset at which the last element ends."""
         for element in elements:
-            span = _measure(data, at, element)
-            at = span.end
+            at = (span := _measure(data, at, element)).end
             if element is vertex:
                 found = span
         if not data.holds_only(b"\0\x1a \t\r\n", at):
-            raise FormatError(
-                f"byte {at}: {data.size - at} more bytes follow the header's last element"
-            )
+            raise FormatError(f"byte {at}: {data.size - at} bytes follow the header's elements")
         return found, at
 
     def is_plausible(span: _Span) -> bool:
         sample = next(_binary(data, span, vertex, chosen))[:4096]
         return not implausible(np.stack([sample[f"f{i}"] for i in range(min(3, len(chosen)))]))
 
-    first = bytes(data.read(start, 2))
-    blank = next((len(end) for end in (b"\n", b"\r\n") if first.startswith(end)), 0)
-    if not blank:
-        return measure_from(start)[0]
     # A line end here is either the first data or a blank line. Mostly only one of them fits.
-    readings, errors = [], []
-    for at in (start, start + blank):
+    blank, readings, errors = re.match(rb"\r?\n", data.read(start, 2)), [], []
+    for at in (start, start + blank.end()) if blank else (start,):
         try:
             readings.append(measure_from(at))
         except FormatError as error:
@@ -160,9 +153,7 @@ def _find_vertices(
 
 def _measure(data: Source, start: int, element: _Element) -> _Span:
     count = element.count
-    smallest = sum(
-        (p.dtype if p.length_type is None else p.length_type).itemsize for p in element.properties
-    )
+    smallest = sum((item if n is None else n).itemsize for _, item, n in element.properties)
     require_bytes(f"{count} of element {quote(element.name)}", count * smallest, start, data.size)
     if not count:
         return _Span(start, start, False)

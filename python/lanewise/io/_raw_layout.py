@@ -95,9 +95,8 @@ def period(sample: Array) -> int | None:
         rows = table[:, : -(-sample.size // length) * length].reshape(len(table), -1, length)
         *totals, sizes = np.einsum("trc->tc", rows)
         by_chance = (length - 1) * len(traits)
-        explained[length] = (
-            np.square(totals).reshape(-1, length) / np.maximum(sizes, 1)
-        ).sum() - by_chance
+        squares = np.square(totals).reshape(-1, length) / np.maximum(sizes, 1)
+        explained[length] = squares.sum() - by_chance
     best = max(explained.values())
     if best < max(50, 0.05 * index.size):  # Columns that are alike stay far below both.
         return None

@@ -139,7 +139,12 @@ def _dtypes(
         exact = integer_type(column.low, column.high, column.gaps, fractions, *first, "i4", "u4")
         return "f8" if column.word else exact or (object if kind == "a" else "f8")
 
-    return list(map(np.dtype, map(code, columns, kinds, names, declared)))
+    dtypes = list(map(np.dtype, map(code, columns, kinds, names, declared)))
+    # Beside channels that run from 0 to 1, one may happen to hold only whole numbers.
+    found = dict(zip(names, dtypes, strict=True))
+    floats = {n for s in colour_sets(names) if any(found[n] == "f8" for n in s[:3]) for n in s[:3]}
+    each = zip(names, dtypes, declared, strict=True)
+    return [np.dtype("f8") if n in floats and given is None else d for n, d, given in each]
 
 
 def _cast(
@@ -169,10 +174,8 @@ def _cast(
 
 def _warn_of_gaps(lines: Lines, parser: _core.TableParser) -> None:
     if parser.missing:
-        first = parser.first_missing_line
-        lines.source.warn(
-            f"missing values read as NaN: {parser.missing}, the first on line {first}"
-        )
+        place = f"the first on line {parser.first_missing_line}"
+        lines.source.warn(f"missing values read as NaN: {parser.missing}, {place}")
 
 
 def parse(lines: Lines, table: Table, parser: _core.TableParser) -> Iterator[_Parsed]:
@@ -219,14 +222,9 @@ def _check_last_row(lines: Lines, table: Table, parser: _core.TableParser) -> No
     # A file that was cut ends in fewer decimals than the rows above all have, and in no line end.
     if lines.at < len(lines.block) or lines.block.endswith(b"\n"):
         return
-    *usual, own = [
-        len(row[-40:].rpartition(b".")[2]) for row in lines.block.rsplit(b"\n", 20)[1:]
-    ] or [0]
-    if (
-        len(usual) == 19
-        and own < min(usual) == max(usual)
-        and lines.block.rpartition(b".")[2].isdigit()
-    ):
+    *usual, own = (row[-40:].rpartition(b".")[2] for row in lines.block.rsplit(b"\n", 20)[-20:])
+    lengths = set(map(len, usual))
+    if len(usual) == 19 and len(lengths) == 1 and own.isdigit() and len(own) < min(lengths):
         raise FormatError(f"{row} is truncated inside its last number; if not, add a line end")
 
 

@@ -41,6 +41,8 @@ def read_text(source: Source) -> Iterator[Batch]:
         # Among six or more columns, the fourth is as often a colour as an intensity.
         unknown = (*XYZ, *(f"column{i}" for i in range(3, width))) if width > 5 else ()
         names = _PTS_NAMES.get(width, unknown) if is_pts else unknown
+        if is_pts and width == 6 and (_sample(head, layout)[0][:, 3:] < 0).any():
+            names = unknown  # No colour is negative. Some programs put a normal there.
         chosen = source.choose_bare(width, names, keep_all=False)
     if is_pts and layout.names is None:
         source.facts.limits["intensity"] = (-2048, 2047)

@@ -52,6 +52,11 @@ def find_layout(lines: list[str], warn: Warn, no_table: type[FormatError]) -> La
             raise FormatError(
                 f"line {header + 1}: each point needs a line of its own, below the names"
             )
+        if any(is_data(line) for line in lines[header + 1 :] if not COUNT_LINE.fullmatch(line)):
+            raise FormatError(
+                f"every row below line {header + 1} begins like a comment; if they are points, "
+                "put their first cells in quotes"
+            )
         return Layout(" ", len(names), names, header, first_row, stated_count)
 
     separator = _find_separator(sample, "" if header is None else lines[header])

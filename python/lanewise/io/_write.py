@@ -124,11 +124,8 @@ def write_ply(file: BinaryIO, cloud: Cloud, name: str, warn: Warn) -> None:
 def write_npy(file: BinaryIO, cloud: Cloud, name: str, warn: Warn) -> None:
     fields = {n: v.astype(str) if v.dtype.hasobject else v for n, v in cloud.fields.items()}
     dtypes = [values.dtype for values in fields.values()]
-    if (
-        cloud.header.get("bare")
-        and cloud.format in (None, "bin", "npy", "npz")
-        and len(set(dtypes)) == 1
-    ):
+    matrix = cloud.header.get("bare") and cloud.format in (None, "bin", "npy", "npz")
+    if matrix and len(set(dtypes)) == 1:
         np.save(file, np.column_stack(list(fields.values())))
         return
     records = np.rec.fromarrays(list(fields.values()), _record(fields, dtypes), (len(cloud),))
@@ -175,4 +172,5 @@ def _cell(word: str) -> str:
     if re.search("[\0\r\n]", word):
         raise FormatError(f"the word {quote(word)} does not fit one line; write a .npy file")
     word = re.sub(f"{WORD_START}(?={FORMULA}.)", "'", word)
-    return '"' + word.replace('"', '""') + '"' if re.search('[,"]', word) else word
+    quoted = re.search('[,"]|^ *(#|%|//|```)', word)  # A row must not begin like a comment.
+    return '"' + word.replace('"', '""') + '"' if quoted else word

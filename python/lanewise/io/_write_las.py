@@ -13,7 +13,7 @@ from lanewise.io._cloud import Cloud
 from lanewise.io._las import EXACT_DESCRIPTION, EXACT_PREFIX, describes_the_points, stated_crs
 from lanewise.io._source import FormatError, Warn
 from lanewise.io._write import blocks, scalar_fields
-from lanewise.io.fields import CHANNELS, XYZ, Array, Fields, holds, key
+from lanewise.io.fields import CHANNELS, XYZ, Array, Fields, full_scale, holds, key
 from lanewise.io.messages import need, quote
 
 MAX_NAME_BYTES = 32
@@ -21,7 +21,8 @@ _MOST_EXTRAS = 65535 // 192  # One header record describes them, in 192 bytes ea
 _LARGEST_STEPS = 2**31 - 1
 _USUAL_DIGITS, _MOST_DIGITS = 3, 7  # A step of 1e-7 degrees is about a centimetre.
 _WEEK_SECONDS, _DEGREES_A_STEP = 604_800, 0.006
-_EPSG, _WKT = r"(?i)EPSG:([12]?\d{4})(?:\+([12]?\d{4}))?", r"(?s)\s*[A-Z_]+\s*\[.*"
+_CODES_OF_DEGREES = range(4000, 11000)  # Nearly all geographic systems lie among these.
+_EPSG, _WKT = r"(?i)EPSG:([1-3]?\d{4})(?:\+([1-3]?\d{4}))?", r"(?s)\s*[A-Z_]+\s*\[.*"
 
 
 def write_las(file: BinaryIO, cloud: Cloud, name: str, warn: Warn) -> None:
@@ -31,14 +32,13 @@ def write_las(file: BinaryIO, cloud: Cloud, name: str, warn: Warn) -> None:
     for axis in XYZ:
         if (bad := np.flatnonzero(~np.isfinite(cloud.fields[axis]))).size:
             raise FormatError(f"{axis} of point {bad[0]} is not finite, which LAS cannot store")
-    header = (
-        _carried_header(laspy, cloud, warn) if "las" in cloud.header else _new_header(laspy, cloud)
-    )
+    carried = "las" in cloud.header
+    header = _carried_header(laspy, cloud, warn) if carried else _new_header(laspy, cloud)
     header.generating_software = f"Lanewise {_core.version}"
     if takes_crs(cloud) and cloud.crs != stated_crs(header):
         _state_crs(laspy, header, cloud)
     dimensions = _place_fields(laspy, header, cloud) | {axis: cloud[axis] for axis in XYZ}
-    if "las" not in cloud.header and "gps_time" in dimensions:
+    if not carried and "gps_time" in dimensions:
         in_week = ~(dimensions["gps_time"] < 0) & ~(dimensions["gps_time"] >= _WEEK_SECONDS)
         header.global_encoding.gps_time_type = int(not in_week.all())
     if not packed:
@@ -124,9 +124,8 @@ def _state_crs(laspy: Any, header: Any, cloud: Cloud) -> None:
         records[:] = [record for record in records if record.user_id != "LASF_Projection"]
     if codes := re.fullmatch(_EPSG, cloud.crs or ""):
         # GeoTIFF has one key for degrees and another for a projection. No table tells which.
-        flat = any(
-            np.abs(cloud[axis]).max(initial=0) > most for axis, most in (("x", 360), ("y", 90))
-        )
+        x, y = (np.abs(cloud[axis]).max(initial=0) for axis in "xy")
+        flat = bool(x > 360 or y > 90 or int(codes[1]) not in _CODES_OF_DEGREES)
         keys = {1024: 2 - flat, 3072 if flat else 2048: codes[1], 4096: codes[2]}
         entries = [(number, 0, 1, int(value)) for number, value in keys.items() if value]
         record = 34735, np.array([(1, 1, 0, len(entries)), *entries], "<u2").tobytes()
@@ -175,12 +174,14 @@ def _place_fields(laspy: Any, header: Any, cloud: Cloud) -> Fields:
         usual = standard.get(key(name), name)
         place = name if name in known or usual in (*fields, *placed) else usual
         signed = place == "intensity" and cloud.limits.get(name, (0,))[0] < 0
-        stored = _as_stored(known[place], values) if place in known and not signed else None
+        degrees = "scan_angle" in known and values.ndim == 1 and _is_in_degrees(cloud, name)
+        as_it_is = place in known and not (signed or (degrees and place == "scan_angle"))
+        stored = _as_stored(known[place], values) if as_it_is else None
         if stored is None and place in standard.values() and values.ndim == 1:
             placed[place] = _visible(known[place], cloud, name)
-        if key(name) == "scananglerank" and values.ndim == 1 and "scan_angle" in known:
+        if degrees and (place == "scan_angle" or "scan_angle" not in placed):
             steps = np.rint(np.nan_to_num(values / _DEGREES_A_STEP).clip(-30000, 30000))
-            placed.setdefault("scan_angle", steps.astype(np.int16))
+            placed["scan_angle"] = steps.astype(np.int16)
         (others if stored is None else placed)[place] = values if stored is None else stored
     once = np.broadcast_to(np.uint8(1), len(cloud))
     placed.setdefault("number_of_returns", np.maximum(placed.get("return_number", once), 1))
@@ -194,21 +195,25 @@ def _place_fields(laspy: Any, header: Any, cloud: Cloud) -> Fields:
     for field, values in scalar_fields(others).items():
         name = EXACT_PREFIX + field if field in reserved else field
         if len(name.encode()) > MAX_NAME_BYTES or not name.isprintable():
-            raise FormatError(
-                f"the name {quote(name)} is not text of at most {MAX_NAME_BYTES} bytes"
-            )
+            raise FormatError(f"a name must be text of at most 32 bytes, unlike {quote(name)}")
         if name in placed:
             raise FormatError(f"two fields would be stored as {quote(name)}")
         placed[name] = values.astype(np.float32) if values.dtype == np.float16 else values
         no_data[name] = no_data.get(field)
-        extras.append(
-            laspy.ExtraBytesParams(name, placed[name].dtype, EXACT_DESCRIPTION * (name != field))
-        )
+        note = EXACT_DESCRIPTION * (name != field)
+        extras.append(laspy.ExtraBytesParams(name, placed[name].dtype, note))
     if len(extras) > _MOST_EXTRAS:
         raise FormatError(f"{len(extras)} extra fields are more than the {_MOST_EXTRAS} of LAS")
     header.add_extra_dims(extras)
     _describe_extras(laspy, header, no_data)
     return placed
+
+
+def _is_in_degrees(cloud: Cloud, name: str) -> bool:
+    """Whether this is a scan angle as PDAL or CloudCompare gives it, and not in LAS 1.4's steps."""
+    if key(name) == "scanangle" and cloud[name].dtype.kind == "f":
+        return not (cloud.header.get("as_given") or (np.abs(cloud[name]) > 180).any())
+    return key(name) == "scananglerank"
 
 
 def _describe_extras(laspy: Any, header: Any, no_data: dict[str, Any]) -> None:
@@ -243,12 +248,6 @@ def _as_stored(dimension: Any, values: Array) -> Array | None:
     return values.astype(dtype.base, copy=False)
 
 
-def full_scale(channels: list[Array]) -> int:
-    """Return the value of white. Floats mostly end at 1, and 16 bits often hold only 8."""
-    most = max(np.nan_to_num(values, posinf=0).max(initial=0) for values in channels)
-    return 1 if most < 1.5 and channels[0].dtype.kind == "f" else 255 if most < 256 else 65535
-
-
 def _visible(dimension: Any, cloud: Cloud, name: str) -> Array:
     """Return what other programs see in a standard dimension that cannot hold a field."""
     values = np.nan_to_num(cloud.points([name])[:, 0].astype(np.float64), posinf=0, neginf=0)
@@ -265,6 +264,5 @@ def _visible(dimension: Any, cloud: Cloud, name: str) -> Array:
     else:
         values[(values < dimension.min) | (values > dimension.max)] = 0
     values = values if dimension.kind.name == "FloatingPoint" else np.rint(values)
-    return values.clip(dimension.min, dimension.max).astype(
-        "u1" if dimension.dtype is None else dimension.dtype
-    )
+    dtype = "u1" if dimension.dtype is None else dimension.dtype
+    return values.clip(dimension.min, dimension.max).astype(dtype)

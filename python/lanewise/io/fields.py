@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["XYZ", "colour_sets", "find", "holds", "is_packed", "meanings", "normal_sets"]
+__all__ = ["XYZ", "colour_sets", "find", "full_scale", "holds", "is_packed", "meanings"]
+__all__ += ["normal_sets", "rescaled"]
 
 Array = NDArray[Any]
 Fields = dict[str, Array]  # Each field is an `[N]` or `[N, K]` array.
+Limits = tuple[float, float]
 
 XYZ = ("x", "y", "z")
 XYZI = (*XYZ, "intensity")
@@ -106,11 +108,7 @@ def bare_names(width: int) -> list[str]:
 
 def _present(names: Collection[str], sets: list[list[str]], whole: str) -> list[list[str]]:
     keys = {key(name): name for name in reversed(list(names))}
-    found = [
-        [keys[k] for k in s if k in keys]
-        for s in sets
-        if s[0] in keys and s[1] in keys and s[2] in keys
-    ]
+    found = [[keys[k] for k in s if k in keys] for s in sets if keys.keys() >= set(s[:3])]
     return found + [[keys[k]] for k in whole.split("|") if k in keys]
 
 
@@ -127,6 +125,23 @@ def normal_sets(names: Collection[str]) -> list[list[str]]:
 def is_packed(name: str, values: Array) -> bool:
     """Whether this is PCL's colour, whose bits are 0xAARRGGBB whatever type it declares."""
     return key(name) in ("rgb", "rgba") and values.ndim == 1 and values.itemsize == 4
+
+
+def full_scale(channels: Sequence[Array]) -> int:
+    """Return the value of white. Floats mostly end at 1, and 16 bits often hold only 8."""
+    most = max(values.max(initial=0, where=np.isfinite(values)) for values in channels)
+    floats = any(values.dtype.kind == "f" for values in channels)
+    return 1 if most < 1.5 and floats else 255 if most < 256 else 65535
+
+
+def rescaled(values: Array, own: Limits, wanted: Limits, whole: bool) -> Array:
+    """Return an intensity or a colour on another scale, as float64 that may have to be `whole`."""
+    (low, high), (least, most), values = own, wanted, values.astype(np.float64)
+    if whole and {own, wanted} == {(0, 255), (0, 65535)}:  # LAS makes these differ by 256 times.
+        values = np.floor(values * ((most + 1) / (high + 1)))
+    else:
+        values = (values - low) * ((most - least) / (high - low)) + least
+    return np.rint(values.clip(least, most)) if whole else values
 
 
 def holds(dtype: Any, values: Array) -> bool:

@@ -26,7 +26,7 @@ from lanewise.io.messages import printable, quote
 
 __all__ = ["READ_SUFFIXES", "TEXT_SUFFIXES", "WRITE_SUFFIXES", "NotACloudError", "ReadOptions"]
 __all__ += ["converted", "is_raw", "read_chunks", "read_matrix", "suffix_of", "write_cloud"]
-__all__ += ["ZIP_ERRORS", "NpyHeader", "read_npy_header"]
+__all__ += ["ZIP_ERRORS", "NpyHeader", "Warn", "read_npy_header"]
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".xyz", ".txt", ".pts", ".asc")
 _READERS: dict[str, Callable[[Source], Any]] = {
