@@ -5,7 +5,10 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(lanewise_ascendc ${sources})
 add_library(lanewise::ascendc ALIAS lanewise_ascendc)
 lanewise_library(lanewise_ascendc)
-lanewise_precompile(lanewise_ascendc condition_variable functional map sstream)
+# Compiled together, the sources parse the standard headers once.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(lanewise_ascendc PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
 target_link_libraries(lanewise_ascendc PUBLIC lanewise_ascend PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(lanewise_ascendc PRIVATE ../host/src)
 set_target_properties(lanewise_ascendc PROPERTIES
@@ -27,7 +30,7 @@ if(LANEWISE_PYTHON)
   # lanewise.ascendc compiles kernels against this library and the headers. It leaves out the host's
   # operators, which would bring a second copy of Lanewise's own.
   add_library(lanewise_kernels SHARED python/runtime.cpp $<TARGET_OBJECTS:lanewise_ascendc>
-    "$<FILTER:$<TARGET_OBJECTS:lanewise_ascend>,EXCLUDE,/(aclnn|asdsip|descriptors)[.]cpp>")
+    "$<FILTER:$<TARGET_OBJECTS:lanewise_ascend>,EXCLUDE,/(aclnn|asdsip|descriptors|unity_operators)[^/]*$>")
   lanewise_compile_options(lanewise_kernels)
   # With this prefix, tools that list a package's modules take it for a private one.
   set_target_properties(lanewise_kernels PROPERTIES PREFIX _)

@@ -4,7 +4,14 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(lanewise_ascend ${sources})
 add_library(lanewise::ascend ALIAS lanewise_ascend)
 lanewise_library(lanewise_ascend)
-lanewise_precompile(lanewise_ascend condition_variable functional map thread)
+# Compiled together, the sources parse the standard headers once. The operators are apart, because
+# lanewise_kernels takes only the runtime.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(lanewise_ascend PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP runtime)
+  set_source_files_properties(src/aclnn.cpp src/asdsip.cpp src/descriptors.cpp
+                              PROPERTIES UNITY_GROUP operators)
+endif()
 target_link_libraries(lanewise_ascend PRIVATE lanewise Threads::Threads)
 # The headers need only C++11, so a program keeps its own standard.
 set_target_properties(lanewise_ascend PROPERTIES EXPORT_NAME ascend INTERFACE_COMPILE_FEATURES "")
