@@ -144,6 +144,13 @@ def test_an_unordered_pair_names_both_lines_and_the_remedy(cases, first, second,
     assert f"{CASES}:{finding.line + first - second} " in finding.message
 
 
+def test_the_remedy_is_the_flag_that_covers_every_earlier_call(cases):
+    flag = [(SET_FLAG, V, MTE3, 0), (WAIT_FLAG, V, MTE3, 0)]
+    rows = np.int32([(ADD, 0, 0, 8), *flag, (STORE, 0, 0, 8), (LOAD, 0, 8, 8)])
+    [finding] = report_of(cases.program[1], X.copy(), rows, len(rows)).findings
+    assert "HardEvent::MTE3_MTE2" in finding.message
+
+
 @pytest.mark.parametrize(
     ("entry", "extra", "check", "words"),
     [
@@ -154,6 +161,8 @@ def test_an_unordered_pair_names_both_lines_and_the_remedy(cases, first, second,
         ("overrun_in_place", (), "usage", "reads what an earlier one wrote"),
         ("overrun_overwritten", (), "bounds", "another buffer has overwritten"),
         ("rounded_down", (), "unwritten", "nothing else writes bytes 992 to 1012 of z"),
+        ("one_short", (), "unwritten", "element 254 of src was never written"),
+        ("scalar_tail", (1 << 20,), "bounds", "bytes 1056 to 1060 of an allocation of 1024"),
         ("small_scratch", (), "bounds", "scratch tensor reaches bytes 0 to 1024"),
         ("keyed", (), "usage", "no branch takes the tiling key 0"),
     ],
@@ -167,7 +176,15 @@ def test_a_mistake_that_changes_the_output_is_an_error(cases, entry, extra, chec
 
 
 @pytest.mark.parametrize(
-    ("entry", "extra"), [("bound_copy", ()), ("overlapping", (0,)), ("keyed", ()), ("hypot", ())]
+    ("entry", "extra"),
+    [
+        ("bound_copy", ()),
+        ("bound_in_place", ()),
+        ("overlapping", (0,)),
+        ("scalar_tail", (256,)),
+        ("keyed", ()),
+        ("hypot", ()),
+    ],
 )
 def test_correct_copies_are_clean(cases, entry, extra):
     z = np.zeros_like(X)
@@ -308,6 +325,7 @@ Z, WIDE = np.zeros(5), np.arange(300, dtype="float32")
         ),
         (lambda m: m.bound_copy[1](WIDE[:256], WIDE[44:]), ValueError, "x overlaps z in part"),
         (lambda m: m.arguments[1](X, PLAN, PLAN, 0, 0, 0), TypeError, "but points to double"),
+        (lambda m: m.arguments[1]([Z], PLAN, PLAN, 0, 0, 0), TypeError, "z is list, expected an"),
         (lambda m: m.arguments[1](Z, PLAN, PLAN, 0, 0, 256), ValueError, "uint8_t cannot hold"),
         (lambda m: m.arguments[1](Z, PLAN, PLAN, 0, 0, 1.0), TypeError, "n is float"),
         (lambda m: m.arguments[1](Z, b"abc", PLAN, 0, 0, 0), ValueError, "the struct has 32"),
@@ -321,7 +339,7 @@ def test_errors_name_the_cause(cases, call, error, words):
 
 def test_a_source_is_compiled_again_only_when_it_changes(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    folder = tmp_path / "it's ä folder"
+    folder = tmp_path / "it's ä folder with an error"
     folder.mkdir()
     source, header = folder / "k.cpp", folder / "value.h"
     source.write_text(
@@ -337,6 +355,7 @@ def test_a_source_is_compiled_again_only_when_it_changes(tmp_path, monkeypatch):
 
     header.write_text("#define VALUE STEP")
     first = run()
+    monkeypatch.chdir(folder)
     assert first[0] == 17 and run() == first
     header.write_text("#define VALUE 2 * STEP")
     assert run()[0] == 27
@@ -344,6 +363,27 @@ def test_a_source_is_compiled_again_only_when_it_changes(tmp_path, monkeypatch):
     with pytest.raises(ascendc.CompileError, match=r"value\.h:2:.*error.*lost") as caught:
         run()
     assert "unknown" not in str(caught.value) and "unknown" in caught.value.output
+
+
+def test_a_cache_that_is_damaged_or_shared_or_cannot_be_made(tmp_path, monkeypatch):
+    source = tmp_path / "k.cpp"
+    source.write_text("__global__ void seven(int* z) { *z = 7; }")
+
+    def run(home):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / home))
+        z = np.zeros(1, "int32")
+        ascendc.load(source).seven[1](z, partial_outputs=True)
+        assert z[0] == 7
+        return list((tmp_path / home).rglob("*.so"))
+
+    [library] = run("own")
+    for home, mode in [("damaged", 0o700), ("shared", 0o777)]:
+        copy = tmp_path / home / library.relative_to(tmp_path / "own")
+        copy.parent.mkdir(parents=True)
+        copy.parent.chmod(mode)
+        copy.touch()
+        assert run(home) == [copy] and (copy.stat().st_size > 0) == (home == "damaged")
+    assert run("k.cpp") == []
 
 
 def test_chevrons_and_templates(tmp_path):
@@ -363,7 +403,7 @@ def test_an_operator_project_defines_the_dtypes_and_the_tiling_struct():
         x, y = np.arange(12, dtype=dtype), np.empty(12, dtype)
         assert scale(x, y, attrs={"factors": [2, 5]}, cores=6).blocks == 3
         assert np.array_equal(y, 10 * x)
-    scale[1](x, y, None, {"size": 12, "factors": [3, 1]})
+    scale[1](x, y, None, {"operatorType": 0, "shape": [0] * 3, "size": 12, "factors": [3, 1]})
     assert np.array_equal(y, 3 * x)
     with pytest.raises(TypeError, match="attrs lacks 'factors'"):
         scale(x, y)

@@ -77,13 +77,16 @@ def test_lists_optional_inputs_formats_and_output_shapes(ops):
     assert register.get_op_compute("Total") is ops.total_compute
 
 
-def test_the_remainder_of_integers_is_exact(ops):
+@pytest.mark.parametrize(
+    ("name", "expected"), [("vmod", [1, 1, -1, 0]), ("vdiv", [41152263, -3, -3, 2**31 - 1])]
+)
+def test_the_quotient_and_remainder_of_integers_are_exact(ops, name, expected):
     cce = importlib.import_module("te.lang.cce")
     x, y = tbe.tvm.placeholder((4,), "int32"), tbe.tvm.placeholder((4,), "int32")
-    result, out = cce.vmod(x, y), np.empty(4, "int32")
+    result, out = getattr(cce, name)(x, y), np.empty(4, "int32")
     kernel = cce.build(cce.auto_schedule(result), {"tensor_list": [x, y, result]})
-    kernel(np.int32([123456789, -7, 7, 5]), np.int32([10, 2, -2, 0]), out)
-    assert out.tolist() == [9, 1, -1, 0]
+    kernel(np.int32([123456790, -7, 7, 5]), np.int32([3, 2, -2, 0]), out)
+    assert out.tolist() == expected
 
 
 def test_a_rule_for_a_parameter_that_is_absent_is_refused():

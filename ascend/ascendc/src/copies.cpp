@@ -76,7 +76,8 @@ void pad(const View& dst, std::int64_t offset, std::int64_t bytes,
 }
 
 // A copy that was rounded up to whole blocks ends in uninitialised values, and a reduction's value
-// and index are often stored with their whole buffer. Those two cases are only warnings.
+// and index are often stored with their whole buffer. Those two cases are only warnings. A length
+// that is no multiple of 32 was not rounded, so all its bytes are meant.
 void check_written(Core& core, const Bytes& source, std::int64_t offset, std::int64_t bytes,
                    int width) {
   const std::int64_t first = std::find_if(source.unwritten, source.unwritten + bytes,
@@ -87,7 +88,7 @@ void check_written(Core& core, const Bytes& source, std::int64_t offset, std::in
       first > 0 && first <= 2 * width &&
       std::count(source.unwritten + first, source.unwritten + bytes, 0xFF) == bytes - first &&
       std::count(source.origin + first, source.origin + bytes, 0) == bytes - first;
-  const bool is_error = !pads_result && first <= round_up(bytes, kBlockBytes) - kBlockBytes;
+  const bool is_error = bytes % kBlockBytes != 0 || (!pads_result && first <= bytes - kBlockBytes);
   core.log.record(
       Check::unwritten, is_error,
       {"element ", (offset + first) / width, " of src", core.ub.explain(source.origin[first])});
@@ -222,6 +223,11 @@ void* expose(const Local& tensor, Site site) {
   const Bytes all = core.view("the tensor", tensor, 1).read(0, bytes);
   std::memset(all.unwritten, 0, bytes);
   return all.data;
+}
+
+void* expose(const Global& element, Site site) {
+  Core& core = Core::enter("operator()", site, PIPE_S);
+  return core.global_memory().expose(core, {"the element", element, 0, element.width});
 }
 
 std::uint64_t get_value(const Global& tensor, std::int64_t index, Site site) {

@@ -1,5 +1,6 @@
 #include "core.h"
 
+#include <exception>
 #include <stdexcept>
 
 #include "device.h"
@@ -40,6 +41,7 @@ GlobalMemory& Core::global_memory() {
 }
 
 void Core::check_retired_queues() {
+  if (std::uncaught_exceptions() > 0) return;  // An error has cut the block short.
   for (QueueState& queue : queues) {
     if (queue.queued.empty() || ub.buffer(queue.first_buffer).state != Buffer::State::retired)
       continue;

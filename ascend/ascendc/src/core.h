@@ -17,10 +17,12 @@ class Device;
 class GlobalMemory;
 
 // A queue orders pipes as a flag does, in one direction from EnQue to DeQue, and in the other from
-// FreeTensor to the AllocTensor that takes that buffer again.
+// FreeTensor to the AllocTensor that takes that buffer again. An EnQue may name other pipes, but
+// the reverse pair is always the queue's own.
 struct QueueState {
   struct Item {
     Local tensor;
+    pipe_t waiter;
     Clock signal;
     Step step;
   };
@@ -31,8 +33,7 @@ struct QueueState {
   int buffers;
   int next = 0;  // Buffers are handed out in turn, starting here.
   std::vector<Item> queued{};
-  std::vector<Route> routes{};  // These two have an element for each buffer.
-  std::vector<Clock> freed{};
+  std::vector<Clock> freed{};  // There is one for each buffer.
 };
 
 struct Flag {

@@ -129,6 +129,12 @@ class GlobalMemory::Access {
     log_.traffic().bytes_written += range_.bytes;
   }
 
+  void* expose() const {
+    allocation_.note_written(begin_, end_);
+    allocation_.was_read = true;
+    return block() + begin_;
+  }
+
   void clean() const { allocation_.history.clean(log_.step().core, begin_, end_); }
 
  private:
@@ -211,6 +217,10 @@ void GlobalMemory::write(Core& core, const Range& range, Write kind, const void*
   Access(*this, core, range).store(kind, data);
 }
 
+void* GlobalMemory::expose(Core& core, const Range& range) {
+  return Access(*this, core, range).expose();
+}
+
 std::uint64_t GlobalMemory::update(Core& core, const Range& range, Op op, const void* operands) {
   const Access access(*this, core, range);
   access.check_written(false);
@@ -288,7 +298,9 @@ void GlobalMemory::check_outputs(Log& log, const std::vector<Argument>& argument
     if (partial || allocation->was_read) continue;
     if (!wrote && named != names.end() && (copies_outputs || allocation->is_blank(0))) {
       log.begin(launch.name, launch.site);
-      log.warn(Check::unwritten, "no call wrote to global memory");
+      log.warn(
+          Check::unwritten,
+          "no call wrote to global memory; if raw pointers do, set the option partial_outputs");
     }
     for (std::int64_t at = 0; !allocation->written.empty() && at < allocation->size();) {
       const auto [from, to] = allocation->gap(at, allocation->size());

@@ -38,6 +38,8 @@ class GlobalMemory {
   // Reads one element for printing, which is neither traffic nor a race.
   void peek(Core& core, const Range& range, Lane& lane);
   void write(Core& core, const Range& range, Write kind, const void* data);
+  // Returns a raw pointer to the range, which the kernel may then read or write.
+  void* expose(Core& core, const Range& range);
 
   // Atomically replaces each element x with `x op operand`. Returns the old value of the first
   // element.

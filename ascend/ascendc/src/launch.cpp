@@ -2,10 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <mutex>
+#include <string_view>
 #include <utility>
 
 #include "bridge.h"
@@ -53,9 +56,16 @@ void fail_if_unseen(int status, void* /*unused*/) {
 // Handlers run in reverse, so this one follows the one of aclInit that waits for running kernels.
 [[gnu::constructor]] void watch_failures() {
   on_exit(fail_if_unseen, nullptr);
-  bridge::call_when_message_is_read([] {
-    const std::lock_guard lock(launches().mutex);
-    launches().unseen.clear();
+  // A stream returns only its first failure, so the message of one launch stands for all.
+  bridge::call_when_message_is_read([](const char* message) {
+    Launches& all = launches();
+    const std::lock_guard lock(all.mutex);
+    const auto is_named = [&](const auto& launch) {
+      const std::string name = launch.second + ": ";
+      return std::string_view(message).starts_with(name) ||
+             std::strstr(message, (": " + name).c_str()) != nullptr;
+    };
+    if (std::ranges::any_of(all.unseen, is_named)) all.unseen.clear();
   });
 }
 

@@ -50,6 +50,8 @@ void Order::check(Space space, Use use, const char* name, std::int64_t begin, st
   if (pipe_ == PIPE_ALL || begin == end) return;
   auto& records = records_[static_cast<int>(space)];
   Span quiet{0, INT64_MAX};
+  const Record* clash = nullptr;
+  int clash_pipe = 0;
   for (int other = 0; other < kPipes; ++other) {
     if (latest_[other] <= known(pipe_, other)) continue;
     for (int writes = use == Use::read ? 1 : 0; writes < 2; ++writes) {
@@ -67,10 +69,17 @@ void Order::check(Space space, Use use, const char* name, std::int64_t begin, st
             std::memcmp(before + from, after + from, to - from) == 0) {
           continue;
         }
-        order_after(other, record, use, name);
+        if (clash != nullptr && clash->tick > record.tick) continue;
+        clash = &record;
+        clash_pipe = other;
       }
       if (it != theirs.end()) quiet.end = std::min(quiet.end, it->first);
     }
+  }
+  // The flag for the latest clash mostly covers the earlier ones too, so it is the one to name.
+  if (clash != nullptr) {
+    order_after(clash_pipe, *clash, use, name);
+    return check(space, use, name, begin, end, before, after);
   }
   if (auto_sync_ && pipe_ == PIPE_S) {
     if (space == Space::unified) quiet_[use == Use::read ? 0 : 1] = quiet;

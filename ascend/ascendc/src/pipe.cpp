@@ -131,7 +131,6 @@ void Queue::init(const Pool* pool, std::int64_t buffers, std::int64_t bytes, boo
   for (int i = 1; i < buffers; ++i) core.ub.add_buffer(region, bytes, state);
   id_ = static_cast<int>(core.queues.size());
   core.queues.push_back({position_, is_tbuf, first, static_cast<int>(buffers)});
-  core.queues.back().routes.resize(buffers, route_);
   core.queues.back().freed.resize(buffers);
 }
 
@@ -153,8 +152,7 @@ Local Queue::allocate(Site site) {
     if (buffer.state != State::free) continue;
     buffer.state = State::held;
     core.ub.mark_unwritten(buffer.begin, buffer.end);
-    const int index = number - queue.first_buffer;
-    core.order.wait(queue.routes[index].from, queue.freed[index]);
+    core.order.wait(route_.from, queue.freed[number - queue.first_buffer]);
     return whole(core, number);
   }
   core.log.fail(Check::hang, "it would wait for ever, because the queue's ", queue.buffers,
@@ -171,9 +169,8 @@ bool Queue::push(const Local& tensor, Route route, Site site) {
     return false;
   }
   if (!queue.is_tbuf) buffer.state = State::queued;
-  queue.routes[tensor.buffer - queue.first_buffer] = route;
   queue.queued.push_back(
-      {whole(core, tensor.buffer), core.order.signal(route.from), core.log.step()});
+      {whole(core, tensor.buffer), route.to, core.order.signal(route.from), core.log.step()});
   return true;
 }
 
@@ -184,7 +181,7 @@ Local Queue::pop(Site site) {
     core.log.fail(Check::hang,
                   "it would wait for ever, because the queue is empty; is an EnQue missing?");
   const Local tensor = queue.queued.front().tensor;
-  core.order.wait(queue.routes[tensor.buffer - queue.first_buffer].to, queue.queued.front().signal);
+  core.order.wait(queue.queued.front().waiter, queue.queued.front().signal);
   queue.queued.erase(queue.queued.begin());
   if (!queue.is_tbuf) core.ub.buffer(tensor.buffer).state = State::held;
   return tensor;
@@ -194,8 +191,7 @@ void Queue::release(const Local& tensor, Site site) {
   Core& core = Core::enter("FreeTensor", site);
   QueueState& queue = find_queue(core, id_);
   Buffer& buffer = held_buffer(core, queue, tensor);
-  const int index = tensor.buffer - queue.first_buffer;
-  queue.freed[index] = core.order.signal(queue.routes[index].to);
+  queue.freed[tensor.buffer - queue.first_buffer] = core.order.signal(route_.to);
   if (!queue.is_tbuf) buffer.state = State::free;
 }
 

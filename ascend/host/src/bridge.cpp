@@ -35,7 +35,7 @@ aclError enqueue_kernel(const char* name, aclrtStream stream, std::function<std:
   });
 }
 
-void call_when_message_is_read(void (*callback)()) { message_was_read = callback; }
+void call_when_message_is_read(void (*callback)(const char*)) { message_was_read = callback; }
 
 aclError refuse(const char* function, aclError status, const std::string& message) {
   return enter(function, [&](Runtime& /*runtime*/) { fail(status, message); });

@@ -35,8 +35,8 @@ aclError release(const char* function, void* block);
 // Queues a kernel, which returns the message of its failure or an empty string.
 aclError enqueue_kernel(const char* name, aclrtStream stream, std::function<std::string()> kernel);
 
-// Sets the function that aclGetRecentErrMsg calls when it returns a message.
-void call_when_message_is_read(void (*callback)());
+// Sets the function that aclGetRecentErrMsg calls with each message that it returns.
+void call_when_message_is_read(void (*callback)(const char*));
 
 // Leaves a message for aclGetRecentErrMsg, and returns the status.
 aclError refuse(const char* function, aclError status, const std::string& message);

@@ -73,7 +73,8 @@ int publish(const Report& report, Codes codes) noexcept {
 const char* aclGetRecentErrMsg() {
   using lanewise::ascend::recent;
   if (std::exchange(recent.status, ACL_SUCCESS) == ACL_SUCCESS) return nullptr;
-  if (const auto callback = lanewise::ascend::message_was_read.load()) callback();
+  if (const auto callback = lanewise::ascend::message_was_read.load())
+    callback(recent.message.data());
   return recent.message.data();
 }
 

@@ -50,8 +50,8 @@ struct Report {
 // Describes the exception that is being handled.
 Report report_exception(const char* function) noexcept;
 
-// If this is set, aclGetRecentErrMsg calls it when it returns a message.
-inline constinit std::atomic<void (*)()> message_was_read{nullptr};
+// If this is set, aclGetRecentErrMsg calls it with each message that it returns.
+inline constinit std::atomic<void (*)(const char*)> message_was_read{nullptr};
 
 // There are two families of status codes.
 enum class Codes : std::uint8_t { acl, aclnn };

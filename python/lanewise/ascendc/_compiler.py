@@ -1,5 +1,6 @@
 """Runs the user's C++ compiler, and caches the libraries that it makes."""
 
+import contextlib
 import ctypes
 import hashlib
 import os
@@ -9,6 +10,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 from lanewise.ascendc import _runtime
@@ -21,6 +23,8 @@ _OPTIONS = (
     "-std=c++20", "-O0", "-g1", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-w",
     "-Wno-narrowing",
 )  # fmt: skip
+_TILING_HINT = "GET_TILING_DATA needs load's argument `tiling`, or REGISTER_TILING_DEFAULT"
+_ERROR = re.compile(r": (fatal )?error: |: undefined reference to ")
 
 
 class CompileError(RuntimeError):
@@ -32,18 +36,15 @@ class CompileError(RuntimeError):
 
     def __str__(self) -> str:
         lines = self.output.splitlines()
-        found = (i for i, x in enumerate(lines) if re.search(r"error\b|undefined reference", x))
-        first = next(found, None)
+        first = next((i for i, line in enumerate(lines) if _ERROR.search(line)), None)
         if first is None:
             return self.output
         # An error in a template of a header is of little use without the line that called it.
         caller = [line for line in lines[:first] if "required from here" in line][-1:]
-        excerpt = []
-        for line in lines[first + 1 : first + 3]:
-            if re.match(r"\S+:\d+:|\S+: |compilation", line):
-                break
-            excerpt.append(line)
-        return "\n".join([lines[first], *excerpt, *caller])
+        # The caret is left out, because columns count the text after its macros were expanded.
+        excerpt = [line for line in lines[first + 1 : first + 2] if line.startswith(" ")]
+        hint = [_TILING_HINT] if "LanewiseTilingData" in lines[first] else []
+        return "\n".join([lines[first], *excerpt, *caller, *hint])
 
 
 def _compiler() -> list[str]:
@@ -63,7 +64,9 @@ def _run(arguments: Sequence[str]) -> bytes:
 
 
 def _preprocess(path: Path, options: Sequence[str]) -> Source:
-    return Source(os.fsdecode(_run(["-E", *options, "-x", "c++", str(path)])), str(_INCLUDE))
+    # The text is the key of the cache, so it must not name the current folder.
+    text = _run(["-E", "-fno-working-directory", *options, "-x", "c++", str(path)])
+    return Source(os.fsdecode(text), str(_INCLUDE))
 
 
 def read(
@@ -82,17 +85,35 @@ def read(
     return source
 
 
+@cache
+def _temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="lanewise-")
+
+
+def _cache_folder() -> Path:
+    """Return the user's cache, or else a folder that lasts as long as this process.
+
+    Its libraries run in this process, so it must be one that nobody else can write to.
+    """
+    with contextlib.suppress(OSError, RuntimeError):  # Path.home() raises the second.
+        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = root.absolute() / "lanewise" / "ascendc"
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        is_private = status.st_uid == os.geteuid() and not status.st_mode & 0o022
+        if is_private and os.access(folder, os.W_OK):
+            return folder
+    return Path(_temporary_folder().name)
+
+
 def _cache_path(text: str, suffix: str) -> Path:
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = root.absolute() / "lanewise" / "ascendc"
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder / (hashlib.sha256(os.fsencode(text)).hexdigest()[:32] + suffix)
+    return _cache_folder() / (hashlib.sha256(os.fsencode(text)).hexdigest()[:32] + suffix)
 
 
 def store_header(text: str) -> str:
     """Return the path of a header with this text."""
     path = _cache_path(text, ".h")
-    if not path.exists():
+    if not path.exists() or path.read_text() != text:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
             Path(folder, "header").write_text(text)
             Path(folder, "header").replace(path)
@@ -101,23 +122,20 @@ def store_header(text: str) -> str:
 
 def build(text: str) -> ctypes.CDLL:
     """Compile preprocessed text, unless that was done before with this compiler, and load it."""
-    compiler = _compiler()
-    path = _cache_path(f"{compiler} {os.stat(compiler[0]).st_mtime_ns}\n{text}", ".so")
-    if not path.exists():
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            source, library = Path(folder, "kernel.ii"), Path(folder, "kernel.so")
-            source.write_bytes(os.fsencode(text))
-            # Without -Bsymbolic, an entry that is named `hypot` would run the C library's function.
-            _run(
-                [
-                    "-shared",
-                    "-Wl,-z,defs,-Bsymbolic",
-                    "-o",
-                    str(library),
-                    str(source),
-                    str(_runtime.LIBRARY),
-                ]
-            )
-            library.replace(path)
     _runtime.library()  # The new library needs this one, and finds it by name once it is loaded.
+    compiler = _compiler()
+    # A launcher such as ccache comes before the compiler itself.
+    programs = filter(None, (shutil.which(word) for word in compiler if not word.startswith("-")))
+    path = _cache_path(f"{compiler} {[os.stat(x).st_mtime_ns for x in programs]}\n{text}", ".so")
+    with contextlib.suppress(OSError):  # It is missing or damaged.
+        return ctypes.CDLL(str(path))
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        source, library = Path(folder, "kernel.ii"), Path(folder, "kernel.so")
+        source.write_bytes(os.fsencode(text))
+        # Without -Bsymbolic, an entry that is named `hypot` would run the C library's function.
+        link = "-shared", "-Wl,-z,defs,-Bsymbolic", "-o", str(library)
+        _run([*link, str(source), str(_runtime.LIBRARY)])
+        with library.open("rb") as written:
+            os.fsync(written)  # Loading a library that a power cut has shortened ends the process.
+        library.replace(path)
     return ctypes.CDLL(str(path))

@@ -158,10 +158,16 @@ class Layouts:
                 f"  {declare(m.type)} {m.name}{f'[{m.length}]' if m.length else ''};\n"
                 for m in layout.members
             )
-            done[kind] = f"struct {layout.name} {{\n{members}}};\n"
+            # The compiler confirms that no member was missed, and that the host packs none.
+            places = (f"offsetof({layout.name}, {m.name}) == {m.offset}" for m in layout.members)
+            same = " && ".join([f"sizeof({layout.name}) == {layout.size}", *places])
+            done[kind] = (
+                f"struct {layout.name} {{\n{members}}};\n"
+                f'static_assert({same}, "the host lays out {layout.name} in another way");\n'
+            )
             return layout.name
 
         for kind, layout in self.structs.items():
             if layout.name in names:
                 declare(kind)
-        return "".join(done.values())
+        return "#include <cstddef>\n" + "".join(done.values())

@@ -153,6 +153,10 @@ class Entry:
             return 0
         if isinstance(value, _Workspace):
             return memory.allocate(name, value.size)
+        # GM_ADDR points to uint8_t, and takes anything.
+        is_typed = slot.type in C_TYPES and slot.type != "uint8"
+        if is_typed and isinstance(value, list | tuple | Mapping):
+            raise TypeError(f"{label} is {type(value).__name__}, expected an array")
         if isinstance(value, list | tuple):
             return memory.put_list(name, value)
         if isinstance(value, Mapping):
@@ -163,9 +167,13 @@ class Entry:
             return memory.put_bytes(name, layouts.pack_by_keys(label, value))
         if not isinstance(value, np.ndarray):
             data = raw_bytes(value)
-            return memory.put(name, value) if data is None else memory.put_bytes(name, data)
-        # GM_ADDR points to uint8_t, and takes any dtype.
-        if slot.type in C_TYPES and slot.type not in ("uint8", value.dtype.name):
+            if data is None:
+                return memory.put(name, value)
+            if slot.type in layouts.structs and len(data) < layouts.structs[slot.type].size:
+                size = layouts.structs[slot.type].size
+                raise ValueError(f"{label} has {len(data)} bytes, but the struct has {size}")
+            return memory.put_bytes(name, data)
+        if is_typed and slot.type != value.dtype.name:
             raise TypeError(f"{label} has dtype {value.dtype}, but points to {C_TYPES[slot.type]}")
         return memory.put(name, value)
 
@@ -196,7 +204,8 @@ class Module:
         if (row, instance) not in self._compiled:
             macros = self._operator.macros(row) if self._operator else {}
             defines = {"ASCENDC_CPU_DEBUG": 1, **macros, **self._defines}
-            source = _compiler.read(self._path, defines, self._folders, self._headers)
+            headers = [_compiler.store_header(text) for text in self._headers]
+            source = _compiler.read(self._path, defines, self._folders, headers)
             self._entries = self._entries or source.entries
             plain = [name for name, entry in source.entries.items() if not entry.is_template]
             library = _compiler.build(source.translated([instance] if instance else plain))
@@ -246,6 +255,8 @@ def load(
         module = lanewise.ascendc.load("add.cpp")
         module.add[8](x, y, z, x.size)
     """
+    if not isinstance(defines, Mapping | None):
+        raise TypeError(f"load: defines is {type(defines).__name__}, expected a dict")
     if isinstance(include_dirs, str | os.PathLike):
         include_dirs = [include_dirs]
     return Module(

@@ -154,7 +154,8 @@ class Operator:
 class Project:
     """A compiled host file, or only its tiling header.
 
-    ``header`` defines the tiling struct for the kernel, and ``operator`` is None without an OpDef.
+    ``header`` is C++ that defines the tiling struct for the kernel. ``operator`` is None without an
+    OpDef.
     """
 
     def __init__(
@@ -183,7 +184,7 @@ class Project:
         text += layouts.declarations(set(structs.values()))
         if chosen[0] in structs:
             text += f"using LanewiseTilingData = {structs[chosen[0]]};\n"
-        self.header = _compiler.store_header(text)
+        self.header = text
 
     @staticmethod
     def _operators(library: ctypes.CDLL, layouts: Layouts) -> list[Operator]:

@@ -14,6 +14,11 @@ _NOT_CODE = re.compile(
 )
 _CHEVRONS = re.compile(r"(?<!operator)<<<([^;]*?)>>>(?=\s*\()")
 _ATTRIBUTE = r"(?:__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)|alignas\s*\([^()]*\)|\[\[.*?\]\])"
+# In a struct whose bodies are replaced by "@", this finds functions, types and empty statements.
+_NO_MEMBER = re.compile(
+    r"\(|\b(operator|static|using|typedef|friend)\b|^\s*$"
+    r"|^\s*(struct|class|union|enum)\b([^@]*@|\s+\w+)\s*$"
+)
 
 
 class Function(NamedTuple):
@@ -45,14 +50,13 @@ def _declared_names(declaration: str) -> list[str]:
 def _members(body: str) -> list[str]:
     """Guess the data members of a struct. The compiler checks each guess."""
     flat = _flatten(re.sub(_ATTRIBUTE, "", body), r"\{[^{}]*\}", "@")
-    flat = re.sub(r"\b(public|private|protected)\s*:", ";", flat)
+    flat = _flatten(re.sub(r"\b(public|private|protected)\s*:", ";", flat), r"\[[^][]*\]")
     names = []
     for statement in re.sub(r"\)[\s\w]*@(?!\s*,)", ");", flat).split(";"):
-        is_other = re.match(
-            r"\s*(static|using|typedef|friend|enum|struct \w+\s*@\s*$|$)", statement
-        )
-        if not is_other and "(" not in statement.partition("=")[0] and "operator" not in statement:
-            names += _declared_names(statement.replace("@", ""))
+        if re.fullmatch(r"\s*(struct|class|union)\s*@\s*", statement):
+            return []  # The members of an anonymous union have no one layout.
+        if not _NO_MEMBER.search(statement.partition("=")[0]):
+            names += _declared_names(statement.replace("@", " "))
     return names
 
 

@@ -157,6 +157,12 @@ TEST(AscendCCores, AFailureThatNobodyLooksAtChangesTheExitStatus) {
             0);
   EXPECT_EQ(exit_status([&] {
               launch_badly();
+              aclrtSetDevice(9);  // Its message says nothing of the launch.
+              aclGetRecentErrMsg();
+            }),
+            1);
+  EXPECT_EQ(exit_status([&] {
+              launch_badly();
               ascendc::last_report();
             }),
             0);

@@ -80,6 +80,39 @@ ENTRY bound_compute(GM_ADDR x, GM_ADDR z) {
 ENTRY out_of_vecin(GM_ADDR x, GM_ADDR z) { through<TQue<TPosition::VECIN, 1>>(x, z, false); }
 ENTRY into_vecout(GM_ADDR x, GM_ADDR z) { through<TQue<TPosition::VECOUT, 1>>(x, z, true); }
 
+// One queue serves the copy in, the arithmetic and the copy out.
+ENTRY bound_in_place(GM_ADDR x, GM_ADDR z) {
+  TPipe pipe;
+  TQueBind<TPosition::VECIN, TPosition::VECOUT, 1> queue;
+  pipe.InitBuffer(queue, 1, 512);
+  for (int at = 0; at < 256; at += 128) {
+    auto tile = queue.AllocTensor<float>();
+    DataCopy(tile, global(x)[at], 128);
+    queue.EnQue<TPosition::GM, TPosition::VECIN>(tile);
+    tile = queue.DeQue<TPosition::GM, TPosition::VECIN, float>();
+    Muls(tile, tile, 1, 128);
+    queue.EnQue<TPosition::VECOUT, TPosition::GM>(tile);
+    tile = queue.DeQue<TPosition::VECOUT, TPosition::GM, float>();
+    DataCopy(global(z)[at], tile, 128);
+    queue.FreeTensor(tile);
+  }
+}
+
+ENTRY scalar_tail(GM_ADDR x, GM_ADDR z, int end) {
+  TPipe pipe;
+  const auto a = fetch(x, 256);
+  put(z, a, 248);
+  for (int i = 248; i < end; ++i) global(z)(i) = a(i % 256);
+}
+
+ENTRY one_short(GM_ADDR x, GM_ADDR z) {
+  TPipe pipe;
+  const auto b = local(256);
+  Abs(b, fetch(x, 256), 254);
+  PipeBarrier<PIPE_ALL>();
+  DataCopyPad(global(z), b, DataCopyExtParams(1, 255 * sizeof(float), 0, 0, 0));
+}
+
 ENTRY overlapping(GM_ADDR x, GM_ADDR z, int shift) {
   TPipe pipe;
   const auto a = fetch(x, 256);
@@ -226,7 +259,14 @@ enum class Kind : uint8_t { plain, negated };
 struct Range {
   int16_t low, high;
 };
+struct Word {
+  union {
+    float real;
+    int whole;
+  };
+};
 struct Plan {
+  struct Unused;
   Kind kind = Kind::plain;
   double factors[2];
   Range range{};

@@ -7,6 +7,9 @@
 namespace optiling {
 
 BEGIN_TILING_DATA_DEF(ScaleTilingData)
+// The kernel ignores these two, but they move the other fields.
+TILING_DATA_FIELD_DEF(int64_t, operatorType);
+TILING_DATA_FIELD_DEF_ARR(int32_t, (1 + 2), shape);
 TILING_DATA_FIELD_DEF(uint8_t, size);
 TILING_DATA_FIELD_DEF_ARR(int64_t, 2, factors);
 END_TILING_DATA_DEF;

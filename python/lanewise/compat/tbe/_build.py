@@ -7,7 +7,6 @@ from typing import Any
 
 from lanewise import _core
 from lanewise.compat.tbe._checks import check_tensor
-from lanewise.compat.tbe._convert import cast_to
 from lanewise.compat.tbe._graph import Tensor, ancestors, element_shape
 from lanewise.compat.tbe._passes import Pass, Stage
 from lanewise.compat.tbe._scalars import DTYPES
@@ -185,7 +184,7 @@ def build(sch: Schedule, config_map: Mapping[str, Any] | None = None) -> Kernel:
     name = str(config_map.get("name", "kernel"))
     if config_map.get("print_ir"):
         print(_listing(name, tensors))
-    stored = [cast_to(x, x._stored_as) for x in tensors]
+    stored = [x if x._stored is None else x._stored for x in tensors]
     built = _built[name] = Kernel(name, stored, one_bit)
     last_built.set(built)
     return built

@@ -101,7 +101,7 @@ class Tensor:
         self._operands = tuple(operands)
         self._packed = packed
         self._staged = staged
-        self._stored_as = dtype  # The dtype of the array, if this tensor is an output.
+        self._stored: Tensor | None = None  # If this tensor is an output, that takes its place.
 
     def __repr__(self) -> str:
         return f"Tensor(name={self.name!r}, shape={self.shape}, dtype={self.dtype!r})"

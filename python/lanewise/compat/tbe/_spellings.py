@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+import lanewise as lw
 from lanewise._fuse.numbers import as_number
 from lanewise.compat.tbe import _checks, _lacking, _logic, dsl, tvm
 from lanewise.compat.tbe._arithmetic import FLOATS_ONLY
@@ -18,6 +19,10 @@ from lanewise.compat.tbe.common.utils import para_check, shape_util
 
 def _exports(*modules: ModuleType) -> dict[str, Any]:
     return {name: getattr(module, name) for module in modules for name in module.__all__}
+
+
+def _exact_quotient(x: Any, y: Any) -> Any:
+    return lw.cast(lw.cast(x, "float64") / lw.cast(y, "float64"), "int32")
 
 
 def _taking_integers(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -41,7 +46,11 @@ def _taking_integers(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
             return dsl.cast_to(x, "float32") if isinstance(x, Tensor) else x
 
         result = function(*map(widen, args), **{key: widen(x) for key, x in kwargs.items()})
-        result._stored_as = tensors[0].dtype
+        if function is dsl.vdiv and [x.dtype for x in tensors] == ["int32", "int32"]:
+            operands = [*args, *(kwargs[name] for name in ("lhs", "rhs") if name in kwargs)]
+            result._stored = Tensor("vdiv", result.shape, "int32", _exact_quotient, operands)
+        else:
+            result._stored = dsl.cast_to(result, tensors[0].dtype)
         return result
 
     return casting

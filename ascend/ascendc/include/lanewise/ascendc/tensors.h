@@ -51,6 +51,7 @@ LANEWISE_ASCENDC_API void set_value(const Global& tensor, std::int64_t index, st
 // Returns a raw pointer to the tensor. Writes through it cannot be tracked, so the whole tensor
 // then counts as written.
 LANEWISE_ASCENDC_API void* expose(const Local& tensor, Site site);
+LANEWISE_ASCENDC_API void* expose(const Global& element, Site site);
 // Prints the first `count` elements, with `label` unless that is negative.
 LANEWISE_ASCENDC_API void dump(const char* name, const Local& tensor, std::int64_t label,
                                std::int64_t count, Site site);
@@ -156,7 +157,9 @@ class GlobalTensor {
            elements;
   }
 
-  __gm__ T& operator()(std::int64_t index) const { return *GetPhyAddr(index); }
+  __gm__ T& operator()(std::int64_t index, LANEWISE_SITE) const {
+    return *static_cast<T*>(detail::expose((*this)[index].global_, site));
+  }
 
   const detail::Global& erased() const { return global_; }
 
