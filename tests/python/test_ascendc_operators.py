@@ -1,10 +1,12 @@
 """The kernels in ascend/kernels: their results, their traffic, and the need for each flag.
 
-Each is compiled once, in a form that can leave out any one step of its synchronisation.
+Each is compiled once, in a form that can leave out any one step of its synchronisation. Its example
+in examples/four runs on that form too.
 """
 
 import itertools
 import re
+import runpy
 import shutil
 from pathlib import Path
 
@@ -17,6 +19,7 @@ from lanewise import ascendc
 
 ROOT = Path(__file__).parents[2]
 MUTANTS = Path(__file__).parent / "ascendc_kernels" / "mutants.h"
+HOSTS = MUTANTS.with_name("hosts.cc")
 STRICT = {"strict": True, "auto_sync": False}
 rng = np.random.default_rng(0)
 
@@ -69,8 +72,24 @@ def assert_each_step_is_needed(module, places, name, *launches):
     assert [places.get(step, step) for step in reached - caught] == []
 
 
-def load(folder, name):
-    return ascendc.load(folder / name / "kernel.cpp", tiling=folder / name / "host.cpp")
+@pytest.fixture
+def load(sources, monkeypatch, capfd):
+    """Loads a kernel, and runs its example, which must find `equals` results equal to NumPy's."""
+
+    def load(name, example, equals):
+        # The name of the kernel's file picks its operator from the host file.
+        path = shutil.copy(sources[0] / name / "kernel.cpp", sources[0] / name / f"{name}.cpp")
+        module = ascendc.load(path, tiling=HOSTS)
+        real = ROOT.resolve() / "ascend/kernels" / name
+        loaded = {(real / "kernel.cpp", real / "host.cpp"): module}
+        monkeypatch.setattr(ascendc, "load", lambda path, tiling: loaded[path, tiling])
+        runpy.run_path(str(ROOT / "examples/four" / f"{example}.py"))
+        printed = capfd.readouterr().out
+        assert printed.count("equals NumPy") == equals and "48 cores" in printed
+        assert printed.endswith(f"({name}: no findings).\n")
+        return module, sources[1]
+
+    return load
 
 
 def random_bits(shape, dtype):
@@ -85,9 +104,8 @@ def assert_lean(report, *arrays):
     assert moved <= max(1.1 * sum(x.nbytes for x in arrays), 512)
 
 
-def test_swap_last2_axes(sources, capfd):
-    folder, places = sources
-    module = load(folder, "swap_last2_axes")
+def test_swap_last2_axes(load, capfd):
+    module, places = load("swap_last2_axes", "swap_last2_axes", 2)
 
     def check(shape, cores):
         x = random_bits(shape, "complex64")
@@ -106,9 +124,8 @@ def test_swap_last2_axes(sources, capfd):
     assert_each_step_is_needed(module, places, "swap", lambda: check((3, 5, 6), 1))
 
 
-def test_foreach_addcdiv_scalar(sources):
-    folder, places = sources
-    module = load(folder, "foreach_addcdiv_scalar")
+def test_foreach_addcdiv_scalar(load):
+    module, places = load("foreach_addcdiv_scalar", "foreach_addcdiv", 3)
 
     def check(shapes, dtype, cores, scalar=0.37, in_place=False):
         x = [[random_bits(shape, dtype) for shape in shapes] for _ in range(3)]
@@ -131,13 +148,13 @@ def test_foreach_addcdiv_scalar(sources):
     for dtype in dtypes:
         assert check([(3, 5), (), (0,), (6001,), (2, 1, 77)], dtype, 48).blocks == 48
         check([(9001,), *((i,) for i in range(70))], dtype, 1, -2.5, in_place=True)
+    check([], "float32", 2)
     launches = [lambda dtype=dtype: check([(9,)] * 3, dtype, 1) for dtype in dtypes[:2]]
     assert_each_step_is_needed(module, places, "foreach", *launches)
 
 
-def test_vcmp(sources):
-    folder, places = sources
-    module = load(folder, "vcmp")
+def test_vcmp(load):
+    module, places = load("vcmp", "compare", 3)
 
     def check(shape, dtype, operation, mode, scalar, cores):
         lhs = random_bits(shape, dtype)
@@ -151,23 +168,22 @@ def test_vcmp(sources):
         return report
 
     operations = "eq", "ne", "lt", "gt", "le", "ge"
-    shapes = {"bool": (7, 143), "bit": (3, 5, 72)}
+    shapes = {"bool": (7, 143), "bit": (3, 5, 75)}
     for dtype, operation, mode, scalar in itertools.product(
         ("float16", "float32"), operations, shapes, (False, True)
     ):
         check(shapes[mode], dtype, operation, mode, scalar, 2)
     assert check((13001,), "float16", "le", "bool", False, 48).blocks == 48
-    check((9000,), "float32", "ge", "bit", False, 1)
-    check((0, 8), "float32", "ge", "bit", False, 4)
-    assert_each_step_is_needed(
-        module, places, "vcmp", lambda: check((8200,), "float32", "lt", "bool", False, 1)
-    )
+    for shape in [(17000,), (5, 72), (0, 8), (0, 3), (3, 0), (70, 1), (19, 265), (2, 8207)]:
+        for dtype in ("float16", "float32"):
+            check(shape, dtype, "ne", "bit", False, 1)
+    launches = [lambda mode=mode: check((803,), "float32", "lt", mode, False, 1) for mode in shapes]
+    assert_each_step_is_needed(module, places, "vcmp", *launches)
 
 
-def test_each_flag_of_the_voxelizer_is_needed(sources):
-    """tests/cpp/ascendc/voxelization_test.cpp checks its results, and its host code."""
-    folder, places = sources
-    module = ascendc.load(folder / "voxelize/kernel/voxelization.cpp")
+def test_voxelize(load, capfd):
+    """tests/cpp/ascendc/voxelization_test.cpp checks its results on many more inputs."""
+    module, places = load("voxelize", "voxelize", 2)
     points = rng.uniform(0, 4, (300, 3)).astype("float32")
     tiling = {
         "pointCount": 300, "columns": 3, "maxPoints": 2, "maxVoxels": 64, "minimum": [0] * 3,
@@ -175,18 +191,25 @@ def test_each_flag_of_the_voxelizer_is_needed(sources):
         "coreCounts": 0, "heads": 4096, "lengths": [8192, 12288], "records": [16384, 20480],
         "staged": 24576, "counters": 28672,
     }  # fmt: skip
-    expected = lw.Voxelizer(voxel_size=[1] * 3, point_range=[0, 0, 0, 4, 4, 4], max_points=2)(
-        points
-    )
+    grid = {"voxel_size": [1] * 3, "point_range": [0, 0, 0, 4, 4, 4]}
+    expected = lw.Voxelizer(**grid, max_points=2)(points)
 
+    def check(entry, rows, *rest, **options):
+        voxels = np.zeros((rows, 2, 3), "float32")
+        coors, lengths, count = (np.zeros(shape, "int32") for shape in [(rows, 3), rows, 1])
+        options |= {"chip": "950", "cores": 1, "strict": True, "partial_outputs": True}
+        entry(points, voxels, coors, lengths, count, *rest, **options)
+        assert np.array_equal(voxels[: count[0]], expected.voxels[:rows])
+
+    for method in ("atomic", "presorted", "hash"):
+        check(module.voxelize, 20, attrs={**grid, "method": method})
+    with pytest.raises(ValueError, match="tiling function refused"):
+        check(module.voxelize, 20, attrs={**grid, "voxel_size": [1, 0, 1]})
+    assert "voxelSize must be positive" in capfd.readouterr().err
+
+    # With small tiles and batches, one core reuses each buffer.
     def launch(method):
-        voxels, count = np.empty((64, 2, 3), "float32"), np.empty(1, "int32")
-        others = np.empty((64, 3), "int32"), np.empty(64, "int32"), count, np.empty(8192, "int32")
-        module.voxelize[1](
-            points, voxels, *others, {**tiling, "method": method},
-            chip="950", strict=True, partial_outputs=True,
-        )  # fmt: skip
-        assert np.array_equal(voxels[: count[0]], expected.voxels)
+        check(module.voxelize[1], 64, np.empty(8192, "int32"), {**tiling, "method": method})
 
     launches = [lambda method=method: launch(method) for method in (1, 2, 0)]
     assert_each_step_is_needed(module, places, "voxelize", *launches)

@@ -6,6 +6,7 @@
 
 #include "acl/acl_base.h"
 #include "register/op_def_registry.h"
+#include "rounding.h"
 #include "tiling/platform/platform_ascendc.h"
 
 // Makes the tiling function fail, and logs the rule that the arguments break.
@@ -16,8 +17,6 @@
       return ge::GRAPH_FAILED;                                        \
     }                                                                 \
   } while (false)
-
-inline int64_t CeilDivide(int64_t value, int64_t step) { return (value + step - 1) / step; }
 
 inline int64_t VectorCores(gert::TilingContext* context) {
   return platform_ascendc::PlatformAscendC(context->GetPlatformInfo()).GetCoreNumAiv();

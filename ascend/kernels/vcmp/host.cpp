@@ -19,26 +19,38 @@ static ge::graphStatus PlanVcmp(gert::TilingContext* context) {
   const gert::StorageShape* rhs = context->GetOptionalInputShape(1);
   REQUIRE(rhs == nullptr || rhs->GetStorageShape() == shape, "rhs must have the shape of lhs");
   gert::Shape result = shape;
+  VcmpTiling& tiling = *context->GetTilingData<VcmpTiling>();
+  tiling.rows = 1;
+  tiling.length = shape.GetShapeSize();
   if (packsBits) {
-    const size_t last = shape.GetDimNum() - 1;
-    REQUIRE(shape.GetDimNum() > 0 && shape.GetDim(last) % 8 == 0,
-            "in bit mode, the last length must be a multiple of 8");
-    result.SetDim(last, shape.GetDim(last) / 8);
+    REQUIRE(shape.GetDimNum() > 0, "in bit mode, lhs must have an axis");
+    const int64_t length = shape.GetDim(shape.GetDimNum() - 1);
+    result.SetDim(shape.GetDimNum() - 1, CeilDivide(length, 8));
+    if (length % 8 != 0) {
+      tiling.rows = tiling.length / length;
+      tiling.length = length;
+    }
   }
-  REQUIRE(context->GetOutputShape(0)->GetStorageShape() == result,
-          "y must have the shape of lhs, with the last length divided by 8 in bit mode");
+  REQUIRE(
+      context->GetOutputShape(0)->GetStorageShape() == result,
+      "y must have the shape of lhs, with the last length divided by 8 and rounded up in bit mode");
   REQUIRE(context->GetOutputDesc(0)->GetDataType() == (packsBits ? ge::DT_UINT8 : ge::DT_BOOL),
           "y must be uint8 in bit mode, and bool in bool mode");
 
-  VcmpTiling& tiling = *context->GetTilingData<VcmpTiling>();
-  tiling.elements = shape.GetShapeSize();
+  // Tiles shrink until each core has four, so that the cores' shares are nearly equal.
+  const int64_t rowUnits = std::max<int64_t>(CeilDivide(tiling.length, VCMP_UNIT), 1);
+  const int64_t tileUnits =
+      std::clamp<int64_t>(tiling.rows * rowUnits / (4 * VectorCores(context)), 1, VCMP_TILE_UNITS);
+  tiling.tileRows = std::max<int64_t>(tileUnits / rowUnits, 1);
+  tiling.tileLength = std::min(tileUnits, rowUnits) * VCMP_UNIT;
   tiling.scalar = *attrs->GetFloat(2);
   tiling.operation = operation - operations.begin();
   tiling.hasTensor = rhs != nullptr ? 1 : 0;
   tiling.packsBits = packsBits ? 1 : 0;
   context->SetTilingKey(context->GetInputDesc(0)->GetDataType() == ge::DT_FLOAT ? VCMP_FLOAT
                                                                                 : VCMP_HALF);
-  return Spread(context, CeilDivide(tiling.elements, VCMP_UNIT));
+  return Spread(context, CeilDivide(tiling.rows, tiling.tileRows) *
+                             CeilDivide(tiling.length, tiling.tileLength));
 }
 
 }  // namespace optiling

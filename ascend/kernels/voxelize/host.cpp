@@ -1,158 +1,69 @@
-#include "host.h"
+// The definition and the tiling function of voxelization. The shape of `voxels` gives the limits
+// on the voxels and on their points.
 
-#include <algorithm>
-#include <cmath>
-#include <memory>
-#include <stdexcept>
+#include "../common/host.h"
 
-#include "aclrtlaunch_voxelize.h"
+#include "plan.h"
 
-namespace {
+namespace optiling {
 
-// Cell numbers are reinterpreted as floats for sorting, so they must be less than the bit pattern
-// of infinity.
-constexpr double MAX_CELLS = 0x7F800000;
-// This many cells from the origin, rounding to float moves a cell's face by up to 1/256 of a cell.
-constexpr float MAX_REACH = 1 << 16;
-
-void Require(bool holds, const char* rule) {
-  if (!holds) throw std::invalid_argument(rule);
-}
-
-void Check(int64_t status) {
-  if (status == ACL_SUCCESS) return;
-  const char* message = aclGetRecentErrMsg();
-  throw std::runtime_error(message != nullptr ? message : "an ACL call failed");
-}
-
-int64_t CeilDivide(int64_t value, int64_t step) { return (value + step - 1) / step; }
-int64_t RoundUp(int64_t value, int64_t step) { return CeilDivide(value, step) * step; }
-
-// Returns the number of cells.
-int64_t PlanGrid(const VoxelizationSettings& settings, VoxelizationTiling& tiling) {
-  double cells = 1;
-  for (int axis = 0; axis < 3; ++axis) {
-    tiling.minimum[axis] = settings.pointRange[axis];
-    tiling.voxelSize[axis] = settings.voxelSize[axis];
-    Require(tiling.voxelSize[axis] > 0, "voxelSize must be positive");
-    const float reach = std::max(-tiling.minimum[axis], settings.pointRange[axis + 3]);
-    Require(reach <= MAX_REACH * tiling.voxelSize[axis],
-            "float cannot resolve a range beyond 65536 cells from the origin; subtract an origin");
-    const float length =
-        std::round((settings.pointRange[axis + 3] - tiling.minimum[axis]) / tiling.voxelSize[axis]);
-    Require(length >= 1, "each axis must have a cell");
-    tiling.grid[axis] = static_cast<int32_t>(length);
-    cells *= length;
-  }
-  Require(cells <= MAX_CELLS, "the grid must have at most 2139095040 cells");
-  return static_cast<int64_t>(cells);
-}
-
-// Lays out the workspace, and returns its size in bytes.
-uint64_t PlanWorkspace(VoxelizationTiling& tiling, int64_t cells, int32_t cores) {
-  uint64_t bytes = 0;
-  const auto take = [&](int64_t words) {
-    const uint64_t offset = bytes;
-    bytes += RoundUp(4 * words, 512);
-    return offset;
+static ge::graphStatus PlanVoxelize(gert::TilingContext* context) {
+  const auto output = [&](size_t index) {
+    return context->GetOutputShape(index)->GetStorageShape();
   };
-  const int64_t places = int64_t{tiling.tileCount} * tiling.tilePoints;
-  tiling.coreCounts = take(cores);
-  tiling.heads = take(places);
-  for (int side = 0; side < 2; ++side) {
-    tiling.lengths[side] = take(tiling.tileCount);
-    tiling.records[side] = take(2 * places);
+  const gert::Shape& points = context->GetInputShape(0)->GetStorageShape();
+  REQUIRE(points.GetDimNum() == 2, "points must have rank 2");
+  const int64_t rows = output(0).GetDim(0);
+  const int64_t maxPoints = output(0).GetDim(1);
+  REQUIRE(output(0) == gert::Shape({rows, maxPoints, points.GetDim(1)}),
+          "voxels must have the shape [max_voxels, max_points, columns]");
+  REQUIRE(output(1) == gert::Shape({rows, 3}), "coors must have the shape [max_voxels, 3]");
+  REQUIRE(output(2) == gert::Shape({rows}), "num_points must have the shape [max_voxels]");
+  REQUIRE(output(3).GetShapeSize() == 1, "voxel_count must have one element");
+
+  const gert::RuntimeAttrs* attrs = context->GetAttrs();
+  REQUIRE(attrs->GetListFloat(0)->GetSize() == 3, "voxel_size must have 3 values");
+  REQUIRE(attrs->GetListFloat(1)->GetSize() == 6, "point_range must have 6 values");
+  const std::vector<std::string> methods{"atomic", "presorted", "hash"};
+  const auto method = std::find(methods.begin(), methods.end(), attrs->GetStr(2));
+  REQUIRE(method != methods.end(), "method must be atomic, presorted or hash");
+  VoxelizationSettings settings{{},
+                                {},
+                                maxPoints,
+                                rows,
+                                static_cast<VoxelizationMethod>(method - methods.begin()),
+                                static_cast<int32_t>(VectorCores(context))};
+  std::copy_n(attrs->GetListFloat(0)->GetData(), 3, settings.voxelSize.begin());
+  std::copy_n(attrs->GetListFloat(1)->GetData(), 6, settings.pointRange.begin());
+
+  try {
+    const VoxelizationPlan plan = PlanVoxelization(settings, points.GetDim(0), points.GetDim(1));
+    *context->GetTilingData<VoxelizationTiling>() = plan.tiling;
+    context->GetWorkspaceSizes(1)[0] = plan.workspaceBytes;
+  } catch (const std::invalid_argument& error) {
+    REQUIRE(false, error.what());
   }
-  if (tiling.method == VoxelizationMethod::HASH) tiling.staged = take(places * tiling.columns);
-  if (tiling.method == VoxelizationMethod::ATOMIC) tiling.counters = take(2 * cells);
-  return bytes;
+  return context->SetBlockDim(settings.cores);
 }
 
-using DeviceMemory = std::unique_ptr<void, aclError (*)(void*)>;
+}  // namespace optiling
 
-DeviceMemory Allocate(uint64_t bytes) {
-  void* block = nullptr;
-  Check(aclrtMalloc(&block, std::max<uint64_t>(bytes, 1), ACL_MEM_MALLOC_HUGE_FIRST));
-  return {block, aclrtFree};
-}
+namespace ops {
 
-// The kernel does not write the rows past its voxel count, so they start with a known value.
-DeviceMemory AllocateOutput(uint64_t bytes) {
-  DeviceMemory memory = Allocate(bytes);
-  if (bytes > 0) Check(aclrtMemset(memory.get(), bytes, 0xFF, bytes));
-  return memory;
-}
+class Voxelize : public OpDef {
+ public:
+  explicit Voxelize(const char* name) : OpDef(name) {
+    Declare(Input("points"), REQUIRED, {ge::DT_FLOAT});
+    Declare(Output("voxels"), REQUIRED, {ge::DT_FLOAT});
+    for (const char* output : {"coors", "num_points", "voxel_count"})
+      Declare(Output(output), REQUIRED, {ge::DT_INT32});
+    Attr("voxel_size").AttrType(REQUIRED).ListFloat();
+    Attr("point_range").AttrType(REQUIRED).ListFloat();
+    Attr("method").AttrType(OPTIONAL).String("hash");
+    AICore().SetTiling(optiling::PlanVoxelize).AddConfig("ascend910b");
+  }
+};
 
-template <class T>
-std::vector<T> Download(const DeviceMemory& from, int64_t count) {
-  std::vector<T> values(count);
-  const size_t bytes = count * sizeof(T);
-  if (count > 0)
-    Check(aclrtMemcpy(values.data(), bytes, from.get(), bytes, ACL_MEMCPY_DEVICE_TO_HOST));
-  return values;
-}
+OP_ADD(Voxelize);  // NOLINT(bugprone-throwing-static-initialization)
 
-}  // namespace
-
-VoxelizationPlan PlanVoxelization(const VoxelizationSettings& settings, int64_t pointCount,
-                                  int64_t columns) {
-  Require(settings.cores >= 1, "cores must be at least 1");
-  Require(settings.maxVoxels >= 0, "maxVoxels must not be negative");
-  Require(columns >= 3 && columns <= MAX_TILE_FLOATS / 64, "a point must have 3 to 80 columns");
-  const int64_t mostPoints = MAX_BATCH_FLOATS / RoundUp(columns, 8);
-  Require(settings.maxPoints >= 1 && settings.maxPoints <= mostPoints,
-          "maxPoints must be at least 1, and a voxel at most 8192 floats with each point padded to "
-          "a multiple of 8");
-  // An id of the hash method encodes both a position and a point count, and must fit an int32.
-  const int64_t idsPerPlace = settings.method == VoxelizationMethod::HASH ? settings.maxPoints : 1;
-  Require(pointCount >= 0 && pointCount <= (int64_t{1} << 30) / idsPerPlace,
-          "there must be at most 2^30 points, or 2^30 / maxPoints for the hash method");
-
-  VoxelizationTiling tiling{};
-  tiling.method = settings.method;
-  tiling.pointCount = pointCount;
-  tiling.columns = columns;
-  tiling.maxPoints = settings.maxPoints;
-  const int64_t cells = PlanGrid(settings, tiling);
-  tiling.maxVoxels = std::min({settings.maxVoxels, pointCount, cells});
-
-  // Small clouds get small tiles, so that every core has work.
-  const int64_t largestTile =
-      std::min<int64_t>(MAX_TILE_POINTS, MAX_TILE_FLOATS / columns / 64 * 64);
-  tiling.tilePoints =
-      std::clamp<int64_t>(RoundUp(CeilDivide(pointCount, settings.cores), 64), 64, largestTile);
-  tiling.tileCount = CeilDivide(pointCount, tiling.tilePoints);
-  tiling.batchVoxels = std::clamp<int64_t>(CeilDivide(tiling.maxVoxels, settings.cores), 1,
-                                           mostPoints / settings.maxPoints);
-  const uint64_t workspaceBytes = PlanWorkspace(tiling, cells, settings.cores);
-  return {tiling, workspaceBytes};
-}
-
-VoxelizationResult Voxelize(const std::vector<float>& points, int64_t columns,
-                            const VoxelizationSettings& settings, aclrtStream stream) {
-  const auto floats = static_cast<int64_t>(points.size());
-  Require(columns > 0 && floats % columns == 0, "the points must be whole rows");
-  VoxelizationPlan plan = PlanVoxelization(settings, floats / columns, columns);
-  const int64_t rows = plan.tiling.maxVoxels;
-  const int64_t voxelFloats = settings.maxPoints * columns;
-
-  const size_t inputBytes = floats * sizeof(float);
-  const DeviceMemory input = Allocate(inputBytes);
-  const DeviceMemory voxels = AllocateOutput(rows * voxelFloats * sizeof(float));
-  const DeviceMemory coors = AllocateOutput(rows * 3 * sizeof(int32_t));
-  const DeviceMemory numPoints = AllocateOutput(rows * sizeof(int32_t));
-  const DeviceMemory voxelCount = Allocate(sizeof(int32_t));
-  const DeviceMemory workspace = Allocate(plan.workspaceBytes);
-  if (floats > 0)
-    Check(
-        aclrtMemcpy(input.get(), inputBytes, points.data(), inputBytes, ACL_MEMCPY_HOST_TO_DEVICE));
-
-  Check(ACLRT_LAUNCH_KERNEL(voxelize)(settings.cores, stream, input.get(), voxels.get(),
-                                      coors.get(), numPoints.get(), voxelCount.get(),
-                                      workspace.get(), &plan.tiling));
-  Check(aclrtSynchronizeStream(stream));
-
-  const int64_t count = Download<int32_t>(voxelCount, 1)[0];
-  return {Download<float>(voxels, count * voxelFloats), Download<int32_t>(coors, count * 3),
-          Download<int32_t>(numPoints, count)};
-}
+}  // namespace ops

@@ -11,9 +11,9 @@
 #include <fstream>
 #include <stdexcept>
 
-#include "host.h"
 #include "lanewise/ascendc.h"
 #include "lanewise/voxelize.h"
+#include "launch.h"
 
 namespace {
 

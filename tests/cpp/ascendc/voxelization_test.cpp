@@ -10,9 +10,9 @@
 #include <map>
 #include <random>
 
-#include "host.h"
 #include "lanewise/ascendc.h"
 #include "lanewise/voxelize.h"
+#include "launch.h"
 
 namespace lanewise::test {
 namespace {
@@ -198,10 +198,14 @@ TEST_F(AscendCVoxelization, RealScans) {
   const auto preset = [](const char* name) { return Voxelizer::preset(name).settings(); };
   const Cloud kitti = read_scan(std::string(folder) + "/kitti_full_000002.bin", 4);
   const Cloud nuscenes = read_scan(std::string(folder) + "/nuscenes_lidar_top.pcd.bin", 5);
+  EXPECT_GT(check(nuscenes, preset("nuscenes-pillars"), {8}), 0);
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  return;  // The rest only repeats the same code on more data, which is slow under a sanitizer.
+#endif
   EXPECT_EQ(check(kitti, preset("kitti-pillars"), {40}), 5035);
   // The atomic method's map of this grid would take 720 MB.
   EXPECT_EQ(check(kitti, preset("kitti-second"), {8}, {Method::PRESORTED, Method::HASH}), 32807);
-  EXPECT_GT(check(nuscenes, preset("nuscenes-pillars")), 0);
+  EXPECT_GT(check(nuscenes, preset("nuscenes-pillars"), {1, 40}), 0);
 }
 
 }  // namespace

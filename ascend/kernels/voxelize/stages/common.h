@@ -6,7 +6,7 @@
 // calls against each other. Flags are needed only between copies and vector calls.
 
 #include "../../common/kernel.h"
-#include "tiling.h"
+#include "../tiling.h"
 
 struct VoxelizationParams {
   VoxelizationTiling tiling;

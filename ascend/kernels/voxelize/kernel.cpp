@@ -3,15 +3,15 @@
 // 2. The method marks each voxel's "head" at the place of its first point.
 // 3. Counting the heads in order gives each voxel its row, as a loop over the points would.
 
-#include "hash_table.h"
-#include "sorted_pieces.h"
+#include "stages/hash_table.h"
+#include "stages/sorted_pieces.h"
 
 // Only the Ascend 950's compiler has AtomicAdd. Define VOXELIZATION_ATOMIC for it.
 #if defined(ASCENDC_CPU_DEBUG) && !defined(VOXELIZATION_ATOMIC)
 #define VOXELIZATION_ATOMIC
 #endif
 #ifdef VOXELIZATION_ATOMIC
-#include "counter_map.h"
+#include "stages/counter_map.h"
 #endif
 
 using namespace voxelization;
