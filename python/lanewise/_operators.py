@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from lanewise import _core
 from lanewise._fuse.functions import traced_compare
-from lanewise._fuse.trace import Traced
+from lanewise._fuse.traced import Traced
 from lanewise._types import Number, Tensor
 
 

@@ -9,8 +9,8 @@ from lanewise import _core
 def set_num_threads(n: int) -> None:
     """Set the most threads that a call may use, from 1 to 1024, for the whole process.
 
-    0 restores the default: ``LANEWISE_NUM_THREADS``, or else the cores that CPU affinity and the
-    cgroup quota allow. The count never changes a result.
+    0 restores the default: ``LANEWISE_NUM_THREADS``, or else ``OMP_NUM_THREADS``, or else the cores
+    that CPU affinity and the cgroup quota allow. The count never changes a result.
     """
     n = operator.index(n)
     if abs(n) >= 2**31:

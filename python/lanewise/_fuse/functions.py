@@ -4,9 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from lanewise._fuse.dtypes import CAST_DTYPES, dtype_name
 from lanewise._fuse.kernel import FixedKernel
 from lanewise._fuse.numbers import COMPARISONS, OPERATIONS, as_number
-from lanewise._fuse.trace import CAST_DTYPES, Traced, active, dtype_name
+from lanewise._fuse.trace import active
+from lanewise._fuse.traced import Traced
 
 
 class _SelectKernel(FixedKernel):

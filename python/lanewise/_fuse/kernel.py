@@ -10,8 +10,9 @@ import numpy as np
 
 from lanewise import _core
 from lanewise._fuse import outside
+from lanewise._fuse.dtypes import PACKED
 from lanewise._fuse.numbers import NumberProgram, as_number
-from lanewise._fuse.trace import PACKED, Trace, active
+from lanewise._fuse.trace import Trace, active
 
 # An argument's kind is the type of a number, the dtype of a tensor that a whole list shares, or
 # None for any other tensor or list.

@@ -5,16 +5,17 @@ does not understand, such as a property or a random generator, counts as changed
 """
 
 import builtins
-import dis
 import functools
 import inspect
 import math
 import operator
 import types
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+
+from lanewise._fuse.bytecode import Path, Reads, reads_of
 
 _MISSING = object()
 _MOST_VALUES = 256  # Checking more values would take longer than tracing most functions.
@@ -22,9 +23,6 @@ _MOST_VALUES = 256  # Checking more values would take longer than tracing most f
 # A check (read, holder, key, value) holds while `read(holder, key, _MISSING) is value`.
 Check = tuple[Callable[..., object], Any, Any, object]
 NEVER: list[Check] = [(getattr, None, "", None)]
-
-# A step of a path is the name of an attribute, or the key of an item in a tuple of one.
-_Path = tuple[str | tuple[str | int], ...]
 
 _IMMUTABLE = (type(None), bool, int, float, complex, str, bytes, range)
 _PURE_BUILTINS = """abs all any bool callable dict divmod enumerate filter float int isinstance iter
@@ -42,78 +40,15 @@ _PURE = {
     )
 }
 
-
-class _Reads(NamedTuple):
-    # Each path starts at a variable, whose scope is "global", "cell" or "first" parameter.
-    paths: tuple[tuple[str, str, _Path], ...]
-    # These attributes are read from values that no path leads to, such as local variables.
-    attributes: frozenset[str]
-
-
 # These descriptors run no code of the user's when an attribute is read.
 _PLAIN_DESCRIPTORS = (
     *(types.FunctionType, types.MethodDescriptorType, types.MemberDescriptorType),
-    *(staticmethod, classmethod, type(_Reads.paths)),
+    *(staticmethod, classmethod, type(Reads.paths)),
 )
 
 
 class _UnknownError(Exception):
     """The function reads something whose changes cannot be seen."""
-
-
-def _code_within(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _code_within(constant)
-
-
-def _take_path(rest: list[dis.Instruction]) -> _Path:
-    """Pop the instructions that read attributes and literal items of the value just loaded."""
-    path: list[str | tuple[str | int]] = []
-    while len(rest) > 1:
-        first, second = rest[-1], rest[-2]
-        if first.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            path.append(rest.pop().argval)
-        elif (
-            first.opname in ("LOAD_CONST", "LOAD_SMALL_INT")
-            and isinstance(first.argval, str | int)
-            and (second.opname, second.argrepr) in (("BINARY_SUBSCR", ""), ("BINARY_OP", "[]"))
-        ):
-            path.append((first.argval,))
-            del rest[-2:]
-        else:
-            break
-    return tuple(path)
-
-
-@functools.lru_cache(maxsize=1024)
-def _reads_of(function_code: types.CodeType) -> _Reads | None:
-    """Read the bytecode. A use that is not recognised ends a path, which then covers more."""
-    paths, attributes = [], set()
-    first = function_code.co_varnames[: min(function_code.co_argcount, 1)]
-    for code in _code_within(function_code):
-        rest = [x for x in dis.get_instructions(code) if x.opname != "EXTENDED_ARG"][::-1]
-        while rest:
-            op, argument = rest[-1].opname, rest.pop().argval
-            if op.startswith("IMPORT"):
-                return None
-            if op in ("LOAD_ATTR", "LOAD_METHOD"):
-                attributes.add(argument)
-            elif op.startswith("LOAD") and ("GLOBAL" in op or op == "LOAD_NAME"):
-                paths.append(("global", argument, _take_path(rest)))
-            elif "LOAD_FAST" in op or (op.startswith("LOAD") and "DEREF" in op):
-                *earlier, name = argument if isinstance(argument, tuple) else (argument,)
-                paths += [("first", x, ()) for x in earlier if x in first]
-                # LOAD_FAST of a cell only hands it to inner code, which is read in its turn.
-                is_cell = name in code.co_cellvars or name in code.co_freevars
-                if name in first and ("DEREF" in op or not is_cell):
-                    path = _take_path(rest)
-                    paths.append(("first", name, path))
-                    attributes.update(step for step in path if isinstance(step, str))
-                elif "DEREF" in op and name in function_code.co_freevars:
-                    paths.append(("cell", name, _take_path(rest)))
-    return _Reads(tuple(dict.fromkeys(paths)), frozenset(attributes))
 
 
 def _is_constant(value: Any) -> bool:
@@ -187,7 +122,7 @@ class _Watch:
         else:
             raise _UnknownError
 
-    def follow(self, value: Any, path: _Path) -> None:
+    def follow(self, value: Any, path: Path) -> None:
         """Watch each link of a path, and the whole of the value that it leads to."""
         for step in path:
             if value is _MISSING or _is_constant(value):
@@ -223,7 +158,7 @@ class _Watch:
 
     def _function(self, function: Any, bound_to: object) -> None:
         code = self._read(getattr, function, "__code__")
-        reads = _reads_of(code)
+        reads = reads_of(code)
         if reads is None or len(self.checks) > _MOST_VALUES:
             raise _UnknownError
         self.attributes |= reads.attributes

@@ -21,6 +21,7 @@ from lanewise.torch._voxel_products import (
     will_need_places,
 )
 
+_VOXELS = " ".join(lw.Voxels._fields)
 _operator = define_products("voxel_products", products)
 
 
@@ -126,9 +127,6 @@ def voxelize(
     return lw.Voxels(
         *torch.ops.lanewise.voxelize(points, sizes, bounds, max_points, max_voxels, order)
     )
-
-
-_VOXELS = " ".join(lw.Voxels._fields)
 
 
 def _voxelize_context(ctx: Any, inputs: tuple[Any, ...], output: object) -> None:

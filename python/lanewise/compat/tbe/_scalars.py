@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 import lanewise as lw
+from lanewise._fuse.dtypes import dtype_name
 from lanewise._fuse.numbers import as_number
-from lanewise._fuse.trace import dtype_name
 
 FLOATS = ("float16", "bfloat16", "float32")
 SHORT_INTS = ("int8", "uint8", "int16", "uint16")
