@@ -1,6 +1,7 @@
 #include "grouping/rows.h"
 
 #include "core/ranges.h"
+#include "grouping/nearest.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -30,19 +31,11 @@ void convert_as(const void* source, std::int64_t count, void* target) {
   std::memcpy(to, to_tail.data(), count * sizeof(To));
 }
 
-// Rounds once, where going through float32 would round twice.
 template <class To>
 void narrow_doubles(const void* source, std::int64_t count, void* target) {
   const auto* const from = static_cast<const double*>(source);
-  std::transform(from, from + count, static_cast<To*>(target), [](double value) {
-    if constexpr (std::is_same_v<To, Float16>) {
-      return to_float16(value);
-    } else if constexpr (std::is_same_v<To, BFloat16>) {
-      return to_bfloat16(value);
-    } else {
-      return static_cast<To>(value);
-    }
-  });
+  auto* const to = static_cast<To*>(target);
+  for (std::int64_t i = 0; i < count; ++i) to[i] = nearest<To>(from[i]);
 }
 
 }  // namespace

@@ -7,9 +7,9 @@
 #include <cstring>
 
 #include "core/check.h"
-#include "core/half.h"
 #include "core/prefetch.h"
 #include "core/ranges.h"
+#include "grouping/nearest.h"
 #include "point_ops/pack/backend.h"
 
 namespace lanewise::detail {
@@ -23,19 +23,6 @@ struct Column {
   std::int64_t count;
   std::int64_t from_ahead;  // Prefetches run this many bytes ahead of each record.
 };
-
-template <class To, class From>
-To nearest(From value) {
-  if constexpr (std::is_same_v<To, From>) {
-    return value;
-  } else if constexpr (!std::is_arithmetic_v<From>) {
-    return nearest<To>(widen(value));
-  } else if constexpr (std::is_same_v<To, Float16>) {
-    return to_float16(static_cast<double>(value));
-  } else {
-    return static_cast<To>(value);
-  }
-}
 
 template <class To, class From, bool kBigEndian>
 void convert(const Column& given) {

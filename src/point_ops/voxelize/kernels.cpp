@@ -1,5 +1,6 @@
 #include "point_ops/voxelize/kernels.h"
 
+#include "grouping/nearest.h"
 #include "simd/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -118,11 +119,7 @@ void widen_as(RowView points, std::int64_t begin, std::int64_t end, std::int64_t
               double* to) {
   for (std::int64_t row = begin; row < end; ++row) {
     for (std::int64_t c = 0; c < columns; ++c) {
-      if constexpr (std::is_same_v<T, float>) {
-        *to++ = load_unaligned<T>(points[row], c);
-      } else {
-        *to++ = widen(load_unaligned<T>(points[row], c));
-      }
+      *to++ = nearest<double>(load_unaligned<T>(points[row], c));
     }
   }
 }

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "core/float_environment.h"
-#include "core/half.h"
 
 namespace lanewise::detail {
 namespace {
@@ -56,10 +55,7 @@ NodeId add_widened(Graph& graph, Node node) {
 
 double nearest(DType dtype, double number) {
   const DefaultFloatEnvironment environment;
-  return dtype == DType::float16    ? widen(to_float16(number))
-         : dtype == DType::bfloat16 ? widen(to_bfloat16(number))
-         : dtype == DType::float32  ? to_float32(number)
-                                    : number;
+  return float_value(dtype, float_bits(dtype, number));
 }
 
 bool in_range(DType dtype, double number) {
