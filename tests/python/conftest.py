@@ -1,6 +1,7 @@
 import importlib.util
 import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,13 @@ from thread_watch import on_threads
 
 import lanewise as lw
 from lanewise import _core
+
+# Many tests start a new Python, which takes seconds if it must compile all that it imports. Where
+# bytecode may not be written beside its source, it is therefore kept in the build folder.
+if os.environ.pop("PYTHONDONTWRITEBYTECODE", None):
+    sys.pycache_prefix = str(Path(__file__).parents[2] / "build/pycache")
+    os.environ["PYTHONPYCACHEPREFIX"] = sys.pycache_prefix
+    sys.dont_write_bytecode = False
 
 
 def pytest_runtest_setup(item):

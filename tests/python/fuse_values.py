@@ -4,10 +4,13 @@ import functools
 
 import ml_dtypes
 import numpy as np
+import references
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 NUMBERS = [*FLOATS, "int32"]
 DTYPES = [*NUMBERS, "bool"]
+
+assert_same_bits = functools.partial(references.assert_same_bits, any_nan=True)
 
 
 def sample(dtype, shape, seed):
@@ -42,16 +45,6 @@ def numpy_cast(x, dtype):
         step = np.maximum(np.frexp(x)[1], -125) - 8
         return np.ldexp(np.rint(np.ldexp(x, -step)), step).astype(dtype)
     return x.astype("float64").astype(dtype)
-
-
-def assert_same_bits(actual, expected):
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if actual.tobytes() == expected.tobytes():
-        return
-    unsigned = f"u{actual.itemsize}"
-    both_nan = (actual != actual) & (expected != expected)
-    wrong = (actual.view(unsigned) != expected.view(unsigned)) & ~both_nan
-    assert not wrong.any(), f"{actual[wrong][:5]} should be {expected[wrong][:5]}"
 
 
 def pack(mask):

@@ -27,15 +27,18 @@ def special_values(dtype):
 
 
 def assert_same_bits(actual, expected, any_nan=False):
+    """With `any_nan`, a NaN's sign and payload may differ."""
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    if actual.tobytes() == expected.tobytes():
+        return
+    actual, expected = actual.ravel(), expected.ravel()
+    wrong = actual.view(f"V{actual.itemsize}") != expected.view(f"V{actual.itemsize}")
     if any_nan:
         with np.errstate(invalid="ignore"):
-            nan = np.isnan(expected)
-            np.testing.assert_array_equal(np.isnan(actual), nan)
-        actual, expected = actual[~nan], expected[~nan]
-    if actual.tobytes() != expected.tobytes():
-        as_bytes = [np.frombuffer(array.tobytes(), np.uint8) for array in (actual, expected)]
-        np.testing.assert_array_equal(*as_bytes)
+            wrong &= ~(np.isnan(actual) & np.isnan(expected))
+    assert not wrong.any(), (
+        f"at {np.flatnonzero(wrong)[:5]}, {actual[wrong][:5]} should be {expected[wrong][:5]}"
+    )
 
 
 def _filled(view, values):

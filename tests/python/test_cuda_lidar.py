@@ -1,7 +1,6 @@
 """The LiDAR operators on a GPU, against the CPU path. `make gpu-check` runs these tests."""
 
 import hashlib
-import json
 import subprocess
 import sys
 from functools import partial
@@ -9,6 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 from on_gpu import FLOATS, assert_as_on_cpu, assert_same, needs_gpu, on_cpu, scan, torch
+from voxel_reference import real_scans
 
 import lanewise as lw
 import lanewise.torch as lwt
@@ -42,15 +42,8 @@ def test_atomics_give_one_result_in_crowded_voxels(max_points):
 
 @pytest.mark.parametrize("strategy", ["sort", "hash"])
 def test_real_scans_give_mmcvs_results(clouds, strategy):
-    cases = json.loads((clouds / "expected.json").read_text())
-    assert cases
-    for case in cases:
-        path = clouds / case["file"]
-        stored = np.float16 if "fp16" in path.name else np.float32
-        values = np.load(path) if path.suffix == ".npy" else np.fromfile(path, stored)
-        points = torch.from_numpy(values).cuda().float().reshape(-1, case["columns"])
-        keys = ("voxel_size", "point_range", "max_points", "max_voxels")
-        result = lw.voxelize(points, strategy=strategy, **{key: case[key] for key in keys})
+    for points, settings, case in real_scans(clouds):
+        result = lw.voxelize(torch.from_numpy(points).cuda(), strategy=strategy, **settings)
         for name, digest in case["sha256"].items():
             assert hashlib.sha256(getattr(result, name).cpu().numpy()).hexdigest() == digest
 

@@ -48,47 +48,47 @@ def test_three_points_on_the_argoverse2_grid(make):
     assert voxelizer(points)[1].tolist() == [[0, 0, 0], [102, 2001, 2000], [199, 3999, 3999]]
 
 
-def test_memory_follows_the_points():
-    """The peak of address space, so that even memory that is never touched counts."""
-    program = """
-import re, numpy as np, lanewise as lw
-def peak():
-    return int(re.search(r"VmPeak:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-def size():
-    return int(re.search(r"VmSize:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-lw.set_num_threads(1)
-points = np.random.default_rng(0).random((1_000_000, 4), np.float32)
-points[:, :2] *= 39
-ballast = np.empty(peak() - size(), np.uint8)
-before = size()
-for name in lw.Voxelizer.presets():
-    lw.Voxelizer.preset(name)(points[:3])
-assert peak() - before < 4e6, peak() - before
-for name in lw.Voxelizer.presets():
-    lw.Voxelizer.preset(name, max_voxels=1)(points)
-    lw.release_memory()
-assert 8e6 < peak() - before < 64 * len(points), peak() - before
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
-
-
-def test_memory_follows_the_points_of_thousands_of_tiny_clouds():
-    program = """
+def run_measuring_growth(setup, program):
+    """`growth()` is the rise in the peak of address space, so even untouched memory counts."""
+    script = f"""
 import re, numpy as np, lanewise as lw
 def status(key):
     return int(re.search(key + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+def growth():
+    return status("VmPeak") - before
 lw.set_num_threads(1)
-clouds = list(np.random.default_rng(0).random((3000, 2, 4)).astype(np.float16))
+{setup}
 ballast = np.empty(status("VmPeak") - status("VmSize"), np.uint8)
 before = status("VmSize")
+{program}"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_memory_follows_the_points():
+    setup = "points = np.random.default_rng(0).random((10**6, 4), np.float32); points[:, :2] *= 39"
+    program = """
+for name in lw.Voxelizer.presets():
+    lw.Voxelizer.preset(name)(points[:3])
+assert growth() < 4e6, growth()
+for name in lw.Voxelizer.presets():
+    lw.Voxelizer.preset(name, max_voxels=1)(points)
+    lw.release_memory()
+assert 8e6 < growth() < 64 * len(points), growth()
+"""
+    run_measuring_growth(setup, program)
+
+
+def test_memory_follows_the_points_of_thousands_of_tiny_clouds():
+    setup = "clouds = list(np.random.default_rng(0).random((3000, 2, 4)).astype(np.float16))"
+    program = """
 for strategy in ("auto", "grid", "hash", "sort"):
     for order in ("first_seen", "sorted"):
         voxelizer = lw.Voxelizer.preset("waymo-pillars", strategy=strategy, order=order)
         for method in (voxelizer.with_ids, voxelizer.pillars, voxelizer.statistics):
             method(clouds)
-assert status("VmPeak") - before < 12e6, status("VmPeak") - before
+assert growth() < 12e6, growth()
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    run_measuring_growth(setup, program)
 
 
 def test_pickle_and_deepcopy(make):

@@ -1,17 +1,16 @@
-import ml_dtypes
 import numpy as np
 import pytest
 import voxel_reference as reference
+from references import FLOATS
 from voxel_reference import SMALL, assert_all_same, assert_same, cloud
 
 import lanewise as lw
 from examples.simulate import simulate_scan
 
-DTYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about the infinities.
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_mean_and_pillars(isa, dtype):
     for columns, order in [(3, "sorted"), (4, "first_seen"), (5, "sorted"), (9, "first_seen")]:
         voxelizer = lw.Voxelizer(**SMALL, max_voxels=300, order=order)
@@ -79,7 +78,7 @@ def test_a_batch_is_its_clouds_one_after_the_other(threads, order):
     assert voxelizer.statistics(clouds) == tuple(totals)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_statistics(dtype):
     voxelizer = lw.Voxelizer(**SMALL, max_voxels=300)
     points = cloud(3000, dtype=dtype)

@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 import segment_reference as reference
-from references import BFLOAT16, FLOATS, LAYOUTS, assert_same_bits
+from fuse_values import numpy_cast
+from references import FLOATS, LAYOUTS, assert_same_bits
 from voxel_reference import assert_all_same
 
 import lanewise as lw
@@ -25,14 +26,6 @@ def cloud(count, columns=4, dtype=np.float32, spread=2):
     return points.astype(dtype)
 
 
-def rounded_once(means, dtype):
-    """ml_dtypes converts float64 through float32, which would round twice."""
-    if dtype != BFLOAT16:
-        return means.astype(dtype)
-    fraction, exponent = np.frexp(means)
-    return np.ldexp(np.rint(fraction * 256), exponent - 8).astype(dtype)
-
-
 def check(points, size=SIZE, origin=ORIGIN):
     for order in ORDERS:
         expected = reference.quantize(points, size, origin, order)
@@ -40,7 +33,7 @@ def check(points, size=SIZE, origin=ORIGIN):
     _, index, inverse, counts = reference.quantize(points, size, origin)
     means, _ = reference.segment_reduce(points.astype(np.float64), inverse, len(index), "mean")
     for reduce, expected in {
-        "mean": rounded_once(means, points.dtype),
+        "mean": numpy_cast(means, points.dtype.name),
         "first": points[index],
     }.items():
         for least in (1, 3):

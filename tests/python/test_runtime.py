@@ -191,31 +191,43 @@ def test_an_impossible_result_is_a_memory_error():
         lw.swap_last2_axes(np.broadcast_to(np.uint8(1), (1 << 24, 1 << 24)))
 
 
-def test_resident_memory_is_flat_over_100_000_calls():
+def test_no_call_leaks_memory():
     code = """
-        import contextlib, workload
+        import contextlib, ctypes, gc, workload
 
         def refused():
             with contextlib.suppress(ValueError):
                 lw.compare(np.ones(2), np.ones(3))
 
         calls = [*workload.calls(8), refused]
-        try:
+        with contextlib.suppress(ImportError):
             import torch
             t = torch.ones(4, 4)
             calls.append(lambda: lw.swap_last2_axes(t))
             calls.append(lambda: lw.foreach_addcdiv([t], [t], [t], 0, out=[t]))
-        except ImportError:
-            pass
-        resident = []
-        for count in (1000, 50_000, 50_000):
-            for call in calls:
-                for _ in range(count):
+
+        class Heap(ctypes.Structure):
+            _fields_ = [("counts", ctypes.c_int * 10)]
+
+        libc = ctypes.CDLL(None)
+        libc.mallinfo.restype = Heap
+        gc.freeze()
+
+        def growth(calls):
+            used = []
+            for _ in range(3):
+                for call in calls * 1000:
                     call()
-            resident.append(workload.memory_status("VmRSS"))
-        print(np.diff(resident).min())  # Python may enlarge one of its own tables once.
+                gc.collect()
+                counts = libc.mallinfo().counts  # Entries 4 and 7 are the bytes in use.
+                used.append([counts[4] + counts[7], workload.memory_status("VmRSS")])
+            return np.diff(used, axis=0).min(axis=0)  # Python may enlarge one of its tables once.
+
+        print(*growth(calls), growth([lambda: libc.malloc(1)])[0])
     """
-    assert int(run_python(code)) < 1 << 19  # The smallest leak in any one call would be 1.5 MB.
+    heap, resident, least_leak = map(int, run_python(code, PYTHONMALLOC="malloc").split())
+    assert heap < 8000 < least_leak
+    assert resident < 1 << 19  # A page that one call maps and keeps would make 4 MB.
 
 
 def test_dropped_results_are_pooled_until_released():

@@ -1,13 +1,12 @@
-import ml_dtypes
 import numpy as np
 import pytest
+from references import FLOATS
 from voxel_reference import assert_all_same, assert_same, wide
 
 import lanewise as lw
 from lanewise._scatter import bev_canvas_backward
 from lanewise._segment import segment_reduce_backward
 
-DTYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 REDUCTIONS = ["sum", "mean", "max"]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, about NaN.
 
@@ -37,7 +36,7 @@ def reference(features, coors, reduce):
     return out.astype(features.dtype), cells.astype(np.int32), counts.astype(np.int32), ids
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_scatter_reduce(dtype, reduce):
     for count, columns in [(0, 4), (1, 1), (50, 0), (700, 3), (701, 4), (702, 5), (703, 67)]:
@@ -62,7 +61,7 @@ def test_large_coordinates(scale):
         assert_all_same(lw.scatter_reduce(features, coors), reference(features, coors, "max"))
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 def test_gradient(dtype, reduce):
     features, coors = rows(900, 21, dtype)

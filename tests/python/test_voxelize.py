@@ -1,10 +1,9 @@
 import hashlib
-import json
 
-import ml_dtypes
 import numpy as np
 import pytest
 import voxel_reference as reference
+from references import FLOATS, HALVES, unaligned
 from voxel_reference import SMALL, assert_all_same, assert_same, cloud
 
 import lanewise as lw
@@ -12,20 +11,13 @@ from examples.simulate import simulate_scan
 
 STRATEGIES = ["auto", "grid", "hash", "sort"]
 ORDERS = ["first_seen", "sorted"]
-DTYPES = [np.float16, ml_dtypes.bfloat16, np.float32, np.float64]
 
 
 def test_real_scans_match_mmcv_by_sha256(clouds, isa, threads):
-    rows = json.loads((clouds / "expected.json").read_text())
-    on_grid = 0
-    for row in rows:
-        path = clouds / row["file"]
-        dtype = np.float16 if "fp16" in path.name else np.float32
-        points = np.load(path) if path.suffix == ".npy" else np.fromfile(path, dtype)
-        points = points.reshape(-1, row["columns"]).astype(np.float32)
-        settings = {k: row[k] for k in ("voxel_size", "point_range", "max_points", "max_voxels")}
+    fit_a_table = set()
+    for points, settings, row in reference.real_scans(clouds):
         small = np.prod(lw.Voxelizer(**settings).grid_size) < 50e6
-        on_grid += small
+        fit_a_table.add(small)
         results = [
             lw.voxelize(points, **settings, strategy=s) for s in STRATEGIES if small or s != "grid"
         ]
@@ -35,7 +27,7 @@ def test_real_scans_match_mmcv_by_sha256(clouds, isa, threads):
             assert hashlib.sha256(getattr(results[0], name)).hexdigest() == digest
         for result in results[1:]:
             assert all(map(np.array_equal, result, results[0]))
-    assert 0 < on_grid < len(rows)
+    assert fit_a_table == {False, True}
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +64,7 @@ def test_a_million_points_give_the_same_on_any_thread_count():
         assert_all_same(result, results[0])
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_sizes_around_the_vector_width(isa, dtype):
     voxelizer = lw.Voxelizer(**SMALL)
     for columns in (3, 4, 5, 6, 7):
@@ -113,7 +105,7 @@ def test_keys_of_0_to_64_bits(cells, strategy, order):
     assert_same(voxelizer.dynamic(points), reference.cells_of(points, voxelizer))
 
 
-@pytest.mark.parametrize("dtype", DTYPES[:2])
+@pytest.mark.parametrize("dtype", HALVES)
 def test_every_16_bit_pattern(isa, dtype):
     points = np.zeros((65536, 3), dtype)
     voxelizer = lw.Voxelizer.preset("waymo-centerpoint")
@@ -121,12 +113,6 @@ def test_every_16_bit_pattern(isa, dtype):
         points[:] = 0
         points[:, axis] = np.arange(65536, dtype=np.uint16).view(dtype)
         assert_same(voxelizer.dynamic(points), reference.cells_of(points, voxelizer))
-
-
-def unaligned(array):
-    buffer = np.empty(array.nbytes + 1, np.uint8)[1:].view(array.dtype).reshape(array.shape)
-    buffer[:] = array
-    return buffer
 
 
 VIEWS = {

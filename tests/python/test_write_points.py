@@ -273,6 +273,8 @@ def test_a_folder_is_not_replaced_and_a_missing_extra_is_named(monkeypatch):
 
 def test_an_interrupt_passes_through_the_laz_encoder(laspy):
     """The signal comes from a write, in the middle of the compressed points."""
+    lw.write_points("a.laz", ONE)  # An import under the limit would cut its bytecode file short.
+    os.remove("a.laz")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def interrupt(*_):

@@ -1,8 +1,10 @@
 """Voxelization written down from its definition, one point at a time, and shared test data."""
 
+import json
 from types import SimpleNamespace
 
 import numpy as np
+from references import assert_same_bits
 
 SMALL = {"voxel_size": (0.5, 0.4, 1.0), "point_range": (-4, -3, -2, 4, 3.4, 1), "max_points": 3}
 
@@ -18,17 +20,25 @@ def cloud(count, columns=4, dtype=np.float32, seed=0):
         return points.astype(dtype)
 
 
+def real_scans(folder):
+    """Yields the float32 points of each case, its settings, and what mmcv gave for it."""
+    cases = json.loads((folder / "expected.json").read_text())
+    assert cases
+    for case in cases:
+        path = folder / case["file"]
+        stored = np.float16 if "fp16" in path.name else np.float32
+        values = np.load(path) if path.suffix == ".npy" else np.fromfile(path, stored)
+        settings = {k: case[k] for k in ("voxel_size", "point_range", "max_points", "max_voxels")}
+        yield values.reshape(-1, case["columns"]).astype(np.float32), settings, case
+
+
 def wide(array):
     return array if array.dtype == np.float64 else array.astype(np.float32)
 
 
 def assert_same(actual, expected):
     """Equal dtype, shape and bits, NaN payloads aside."""
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    bits = f"u{actual.itemsize}"
-    both_nan = (actual != actual) & (expected != expected)
-    np.testing.assert_array_equal(actual.view(bits)[~both_nan], expected.view(bits)[~both_nan])
+    assert_same_bits(np.asarray(actual), np.asarray(expected), any_nan=True)
 
 
 def assert_all_same(actual, expected):
