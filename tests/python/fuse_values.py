@@ -41,10 +41,11 @@ def numpy_cast(x, dtype):
     if "int" in dtype:
         limits = np.iinfo(dtype)
         return np.clip(np.nan_to_num(x.astype("float64")), limits.min, limits.max).astype(dtype)
-    if x.dtype == "float64" and dtype == "bfloat16":  # ml_dtypes would round to float32 first.
+    x = x.astype("float64")
+    if dtype == "bfloat16":  # ml_dtypes would round to float32 first.
         step = np.maximum(np.frexp(x)[1], -125) - 8
         return np.ldexp(np.rint(np.ldexp(x, -step)), step).astype(dtype)
-    return x.astype("float64").astype(dtype)
+    return x.astype(dtype)
 
 
 def pack(mask):

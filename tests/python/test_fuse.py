@@ -109,6 +109,15 @@ def test_a_cast_from_float64_rounds_once(isa, half):
     assert np.isnan(lw.cast(np.uint64([0x7FF0000000000001]).view("float64"), half))
 
 
+def test_a_cast_from_int32_to_bfloat16_rounds_once(isa):
+    for bits in range(24, 31):
+        low, step = 2**bits, 2 ** (bits - 7)
+        x = np.int32([low + step // 2 + 1, low + step // 2, low + 3 * step // 2 - 1])
+        for sign in (1, -1):
+            rounded = lw.cast(sign * x, "bfloat16").astype("float64")
+            assert (sign * rounded).tolist() == [low + step, low, low + step]
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("compare", COMPARISONS)
 def test_a_select_on_a_comparison_with_either_branch_in_registers(isa, dtype, compare):

@@ -175,6 +175,9 @@ Value Formula::cast(Value x, DType dtype) {
     const Value one = constant(1, dtype);
     return select(x, one, constant(0, dtype));
   }
+  if (x.dtype() == DType::int32 && dtype == DType::bfloat16) {
+    return cast(cast(x, DType::float64), dtype);  // Through float32, it would be rounded twice.
+  }
   const Node from = graph_->nodes[node];
   if (from.uniform() && from.dtype == DType::float64 && is_float(dtype)) {
     if (from.op == Opcode::constant) {
