@@ -1,4 +1,4 @@
-"""The stand-ins against their originals, on a small and a large input that nothing was tuned for."""
+"""The stand-ins against their originals, on small and large inputs that nothing was tuned for."""
 
 from collections.abc import Iterator
 from functools import partial
