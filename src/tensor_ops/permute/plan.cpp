@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "core/check.h"
 
@@ -11,13 +12,21 @@ namespace {
 // A unit gives each row of the output this many bytes, unless it has all the rows.
 constexpr std::int64_t kUnitBytes = 2 * kCacheLine;
 
-// The batch is the axis that continues short rows of the input, or else the next one in the output.
-std::size_t batch_axis(const PermuteLayout& layout) {
+// This is the axis that continues short rows of the input, or else the next one in the output.
+std::size_t adjacent_axis(const PermuteLayout& layout) {
   const std::int64_t row_bytes = layout.lengths[1] * layout.from_strides[1];
   for (std::size_t axis = 3; axis < layout.rank() && std::abs(row_bytes) < 4 * kCacheLine; ++axis) {
     if (layout.from_strides[axis] == row_bytes) return axis;
   }
   return 2;
+}
+
+// A stack along the adjacent axis may be too small to repay a call. Then the longest axis serves.
+std::size_t batch_axis(const PermuteLayout& layout) {
+  const Dims& n = layout.lengths;
+  const std::size_t next = adjacent_axis(layout);
+  if (layout.rank() <= 3 || n[0] * n[1] * n[next] >= 512) return next;
+  return std::max_element(n.begin() + 2, n.end()) - n.begin();
 }
 
 SwapBlock stack_of_matrices(const PermuteLayout& layout) {
@@ -151,41 +160,45 @@ PermutePlan plan_permute(const PermuteLayout& layout, const CacheSizes& caches) 
   const bool words = layout.has_word_width();
   // Scattered stores use a cache worse than sequential ones, so data is large from half its size.
   const bool large = 2 * layout.bytes() > caches.last_level / 2;
-  // Very long runs are fast in any order.
-  if (!layout.transposes || (!words && (layout.conjugated_width != 0 || width > caches.l2 / 16))) {
+  // Threads share a very long run.
+  if (!layout.transposes || (!words && (layout.conjugated_width != 0 || width > 2 * caches.l2))) {
     return CopyPlan{};
   }
-  if (large || (words && layout.bytes() > caches.l1)) {
+  if (large ? width <= caches.l2 / 16 : words && layout.bytes() > caches.l1) {
     std::optional<BandPlan> bands = plan_bands(layout, caches);
     if (bands && (large ? !has_small_matrices(*bands, caches) : joins_a_short_side(*bands))) {
       return *std::move(bands);
     }
   }
-  if (large && words && layout.to_strides[0] == width) return plan_units(layout, caches);
-  if (width >= kLongRun) return CopyPlan{};
+  const bool scattered = batch_axis(layout) != adjacent_axis(layout);
+  if (large && words && !scattered && layout.to_strides[0] == width) {
+    return plan_units(layout, caches);
+  }
   TilePlan plan{};
   plan.whole = stack_of_matrices(layout);
-  cut_into_tiles(layout, direct_tile(plan.whole.size, width, caches), plan);
+  Triple tile = direct_tile(plan.whole.size, width, caches);
+  // Scattered matrices use parts of their lines, which must stay in cache for the next tiles.
+  if (scattered) tile.batch = std::min<std::int64_t>(tile.batch, 64);
+  cut_into_tiles(layout, tile, plan);
   return plan;
 }
 
 SwapBlock TilePlan::tile_at(std::int64_t index) const {
   if (tiles == 1) return whole;
+  const auto take = [&](std::int64_t count) { return std::exchange(index, index / count) % count; };
   Triple start{};
-  start.column = index % tile_counts.column * tile.column;
-  index /= tile_counts.column;
-  start.row = index % tile_counts.row * tile.row;
-  index /= tile_counts.row;
-  start.batch = index % tile_counts.batch * tile.batch;
-  SwapBlock block = whole.part(start, {std::min(tile.batch, whole.size.batch - start.batch),
-                                       std::min(tile.row, whole.size.row - start.row),
-                                       std::min(tile.column, whole.size.column - start.column)});
-  index /= tile_counts.batch;
-  for (std::size_t axis = 0; axis < outer_lengths.size(); index /= outer_lengths[axis++]) {
-    block.from += index % outer_lengths[axis] * outer_from_strides[axis];
-    block.to += index % outer_lengths[axis] * outer_to_strides[axis];
+  start.column = take(tile_counts.column) * tile.column;
+  start.row = take(tile_counts.row) * tile.row;
+  SwapBlock block = whole;
+  for (std::size_t axis = 0; axis < outer_lengths.size(); ++axis) {
+    const std::int64_t at = take(outer_lengths[axis]);
+    block.from += at * outer_from_strides[axis];
+    block.to += at * outer_to_strides[axis];
   }
-  return block;
+  start.batch = index * tile.batch;
+  return block.part(start, {std::min(tile.batch, whole.size.batch - start.batch),
+                            std::min(tile.row, whole.size.row - start.row),
+                            std::min(tile.column, whole.size.column - start.column)});
 }
 
 }  // namespace lanewise::detail

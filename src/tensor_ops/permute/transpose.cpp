@@ -18,10 +18,21 @@ void copy_elements(std::byte* to, const std::byte* from, std::int64_t count) {
   for (; count > 0; --count, to += E::kWidth, from += E::kWidth) E::move(to, from, E::kWidth);
 }
 
+struct LongRun {
+  static constexpr auto move = &std::memcpy;
+};
+
 // No store can alias a copy of the block, so it stays in registers.
 template <class E>
 HWY_NOINLINE void transpose_elements(const SwapBlock& original) {
-  const SwapBlock block = original;
+  SwapBlock block = original;
+  // The inner loop goes down the rows, unless they are few and another axis is longer.
+  for (const auto axis : {&Triple::column, &Triple::batch}) {
+    if (original.size.row >= 8 || block.size.*axis <= block.size.row) continue;
+    for (Triple* of : {&block.size, &block.from_strides, &block.to_strides}) {
+      std::swap(of->row, of->*axis);
+    }
+  }
   for (std::int64_t b = 0; b < block.size.batch; ++b) {
     for (std::int64_t c = 0; c < block.size.column; ++c) {
       const SwapBlock line = block.part({b, 0, c}, {});
@@ -170,7 +181,7 @@ void transpose(const SwapBlock& block) {
     }
   }
 #endif
-  transpose_elements<E>(block);
+  (block.width < kLongRun ? transpose_elements<E> : transpose_elements<LongRun>)(block);
 }
 
 }  // namespace
