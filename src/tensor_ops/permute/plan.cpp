@@ -138,10 +138,12 @@ UnitPlan plan_units(const PermuteLayout& layout, const CacheSizes& caches) {
   return plan;
 }
 
-// Bands win in cache too if a side is short and another axis continues it, as in a reversed cube.
+// Bands win in cache too if they join a side that fills no vector, or a short one while the rows
+// compete for the same cache sets, as in a reversed cube.
 bool joins_a_short_side(const BandPlan& plan) {
+  const std::int64_t enough = plan.rows.axes[0].from % 2048 == 0 ? 4 * kCacheLine : 16;
   const auto is_short = [&](const JoinedAxes& side) {
-    return side.rank > 1 && side.axes[0].length * plan.width < 4 * kCacheLine;
+    return side.rank > 1 && side.axes[0].length * plan.width < enough;
   };
   return is_short(plan.rows) || is_short(plan.columns);
 }

@@ -18,10 +18,6 @@ void copy_elements(std::byte* to, const std::byte* from, std::int64_t count) {
   for (; count > 0; --count, to += E::kWidth, from += E::kWidth) E::move(to, from, E::kWidth);
 }
 
-struct LongRun {
-  static constexpr auto move = &std::memcpy;
-};
-
 // No store can alias a copy of the block, so it stays in registers.
 template <class E>
 HWY_NOINLINE void transpose_elements(const SwapBlock& original) {
@@ -36,6 +32,7 @@ HWY_NOINLINE void transpose_elements(const SwapBlock& original) {
   for (std::int64_t b = 0; b < block.size.batch; ++b) {
     for (std::int64_t c = 0; c < block.size.column; ++c) {
       const SwapBlock line = block.part({b, 0, c}, {});
+#pragma GCC unroll 4
       for (std::int64_t r = 0; r < block.size.row; ++r) {
         E::move(line.to + r * block.to_strides.row, line.from + r * block.from_strides.row,
                 block.width);
@@ -181,7 +178,7 @@ void transpose(const SwapBlock& block) {
     }
   }
 #endif
-  (block.width < kLongRun ? transpose_elements<E> : transpose_elements<LongRun>)(block);
+  transpose_elements<E>(block);
 }
 
 }  // namespace

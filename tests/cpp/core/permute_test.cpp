@@ -107,6 +107,10 @@ TEST(PermutePlan, FollowsShapeAndCaches) {
   EXPECT_TRUE(holds_alternative<detail::UnitPlan>(plan_of(float32, {1 << 20, 16, 16}, {0, 2, 1})));
   EXPECT_TRUE(holds_alternative<detail::TilePlan>(plan_of(uint8, {480, 640, 3}, {1, 0, 2})));
   EXPECT_TRUE(holds_alternative<BandPlan>(plan_of(uint8, {3000, 4000, 3}, {1, 0, 2})));
+  EXPECT_TRUE(holds_alternative<BandPlan>(plan_of(float32, {16, 64, 256}, {2, 1, 0})));
+  EXPECT_TRUE(holds_alternative<detail::TilePlan>(plan_of(float32, {16, 65, 250}, {2, 1, 0})));
+  const auto crumbs = plan_of(complex64, {12'000, 5, 7, 3}, {2, 0, 3, 1});
+  EXPECT_EQ(std::get<detail::TilePlan>(crumbs).whole.size.batch, 12'000);
   const auto huge = [](std::int64_t l1, std::int64_t l2) {
     return std::get<BandPlan>(plan_of(complex64, {60'000, 60'000}, {1, 0}, {l1, l2, 16 << 20}));
   };
