@@ -209,6 +209,12 @@ def test_a_scan_angle_in_degrees_becomes_steps():
     assert lw.read_cloud("b.las")["scan_angle"].tolist() == [-30, 6]
 
 
+@pytest.mark.parametrize(("given", "stored"), [("u1", "u1"), ("u2", "i4"), ("u4", "i4")])
+def test_a_class_gets_a_type_of_ply_that_open3d_reads(given, stored):
+    label = through("a.ply", two(label=np.array([3, 250], given)))["label"]
+    assert_array_equal(label, np.array([3, 250], stored), strict=True)
+
+
 def test_missing_values_stay_missing():
     cloud = two(t=[2**60 + 1, -1], ring=np.int8([-1, 3]))
     cloud.no_data = {"t": -1, "ring": -1}

@@ -22,6 +22,7 @@ from lanewise.io.fields import (
     holds,
     is_packed,
     key,
+    named_meaning,
     normal_sets,
     rescaled,
 )
@@ -130,6 +131,9 @@ def _with_usual_names(cloud: Cloud, target: str) -> Cloud:
         values = cloud["intensity"]
         if (target == "pcd" and values.dtype.kind == "f") or holds(np.float32, values):
             cloud.fields["intensity"] = values.astype(np.float32)
+    for name in names if target == "ply" else ():  # Open3D skips PLY's other integer types.
+        if named_meaning(name) == "class" and cloud[name].dtype.str[1:] in ("i1", "i2", "u2", "u4"):
+            cloud.fields[name] = cloud[name].astype("i4" if holds("i4", cloud[name]) else "f8")
     if target == "bin" and "intensity" in cloud.fields:  # Its place is all that names it.
         cloud.fields = {name: cloud[name] for name in (*XYZ, "intensity", *cloud)}
     if target == "las" and not find(names := list(cloud), "classification"):
