@@ -140,6 +140,12 @@ def test_a_merge_gives_stated_intensities_one_scale(thin):
     assert thin("a.e57 b.e57", "--merge")["intensity"].tolist() == [0.5]
 
 
+def test_counts_and_fractions_are_not_merged_as_one_intensity(thin):
+    one_voxel("a.npy", intensity=np.uint8([200])), one_voxel("b.npy", intensity=[0.5])
+    for files in ("a.npy b.npy", "b.npy a.npy"):
+        assert "its scales may differ" in thin(files, "--merge")
+
+
 def test_a_merge_has_one_coordinate_system(thin):
     wkt = 'PROJCS["LV95",UNIT["metre",1,AUTHORITY["EPSG","9001"]],AUTHORITY["EPSG","2056"]]'
     for name, crs in {"none": None, "a": "EPSG:2056", "b": "EPSG:26910", "wkt": wkt}.items():

@@ -64,6 +64,13 @@ def test_a_merge_has_the_bits_of_one_call(run):
     assert Path("map.bin").read_bytes() == lw.downsample(points.reshape(-1, 4), 1).tobytes()
 
 
+def test_a_far_pose_is_not_rounded(run):
+    lw.write_points("a.pcd", np.float32([[0.25, 0.5, 0.75]]))
+    Path("far.txt").write_text("1 0 0 500000.01 0 1 0 4000000.01 0 0 1 0\n")
+    assert "PCL and Open3D need PLY" in run("a.pcd --poses far.txt -o map.pcd").err
+    assert_allclose(lw.read_points("map.pcd"), [[500000.26, 4000000.51, 0.75]], rtol=0, atol=1e-8)
+
+
 def test_the_poses_may_lie_among_the_scans(run):
     os.rename("kitti.txt", "scans/poses.txt")
     assert "11 files" in run("scans --poses scans/poses.txt").out

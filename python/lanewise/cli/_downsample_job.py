@@ -131,6 +131,8 @@ class DownsampleJob(Job):
             warn(f"{source}: {self._why_empty(points - withheld, counts)}")
         if self.poses:  # The scanner's frame and viewpoint no longer describe the points.
             cloud = replace(cloud, crs=None, header={"bare": cloud.header.get("bare")})
+            if cloud.format == "pcd" and cloud["x"].dtype == np.float64:
+                cloud.format = None  # Converting narrows what a pose has widened, or warns.
         if target:
             for name in list(cloud) if target.suffix.lower() not in (".csv", ".npy") else ():
                 if cloud[name].dtype.hasobject:

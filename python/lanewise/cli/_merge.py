@@ -11,6 +11,7 @@ import numpy as np
 from lanewise import Cloud
 from lanewise.cli._reductions import FieldError
 from lanewise.io.fields import colour_sets, full_scale, holds, is_packed, meanings, rescaled
+from lanewise.io.formats import TEXT_SUFFIXES
 from lanewise.io.messages import quote
 
 _LEAVE_OUT = "leave it out with --fields"
@@ -54,6 +55,9 @@ class Merger:
             deep = first[name].dtype.kind in "iu" and np.iinfo(first[name].dtype).max >= 65535
             white = max(self._whites) if deep else self._whites[0]
             first.limits = {name: (0, white), **first.limits}
+        typed = {f".{first.format}", f".{cloud.format}"}.isdisjoint(TEXT_SUFFIXES)
+        intensities = {n for n, m in meanings(cloud.fields).items() if m == "intensity" and typed}
+        intensities -= limits.keys() & first.limits.keys()
         for name, values in cloud.fields.items():
             dtype, own, wanted = first[name].dtype, limits.get(name), first.limits.get(name)
             if own and wanted and own != wanted:
@@ -61,6 +65,11 @@ class Merger:
                 values = values.astype(dtype) if dtype.kind == "f" else values
             elif is_packed(name, values) and is_packed(name, first[name]):
                 values = values.view(dtype)
+            elif name in intensities and (values.dtype.kind == "f") != (dtype.kind == "f"):
+                raise FieldError(
+                    f"{quote(name)} is a float in only some of the files, so its scales may "
+                    f"differ; {_LEAVE_OUT}"
+                )
             gap = first.no_data.get(name, 0)
             if not np.array_equal(cloud.no_data.get(name, gap), gap, equal_nan=True):
                 raise FieldError(f"its {quote(name)} has another mark for no data; {_LEAVE_OUT}")
