@@ -26,18 +26,21 @@ _ADD = "VoxelMap.add"
 
 
 class _Locks:
-    """A fork waits for every map's lock, so that the child gets whole maps and can enter them."""
+    """A fork waits for every map's lock, so that the child gets whole maps and can enter them.
+
+    The locks are re-entrant, since a signal's handler runs as soon as a native call has returned.
+    """
 
     def __init__(self) -> None:
-        self._guard = threading.Lock()
-        self._all: weakref.WeakSet[threading.Lock] = weakref.WeakSet()
-        self._held: list[threading.Lock] = []
+        self._guard = threading.RLock()
+        self._all: weakref.WeakSet[threading.RLock] = weakref.WeakSet()
+        self._held: list[threading.RLock] = []
         os.register_at_fork(
             before=self._hold, after_in_parent=self._release, after_in_child=self._release
         )
 
-    def new(self) -> threading.Lock:
-        lock = threading.Lock()
+    def new(self) -> threading.RLock:
+        lock = threading.RLock()
         with self._guard:
             self._all.add(lock)
         return lock

@@ -257,21 +257,40 @@ def test_threads_may_share_a_map():
     assert grid.counts.sum() == 12 * np.isfinite(GOOD[:, :3]).all(axis=1).sum()
 
 
+class Interrupting:
+    """This tensor runs a function in the middle of the call that reads it."""
+
+    def __init__(self, function):
+        self.function = function
+
+    def __dlpack_device__(self):
+        return GOOD.__dlpack_device__()
+
+    def __dlpack__(self, **options):
+        self.function()
+        return GOOD.__dlpack__(**options)
+
+
+def test_the_adding_thread_can_save_the_map_as_a_signal_handler_would():
+    grid, saved = built(GOOD, 5000), []
+    before = pickle.dumps(grid)
+    points = Interrupting(lambda: saved.append(pickle.dumps(grid)))
+    adder = threading.Thread(target=grid.add, args=(points,), daemon=True)
+    adder.start()
+    adder.join(60)
+    assert saved[:1] == [before]
+
+
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_gets_a_whole_map_while_a_thread_adds():
     grid, inside, forking = built(GOOD, 5000), threading.Event(), threading.Event()
     expected = 2 * grid.counts
 
-    class SlowTensor:
-        def __dlpack_device__(self):
-            return GOOD.__dlpack_device__()
+    def pause():
+        inside.set()
+        forking.wait(0.2)  # This ends early only if the fork does not wait.
 
-        def __dlpack__(self, **options):
-            inside.set()
-            forking.wait(0.2)  # This ends early only if the fork does not wait.
-            return GOOD.__dlpack__(**options)
-
-    adder = threading.Thread(target=grid.add, args=(SlowTensor(),))
+    adder = threading.Thread(target=grid.add, args=(Interrupting(pause),))
     adder.start()
     assert inside.wait(60)
     child = multiprocessing.get_context("fork").Process(
