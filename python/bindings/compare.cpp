@@ -30,8 +30,8 @@ nb::object compare_binding(nb::handle lhs_object, nb::handle rhs_object, nb::han
   const Context context = context_for(lhs.view.device());
 
   const auto run = [&](const auto& rhs, std::int64_t size) {
-    // Moving 200 bytes takes as long as an element does in most operators.
-    const std::int64_t elements = size / 200 * (2 * size_of(lhs.view.dtype()) + 1);
+    // The GIL is kept for up to 10 microseconds, of which releasing it would take a thirtieth.
+    const std::int64_t elements = size / 400 * (2 * size_of(lhs.view.dtype()) + 1);
     if (out_object.is_none()) {
       return to_python(
           without_gil(elements, [&] { return compare(lhs.view, rhs, op, mode, context); }),

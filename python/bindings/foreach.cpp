@@ -54,7 +54,7 @@ nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handl
   const auto scalars = addcdiv_scalars(kOp, scalar_object);
   const bool in_place = out_object.is(x1_object);
   const TensorListArg x1 = tensor_list_arg(kOp, "x1", x1_object, {.written = in_place});
-  const bool untraced = !x1.views.empty() && x1.frameworks[0] == Framework::torch;
+  const bool untraced = !x1.views.empty() && x1.framework(0) == Framework::torch;
   const TensorListArg x2 = tensor_list_arg(kOp, "x2", x2_object, {.untraced = untraced});
   const TensorListArg x3 = tensor_list_arg(kOp, "x3", x3_object, {.untraced = untraced});
   const Context context = context_for(x1.views.empty() ? Device() : x1.views[0].device());
@@ -62,27 +62,27 @@ nb::object addcdiv_binding(nb::handle x1_object, nb::handle x2_object, nb::handl
   for (const TensorView& view : x1.views) {
     elements = std::min(elements + view.size(), detail::kMaxBytes);
   }
-  // An element takes an eighth of the time that it does in most operators.
+  // The GIL is kept for up to 10 microseconds, of which releasing it would take a thirtieth.
   const auto run = [&](const auto&... out) {
     const auto with = [&](const auto& scalar) {
       return foreach_addcdiv(x1.views, x2.views, x3.views, scalar, rounding, out..., context);
     };
-    return without_gil(elements / 8, [&] { return std::visit(with, scalars); });
+    return without_gil(elements / 32, [&] { return std::visit(with, scalars); });
   };
 
   if (out_object.is_none()) {
     const std::vector<Tensor> results = run();
     nb::list list;
     for (std::size_t i = 0; i < results.size(); ++i) {
-      list.append(to_python(results[i], x1.frameworks[i]));
+      list.append(to_python(results[i], x1.framework(i)));
     }
     return list;
   }
-  TensorListArg separate;
+  std::optional<TensorListArg> separate;
   if (!in_place) {
     separate = tensor_list_arg(kOp, "out", out_object, {.written = true, .untraced = untraced});
   }
-  const TensorListArg& out = in_place ? x1 : separate;
+  const TensorListArg& out = separate ? *separate : x1;
   run(out.views);
   mark_written(out);
   return nb::list(out.items);

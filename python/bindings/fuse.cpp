@@ -180,7 +180,7 @@ class Operands {
     if (foreach_) return lists_.emplace_back(tensor_list_arg(op_, name, object, usage));
     TensorArg tensor = tensor_arg(op_, name, object, usage);
     return lists_.emplace_back(
-        TensorListArg{{}, {tensor.view}, {tensor.owner}, {tensor.framework}});
+        TensorListArg{nb::make_tuple(object), {tensor.view}, {tensor.owner}});
   }
 
   static std::vector<FusedKernel::List> spans(const Lists& lists) {
@@ -209,7 +209,7 @@ class Operands {
 
   Framework framework_at(std::size_t position) const {
     for (const TensorListArg* list : inputs_) {
-      if (list->frameworks[position] == Framework::torch) return Framework::torch;
+      if (list->framework(position) == Framework::torch) return Framework::torch;
     }
     return Framework::numpy;
   }

@@ -44,9 +44,10 @@ void refuse_torch_derivatives(const char* op, const char* name, const nb::tuple&
 void refuse_torch_tracers(const Argument& argument);
 TensorArg from_torch(const Argument& argument, nb::handle tensor);
 nb::object to_torch(const Tensor& tensor, nb::handle dtype_from);
-void raise_torch_versions(std::span<const nb::object> owners,
-                          std::span<const Framework> frameworks);
-void raise_torch_versions(const nb::list& tensors);
+// Returns the tensor behind the `owner` of a result of from_torch().
+nb::object torch_tensor_of(nb::handle owner);
+// Takes a list or a tuple.
+void raise_torch_versions(nb::handle tensors);
 
 // Only PyTorch's tensors can be on a GPU. Results and scratch come from its allocator, which knows
 // about streams and graphs. allocate_with_torch() takes the GIL itself.

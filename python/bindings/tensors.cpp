@@ -34,8 +34,6 @@ bool append_plain(nb::handle object, Usage usage, TensorListArg& list) {
   if (!plain) return false;
   mark_if_mapped(list.views.emplace_back(plain->data, plain->dtype, plain->shape, plain->strides),
                  object, usage.written);
-  list.owners.push_back(nb::borrow(object));
-  list.frameworks.push_back(Framework::torch);
   return true;
 }
 
@@ -57,11 +55,8 @@ TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list,
   }
   const nb::tuple items(list);  // This is a snapshot, since converting an item may run Python code.
   const auto count = static_cast<std::int64_t>(items.size());
-  TensorListArg result;
-  result.items = items;
+  TensorListArg result{items, {}, {}};
   result.views.reserve(count);
-  result.owners.reserve(count);
-  result.frameworks.reserve(count);
   // Gradients are checked last, when the conversion has brought the tensors into the cache.
   const bool checks_grad_last = count > 1 && !usage.ignores_grad && is_torch_tensor(items[0]);
   usage.ignores_grad |= checks_grad_last;
@@ -71,21 +66,33 @@ TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list,
     TensorArg item = tensor_arg(op, {name, i}, PyTuple_GET_ITEM(items.ptr(), i), usage);
     usage.untraced |= item.framework == Framework::torch;
     result.views.push_back(std::move(item.view));
-    result.owners.push_back(std::move(item.owner));
-    result.frameworks.push_back(item.framework);
+    if (item.owner.ptr() != PyTuple_GET_ITEM(items.ptr(), i)) {
+      result.owners.push_back(std::move(item.owner));
+    }
   }
   if (checks_grad_last) refuse_torch_derivatives(op, name, items);
   return result;
 }
 
+Framework TensorListArg::framework(std::size_t i) const {
+  return is_torch_tensor(PyTuple_GET_ITEM(items.ptr(), i)) ? Framework::torch : Framework::numpy;
+}
+
 void mark_written(const TensorArg& tensor) {
   if (tensor.framework == Framework::torch) {
-    raise_torch_versions({&tensor.owner, 1}, {&tensor.framework, 1});
+    raise_torch_versions(nb::make_tuple(torch_tensor_of(tensor.owner)));
   }
 }
 
 void mark_written(const TensorListArg& tensors) {
-  raise_torch_versions(tensors.owners, tensors.frameworks);
+  if (std::all_of(tensors.items.begin(), tensors.items.end(), is_torch_tensor)) {
+    return raise_torch_versions(tensors.items);
+  }
+  nb::list some;
+  for (const nb::handle item : tensors.items) {
+    if (is_torch_tensor(item)) some.append(item);
+  }
+  raise_torch_versions(some);
 }
 
 nb::object to_python(const Tensor& tensor, Framework framework, const TensorArg* dtype_from) {

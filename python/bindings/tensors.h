@@ -54,10 +54,11 @@ TensorArg tensor_arg(const char* op, Name name, nb::handle object, Usage usage =
 
 // This holds the views of a list or tuple of tensors.
 struct TensorListArg {
-  nb::object items;  // This is a tuple of the objects that were passed.
+  Framework framework(std::size_t i) const;
+
+  nb::tuple items;  // These are the objects that were passed.
   std::vector<TensorView> views;
-  std::vector<nb::object> owners;
-  std::vector<Framework> frameworks;
+  std::vector<nb::object> owners;  // These keep the memory that the items themselves do not.
 };
 
 TensorListArg tensor_list_arg(const char* op, const char* name, nb::handle list, Usage usage = {});

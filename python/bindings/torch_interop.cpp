@@ -51,7 +51,7 @@ const Torch* found = nullptr;  // The GIL guards it, and it is never destroyed.
   const nb::object module = nb::borrow(PyDict_GetItemString(PyImport_GetModuleDict(), "torch"));
   if (!module.is_valid() || !nb::hasattr(module, "from_dlpack")) return nullptr;
   const nb::object type = module.attr("Tensor");
-  const nb::object increment = module.attr("autograd").attr("graph").attr("increment_version");
+  const nb::object increment = torch_private("increment_version");
   found = new Torch{type,
                     module.attr("nn").attr("Parameter"),
                     module.attr("is_grad_enabled"),
@@ -114,16 +114,11 @@ dlpack::Tensor describe(nb::object& owner) {
   return description;
 }
 
-// Returns the tensor that describe() was given.
-nb::object tensor_of(nb::handle owner) {
-  return PyTuple_Check(owner.ptr()) ? nb::object(owner[0]) : nb::borrow(owner);
-}
-
 // A functionalized, fake or sharded tensor may have no memory, and is then described as its offset
 // from null.
 bool lacks_storage(const dlpack::Tensor& description, nb::handle owner) {
   const auto address = reinterpret_cast<std::uintptr_t>(description.data) + description.byte_offset;
-  const nb::object tensor = tensor_of(owner);
+  const nb::object tensor = torch_tensor_of(owner);
   const auto offset = nb::cast<std::uintptr_t>(torch()->storage_offset(tensor));
   return (description.data == nullptr || address == offset * (description.dtype.bits / 8)) &&
          nb::cast<std::int64_t>(tensor.attr("numel")()) > 0;
@@ -243,12 +238,12 @@ TensorArg from_torch(const Argument& argument, nb::handle tensor) {
 nb::object to_torch(const Tensor& tensor, nb::handle dtype_from) {
   if (nb::object own = torch_allocation(tensor); own.is_valid()) {
     if (!dtype_from.is_valid()) return own;
-    const nb::object wanted = tensor_of(dtype_from).attr("dtype");
+    const nb::object wanted = torch_tensor_of(dtype_from).attr("dtype");
     return wanted.is(own.attr("dtype")) ? own : own.attr("view")(wanted);
   }
   dlpack::DataType dtype = dlpack_dtype(tensor.dtype());
   if (dtype_from.is_valid()) {
-    nb::object source = tensor_of(dtype_from);
+    nb::object source = torch_tensor_of(dtype_from);
     dtype = describe(source).dtype;
   }
   const Torch& api = *torch();
@@ -273,21 +268,14 @@ void* torch_stream(Device device) {
   return stream;
 }
 
-void raise_torch_versions(std::span<const nb::object> owners,
-                          std::span<const Framework> frameworks) {
-  nb::list tensors;
-  for (std::size_t i = 0; i < owners.size(); ++i) {
-    if (frameworks[i] == Framework::torch) tensors.append(tensor_of(owners[i]));
-  }
-  raise_torch_versions(tensors);
+nb::object torch_tensor_of(nb::handle owner) {
+  return PyTuple_Check(owner.ptr()) ? nb::object(owner[0]) : nb::borrow(owner);
 }
 
-void raise_torch_versions(const nb::list& tensors) {
+void raise_torch_versions(nb::handle tensors) {
   if (nb::len(tensors) == 0) return;
   if (torch()->increments_lists) {
-    // PyTorch recognises a tensor sooner than it finds that a list is none.
-    ask(torch()->increment_version,
-        nb::len(tensors) == 1 ? PyList_GET_ITEM(tensors.ptr(), 0) : tensors.ptr());
+    ask(torch()->increment_version, tensors);
     return;
   }
   for (const nb::handle tensor : tensors) {

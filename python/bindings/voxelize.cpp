@@ -31,7 +31,7 @@ struct PointsArg {
   Voxelizer::Batch clouds() const {
     return batched ? Voxelizer::Batch(list.views) : Voxelizer::Batch(&one->view, 1);
   }
-  Framework framework() const { return batched ? list.frameworks[0] : one->framework; }
+  Framework framework() const { return batched ? list.framework(0) : one->framework; }
 
   bool batched;
   std::optional<TensorArg> one;

@@ -27,6 +27,11 @@ is_profiling: Callable[[], bool] = getattr(torch.autograd, "_profiler_enabled", 
 # The level is negative unless forward-mode differentiation is under way.
 dual_level: Callable[[], int] = functools.partial(vars(forward_ad).get, "_current_level", 0)
 
+# Every call that writes a tensor ends with this, which the public function only wraps.
+increment_version: Callable[[Any], None] = getattr(
+    torch._C, "_increment_version", torch.autograd.graph.increment_version
+)
+
 # No public call says whether a transform of torch.func is running.
 inside_a_transform: Callable[[], bool] = torch._C._are_functorch_transforms_active
 

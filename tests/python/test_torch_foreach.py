@@ -172,3 +172,26 @@ def test_float16_gradients_survive_a_scalar_out_of_range(scalar):
     x1, x2, x3 = (torch.tensor([x], dtype=torch.half, requires_grad=True) for x in (0, 1, divisor))
     lwt.foreach_addcdiv([x1], [x2], [x3], scalar)[0].backward()
     assert (x2.grad.item(), x3.grad.item()) == (number / divisor, -number / divisor**2)
+
+
+def test_an_unusual_tensor_may_come_late_in_a_list():
+    one, weight = torch.ones(2), torch.nn.Parameter(torch.ones(2))
+    x1 = [torch.ones(2), torch.ones(2)]
+    negated = torch.tensor([1j, 2j]).conj().imag
+    lwt.foreach_addcdiv_(x1, [one, negated], [one, one], [2, 5])
+    assert torch.stack(x1).tolist() == [[3, 3], [-4, -9]]
+    with pytest.raises(TypeError, match=r"x2\[1\] is not a dense tensor"):
+        lwt.foreach_addcdiv_(x1, [one, one.to("meta")], [one, one])
+    lwt.foreach_addcdiv([one, one], [one, weight], [one, one], 3)[1].sum().backward()
+    assert weight.grad.tolist() == [3, 3]
+    with pytest.raises(RuntimeError, match="an update in place would not record"):
+        lwt.foreach_addcdiv_([x1[0], weight], [one, one], [one, one])
+    with torch.no_grad():
+        lwt.foreach_addcdiv_([weight, x1[0]], [one, one], [one, one])
+    assert (weight.tolist(), x1[0].tolist(), weight._version) == ([2, 2], [4, 4], 1)
+
+
+def test_a_list_that_mixes_libraries_counts_its_tensors_versions():
+    x = [torch.ones(2).numpy(), torch.ones(2)]
+    lw.foreach_addcdiv(x, x, x, 1, out=x)
+    assert x[1]._version == 1 and x[0].tolist() == x[1].tolist() == [2, 2]

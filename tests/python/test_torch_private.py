@@ -33,6 +33,7 @@ def test_the_quick_answers_are_there():
     assert private.count_dispatch_modes() == 0 and not private.is_profiling()
     assert not private.any_may_require_grad(ONE, [ONE], 1) or torch.__version__ < "2.5"
     assert private.any_may_require_grad(1, [ONE, torch.nn.Parameter(ONE)])
+    assert private.increment_version is not torch.autograd.graph.increment_version
     assert private.dual_level() < 0
     with torch.autograd.forward_ad.dual_level():
         assert private.dual_level() == 0

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 import lanewise as lw
-from lanewise import _core
-from lanewise.torch._register import is_plain, register
+from lanewise import _core, _torch_private
+from lanewise.torch._register import PLAIN_TYPES, is_plain, register
 
 
 def _number(value: object) -> object:
@@ -68,10 +68,38 @@ register(
 _Scalars: TypeAlias = float | Tensor | Sequence[float | Tensor]
 
 
-def _lists(*lists: Iterable[Tensor]) -> list[list[Tensor]]:
-    if any(isinstance(tensors, Tensor) for tensors in lists):
-        raise TypeError("foreach_addcdiv: x1, x2 and x3 must be lists of tensors, not tensors")
-    return [list(tensors) for tensors in lists]
+def _lists(x1: Iterable[Tensor], x2: Iterable[Tensor], x3: Iterable[Tensor]) -> list[list[Tensor]]:
+    for tensors in x1, x2, x3:
+        if type(tensors) is not list and isinstance(tensors, Tensor):
+            raise TypeError("foreach_addcdiv: x1, x2 and x3 must be lists of tensors, not tensors")
+    return [list(x1), list(x2), list(x3)]
+
+
+def _given(scalar: _Scalars | None, value: _Scalars | None, scalars: _Scalars | None) -> Any:
+    """Return the one scalar argument that was given."""
+    if (scalar is None) + (value is None) + (scalars is None) < 2:
+        raise TypeError("foreach_addcdiv: give only one of scalar, value and scalars")
+    for spelling in scalar, value, scalars:
+        if spelling is not None:
+            return spelling
+    return 1
+
+
+def _skips_dispatcher(lists: list[list[Tensor]], scalar: Any) -> bool:
+    """Do the job of `is_plain`, which would take longer on every tensor than the dispatcher does.
+
+    If the first tensor is on the CPU, one on another device is an error of the native call's.
+    """
+    x1, x2, x3 = lists
+    if not (x1 and is_plain(x1[0])):
+        return False
+    tensors = x1 + x2 + x3
+    numbers = scalar if type(scalar) in (list, tuple) else (scalar,)
+    return (
+        PLAIN_TYPES.issuperset(map(type, tensors))
+        and {int, float}.issuperset(map(type, numbers))
+        and not (torch.is_grad_enabled() and _torch_private.any_may_require_grad(*tensors))
+    )
 
 
 def _check_number(name: str, value: object) -> None:
@@ -87,12 +115,8 @@ def _check_number(name: str, value: object) -> None:
         )
 
 
-def _scalar(count: int, *spellings: _Scalars | None) -> Any:
-    """Return the one scalar argument that was given, as a number or as a tensor on the CPU."""
-    given = [spelling for spelling in spellings if spelling is not None]
-    if len(given) > 1:
-        raise TypeError("foreach_addcdiv: give only one of scalar, value and scalars")
-    scalar: Any = given[0] if given else 1
+def _scalar(count: int, scalar: Any) -> Any:
+    """Return the scalar argument as a number or as a tensor on the CPU."""
     if isinstance(scalar, list | tuple):
         if len(scalar) != count:
             raise ValueError(
@@ -127,12 +151,12 @@ def foreach_addcdiv(
     It can replace ``torch._foreach_addcdiv``: the scalar is 1 by default, and ``value`` and
     ``scalars`` are PyTorch's names for it.
     """
-    lists = _lists(x1, x2, x3)
-    factor = _scalar(len(lists[0]), scalar, value, scalars)
+    lists, given = _lists(x1, x2, x3), _given(scalar, value, scalars)
+    if _skips_dispatcher(lists, given):
+        return _core.foreach_addcdiv(lists[0], lists[1], lists[2], given, rounding, None)
+    factor = _scalar(len(lists[0]), given)
     if not any(lists):
         return []
-    if type(factor) in (int, float) and is_plain(*lists[0], *lists[1], *lists[2]):
-        return _addcdiv(lists[0], lists[1], lists[2], factor, rounding)
     ops = torch.ops.lanewise
     op = ops.foreach_addcdiv_scalars if isinstance(factor, Tensor) else ops.foreach_addcdiv
     return list(op(*lists, factor, rounding))
@@ -149,15 +173,16 @@ def foreach_addcdiv_(
     scalars: _Scalars | None = None,
 ) -> None:
     """Update ``x1`` in place, as ``torch._foreach_addcdiv_`` does under ``torch.no_grad()``."""
-    lists = _lists(x1, x2, x3)
-    factor = _scalar(len(lists[0]), scalar, value, scalars)
+    lists, given = _lists(x1, x2, x3), _given(scalar, value, scalars)
+    if _skips_dispatcher(lists, given):
+        _core.foreach_addcdiv(lists[0], lists[1], lists[2], given, rounding, lists[0])
+        return
+    factor = _scalar(len(lists[0]), given)
     if torch.jit.is_tracing():
         # torch.jit.trace misses a write to a list's tensors, and drops the call as dead code.
         results = foreach_addcdiv(lists[0], lists[1], lists[2], factor, rounding=rounding)
         for tensor, result in zip(lists[0], results, strict=True):
             tensor.copy_(result)
-    elif type(factor) in (int, float) and is_plain(*lists[0], *lists[1], *lists[2]):
-        _addcdiv_in_place(lists[0], lists[1], lists[2], factor, rounding)
     elif any(lists):
         ops = torch.ops.lanewise
         op = ops.foreach_addcdiv_scalars_ if isinstance(factor, Tensor) else ops.foreach_addcdiv_

@@ -15,6 +15,9 @@ if torch.__version__ < "2.1":
 # Whether the operators can stay in the graphs of torch.compile and torch.export.
 COMPILES: bool = torch.__version__ >= "2.5"
 
+# A subclass may give its own meaning to an operator.
+PLAIN_TYPES = frozenset({torch.Tensor, torch.nn.Parameter})
+
 # The registrations last as long as this object.
 library = torch.library.Library("lanewise", "FRAGMENT")
 
@@ -67,7 +70,9 @@ def is_plain(*tensors: Any) -> bool:
     if not COMPILES or torch.compiler.is_compiling() or torch.overrides.has_torch_function(tensors):
         return False
     for x in tensors:
-        if type(x) is not torch.Tensor or x.requires_grad or not x.is_cpu or x.is_neg():
+        if type(x) not in PLAIN_TYPES or not x.is_cpu or x.is_neg():
+            return False
+        if x.requires_grad and torch.is_grad_enabled():
             return False
     return not (
         _torch_private.is_jit_tracing()

@@ -1,6 +1,7 @@
 #include "tensor_ops/compress/kernels.h"
 
 #include <bit>
+#include <span>
 
 #include "simd/targets.h"
 
@@ -68,36 +69,76 @@ HWY_INLINE void copy_row(std::byte* to, const std::byte* from, std::int64_t widt
   if constexpr (!kExact) std::memcpy(to + width - kPiece, from + width - kPiece, kPiece);
 }
 
-// Copies the chosen ones of the 64 rows from `first` on, and returns the end of the copies.
+constexpr std::int64_t kBlockWords = 4;
+using Words = std::span<const std::uint64_t>;
+
+#if !LANEWISE_PORTABLE
+using Lanes = hn::ScalableTag<std::uint32_t>;
+
+// Packs the lanes that `words` choose from those of `vector_at(first, i)`, which start at lane
+// `first + i`. It may overwrite as many lanes of `to` as the words have bits.
+template <class VectorAt>
+HWY_INLINE void keep_lanes(Words words, void* to, const VectorAt& vector_at) {
+  constexpr std::int64_t kCount = kLanes<Lanes>;
+  auto* end = static_cast<std::uint8_t*>(to);
+  for (std::int64_t first = 0; const std::uint64_t word : words) {
+#pragma GCC unroll 8
+    for (std::int64_t i = 0; i < kWordBits; i += kCount) {
+      const std::uint64_t bits = word >> i & ((1U << kCount) - 1);
+      const auto kept = compress(Lanes(), vector_at(first, i), bits);
+      hn::StoreU(hn::BitCast(ByteTag(), kept), ByteTag(), end);
+      end += std::int64_t{4} * __builtin_popcountll(bits);
+    }
+    first += kWordBits;
+  }
+}
+#endif
+
+// Copies the rows that up to kBlockWords words choose, from row `first` on, and returns the end of
+// the copies.
 template <std::int64_t kPiece, bool kExact>
-HWY_INLINE std::byte* keep_word(std::uint64_t word, const Rows& rows, std::int64_t first,
-                                std::byte* to, [[maybe_unused]] const std::byte* limit) {
+HWY_INLINE std::byte* keep_block(Words words, const Rows& rows, std::int64_t first, std::byte* to,
+                                 [[maybe_unused]] const std::byte* limit) {
   const std::byte* const from = rows.first + first * rows.stride;
   const bool adjacent = rows.stride == rows.width;
-  if (word == ~std::uint64_t{0} && adjacent) {
-    std::memcpy(to, from, kWordBits * rows.width);
-    return to + kWordBits * rows.width;
+  const std::int64_t count = kWordBits * std::ssize(words);
+  std::int64_t kept = 0;
+  for (const std::uint64_t word : words) kept += __builtin_popcountll(word);
+  std::byte* const end = to + kept * rows.width;
+  if (kept == count && adjacent) {
+    std::memcpy(to, from, end - to);
+    return end;
   }
-  if constexpr (kPiece == 4 && kExact && !LANEWISE_PORTABLE) {
-    const hn::ScalableTag<std::uint32_t> d;
-    constexpr std::int64_t kCount = kLanes<decltype(d)>;
-    if (adjacent && __builtin_popcountll(word) > kWordBits / kCount &&
-        first + kWordBits <= rows.count && limit - to >= kWordBits * kPiece) {
-      for (std::int64_t i = 0; i < kWordBits; i += kCount) {
-        const std::uint64_t bits = word >> i & ((1U << kCount) - 1);
-        const auto bytes =
-            hn::LoadU(ByteTag(), reinterpret_cast<const std::uint8_t*>(from) + 4 * i);
-        hn::StoreU(hn::BitCast(ByteTag(), compress(d, hn::BitCast(d, bytes), bits)), ByteTag(),
-                   reinterpret_cast<std::uint8_t*>(to));
-        to += __builtin_popcountll(bits) * kPiece;
-      }
-      return to;
+#if !LANEWISE_PORTABLE
+  if (kPiece == 4 && kExact && adjacent && kept * kLanes < Lanes >> count &&
+      first + count <= rows.count && limit - to >= 4 * count) {
+    const auto* const bytes = reinterpret_cast<const std::uint8_t*>(from);
+    keep_lanes(words, to, [=](std::int64_t row, std::int64_t i) HWY_ATTR {
+      return hn::BitCast(Lanes(), hn::LoadU(ByteTag(), bytes + 4 * (row + i)));
+    });
+    return end;
+  }
+  // A loop over a word's bits ends unpredictably, so in cache it is faster to list the rows first.
+  if (!rows.from_memory && kept > std::ssize(words)) {
+    std::array<std::uint32_t, kBlockWords * kWordBits> list;
+    keep_lanes(words, list.data(), [](std::int64_t row, std::int64_t i) HWY_ATTR {
+      return hn::Add(hn::Set(Lanes(), static_cast<std::uint32_t>(row)),
+                     hn::Iota(Lanes(), static_cast<std::uint32_t>(i)));
+    });
+#pragma GCC unroll 4
+    for (std::int64_t i = 0; i < kept; ++i, to += rows.width) {
+      copy_row<kPiece, kExact>(to, from + list[i] * rows.stride, rows.width);
     }
+    return end;
   }
-  for (; word != 0; word &= word - 1, to += rows.width) {
-    copy_row<kPiece, kExact>(to, from + __builtin_ctzll(word) * rows.stride, rows.width);
+#endif
+  for (std::int64_t row = 0; std::uint64_t word : words) {
+    for (; word != 0; word &= word - 1, to += rows.width) {
+      copy_row<kPiece, kExact>(to, from + (row + __builtin_ctzll(word)) * rows.stride, rows.width);
+    }
+    row += kWordBits;
   }
-  return to;
+  return end;
 }
 
 // Rows from memory are read at four places in turn, for the reason that Walk gives. `rows` is a
@@ -106,7 +147,14 @@ template <std::int64_t kPiece, bool kExact>
 void keep_rows(const std::uint64_t* words, const Rows rows, std::byte* to, const std::byte* limit) {
   constexpr std::int64_t kPlaces = 4;
   const std::int64_t count = (rows.count + kWordBits - 1) / kWordBits;
-  const std::int64_t part = rows.from_memory ? (count + kPlaces - 1) / kPlaces : count;
+  if (!rows.from_memory) {
+    for (std::int64_t i = 0; i < count; i += kBlockWords) {
+      const Words block(words + i, std::min(kBlockWords, count - i));
+      to = keep_block<kPiece, kExact>(block, rows, i * kWordBits, to, limit);
+    }
+    return;
+  }
+  const std::int64_t part = (count + kPlaces - 1) / kPlaces;
   std::array<std::byte*, kPlaces> next{to};
   std::array<const std::byte*, kPlaces> limits{limit, limit, limit, limit};
   for (std::int64_t place = 1; place * part < count; ++place) {
@@ -115,8 +163,8 @@ void keep_rows(const std::uint64_t* words, const Rows rows, std::byte* to, const
   }
   for (std::int64_t first = 0; first < part; ++first) {
     for (std::int64_t place = 0, i = first; i < count; ++place, i += part) {
-      next[place] =
-          keep_word<kPiece, kExact>(words[i], rows, i * kWordBits, next[place], limits[place]);
+      next[place] = keep_block<kPiece, kExact>({words + i, 1}, rows, i * kWordBits, next[place],
+                                               limits[place]);
     }
   }
 }
