@@ -126,6 +126,13 @@ def test_keys_that_differ_by_2_to_the_32_are_not_neighbours(isa):
     check_layer(np.random.default_rng(3), coors, 3, settings)
 
 
+@pytest.mark.parametrize("size", [(3, 1), 3])
+def test_a_full_grid_in_order_has_long_lists(size):
+    coors = np.argwhere(np.ones((2, 13, 50)))
+    settings = {"spatial_shape": (13, 50), "stride": (2, 1)}
+    check_layer(np.random.default_rng(9), coors, size, settings)
+
+
 def test_a_wide_kernel_and_a_crowded_cell():
     rng = np.random.default_rng(4)
     coors = np.concatenate([scattered(rng, 100, (2, 90)), np.zeros((600, 3), np.int32)])
@@ -143,6 +150,8 @@ def results_of_a_large_layer():
         y = lw.sparse_conv(x, weight, pairs, scale=weight[:, 0, 0, 0, 0], shift=x[:17, 0])
         back = lw.sparse_conv(y, weight.swapaxes(0, -1), pairs.inverse())
         by_weight = _core.sparse_conv_weight_gradient(y, x, pairs.table, False)
+        wide = _core.sparse_conv_weight_gradient(np.c_[y, y], x, pairs.table, False)
+        np.testing.assert_array_equal(wide[17:], by_weight)  # The two take different paths.
         results += [pairs.coors, pairs.table, y, back, by_weight, lw.sparse_max_pool(x, pairs)]
     return [result.tobytes() for result in results]
 
@@ -307,7 +316,7 @@ def test_to_dense_refuses_cells_outside():
         lw.to_dense(x, np.int32([[0, 0, 0]]), batch_size=2, spatial_shape=(2**40, 2**40))
 
 
-@pytest.mark.parametrize(("inputs", "outputs"), [(64, 64), (45, 96), (131, 110), (70, 203)])
+@pytest.mark.parametrize(("inputs", "outputs"), [(96, 64), (45, 96), (131, 110), (200, 203)])
 @pytest.mark.parametrize("flaw", [1, np.inf])
 def test_skipping_zeros_changes_no_bit(inputs, outputs, flaw):
     """Only AVX2 skips them, and the portable path multiplies every value."""
@@ -317,6 +326,7 @@ def test_skipping_zeros_changes_no_bit(inputs, outputs, flaw):
     )
     features = rng.normal(size=(300, inputs)) * (rng.random((300, inputs)) < 0.3)
     features[::3], features[1, -1], features[2, 3] = 0, np.nan, 1e-42
+    features[4], features[5], features[7, 0], features[8, 1:] = -0.0, 1, np.inf, 2
     weight = rng.normal(size=(outputs, 2, 1, inputs)).astype(np.float32)
     weight[-1, -1, -1, -1] = weight[5, 0, 0, 7] = flaw
     call = features.astype(np.float32), weight, pairs

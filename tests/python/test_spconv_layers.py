@@ -346,8 +346,6 @@ def test_it_is_installed_only_by_name():
         assert generator.point_to_voxel(tv.from_numpy(np.ones((4, 3), "f4")))[2].numpy() == [4]
         with pytest.raises(ImportError):
             from spconv.utils import VoxelGeneratorV2
-        with pytest.raises(ImportError, match="spconv.pytorch.hash is not part of Lanewise's"):
-            import spconv.pytorch.hash
     """)
 
 
@@ -361,6 +359,9 @@ def test_the_layers_have_their_own_names(monkeypatch):
         from spconv.pytorch import SparseConv4d
         from spconv.pytorch.conv import SparseConvolution
         from spconv.pytorch.utils import PointToVoxel
+
+        with pytest.raises(ImportError, match="hash is not part of Lanewise's"):
+            importlib.import_module("spconv.pytorch.hash")
     assert layers is spconv and PointToVoxel is lanewise.compat.spconv.PointToVoxel
     layer = layers.SubMConv3d(1, 1, 3, algo=ConvAlgo.Native)
     assert isinstance(layer, SparseConvolution) and not isinstance(layer, SparseConv4d)

@@ -1,12 +1,16 @@
 """lanewise.torch.segment_reduce and the stand-in for torch_scatter, against plain loops."""
 
+import importlib
 import itertools
+import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 from processes import run_python
 
 import lanewise as lw
+import lanewise.compat
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed: make test TORCH=1")
 lwt = pytest.importorskip("lanewise.torch")
@@ -258,11 +262,19 @@ def test_it_is_installed_only_by_name():
             lanewise.compat.install("torch_scatter", "mmcv")
         assert "torch_scatter" in lanewise.compat.install("torch_scatter")
         assert "torch" not in sys.modules
-        import torch_scatter
-        assert torch_scatter is sys.modules["lanewise.compat.torch_scatter"]
-        with pytest.raises(ImportError, match="torch_scatter.composite is not part of Lanewise's"):
-            from torch_scatter.composite import scatter_softmax
     """)
+
+
+def test_it_imports_under_its_own_name(monkeypatch):
+    monkeypatch.setattr("lanewise.compat._aliases.packages", [])
+    with mock.patch.dict(sys.modules):
+        if not lanewise.compat.install("torch_scatter"):
+            pytest.skip("the real one is installed")
+        import torch_scatter
+
+        assert torch_scatter is sys.modules["lanewise.compat.torch_scatter"]
+        with pytest.raises(ImportError, match="composite is not part of Lanewise's"):
+            importlib.import_module("torch_scatter.composite")
 
 
 class Encoder(torch.nn.Module):

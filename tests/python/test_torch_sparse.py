@@ -127,6 +127,16 @@ def test_a_packed_weight_never_drops_a_gradient(layer):
         lwt.sparse_conv(x, packed, pairs)
 
 
+def test_a_map_of_numpy_cells_gives_gradients_too(layer):
+    _, coors, x, weight = layer
+    results = []
+    for cells in coors, coors.numpy():
+        pairs = lw.kernel_map(cells, 3, spatial_shape=(9, 11))
+        total = (lwt.sparse_conv(x, weight, pairs) * lwt.sparse_max_pool(x, pairs)).sum()
+        results.append(torch.autograd.grad(total, [x, weight]))
+    assert all(map(torch.equal, *results))
+
+
 def network(x, weight, coors):
     same = lwt.kernel_map(coors, 3, spatial_shape=(9, 11), submanifold=True)
     down = lwt.kernel_map(coors, 3, spatial_shape=(9, 11), stride=2, padding=1)

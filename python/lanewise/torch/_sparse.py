@@ -23,6 +23,12 @@ def _sizes(op: str, name: str, value: Any) -> list[int]:
     return numbers if plain else sizes(op, name, value)
 
 
+def _table(op: str, pairs: KernelMap) -> tuple[Tensor, bool, int]:
+    """Return a map as the operators take it. It may have been made from NumPy's cells."""
+    table, inverted = table_of(op, pairs)
+    return torch.as_tensor(table), inverted, pairs.coors.shape[0]
+
+
 def kernel_map(
     coors: Tensor,
     kernel_size: Sizes,
@@ -120,9 +126,8 @@ def sparse_conv(
             residual=residual,
             relu=relu,
         )
-    table, inverted = table_of("sparse_conv", pairs)
     return torch.ops.lanewise.sparse_conv(
-        features, weight, table, inverted, pairs.coors.shape[0], bias, scale, shift, residual, relu
+        features, weight, *_table("sparse_conv", pairs), bias, scale, shift, residual, relu
     )
 
 
@@ -225,8 +230,7 @@ def sparse_max_pool(features: Tensor, pairs: KernelMap) -> Tensor:
     """`lanewise.sparse_max_pool`, with a gradient. Among equal maxima, the first tap gets it."""
     if is_plain(features):
         return lw.sparse_max_pool(features, pairs)
-    table, inverted = table_of("sparse_max_pool", pairs)
-    return torch.ops.lanewise.sparse_max_pool(features, table, inverted, pairs.coors.shape[0])[0]
+    return torch.ops.lanewise.sparse_max_pool(features, *_table("sparse_max_pool", pairs))[0]
 
 
 def _pool(features: Tensor, table: Tensor, inverted: bool, rows: int) -> tuple[Tensor, Tensor]:

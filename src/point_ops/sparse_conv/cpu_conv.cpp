@@ -48,7 +48,7 @@ void for_each_piece(PairList list, FunctionRef<void(PairList)> body) {
 
 }  // namespace
 
-// The order is [panel of C_out, tap, C_in, kPanel].
+// The order is [panel of C_out, tap, C_in, kPanel], and zeros fill each panel to its packed depth.
 Tensor cpu::pack_weight(const char* op, const TensorView& weight, const Context& context) {
   const Dims& shape = weight.shape();
   const Dims& strides = weight.byte_strides();
@@ -60,18 +60,21 @@ Tensor cpu::pack_weight(const char* op, const TensorView& weight, const Context&
       for (std::int64_t i = 0; i < shape[axis]; ++i) taps.push_back(outer + i * strides[axis]);
     }
   }
-  Tensor packed(DType::float32, {panels, taps.size(), depth, kPanel});
+  Tensor packed(DType::float32, {panels, packed_depth(std::ssize(taps) * depth), kPanel});
+  const std::int64_t panel_floats = packed.shape()[1] * kPanel;
   const auto pack = conv_kernels(resolve_isa(op, context), weight.dtype()).pack;
   const int threads = plan_threads(op, context, packed.size() * 8);
   if (packed.size() == 0) return packed;
   parallel_for(threads, panels, [&](std::int64_t panel, int /*worker*/) {
     const auto* const from = static_cast<std::byte*>(weight.data()) + panel * kPanel * strides[0];
     const std::int64_t rows = std::min(kPanel, shape[0] - panel * kPanel);
-    float* to = packed.data_as<float>() + panel * std::ssize(taps) * depth * kPanel;
+    float* to = packed.data_as<float>() + panel * panel_floats;
+    float* const end = to + panel_floats;
     for (const std::int64_t offset : taps) {
       pack({from + offset, rows, strides[0], depth, strides.back()}, to);
       to += depth * kPanel;
     }
+    std::fill(to, end, 0.F);
   });
   return packed;
 }
@@ -115,8 +118,8 @@ void cpu::sparse_conv(const char* op, const TensorView& features, const PackedWe
                     .left_row = left.stride,
                     .left_step = sizeof(float),
                     .depth = depth,
-                    .right = weight.data() + column * taps * depth,
-                    .right_panel = taps * depth * kPanel,
+                    .right = weight.data() + column * packed_depth(taps * depth),
+                    .right_panel = packed_depth(taps * depth) * kPanel,
                     .panels = std::min(kPanelsInTask, panels - panel),
                     .sums = scratch.data_as<float>() + worker * kTileRows * width,
                     .sums_row = std::min(kPanelsInTask, panels - panel) * kPanel};

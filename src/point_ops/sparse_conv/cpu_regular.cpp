@@ -80,7 +80,8 @@ class PhasedCells {
     for (int axis = 0; axis < 3; ++axis) {
       phase = phase * phases_[axis].count() + tap[axis] % phases_[axis].count();
     }
-    return {starts_[phase], starts_[phase + 1] - starts_[phase]};
+    const std::uint32_t begin = starts_[phase * kStreams];
+    return {begin, starts_[(phase + 1) * kStreams] - begin};
   }
 
   std::uint32_t* rows = nullptr;
@@ -91,7 +92,7 @@ class PhasedCells {
   void sort(const SparseCell* __restrict cells, std::int64_t count) {
     const Phases phases = phases_;
     const std::uint32_t none = phases[0].count() * phases[1].count() * phases[2].count();
-    std::uint32_t* __restrict const places = coarse[0];
+    std::uint32_t* const places = coarse[0];
     for (std::int64_t row = 0; row < count; ++row) {
       std::uint32_t phase = 0;
       std::uint32_t reached = 1;
@@ -103,14 +104,18 @@ class PhasedCells {
       }
       places[row] = reached != 0 ? phase : none;
     }
-    starts_.resize(none + 1);
+    starts_.resize((none + 1) * kStreams);
     std::uint32_t* const starts = starts_.data();
-    std::uint32_t* const earlier = coarse[1];
-    for_each_index(places, count,
-                   [=](std::int64_t i, std::int64_t phase) { earlier[i] = starts[phase]++; });
+    for_each_in_streams(places, count, [=](int stream, std::int64_t, std::int64_t phase) {
+      ++starts[phase * kStreams + stream];
+    });
     std::exclusive_scan(starts_.begin(), starts_.end(), starts, 0U);
-    for (std::int64_t i = 0; i < count; ++i) earlier[i] += starts[places[i]];
-    for_each_index(earlier, count, [to = rows](std::int64_t i, std::int64_t place) {
+    std::vector<std::uint32_t> next = starts_;
+    for_each_in_streams(places, count,
+                        [places, at = next.data()](int stream, std::int64_t i, std::int64_t phase) {
+                          places[i] = at[phase * kStreams + stream]++;
+                        });
+    for_each_index(places, count, [to = rows](std::int64_t i, std::int64_t place) {
       to[place] = static_cast<std::uint32_t>(i);
     });
     const auto to = coarse;
@@ -124,7 +129,7 @@ class PhasedCells {
     }
   }
   Phases phases_;
-  std::vector<std::uint32_t> starts_;
+  std::vector<std::uint32_t> starts_;  // [phase, stream]
   std::shared_ptr<void> memory_;
 };
 

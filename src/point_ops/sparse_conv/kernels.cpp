@@ -28,7 +28,7 @@ constexpr int most_rows(int panels) {
 }
 
 // Each value on the left is broadcast straight from its row, so nothing is gathered or scattered.
-template <int kRows, int kPanels>
+template <int kRows, int kPanels, bool kListed>
 HWY_INLINE void multiply_block(const Product& product, const std::uint32_t* inputs,
                                const std::uint8_t* slots) {
   constexpr int kWidth = kPanels * kPanelVectors;
@@ -38,19 +38,22 @@ HWY_INLINE void multiply_block(const Product& product, const std::uint32_t* inpu
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
     left[r] = product.left + inputs[r] * product.left_row;
-    const std::int64_t later = inputs[r + kPairsAhead - 8] * product.left_row;
-    prefetch(product.left, later);
-    prefetch(product.left, later + product.depth * 4 - 1);
+    if constexpr (!kListed) {
+      const std::int64_t later = inputs[r + kPairsAhead - 8] * product.left_row;
+      prefetch(product.left, later);
+      prefetch(product.left, later + product.depth * 4 - 1);
+    }
     const float* const row = product.sums + slots[r] * product.sums_row;
 #pragma GCC unroll 16
     for (int v = 0; v < kWidth; ++v) sums[r][v] = hn::LoadU(d, row + v * kFloats);
   }
   const std::int64_t step = product.left_step;
   const std::int64_t right_panel = product.right_panel;
-  const float* right = product.right;
-  const float* const end = right + product.depth * kPanel;
-  std::int64_t at = 0;
+  std::int64_t i = 0;
   do {
+    const std::int64_t at = (kListed ? product.inputs[i] : i) * step;
+    const float* const right = product.right + (kListed ? product.slots[i] : i) * kPanel;
+    if constexpr (kListed) prefetch(left[0], product.inputs[i + kPairsAhead] * step);
     hn::Vec<Floats> factors[kWidth];
 #pragma GCC unroll 16
     for (int v = 0; v < kWidth; ++v) {
@@ -65,9 +68,7 @@ HWY_INLINE void multiply_block(const Product& product, const std::uint32_t* inpu
         sums[r][v] = fused_multiply_add(value, factors[v], sums[r][v]);
       }
     }
-    at += step;
-    right += kPanel;
-  } while (right != end);
+  } while (++i != product.depth);
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
     float* const row = product.sums + slots[r] * product.sums_row;
@@ -76,20 +77,20 @@ HWY_INLINE void multiply_block(const Product& product, const std::uint32_t* inpu
   }
 }
 
-template <int kRows, int kPanels>
+template <int kRows, int kPanels, bool kListed>
 HWY_NOINLINE void multiply_blocks(const Product& given, const std::uint32_t* inputs,
                                   const std::uint8_t* slots, std::int64_t blocks) {
   const Product product = given;
   for (; blocks > 0; --blocks, inputs += kRows, slots += kRows) {
-    multiply_block<kRows, kPanels>(product, inputs, slots);
+    multiply_block<kRows, kPanels, kListed>(product, inputs, slots);
   }
 }
 
 // A block of few rows would wait for its own sums, so the rows are shared evenly among the blocks.
-template <int kPanels, int... kLess>
+template <int kPanels, bool kListed, int... kLess>
 void multiply_panels(const Product& product, PairList list,
                      std::integer_sequence<int, kLess...> /*rows*/) {
-  static constexpr std::array kByRows{multiply_blocks<kLess + 1, kPanels>...};
+  static constexpr std::array kByRows{multiply_blocks<kLess + 1, kPanels, kListed>...};
   const auto count = static_cast<std::uint32_t>(list.count);
   const std::uint32_t blocks = (count - 1) / sizeof...(kLess) + 1;
   const std::uint32_t rows = (count - 1) / blocks + 1;
@@ -99,18 +100,21 @@ void multiply_panels(const Product& product, PairList list,
   if (shorter > 0) kByRows[rows - 2](product, list.inputs + done, list.slots + done, shorter);
 }
 
-template <int kPanels>
+template <int kPanels, bool kListed>
 void multiply_from(Product product, PairList list) {
   for (; product.panels >= kPanels; product.panels -= kPanels) {
-    multiply_panels<kPanels>(product, list, std::make_integer_sequence<int, most_rows(kPanels)>());
+    multiply_panels<kPanels, kListed>(product, list,
+                                      std::make_integer_sequence<int, most_rows(kPanels)>());
     product.right += kPanels * product.right_panel;
     product.sums += kPanels * kPanel;
   }
-  if constexpr (kPanels > 1) multiply_from<kPanels / 2>(product, list);
+  if constexpr (kPanels > 1) multiply_from<kPanels / 2, kListed>(product, list);
 }
 
 void multiply(const Product& product, PairList list) {
-  if (list.count > 0 && product.depth > 0) multiply_from<kMostPanels>(product, list);
+  if (list.count == 0 || product.depth == 0) return;
+  if (product.inputs == nullptr) return multiply_from<kMostPanels, false>(product, list);
+  multiply_from<std::min(kMostPanels, 2), true>(product, list);
 }
 
 template <class T>
@@ -121,17 +125,18 @@ void finish(const Finish& given) {
   const bool adds = task.residual.data != nullptr;
   const std::int64_t out_offset = task.first_column * std::int64_t{sizeof(T)};
   const std::int64_t residual_offset = task.first_column * std::int64_t{sizeof(float)};
+  // The addresses come first, for the reason that for_each_index() gives.
   std::array<const std::byte*, kTileRows> outs;
-  for (std::int64_t slot = 0; slot < task.count; ++slot)
-    outs[slot] = task.out[task.rows[slot]] + out_offset;
   for (std::int64_t slot = 0; slot < task.count; ++slot) {
-    const std::int64_t row = task.rows[slot];
-
+    outs[slot] = task.out[task.rows[slot]] + out_offset;
+  }
+  const std::int64_t whole = aligned ? task.columns / kFloats * kFloats : 0;
+  for (std::int64_t slot = 0; slot < task.count; ++slot) {
     const float* const sums = task.sums + slot * task.sums_row;
+    const std::byte* const residual =
+        adds ? task.residual[task.rows[slot]] + residual_offset : nullptr;
     auto* const out = const_cast<std::byte*>(outs[slot]);
-    for (std::int64_t c = 0; c < task.columns; c += kFloats) {
-      const std::int64_t count = std::min<std::int64_t>(kFloats, task.columns - c);
-
+    const auto value_at = [&](std::int64_t c, std::int64_t count) HWY_ATTR {
       auto value = hn::LoadU(d, sums + c);
       if (task.unsigned_zero) value = hn::Add(value, hn::Zero(d));
       if (task.scale != nullptr) {
@@ -139,24 +144,20 @@ void finish(const Finish& given) {
                                    hn::LoadU(d, task.shift + task.first_column + c));
       }
       if (adds) {
-        const std::int64_t offset = residual_offset + c * std::int64_t{sizeof(float)};
-
         std::array<float, kFloats> addends{};
-        if (count == kFloats) {
-          std::memcpy(addends.data(), task.residual[row] + offset, sizeof addends);
-        } else {
-          std::memcpy(addends.data(), task.residual[row] + offset, count * sizeof(float));
-        }
+        std::memcpy(addends.data(), residual + c * sizeof(float), count * sizeof(float));
         value = hn::Add(value, hn::LoadU(d, addends.data()));
       }
-      if (task.relu) value = hn::Max(value, hn::Zero(d));
-      if (count == kFloats && aligned) {
-        store_narrow(value, d, reinterpret_cast<T*>(out) + c);
-      } else {
-        std::array<T, kFloats> tail;
-        store_narrow(value, d, tail.data());
-        std::memcpy(out + c * sizeof(T), tail.data(), count * sizeof(T));
-      }
+      return task.relu ? hn::Max(value, hn::Zero(d)) : value;
+    };
+    std::int64_t c = 0;
+    for (; c < whole; c += kFloats)
+      store_narrow(value_at(c, kFloats), d, reinterpret_cast<T*>(out) + c);
+    for (; c < task.columns; c += kFloats) {
+      const std::int64_t count = std::min<std::int64_t>(kFloats, task.columns - c);
+      std::array<T, kFloats> tail;
+      store_narrow(value_at(c, count), d, tail.data());
+      std::memcpy(out + c * sizeof(T), tail.data(), count * sizeof(T));
     }
   }
 }

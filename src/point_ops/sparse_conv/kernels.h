@@ -16,6 +16,12 @@ namespace lanewise::detail {
 // stored as [depth, kPanel] and filled up with zeros. This is so on every instruction set.
 inline constexpr std::int64_t kPanel = 16;
 
+// Returns the depth that a packed weight gives each panel. Neighbouring panels then begin in
+// different sets of the L1 cache.
+inline std::int64_t packed_depth(std::int64_t depth) {
+  return depth < 64 ? depth : round_up(depth - 16, 32) + 16;
+}
+
 // For each pair of a list, the row `slot` of `sums` gains the row `input` of `left` times `right`.
 // A sum takes one fused multiply-add for each step of the depth, in ascending order.
 struct Product {
@@ -28,6 +34,10 @@ struct Product {
   std::int64_t panels;
   float* sums;
   std::int64_t sums_row;
+  // If these are set, step i takes the float `inputs[i]` of a row on the left, and the row
+  // `slots[i]` of a panel.
+  const std::uint32_t* inputs = nullptr;
+  const std::uint8_t* slots = nullptr;
 };
 
 // Returns the bytes that take as long to move as this many rows take to multiply.

@@ -152,8 +152,9 @@ std::int64_t number_keys(std::uint32_t* keys, std::int64_t count, std::uint64_t*
                          std::uint32_t* ranks, std::int64_t words, std::uint32_t* distinct) {
   constexpr std::uint64_t kOne = 1;
   std::fill_n(bits, words, 0);
-  for_each_index(keys, count,
-                 [=](std::int64_t, std::uint64_t key) { bits[key / 64] |= kOne << key % 64; });
+  for_each_in_streams(keys, count, [=](int, std::int64_t, std::uint64_t key) {
+    bits[key / 64] |= kOne << key % 64;
+  });
   std::uint32_t total = 0;
 #pragma GCC unroll 4
   for (std::int64_t word = 0; word < words; ++word) {

@@ -37,6 +37,24 @@ struct BoxKeys {
   std::int64_t outside;  // This is the key of any cell outside the box.
 };
 
+inline constexpr int kStreams = 8;
+
+// Calls `body(stream, i, indices[i])` for each i, in kStreams consecutive ranges that take turns.
+// Neighbouring indices are often equal, and an update through one would wait for the one before.
+template <class Body>
+[[gnu::always_inline]] inline void for_each_in_streams(const std::uint32_t* indices,
+                                                       std::int64_t count, const Body& body) {
+  const std::int64_t length = count / kStreams;
+  for (std::int64_t i = 0; i < length; ++i) {
+    std::array<std::uint32_t, kStreams> batch;
+#pragma GCC unroll 8
+    for (int s = 0; s < kStreams; ++s) batch[s] = indices[s * length + i];
+#pragma GCC unroll 8
+    for (int s = 0; s < kStreams; ++s) body(s, s * length + i, batch[s]);
+  }
+  for (std::int64_t i = kStreams * length; i < count; ++i) body(kStreams - 1, i, indices[i]);
+}
+
 struct MapKernels {
   // Returns the lowest and the highest value on each axis. There must be a cell.
   std::array<SparseCell, 2> (*bounds)(const SparseCell* cells, std::int64_t count);

@@ -14,6 +14,8 @@
 namespace lanewise::detail {
 namespace {
 
+constexpr int kStretch = 16;
+
 bool is_valid(const TableHeader& header) {
   const auto is_count = [](std::int64_t count) { return count >= 0 && count <= kMostRows; };
   const auto is_side = [](std::int64_t side) { return side >= 1 && side <= kMostTaps; };
@@ -24,9 +26,41 @@ bool is_valid(const TableHeader& header) {
          (header.symmetric == 0 || header.inputs == header.outputs);
 }
 
-// `next` holds the next place in each tile's list. Finding the places of many pairs before storing
-// any helps for the reason that for_each_index() gives.
-void place_pairs(const PairRun run, std::uint32_t* next, const Table& table) {
+// Sorted cells give long stretches of pairs whose outputs share a tile. This calls
+// `together(tile, pairs)` for such stretches, and `apart(pairs)` for the others, in their order.
+template <class Together, class Apart>
+void for_each_stretch(const PairRun run, std::int64_t outputs, const Together& together,
+                      const Apart& apart) {
+  const auto from = [&](std::int64_t begin, std::int64_t count) {
+    return PairRun{run.inputs + begin, run.outputs + begin, count};
+  };
+  std::int64_t done = 0;
+  for (std::int64_t i = 0; i + kStretch <= run.count; i += kStretch) {
+    const std::uint32_t first = run.outputs[i];
+    std::uint32_t changes = 0;
+#pragma GCC unroll 1
+    for (int j = 0; j < kStretch; ++j) changes |= run.outputs[i + j] ^ first;
+    if (changes >= kTileRows || (first | (kTileRows - 1)) >= outputs) continue;
+    if (done < i) apart(from(done, i - done));
+    together(first / kTileRows, from(i, kStretch));
+    done = i + kStretch;
+  }
+  apart(from(done, run.count - done));
+}
+
+void count_pairs(const PairRun run, std::int64_t outputs, std::uint32_t* counts) {
+  for_each_stretch(
+      run, outputs, [=](std::int64_t tile, PairRun) { counts[tile] += kStretch; },
+      [=](PairRun pairs) {
+        for_each_index(pairs.outputs, pairs.count, [=](std::int64_t, std::int64_t output) {
+          if (output < outputs) ++counts[output / std::uint64_t{kTileRows}];
+        });
+      });
+}
+
+// Finding the places of many pairs before storing any helps for the reason that for_each_index()
+// gives.
+void place_apart(const PairRun run, std::uint32_t* next, const Table& table) {
   constexpr std::int64_t kBatch = 256;
   constexpr std::uint32_t kNone = -1;
   const std::int64_t limit = table.outputs;
@@ -45,6 +79,20 @@ void place_pairs(const PairRun run, std::uint32_t* next, const Table& table) {
                      slots[place] = static_cast<std::uint8_t>(outputs[i]);
                    });
   }
+}
+
+// `next` holds the next place in each tile's list.
+void place_pairs(const PairRun run, std::uint32_t* next, const Table& table) {
+  for_each_stretch(
+      run, table.outputs,
+      [&](std::int64_t tile, PairRun pairs) {
+        std::array<std::uint8_t, kStretch> slots;
+        std::copy_n(pairs.outputs, kStretch, slots.begin());
+        const std::uint32_t place = std::exchange(next[tile], next[tile] + kStretch);
+        std::memcpy(table.input_rows + place, pairs.inputs, kStretch * sizeof(std::uint32_t));
+        std::memcpy(table.slots + place, slots.data(), kStretch);
+      },
+      [&](PairRun pairs) { place_apart(pairs, next, table); });
 }
 
 }  // namespace
@@ -141,12 +189,7 @@ Table tile_pairs(const char* op, TableHeader header, int threads, RunsOfTap for_
   const std::int64_t stride = tiles + kCacheLine / 4;  // No two threads count in one cache line.
   std::vector<std::uint32_t> places(taps * stride);
   parallel_for(threads, taps, [&](std::int64_t tap, int /*worker*/) {
-    for_each_run(tap, [&](PairRun run) {
-      for_each_index(run.outputs, run.count,
-                     [outputs, counts = &places[tap * stride]](std::int64_t, std::int64_t output) {
-                       if (output < outputs) ++counts[output / std::uint64_t{kTileRows}];
-                     });
-    });
+    for_each_run(tap, [&](PairRun run) { count_pairs(run, outputs, &places[tap * stride]); });
   });
   header.pairs = std::accumulate(places.begin(), places.end(), std::int64_t{0});
   const Table table(op, header);
