@@ -50,7 +50,7 @@ nb::object run(const char* op, nb::handle x_object, nb::handle out_object,
   const TensorArg x = tensor_arg(op, "x", stored, {.bits_only = true});
   const Context context = context_for(x.view.device());
   PermuteRequest request = make_request(x.view);
-  if (conjugate) request.conjugate();
+  request.conjugate = conjugate;
   if (out_object.is_none()) {
     return to_python(without_gil(x.view.size(), [&] { return request.run(context); }), x.framework,
                      &x);

@@ -24,6 +24,11 @@ class Segments {
   OwnedGroups groups_;
 };
 
+// Sums or averages one column of float32 or float64 by such ids, in one pass on one thread. Returns
+// false, and writes nothing, if it cannot or if grouping is quicker.
+bool reduce_column(const TensorView& values, const TensorView& ids, std::int64_t count,
+                   Reduce reduce, void* out, int threads);
+
 // Says where a reduction writes. Each array is contiguous, and has a row for each group.
 struct Reduced {
   void* values;  // The values have the dtype of the input.

@@ -227,7 +227,7 @@ def test_tables_about_the_scans_are_passed_over(run, options, capsys):
 
 
 def test_the_names_of_compressed_and_indexed_inputs(run):
-    pytest.importorskip("laspy")
+    pytest.importorskip("lazrs")
     write_clouds("in/a.laz")
     os.rename("in/a.laz", "in/a.copc.laz")
     Path("in/b.xyz.gz").write_bytes(gzip.compress(b"1.5 2 3\n"))

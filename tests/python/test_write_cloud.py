@@ -158,6 +158,7 @@ def test_the_intensities_of_pts_have_one_scale_in_las():
 
 @pytest.mark.parametrize("crs", [WKT, "EPSG:26910", "EPSG:4326+5703"], ids=lambda crs: crs[:6])
 def test_the_coordinate_system_travels(crs):
+    pytest.importorskip("lazrs")
     cloud = two(crs)
     for name in ("a.ply", "a.las", "a.pcd", "a.laz", "b.las"):
         cloud = through(name, cloud)

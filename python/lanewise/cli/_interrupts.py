@@ -6,14 +6,20 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from typing import NoReturn
 
 INTERRUPTED = 128 + signal.SIGINT
 
 
+def unwind(exception: BaseException) -> NoReturn:
+    """Raise from a signal's handler, which may run in a finalizer or in a constructor."""
+    sys.unraisablehook = lambda _: None
+    raise exception
+
+
 def _first(*_: object) -> None:
     signal.signal(signal.SIGINT, _second)
-    sys.unraisablehook = lambda _: None  # The exception may arise in a finalizer.
-    raise KeyboardInterrupt
+    unwind(KeyboardInterrupt())
 
 
 def _second(*_: object) -> None:

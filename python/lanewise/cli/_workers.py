@@ -8,7 +8,6 @@ import contextlib
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 import time
 from collections import deque
@@ -22,6 +21,7 @@ from typing import Any
 
 from lanewise import get_num_threads, release_memory, set_num_threads
 from lanewise.cli._inputs import Task
+from lanewise.cli._interrupts import unwind
 from lanewise.cli._job import Job, Outcome
 from lanewise.cli._memory import may_reach_a_limit, most_workers
 
@@ -124,7 +124,7 @@ def _serve(call: Call, pipe: Connection, threads: int) -> None:
             if may_reach_a_limit(task[0]):
                 release_memory()
             # While a file is under way, being stopped unwinds the stack, which removes its output.
-            signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+            signal.signal(signal.SIGTERM, lambda *_: unwind(SystemExit(1)))
             try:
                 outcome = call(*task)
             except Exception as error:

@@ -14,7 +14,7 @@ from torch import Tensor
 import lanewise as lw
 from lanewise._segment import segment_extremes
 from lanewise.torch._permute import permute
-from lanewise.torch._register import register
+from lanewise.torch._register import is_plain, register
 from lanewise.torch._segment import save_segments
 
 
@@ -82,9 +82,14 @@ def _is_matrix(rows: Tensor, ids: Tensor) -> bool:
     return bool(rows.dim() <= 2 and ids.dim() == 1)
 
 
+def _bounds(ids: Tensor) -> list[int]:
+    both = ids.aminmax()
+    return [int(both.min), int(both.max)] if ids.is_cpu else torch.stack(both).tolist()
+
+
 def _count(ids: Tensor, size: int | None) -> int:
     """Return the number of results. The library would skip a negative index, so it is refused."""
-    least, most = torch.stack(ids.aminmax()).tolist() if ids.numel() else (0, -1)
+    least, most = _bounds(ids) if ids.numel() else (0, -1)
     if size is not None and size < 0:
         raise ValueError(f"torch_scatter: dim_size is {size}, expected 0 or more")
     if least < 0:
@@ -101,6 +106,20 @@ def _reduced(rows: Tensor, ids: Tensor, size: int | None, reduce: Any, counts: A
     count = counts(layout.index, size)
     call = layout.to_matrix(rows), layout.segments(), count * layout.samples, reduce
     return layout.results(lw.segment_reduce(*call), count)
+
+
+def reduce_plain_matrix(
+    src: Any, index: Any, dim: int, size: int | None, reduce: str
+) -> Tensor | None:
+    """Return the result of the usual call without the dispatcher, or None for any other call."""
+    usual = (
+        is_plain(src, index)
+        and index.dtype is torch.int64
+        and index.dim() == 1
+        and (dim, src.dim()) in ((0, 1), (-1, 1), (0, 2))
+        and index.size(0) == src.size(0)
+    )
+    return _reduced(src, index, size, reduce) if usual else None
 
 
 def _extremes(rows: Tensor, ids: Tensor, size: int | None, reduce: Any) -> tuple[Any, Any]:

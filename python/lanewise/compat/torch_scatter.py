@@ -13,7 +13,7 @@ from typing import NoReturn, Optional
 import torch
 from torch import Tensor
 
-from lanewise.compat import _torch_scatter_operators  # noqa: F401
+from lanewise.compat._torch_scatter_operators import reduce_plain_matrix
 from lanewise.torch._register import refuse_traced_counts
 
 __all__ = [
@@ -133,6 +133,10 @@ def _reduce(
     dim_size: Optional[int],
     reduce: str,
 ) -> Tensor:
+    if not torch.jit.is_scripting():
+        plain = reduce_plain_matrix(src, index, dim, dim_size, reduce) if out is None else None
+        if plain is not None:
+            return plain
     rows, ids, size = _as_rows(src, index, dim, out, dim_size)
     return _like_src(torch.ops.lanewise._torch_scatter(rows, ids, size, reduce), src, dim)
 

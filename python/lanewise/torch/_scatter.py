@@ -10,12 +10,14 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise._scatter import Reduce, bev_canvas_backward, canvas_size
-from lanewise.torch._register import refuse_traced_counts, register
+from lanewise.torch._register import is_plain, refuse_traced_counts, register
 from lanewise.torch._segment import by_values, save_segments
 
 
 def scatter_reduce(features: Tensor, coors: Tensor, reduce: Reduce = "max") -> lw.Scattered:
     """`lanewise.scatter_reduce`, with a gradient. Among equal maxima, the first row gets it."""
+    if is_plain(features, coors):
+        return lw.scatter_reduce(features, coors, reduce)
     return lw.Scattered(*torch.ops.lanewise.scatter_reduce(features, coors, reduce))
 
 
@@ -91,9 +93,8 @@ def bev_canvas(
 ) -> Tensor:
     """`lanewise.bev_canvas`, with a gradient."""
     refuse_traced_counts("bev_canvas", batch_size=batch_size, grid_size=grid_size)
-    return torch.ops.lanewise.bev_canvas(
-        features, coors, batch_size, *canvas_size(grid_size), skip_unused
-    )
+    paint = _canvas if is_plain(features, coors) else torch.ops.lanewise.bev_canvas
+    return paint(features, coors, batch_size, *canvas_size(grid_size), skip_unused)
 
 
 def _canvas(features: Tensor, coors: Tensor, b: int, nx: int, ny: int, skip: bool = False) -> Any:

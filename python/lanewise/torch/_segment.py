@@ -7,7 +7,7 @@ from torch import Tensor
 
 import lanewise as lw
 from lanewise._segment import SegmentReduce, segment_reduce_backward
-from lanewise.torch._register import refuse_traced_counts, register
+from lanewise.torch._register import is_plain, refuse_traced_counts, register
 
 
 def segment_reduce(
@@ -17,6 +17,8 @@ def segment_reduce(
 
     For ``"min"``, ``"max"`` and ``"mode"``, the first row that holds the result gets all of it.
     """
+    if is_plain(values, ids):
+        return lw.segment_reduce(values, ids, count, reduce)
     refuse_traced_counts("segment_reduce", count=count)
     return torch.ops.lanewise.segment_reduce(values, ids, count, reduce)
 

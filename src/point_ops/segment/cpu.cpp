@@ -75,6 +75,9 @@ void spread_gradient(const RowView grad, const TensorView& ids, Shares shares, s
 
 void cpu::segment_reduce(const SegmentCall& call, void* out, std::int64_t* holders,
                          const Context& context) {
+  resolve_isa(call.op, context);
+  const int threads = plan_threads(call.op, context, call.ids.size() * 24);
+  if (reduce_column(call.values, call.ids, call.count, call.reduce, out, threads)) return;
   Grouped(call, wide_row_bytes(call.values), context).reduce(call, out, holders);
 }
 

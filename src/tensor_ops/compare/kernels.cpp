@@ -232,7 +232,8 @@ CompareKernel choose_compare_kernel(const Comparison& plan) {
     case Test::less_equal_float:
       return float_kernel<Test::less_equal_float>(plan.width);
     case Test::equal_to:
-      return number_kernel<Test::equal_to>(plan.width);
+      if (plan.width == 1) return compare_dense<Test::equal_to, std::int8_t>;
+      return float_kernel<Test::equal_to>(plan.width);
     case Test::at_most:
       return number_kernel<Test::at_most>(plan.width);
     case Test::at_least:

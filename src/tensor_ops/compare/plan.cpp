@@ -119,6 +119,9 @@ Comparison plan_comparison(DType dtype, CompareOp op, Scalar rhs, DeviceType dev
   plan.flip = is_float(dtype) ? sign_bit(dtype) - 1 : 0;
   plan.first = static_cast<std::uint64_t>(range.first);
   plan.span = empty ? ~std::uint64_t{0} : static_cast<std::uint64_t>(range.last - range.first);
+  if (device == DeviceType::cpu && !is_float(dtype) && plan.width <= 2 && plan.span == 0) {
+    plan.test = Test::equal_to;
+  }
   return plan;
 }
 

@@ -21,6 +21,7 @@ struct Comparison {
     // The key is the element, xored with `flip` if its top bit is set, which puts floats in order.
     in_range,
     // On a CPU, float32 and float64 are compared as floats with the number whose bits are `first`.
+    // Narrow integers use the first of these too.
     equal_to,
     at_most,
     at_least,

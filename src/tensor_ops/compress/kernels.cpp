@@ -110,7 +110,7 @@ HWY_INLINE std::byte* keep_block(Words words, const Rows& rows, std::int64_t fir
     return end;
   }
 #if !LANEWISE_PORTABLE
-  if (kPiece == 4 && kExact && adjacent && kept * kLanes < Lanes >> count &&
+  if (kPiece == 4 && kExact && adjacent && count < kept * kLanes<Lanes> &&
       first + count <= rows.count && limit - to >= 4 * count) {
     const auto* const bytes = reinterpret_cast<const std::uint8_t*>(from);
     keep_lanes(words, to, [=](std::int64_t row, std::int64_t i) HWY_ATTR {

@@ -68,7 +68,7 @@ std::optional<BandPlan> plan_bands(const PermuteLayout& layout, const CacheSizes
   const bool words = layout.has_word_width();
   const bool runs = width >= kCacheLine;  // Such elements need no buffer.
   BandPlan plan{layout.from, layout.to, width, layout.conjugated_width != 0,
-                layout.bytes() > caches.last_level / 8};
+                layout.bytes > caches.last_level / 8};
   for (std::size_t i = 0; i < layout.rank(); ++i) {
     plan.loops.push_back({layout.lengths[i], layout.from_strides[i], layout.to_strides[i]});
   }

@@ -27,7 +27,7 @@ void copy_view(const TensorView& from, const TensorView& to, ElementKernels kern
 void cpu::permute(const char* op, const TensorView& from, const TensorView& to, bool conjugate,
                   const Context& context) {
   const PermuteLayout layout = plan_layout(from, to, conjugate);
-  const std::int64_t bytes = 2 * layout.bytes();
+  const std::int64_t bytes = 2 * layout.bytes;
   const Isa isa = resolve_isa(op, context);
   const int threads = plan_threads(op, context, bytes);
   const TransposeKernel transpose = element_kernels(isa, layout.width, conjugate).transpose;

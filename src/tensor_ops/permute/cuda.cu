@@ -147,7 +147,7 @@ void copy_strided(const Queue& queue, const PermuteLayout& layout, Alignment ali
 }  // namespace
 
 void permute(const Queue& queue, const PermuteLayout& layout) {
-  if (layout.bytes() == 0) return;
+  if (layout.bytes == 0) return;
   Alignment alignment = Alignment().add(layout.to).add(layout.from);
   for (std::size_t i = 0; i < layout.rank(); ++i) {
     alignment.add(layout.to_strides[i]).add(layout.from_strides[i]);

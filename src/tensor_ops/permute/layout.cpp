@@ -53,18 +53,13 @@ std::size_t densest_input_axis(const PermuteLayout& layout) {
 
 }  // namespace
 
-std::int64_t PermuteLayout::bytes() const {
-  std::int64_t bytes = width;
-  for (const std::int64_t length : lengths) bytes *= length;
-  return bytes;
-}
-
 PermuteLayout plan_layout(const TensorView& from, const TensorView& to, bool conjugate) {
   PermuteLayout layout{};
   layout.from = static_cast<const std::byte*>(from.data());
   layout.to = static_cast<std::byte*>(to.data());
   if (to.size() == 0) return layout;
   layout.width = size_of(to.dtype());
+  layout.bytes = to.size() * layout.width;
   layout.conjugated_width = conjugate ? size_of(to.dtype()) : 0;
   for (const std::int64_t axis : axes_by_stride(to)) {
     add_axis(layout, to.shape()[axis], from.byte_strides()[axis], to.byte_strides()[axis]);

@@ -23,12 +23,12 @@ struct PermuteLayout {
   // This is the size of the complex numbers that are conjugated on the way, or 0 for a plain copy.
   int conjugated_width;
   bool transposes;
+  std::int64_t bytes;
   Dims lengths;
   Dims from_strides;  // Strides are in bytes.
   Dims to_strides;
 
   std::size_t rank() const { return lengths.size(); }
-  std::int64_t bytes() const;
   // Returns whether the kernels that transpose in registers or in shared memory can move `width`
   // bytes.
   bool has_word_width() const {

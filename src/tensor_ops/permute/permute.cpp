@@ -9,9 +9,6 @@
 namespace lanewise {
 namespace detail {
 
-PermuteRequest::PermuteRequest(const char* op, const TensorView& x, Dims shape, Dims strides)
-    : op_(op), permuted_(x.reinterpreted(x.dtype(), std::move(shape), std::move(strides))) {}
-
 PermuteRequest PermuteRequest::any_order(const TensorView& x, const Dims& axes) {
   constexpr const char* kOp = "permute";
   const auto rank = static_cast<std::int64_t>(x.rank());
@@ -34,7 +31,7 @@ PermuteRequest PermuteRequest::any_order(const TensorView& x, const Dims& axes) 
     shape.push_back(std::exchange(unused[axis], kTaken));
     strides.push_back(x.byte_strides()[axis]);
   }
-  return {kOp, x, std::move(shape), std::move(strides)};
+  return {kOp, x.reinterpreted(x.dtype(), std::move(shape), std::move(strides))};
 }
 
 PermuteRequest PermuteRequest::last_two_swapped(const TensorView& x) {
@@ -43,27 +40,23 @@ PermuteRequest PermuteRequest::last_two_swapped(const TensorView& x) {
   Dims shape = x.shape();
   Dims strides = x.byte_strides();
   for (Dims* dims : {&shape, &strides}) std::swap((*dims)[x.rank() - 2], dims->back());
-  return {kOp, x, std::move(shape), std::move(strides)};
+  return {kOp, x.reinterpreted(x.dtype(), std::move(shape), std::move(strides))};
 }
 
 Tensor PermuteRequest::run(const Context& context) const {
-  Tensor out = allocate_on(op_, permuted_.device(), permuted_.dtype(), permuted_.shape(), context);
-  copy_to(out, context);
+  Tensor out = allocate_on(op, permuted.device(), permuted.dtype(), permuted.shape(), context);
+  run(out, context);
   return out;
 }
 
 void PermuteRequest::run(const TensorView& out, const Context& context) const {
-  check_same_device(op_, "x", permuted_, "out", out);
-  check_output(op_, "out", out, permuted_.dtype(), permuted_.shape());
-  check_disjoint(op_, "out", out, "x", permuted_);
-  copy_to(out, context);
-}
-
-void PermuteRequest::copy_to(const TensorView& out, const Context& context) const {
+  check_same_device(op, "x", permuted, "out", out);
+  check_output(op, "out", out, permuted.dtype(), permuted.shape());
+  check_disjoint(op, "out", out, "x", permuted);
   if (out.device().type == DeviceType::cpu) {
-    return cpu::permute(op_, permuted_, out, conjugate_, context);
+    return cpu::permute(op, permuted, out, conjugate, context);
   }
-  gpu::permute({op_, out.device(), context}, plan_layout(permuted_, out, conjugate_));
+  gpu::permute({op, out.device(), context}, plan_layout(permuted, out, conjugate));
 }
 
 }  // namespace detail

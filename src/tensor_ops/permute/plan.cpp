@@ -161,12 +161,12 @@ PermutePlan plan_permute(const PermuteLayout& layout, const CacheSizes& caches) 
   const std::int64_t width = layout.width;
   const bool words = layout.has_word_width();
   // Scattered stores use a cache worse than sequential ones, so data is large from half its size.
-  const bool large = 2 * layout.bytes() > caches.last_level / 2;
+  const bool large = 2 * layout.bytes > caches.last_level / 2;
   // Threads share a very long run.
   if (!layout.transposes || (!words && (layout.conjugated_width != 0 || width > 2 * caches.l2))) {
     return CopyPlan{};
   }
-  if (large ? width <= caches.l2 / 16 : words && layout.bytes() > caches.l1) {
+  if (large ? width <= caches.l2 / 16 : words && layout.bytes > caches.l1) {
     std::optional<BandPlan> bands = plan_bands(layout, caches);
     if (bands && (large ? !has_small_matrices(*bands, caches) : joins_a_short_side(*bands))) {
       return *std::move(bands);

@@ -8,25 +8,17 @@
 
 namespace lanewise::detail {
 
-class PermuteRequest {
- public:
+struct PermuteRequest {
   // These check the rank of `x` and the axes.
   static PermuteRequest any_order(const TensorView& x, const Dims& axes);
   static PermuteRequest last_two_swapped(const TensorView& x);
 
-  // Flips the top bit of each element on the way, which conjugates a complex number of any width.
-  void conjugate() { conjugate_ = true; }
-
   Tensor run(const Context& context) const;
   void run(const TensorView& out, const Context& context) const;
 
- private:
-  PermuteRequest(const char* op, const TensorView& x, Dims shape, Dims strides);
-  void copy_to(const TensorView& out, const Context& context) const;
-
-  const char* op_;
-  TensorView permuted_;  // This views the memory of `x` with the shape of the result.
-  bool conjugate_ = false;
+  const char* op;
+  TensorView permuted;     // This views the memory of `x` with the shape of the result.
+  bool conjugate = false;  // Flipping each element's top bit conjugates complex numbers.
 };
 
 }  // namespace lanewise::detail

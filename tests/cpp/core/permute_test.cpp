@@ -79,7 +79,7 @@ TEST(PermuteLayout, MovesAnAxisThatIsDenseOnBothSidesAsOneElement) {
   EXPECT_EQ(undone.width, 80);
   EXPECT_EQ(undone.rank(), 0);
   EXPECT_FALSE(undone.transposes);
-  EXPECT_EQ(layout_of(float32, {4, 0}, {1, 0}).bytes(), 0);
+  EXPECT_EQ(layout_of(float32, {4, 0}, {1, 0}).bytes, 0);
 }
 
 TEST(PermuteLayout, WalksTheOutputForwards) {
@@ -143,7 +143,7 @@ PermutePlan check(const RandomTensor& x, const Dims& axes, const RandomTensor& o
   for_each_context([&](const Context& context) {
     out.restore();
     auto request = detail::PermuteRequest::any_order(x.view(), axes);
-    if (conjugate) request.conjugate();
+    request.conjugate = conjugate;
     request.run(out.view(), context);
     ASSERT_TRUE(out.holds(expected));
   });

@@ -21,7 +21,7 @@ void check(DType dtype, const Layout& in, const Dims& axes, bool conjugate = fal
   Twin y(dtype, out);
   const auto run = [&](const TensorView& from, const TensorView& to, const Context& context) {
     auto request = detail::PermuteRequest::any_order(from, axes);
-    if (conjugate) request.conjugate();
+    request.conjugate = conjugate;
     request.run(to, context);
   };
   run(x.cpu(), y.cpu(), {});
