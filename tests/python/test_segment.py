@@ -53,6 +53,16 @@ def test_threads_and_tiles_change_nothing(reduce, threads, tiny_caches):
         check(*rows((20_000, 2), dtype, 2500, reduce), 2500, reduce)
 
 
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_column_sums_alone_as_it_does_beside_another(dtype, reduce, threads):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(200_000, 2)).astype(dtype)
+    ids = rng.geometric(0.4, len(values)) - 2  # The segments have from none to 48,000 rows.
+    alone = lw.segment_reduce(values[:, 0], ids, 40, reduce)
+    assert_same_bits(alone, lw.segment_reduce(values, ids, 40, reduce)[:, 0])
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_layouts(layout):
     for shape, dtype in [((300,), np.float16), ((300, 5), np.float64), ((300, 2), np.int32)]:

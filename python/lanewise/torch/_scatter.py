@@ -94,7 +94,8 @@ def bev_canvas(
     """`lanewise.bev_canvas`, with a gradient."""
     refuse_traced_counts("bev_canvas", batch_size=batch_size, grid_size=grid_size)
     paint = _canvas if is_plain(features, coors) else torch.ops.lanewise.bev_canvas
-    return paint(features, coors, batch_size, *canvas_size(grid_size), skip_unused)
+    nx, ny = canvas_size(grid_size)
+    return paint(features, coors, batch_size, nx, ny, skip_unused)
 
 
 def _canvas(features: Tensor, coors: Tensor, b: int, nx: int, ny: int, skip: bool = False) -> Any:
