@@ -2,9 +2,6 @@
 
 import copy
 import itertools
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -17,6 +14,7 @@ from numpy.typing import NDArray
 import lanewise as lw
 from bench.harness import Call, Contest, Group, Target, optional
 from bench.scans import SOURCE, load_scan, street_map
+from bench.suites.files import python
 
 kiss_icp = optional("kiss_icp.pybind.kiss_icp_pybind")
 
@@ -102,14 +100,9 @@ def command() -> Contest:
     folder = tempfile.TemporaryDirectory()
     street_map(25).tofile(Path(folder.name, "in.bin"))
 
-    def run(*arguments: object) -> None:
-        environment = {**os.environ, "LANEWISE_NUM_THREADS": str(lw.get_num_threads())}
-        words = [sys.executable, *map(str, arguments)]
-        subprocess.run(words, env=environment, stdout=subprocess.DEVNULL, check=True)
-
     source, mine, theirs = (Path(folder.name, f"{name}.bin") for name in ("in", "mine", "theirs"))
-    ours = partial(run, "-m", "lanewise", "downsample", source, "-o", mine, "--voxel-size", SIZE)
-    script = partial(run, "-c", SCRIPT, source, theirs, SIZE)
+    ours = partial(python, "-m", "lanewise", "downsample", source, "-o", mine, "--voxel-size", SIZE)
+    script = partial(python, "-c", SCRIPT, source, theirs, SIZE)
 
     def check(_keeps_alive: object = folder) -> bool:
         ours()

@@ -6,8 +6,8 @@
 
 namespace lanewise::detail {
 
-// Converts a number of any real type to a float type. It rounds once, where going through float32
-// would round twice.
+// Converts a number of any real type to a float type, or to an integer type that holds it. It
+// rounds once, where going through float32 would round twice.
 template <class To, class From>
 To nearest(From value) {
   if constexpr (std::is_same_v<To, From>) {

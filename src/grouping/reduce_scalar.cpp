@@ -118,19 +118,6 @@ void find_modes(const GroupTile& tile, const RowView rows, Reduced out, std::uin
   }
 }
 
-// Calls `body(T{})` with the integer type of the dtype's width, and of its sign if it has one.
-template <class Body>
-void with_integer_type(DType dtype, const Body& body) {
-  const auto of_width = [&]<class T>(T) {
-    if (size_of(dtype) != sizeof(T)) return;
-    is_signed_int(dtype) ? body(T{}) : body(std::make_unsigned_t<T>{});
-  };
-  of_width(std::int8_t{});
-  of_width(std::int16_t{});
-  of_width(std::int32_t{});
-  of_width(std::int64_t{});
-}
-
 }  // namespace
 
 void reduce_scalar(const Groups& groups, const RowView& rows, Reduce reduce, Reduced out,

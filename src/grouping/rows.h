@@ -6,7 +6,9 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <type_traits>
 
+#include "core/check.h"
 #include "core/function_ref.h"
 #include "core/memory.h"
 #include "core/prefetch.h"
@@ -87,6 +89,19 @@ void with_wide_type(DType dtype, const Body& body) {
   } else {
     body(float{});
   }
+}
+
+// Calls `body(T{})` with the integer type of the dtype's width, and of its sign if it has one.
+template <class Body>
+void with_integer_type(DType dtype, const Body& body) {
+  const auto of_width = [&]<class T>(T) {
+    if (size_of(dtype) != sizeof(T)) return;
+    is_signed_int(dtype) ? body(T{}) : body(std::make_unsigned_t<T>{});
+  };
+  of_width(std::int8_t{});
+  of_width(std::int16_t{});
+  of_width(std::int32_t{});
+  of_width(std::int64_t{});
 }
 
 }  // namespace lanewise::detail

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/half.h"
+#include "grouping/nearest.h"
 #include "grouping/rows.h"
 #include "simd/targets.h"
 
@@ -48,34 +49,9 @@ namespace {
 // Calls `body(T{})` with the C++ type of a real dtype.
 template <class Body>
 void with_real_type(DType dtype, const Body& body) {
-  const auto among = [&]<class... T>(T... zero) {
-    ((dtype == dtype_of<T>() ? body(zero) : void()), ...);
-  };
-  if (dtype == DType::boolean) return body(std::uint8_t{});
   if (dtype == DType::float16) return body(Float16{});
   if (dtype == DType::bfloat16) return body(BFloat16{});
-  among(std::int8_t{}, std::int16_t{}, std::int32_t{}, std::int64_t{}, std::uint8_t{},
-        std::uint16_t{}, std::uint32_t{}, std::uint64_t{}, float{}, double{});
-}
-
-template <class T>
-double to_double(T value) {
-  if constexpr (std::is_arithmetic_v<T>) {
-    return static_cast<double>(value);
-  } else {
-    return widen(value);
-  }
-}
-
-template <class T>
-T from_double(double value) {
-  if constexpr (std::is_same_v<T, Float16>) {
-    return to_float16(value);
-  } else if constexpr (std::is_same_v<T, BFloat16>) {
-    return to_bfloat16(value);
-  } else {
-    return static_cast<T>(std::is_integral_v<T> ? std::rint(value) : value);
-  }
+  is_float(dtype) ? with_wide_type(dtype, body) : with_integer_type(dtype, body);
 }
 
 }  // namespace
@@ -85,7 +61,7 @@ void load_doubles(Column column, Selection rows, double* to, std::int64_t step) 
     const auto copy = [](Column from, Selection list, double* out, std::int64_t pitch) {
 #pragma GCC unroll 4
       for (std::int64_t i = 0; i < list.count; ++i) {
-        out[i * pitch] = to_double(load_unaligned<T>(from[list[i]]));
+        out[i * pitch] = nearest<double>(load_unaligned<T>(from[list[i]]));
       }
     };
     copy(column, rows, to, step);
@@ -97,7 +73,7 @@ void store_doubles(const double* from, std::int64_t count, Column column) {
     const auto copy = [](const double* values, std::int64_t size, Column to) {
 #pragma GCC unroll 4
       for (std::int64_t i = 0; i < size; ++i) {
-        const T value = from_double<T>(values[i]);
+        const T value = nearest<T>(std::is_integral_v<T> ? std::rint(values[i]) : values[i]);
         std::memcpy(to[i], &value, sizeof value);
       }
     };
