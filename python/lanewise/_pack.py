@@ -72,7 +72,10 @@ def pack_points(
     # The binding learns each dtype from an empty array of that dtype.
     return _core.pack_points(
         rows.view(np.uint8),
-        [(offset, np.empty(0, kind.name), kind.byteorder == ">") for offset, kind in columns],
+        [
+            (offset, np.empty(0, kind.newbyteorder("=")), kind.byteorder == ">")
+            for offset, kind in columns
+        ],
         None if dtype is None else np.empty(0, dtype),
         out,
     )

@@ -36,40 +36,47 @@ bool read_ids(const std::byte* from, std::int64_t stride, std::int64_t size, std
 template <class T>
 bool sum_column(const TensorView& values, const TensorView& ids, std::int64_t count, bool mean,
                 T* out) {
-  struct Open {
-    T sum;
-    std::uint32_t rows;
-  };
+  // Each array's first entry takes the rows that are skipped. The loop touches only the first two.
   const std::int64_t size = ids.size();
-  Open* open = nullptr;
+  T* sums = nullptr;
+  std::uint8_t* open = nullptr;     // rows in the open block
+  std::uint32_t* closed = nullptr;  // rows in the closed blocks
   Reduction::Levels levels{};
   const std::shared_ptr<void> memory = lay_out([&](ScratchLayout& layout) {
-    open = layout.take<Open>(count + 1);  // The first takes the rows that are skipped.
+    sums = layout.take<T>(count + 1);
+    open = layout.take<std::uint8_t>(count + 1);
+    closed = layout.take<std::uint32_t>(count + 1);
     levels = {layout.take<std::uint32_t>(count + 1), layout.take<std::uint32_t>(size / kSumBlock),
               layout.take<std::byte>(size / kSumBlock * sizeof(T)), sizeof(T), 0};
   });
-  std::fill_n(open, count + 1, Open{});
+  std::fill_n(sums, count + 1, T{0});
+  std::fill_n(open, count + 1, 0);
+  std::fill_n(closed, count + 1, 0);
   const std::int64_t id_stride = ids.byte_strides()[0];
   const std::int64_t stride = values.byte_strides()[0];
-  const auto read = ids.dtype() == DType::int32 ? read_ids<std::int32_t> : read_ids<std::int64_t>;
-  std::array<std::int32_t, CellBlock::kSize> block;
-  for (std::int64_t first = 0; first < size; first += CellBlock::kSize) {
-    const std::int64_t rows = std::min(CellBlock::kSize, size - first);
-    const auto* const first_id = static_cast<const std::byte*>(ids.data()) + first * id_stride;
-    if (!read(first_id, id_stride, rows, count, block.data())) return false;
-    const auto* const from = static_cast<const std::byte*>(values.data()) + first * stride;
-    for_each_index(block.data(), rows, [=, &levels](std::int64_t i, std::int64_t id) {
-      Open& group = open[id + 1];
-      const std::uint32_t slot = group.rows++;
-      if (block_is_full(slot)) [[unlikely]]
-        close_block(levels, id + 1, slot, 1, &group.sum);
-      group.sum += load_unaligned<T>(from + i * stride);
-    });
-  }
-  for (std::int64_t id = 0; id < count; ++id) {
-    Open& group = open[id + 1];
-    if (group.rows > kSumBlock) add_closed_blocks(levels, id + 1, group.rows, 1, &group.sum);
-    out[id] = mean ? group.sum / static_cast<T>(std::max(group.rows, 1U)) : group.sum;
+  const auto* id = static_cast<const std::byte*>(ids.data());
+  const auto* value = static_cast<const std::byte*>(values.data());
+  auto add_rows = [=, &levels]<class Id>(Id) mutable {
+    for (std::int64_t row = 0; row < size; ++row, id += id_stride, value += stride) {
+      const std::int64_t group = std::max<std::int64_t>(load_unaligned<Id>(id), -1);
+      if (group >= count) return false;
+      const std::int64_t i = group + 1;
+      std::uint8_t taken = open[i];
+      if (taken == kSumBlock) [[unlikely]] {
+        close_block(levels, i, closed[i] += kSumBlock, 1, &sums[i]);
+        taken = 0;
+      }
+      sums[i] += load_unaligned<T>(value);
+      open[i] = taken + 1;
+    }
+    return true;
+  };
+  if (!(ids.dtype() == DType::int32 ? add_rows(std::int32_t{}) : add_rows(std::int64_t{})))
+    return false;
+  for (std::int64_t i = 1; i <= count; ++i) {
+    const std::uint32_t rows = closed[i] + open[i];
+    if (closed[i] != 0) add_closed_blocks(levels, i, rows, 1, &sums[i]);
+    out[i - 1] = mean ? sums[i] / static_cast<T>(std::max(rows, 1U)) : sums[i];
   }
   return true;
 }

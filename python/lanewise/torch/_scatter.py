@@ -75,6 +75,14 @@ def gather_to_points(features: Tensor, voxel_ids: Tensor, fill: float | Tensor =
             f"gather_to_points: features is on {features.device} but voxel_ids is on"
             f" {voxel_ids.device}, expected one device"
         )
+    suits_kernel = features.dim() == 2 and features.dtype in (torch.float32, torch.float64)
+    if (
+        suits_kernel
+        and voxel_ids.dim() == 1
+        and type(fill) in (int, float)
+        and is_plain(features, voxel_ids)
+    ):
+        return lw.gather_to_points(features, voxel_ids, fill)
     shape = (1, *features.shape[1:])
     if isinstance(fill, Tensor):  # As a number, it would lose its derivative.
         padded = torch.cat([fill.to(features).reshape(()).expand(shape), features])
