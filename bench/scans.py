@@ -96,7 +96,11 @@ def peer_voxelizers(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> dict[str, 
 
 def numpy_voxelize(voxelizer: lw.Voxelizer, points: NDArray[Any]) -> tuple[NDArray[Any], ...]:
     """The right result, to check ours against when no peer is installed."""
-    low, size = np.array([voxelizer.point_range[:3], voxelizer.voxel_size], points.dtype)
+    distant = (
+        np.abs(np.reshape(voxelizer.point_range, (2, 3))) / voxelizer.voxel_size
+    ).max() > 2**16
+    dtype = np.float64 if distant else points.dtype
+    low, size = np.array([voxelizer.point_range[:3], voxelizer.voxel_size], dtype)
     cells = np.floor((points[:, :3] - low) / size)
     inside = ((cells >= 0) & (cells < voxelizer.grid_size)).all(axis=1)
     points, cells = points[inside], cells[inside, ::-1].astype(np.int32)

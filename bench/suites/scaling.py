@@ -126,7 +126,8 @@ def groups() -> Iterator[Group]:
 
     orders = {"": False, ", shuffled": True}
     yield single(f"{SOURCE} against the baseline", scan_cases(against_baseline), Target(1, 0.9))
-    kinds = {"float64": ("f8", 200), "64-bit keys": ("f4", 2e4), "both": ("f8", 2e4)}
+    kinds = {"float64": ("f8", 200), "64-bit keys": ("f4", 6e3), "both": ("f8", 6e3)}
+    kinds["a distant grid"] = "f4", 2e4
     for title, method in METHODS.items():
         cases = {
             f"{scan}, {name}": partial(against_narrow, method, scan, *kind)

@@ -34,6 +34,11 @@ void set_cache_sizes(const CacheSizes& sizes);
 // Returns whether a call that touches this many bytes should use streaming stores.
 inline bool exceeds_cache(std::int64_t bytes) { return bytes > cache_sizes().last_level; }
 
+// Returns whether to read a long array from memory at four places at once. Older cores, which a
+// small L2 betrays, fetch only a few lines ahead for each place, so Zen 3 gains more from this than
+// from prefetching. Zen 5 loses up to half its speed.
+inline bool splits_reads() { return cache_sizes().l2 <= 512 << 10; }
+
 // Returns the number of cores that allowed_cpus() and the cgroup quota allow. Affinity is read at
 // each call.
 int usable_cores();

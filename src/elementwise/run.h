@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/function_ref.h"
+#include "core/machine.h"
 #include "elementwise/plan.h"
 
 namespace lanewise::detail {
@@ -23,16 +24,21 @@ struct Tile {
 };
 
 // Steps through a tile, kStep elements at a time, and leaves out the rest. Data from memory is
-// walked at four places at once, because the hardware fetches only a few lines ahead for each
-// place. That beats prefetching, and in cache either would only take time.
+// walked at four places at once if splits_reads(), and otherwise wants prefetching. In cache,
+// either would only take time.
 template <std::int64_t kStep>
 class Walk {
  public:
   Walk(std::int64_t size, bool from_memory) : end_(size / kStep * kStep), left_(end_) {
-    // The places are staggered, so that they fall into different sets of the caches.
-    if (from_memory && size >= kShortestSplit) jump_ = size / 4096 * 1024 + 320;
+    if (!from_memory) return;
+    if (!splits_reads()) {
+      prefetches_ = true;
+    } else if (size >= kShortestSplit) {
+      jump_ = size / 4096 * 1024 + 320;  // This staggers the places over the sets of the caches.
+    }
   }
 
+  bool prefetches() const { return prefetches_; }
   bool done() const { return left_ == 0; }
   std::int64_t at() const { return at_; }
   void step() {
@@ -50,6 +56,7 @@ class Walk {
   std::int64_t jump_ = kStep;
   std::int64_t first_ = 0;  // This is how far the first place has got.
   std::int64_t at_ = 0;
+  bool prefetches_ = false;
 };
 
 // Covers the plan with tiles, in one balanced parallel pass. `threads` comes from plan_threads().

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "core/check.h"
+#include "core/machine.h"
 
 namespace lanewise::detail {
 namespace {
@@ -29,8 +30,7 @@ void for_each_run(const StridedOperand& operand, std::int64_t begin, std::int64_
   }
 }
 
-// Copies spaced elements, such as a column of points. It reads at several places at once, for the
-// reason that Walk gives.
+// Copies spaced elements, such as a column of points. splits_reads() explains the places.
 template <int kWidth, int kPlaces>
 [[gnu::always_inline]] inline void gather(const std::byte* run, std::int64_t step,
                                           std::int64_t length, std::byte* dense) {
@@ -55,7 +55,7 @@ void stage_elements(const StridedOperand& operand, std::int64_t begin, std::int6
                     std::byte* buffer) {
   const std::int64_t step = operand.strides[0];
   const bool output = operand.kind.output;
-  const bool from_memory = operand.from_memory;
+  const bool split = operand.from_memory && splits_reads();
   for_each_run(operand, begin, count, [=](std::byte* run, std::int64_t done, std::int64_t length) {
     std::byte* const dense = buffer + done * kWidth;
     if (step == kWidth && length > 8) {
@@ -70,7 +70,7 @@ void stage_elements(const StridedOperand& operand, std::int64_t begin, std::int6
       for (std::int64_t i = 0; i < length; ++i) {
         std::memcpy(dense + i * kWidth, value.data(), kWidth);
       }
-    } else if (from_memory && length >= 256) {
+    } else if (split && length >= 256) {
       gather<kWidth, 4>(run, step, length, dense);
     } else {
       gather<kWidth, 1>(run, step, length, dense);

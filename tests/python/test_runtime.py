@@ -235,3 +235,14 @@ def test_dropped_results_are_pooled_until_released():
     lw.swap_last2_axes(np.ones((1024, 1024)))
     assert lw.release_memory() >= 8 << 20
     assert lw.release_memory() == 0
+
+
+@pytest.mark.parametrize("l2", [512 << 10, 1 << 20], ids=["at four places", "with prefetching"])
+def test_both_ways_of_reading_from_memory_are_right(l2, isa, threads, tiny_caches):
+    lw._core.exchange_cache_sizes(32 << 10, l2, 8 << 10)
+    a, b, c = np.random.default_rng(0).random((3, 150_001), np.float32) + 1
+    assert np.array_equal(lw.compare(a, b, "lt"), a < b)
+    assert np.array_equal(lw.compare(a[::3], 1.5, "lt"), a[::3] < 1.5)
+    bits = np.packbits(a[1:] < 1.5, bitorder="little")
+    assert np.array_equal(lw.compare(a[1:], 1.5, "lt", mode="bit"), bits)
+    assert np.array_equal(lw.foreach_addcdiv([a], [b], [c], 0.5)[0], a + b / c * np.float32(0.5))

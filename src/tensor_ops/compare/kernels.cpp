@@ -134,6 +134,10 @@ HWY_NOINLINE void compare_blocks(const Comparison& plan, const CompareArgs& args
   const bool stream = args.stream && !LANEWISE_PORTABLE;
   for (Walk<kBlock> walk(args.size, args.from_memory); !walk.done(); walk.step()) {
     const std::int64_t i = walk.at();
+    if (walk.prefetches()) {
+      prefetch_ahead<kBlock>(lhs + i);
+      if (kReadsRhs) prefetch_ahead<kBlock>(rhs + i);
+    }
     if (packed) {
       const std::uint64_t bits = tester.bits(lhs + i, rhs + i);
       std::memcpy(out + (i >> 3), &bits, sizeof bits);

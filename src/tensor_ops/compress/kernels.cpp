@@ -141,8 +141,8 @@ HWY_INLINE std::byte* keep_block(Words words, const Rows& rows, std::int64_t fir
   return end;
 }
 
-// Rows from memory are read at four places in turn, for the reason that Walk gives. `rows` is a
-// copy, so that the compiler knows that no store changes it.
+// Rows from memory are read at four places in turn, which hides its latency. `rows` is a copy, so
+// that the compiler knows that no store changes it.
 template <std::int64_t kPiece, bool kExact>
 void keep_rows(const std::uint64_t* words, const Rows rows, std::byte* to, const std::byte* limit) {
   constexpr std::int64_t kPlaces = 4;

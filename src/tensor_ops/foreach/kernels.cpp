@@ -79,7 +79,9 @@ struct Addcdiv {
                                      std::int64_t size, V scalar, bool from_memory) {
     for (Walk<kLine> walk(size, from_memory); !walk.done(); walk.step()) {
       const std::int64_t i = walk.at();
-      if (std::is_same_v<T, BFloat16> && from_memory) {  // Its long arithmetic delays the loads.
+      if (walk.prefetches()) {
+        for (const T* input : {x1, x2, x3}) prefetch_ahead<kLine>(input + i);
+      } else if (std::is_same_v<T, BFloat16> && from_memory) {  // Long arithmetic delays its loads.
         for (const T* input : {x1, x2, x3}) prefetch(input + i, 8 * kCacheLine);
       }
       line<kStream>(out + i, x1 + i, x2 + i, x3 + i, scalar);
