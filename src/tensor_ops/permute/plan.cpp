@@ -25,7 +25,7 @@ std::size_t adjacent_axis(const PermuteLayout& layout) {
 std::size_t batch_axis(const PermuteLayout& layout) {
   const Dims& n = layout.lengths;
   const std::size_t next = adjacent_axis(layout);
-  if (layout.rank() <= 3 || n[0] * n[1] * n[next] >= 512) return next;
+  if (layout.rank() <= 3 || n[0] * n[1] * n[next] >= 128) return next;
   return std::max_element(n.begin() + 2, n.end()) - n.begin();
 }
 
@@ -138,6 +138,13 @@ UnitPlan plan_units(const PermuteLayout& layout, const CacheSizes& caches) {
   return plan;
 }
 
+// Streaming pays only if most of what a unit writes at a time is whole cache lines.
+bool streams_whole_lines(const UnitPlan& plan) {
+  const Triple unit = plan.unit;
+  const std::int64_t run = plan.dense_output ? unit.batch * unit.row * unit.column : unit.row;
+  return run * plan.whole.width >= (plan.dense_output ? 2 : 1) * kUnitBytes;
+}
+
 // Bands win in cache too if they join a side that fills no vector, or a short one while the rows
 // compete for the same cache sets, as in a reversed cube.
 bool joins_a_short_side(const BandPlan& plan) {
@@ -174,13 +181,13 @@ PermutePlan plan_permute(const PermuteLayout& layout, const CacheSizes& caches) 
   }
   const bool scattered = batch_axis(layout) != adjacent_axis(layout);
   if (large && words && !scattered && layout.to_strides[0] == width) {
-    return plan_units(layout, caches);
+    if (const UnitPlan units = plan_units(layout, caches); streams_whole_lines(units)) return units;
   }
   TilePlan plan{};
   plan.whole = stack_of_matrices(layout);
   Triple tile = direct_tile(plan.whole.size, width, caches);
   // Scattered matrices use parts of their lines, which must stay in cache for the next tiles.
-  if (scattered) tile.batch = std::min<std::int64_t>(tile.batch, 64);
+  if (scattered) tile.batch = std::min(tile.batch, std::clamp<std::int64_t>(128 / width, 16, 64));
   cut_into_tiles(layout, tile, plan);
   return plan;
 }

@@ -135,9 +135,10 @@ HWY_INLINE void interleave(D d, hn::Vec<D>* rows) {
 }
 
 // Transposes kBytes / kWidth rows of 16 bytes, which are at `row(i)`, into 16 / kWidth rows of
-// kBytes.
+// kBytes, and stores the first `count` of those.
 template <class E, int kBytes>
-HWY_INLINE void transpose_in_registers(const auto& row, std::byte* to, std::int64_t to_stride) {
+HWY_INLINE void transpose_in_registers(const auto& row, std::byte* to, std::int64_t to_stride,
+                                       std::int64_t count = 16) {
   constexpr int kWidth = E::kWidth;
   constexpr int kSide = 16 / kWidth;
   const hn::Repartition<Lane<kWidth>, Bytes<kBytes>> d;
@@ -150,7 +151,9 @@ HWY_INLINE void transpose_in_registers(const auto& row, std::byte* to, std::int6
   }
   interleave<kSide>(d, rows);
 #pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) store_vector(finish<E>(d, rows[i]), d, to + i * to_stride);
+  for (int i = 0; i < kSide; ++i) {
+    if (i < count) store_vector(finish<E>(d, rows[i]), d, to + i * to_stride);
+  }
 }
 
 // So many rows of elements of 3, 6 or 12 bytes fill three quarters of a vector.

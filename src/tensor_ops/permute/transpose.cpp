@@ -68,6 +68,25 @@ HWY_NOINLINE void transpose_tiles(const SwapBlock& block) {
   }
 }
 
+// Takes rows of less than 16 bytes that lie close together, and loads 16 bytes of each all the same.
+// The last rows move one element at a time, since their loads would pass the end of the block.
+template <class E>
+HWY_NOINLINE void transpose_narrow(const SwapBlock& block) {
+  constexpr std::int64_t kRows = kBandVector / E::kWidth;
+  const auto [from, to, width, size, from_strides, to_strides] = block;
+  const std::int64_t rows = size.row - ceil_div(16 - size.column * E::kWidth, from_strides.row);
+  if (rows < kRows) return transpose_elements<E>(block);
+  for (std::int64_t b = 0; b < size.batch; ++b) {
+    for (std::int64_t next = 0; next < rows; next += kRows) {
+      const SwapBlock band = block.part({b, std::min(next, rows - kRows), 0}, {});
+      transpose_in_registers<E, kBandVector>(
+          [&](int i) HWY_ATTR { return band.from + i * band.from_strides.row; }, band.to,
+          to_strides.column, size.column);
+    }
+  }
+  transpose_elements<E>(block.part({0, rows, 0}, {size.batch, size.row - rows, size.column}));
+}
+
 // Goes down strips of 48 bytes, while it prefetches the next. The last rows of a strip pass through
 // a buffer, which takes the rubbish. The processor prefetches an output that is one run.
 template <class E>
@@ -172,6 +191,11 @@ void transpose(const SwapBlock& block) {
     }
     if constexpr (Word<E>) {
       if (block.size.column * E::kWidth >= 16) return transpose_widest<E>(block);
+      if constexpr (E::kWidth <= 2) {
+        const std::int64_t stride = block.from_strides.row;
+        if (block.size.column > 2 && stride > 0 && stride <= kCacheLine)
+          return transpose_narrow<E>(block);
+      }
     } else if constexpr (InVectors<E>) {
       if (block.size.column * E::kWidth >= 48 && block.size.row >= kTripleRows<E>)
         return transpose_strips<E>(block);
