@@ -47,8 +47,13 @@ void cut_into_tiles(const PermuteLayout& layout, Triple tile, TilePlan& plan) {
   plan.tile_counts = {ceil_div(size.batch, tile.batch), ceil_div(size.row, tile.row),
                       ceil_div(size.column, tile.column)};
   plan.tiles = plan.tile_counts.batch * plan.tile_counts.row * plan.tile_counts.column;
+  Dims outer;
   for (std::size_t axis = 2; axis < layout.rank(); ++axis) {
-    if (axis == batch_axis(layout)) continue;
+    if (axis != batch_axis(layout)) outer.push_back(static_cast<std::int64_t>(axis));
+  }
+  // Tiles follow each other in the input's order, since a load waits for memory and a store less so.
+  std::ranges::sort(outer, {}, [&](auto axis) { return std::abs(layout.from_strides[axis]); });
+  for (const std::int64_t axis : outer) {
     plan.outer_lengths.push_back(layout.lengths[axis]);
     plan.outer_from_strides.push_back(layout.from_strides[axis]);
     plan.outer_to_strides.push_back(layout.to_strides[axis]);
@@ -140,9 +145,9 @@ UnitPlan plan_units(const PermuteLayout& layout, const CacheSizes& caches) {
 
 // Streaming pays only if most of what a unit writes at a time is whole cache lines.
 bool streams_whole_lines(const UnitPlan& plan) {
-  const Triple unit = plan.unit;
-  const std::int64_t run = plan.dense_output ? unit.batch * unit.row * unit.column : unit.row;
-  return run * plan.whole.width >= (plan.dense_output ? 2 : 1) * kUnitBytes;
+  const auto bytes = [&](Triple n) { return n.batch * n.row * n.column * plan.whole.width; };
+  if (!plan.dense_output) return plan.unit.row * plan.whole.width >= kUnitBytes;
+  return bytes(plan.unit) >= 2 * kUnitBytes && bytes(plan.whole.size) >= 4 * kLongRun;
 }
 
 // Bands win in cache too if they join a side that fills no vector, or a short one while the rows

@@ -39,6 +39,10 @@ struct Run {
   static constexpr int kWidth = 0;
 
   static HWY_INLINE void move(std::byte* to, const std::byte* from, std::int64_t width) {
+    if (kPiece == 32 && width >= 4096) {  // The C library's loop is faster, and repays its call.
+      std::memcpy(to, from, width);
+      return;
+    }
     std::memcpy(to, from, kPiece);
     for (std::int64_t at = kPiece; kPiece == 32 && at < width - kPiece; at += kPiece) {
       std::memcpy(to + at, from + at, kPiece);
