@@ -66,11 +66,26 @@ def drawn_at_random(count: int) -> Iterator[tuple[str, tuple[int, ...], tuple[in
             yield dtype, tuple(shape.tolist()), tuple(axes.tolist())
 
 
+def with_short_axes(count: int) -> Iterator[tuple[str, tuple[int, ...], tuple[int, ...]]]:
+    """Yield permutations of about 30 MB, with one long axis and two to four of 2 to 12 elements."""
+    rng = np.random.default_rng(58)
+    while count:
+        dtype = str(rng.choice(["uint8", "float16", "float32", "float64"]))
+        shape = rng.integers(2, 13, rng.integers(3, 6))
+        shape[0] = 30e6 / np.dtype(dtype).itemsize / shape[1:].prod()
+        axes = rng.permutation(len(shape))
+        if (np.diff(axes) != 1).any():
+            count -= 1
+            yield dtype, tuple(rng.permutation(shape).tolist()), tuple(axes.tolist())
+
+
 def groups() -> Iterator[Group]:
-    def group(title: str, listed: list, offset: int, *targets: Target) -> Group:
+    def group(
+        title: str, listed: list, offset: int, *targets: Target, numpy: bool = False
+    ) -> Group:
         cases = {
             f"{dtype} {' x '.join(map(str, shape))} to {''.join(map(str, axes))}": partial(
-                contest, dtype, shape, axes, allocate=False, offset=offset, with_numpy=False
+                contest, dtype, shape, axes, allocate=False, offset=offset, with_numpy=numpy
             )
             for dtype, shape, axes in listed
         }
@@ -83,3 +98,4 @@ def groups() -> Iterator[Group]:
     yield group(f"{title}, as NumPy places them", whole, 16, Target(0.70, 0.35), Target(2, 1))
     yield group(f"{title}, with odd sides", odd, 16, Target(0.60, 0.35), Target(2, 1))
     yield group("transposes drawn at random", list(drawn_at_random(40)), 16)
+    yield group("transposes of short axes", list(with_short_axes(40)), 16, numpy=True)

@@ -1,7 +1,9 @@
-// This file binds the parts of the file readers that need native speed.
+// This file binds the parts of the file formats that need native speed.
 
 #include "bindings/arguments.h"
 #include "io/lzf.h"
+#include "io/raw_layout.h"
+#include "io/spelling.h"
 #include "io/table.h"
 
 #include <nanobind/nanobind.h>
@@ -9,6 +11,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 namespace lanewise::python {
@@ -19,6 +22,7 @@ using detail::TableParser;
 
 template <typename Byte>
 using Bytes = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Sample = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 template <typename Value>
 using Matrix = nb::ndarray<Value, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
@@ -66,11 +70,38 @@ nb::tuple parse(TableParser& parser, const nb::bytes& text, std::size_t start,
   return nb::make_tuple(stop.offset, stop.rows, stop.cells, stop.column, stop.cell, stop.words);
 }
 
+// A column holds floats, or cells that are already text.
+nb::bytes join_rows(const std::vector<std::variant<Sample, std::vector<std::string>>>& columns) {
+  const auto size = [](const auto& cells) { return cells.size(); };
+  std::size_t rows = std::visit(size, columns.at(0));
+  for (const auto& column : columns) rows = std::min(rows, std::visit(size, column));
+  std::string text;
+  for (std::size_t row = 0; row < rows; ++row) {
+    for (const auto& column : columns) {
+      if (const auto* floats = std::get_if<0>(&column)) {
+        detail::append_float(text, floats->data()[row]);
+      } else {
+        text += std::get<1>(column)[row];
+      }
+      text += ',';
+    }
+    text.back() = '\n';
+  }
+  return nb::bytes(text.data(), text.size());
+}
+
 }  // namespace
 
 void bind_readers(nb::module_& module) {
   module.def("lzf_decode", decode, nb::arg("packed"), nb::arg("out").noconvert(),
              nb::arg("start") = 0);
+  module.def("implausible", [](const Sample& values, double largest) {
+    return detail::implausible({values.data(), values.size()}, largest);
+  });
+  module.def("row_period", [](const Sample& values) {
+    return detail::row_period({values.data(), values.size()});
+  });
+  module.def("join_rows", join_rows);
   module.def("to_number", detail::to_number);
   module.def("is_row", detail::is_row);
   module.def("split_cells", [](std::string_view line, char separator) {

@@ -217,6 +217,21 @@ def test_arrays_added_to_a_result_are_lost_only_by_force(run):
     assert run("in -o out")[0] == (1, 0, 0)
 
 
+@pytest.mark.parametrize("options", ["", "--compress"])
+def test_an_edited_array_is_lost_only_by_force(run, options):
+    write_clouds(["in/0.npy"])
+    run(f"in -o out {options}")
+    np.savez("out/0.npy.npz", **dict(np.load("out/0.npy.npz")))  # Saving it again is no edit.
+    assert run(f"in -o out --mode mean {options}")[0] == (1, 0, 0)
+    result = dict(np.load("out/0.npy.npz"))
+    result["features"][0, 0] += 1
+    np.savez("out/0.npy.npz", **result)
+    before = contents("out")
+    counts, errors = run("in -o out")
+    assert counts == (0, 0, 1) and "has edited features" in errors and contents("out") == before
+    assert run("in -o out --force")[0] == (1, 0, 0)
+
+
 def test_a_result_never_replaces_another_input(run, capsys):
     write_clouds(["in/0.npy"])
     np.savez("in/0.npy.npz", np.ones((5, 3)))

@@ -65,6 +65,7 @@ def test_format_version_1(run):
         "voxels",
         "coors",
         "num_points",
+        "checksums",
     }
     assert_array_equal(result["format_version"], np.int64(1), strict=True)
     assert json.loads(result["settings"].item()) == {

@@ -25,7 +25,7 @@ OUTSIDE = {
 
 # Each part of the package may import the base, itself and these. The base exports the functions of
 # io/ from its __init__.py.
-PARTS = {"io": [], "torch": [], "compat": ["torch"], "cli": ["io"]}
+PARTS = {"io": [], "torch": [], "ascendc": [], "compat": ["torch"], "cli": ["io"]}
 
 
 def may_include(source, header):

@@ -56,6 +56,15 @@ class TestRaw:
         with pytest.warns(UserWarning, match="4 columns of float32; if it has 5"):
             assert read_points(tmp_path / "a.bin").shape == (1000, 4)
 
+    @pytest.mark.parametrize("count", [8, 1024])
+    def test_a_round_object_is_not_taken_for_a_scan(self, tmp_path, count):
+        points = np.random.default_rng(0).standard_normal((count, 3), np.float32)
+        points.tofile(tmp_path / "a.bin")
+        with pytest.raises(ValueError, match=r"fourth is negative.* if it has 3.* columns=4"):
+            read_points(tmp_path / "a.bin")
+        same(read_points(tmp_path / "a.bin", columns=3), points)
+        same(read_points(tmp_path / "a.bin", columns=4), points.reshape(-1, 4))
+
     def test_truncated(self, tmp_path):
         (tmp_path / "a.bin").write_bytes(cloud(600).tobytes()[:-3])
         with pytest.raises(ValueError, match=r"a\.bin: ends at byte 9597, 13 bytes into point 599"):

@@ -122,6 +122,29 @@ def test_numpy_opens_npy_and_bin():
     assert_array_equal(np.fromfile("a.bin", "<f8").reshape(-1, 4), scan(dtype=np.float64))
 
 
+def test_csv_spells_floats_as_python_does():
+    rng = np.random.default_rng(0)
+    edges = [
+        0.0,
+        -0.0,
+        1e-4,
+        9.9e-5,
+        1e16,
+        1e16 - 2,
+        100.0,
+        np.inf,
+        -np.inf,
+        np.nan,
+        -np.nan,
+        5e-324,
+    ]
+    usual = rng.standard_normal(3000) * 10.0 ** rng.integers(-6, 18, 3000)
+    points = np.concatenate([edges, usual, np.frombuffer(rng.bytes(24_000))]).reshape(-1, 3)
+    lw.write_points("a.csv", points)
+    with open("a.csv") as file:
+        assert list(csv.reader(file))[1:] == [list(map(repr, row)) for row in points.tolist()]
+
+
 def test_names_stay_text_in_csv():
     names = [*"xyz", "=1+1", 'a,"b"', "Höhe über NN"]
     lw.write_points("a.csv", np.eye(6) / 2, fields=names)

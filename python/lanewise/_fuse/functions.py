@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from lanewise import _core
 from lanewise._fuse.dtypes import CAST_DTYPES, dtype_name
 from lanewise._fuse.kernel import FixedKernel
 from lanewise._fuse.numbers import COMPARISONS, OPERATIONS, as_number
@@ -32,7 +33,7 @@ def _kernel(op: str, dtype: str | None = None) -> FixedKernel:
 
 
 def _apply(op: str, *operands: Any, out: Any = None) -> Any:
-    if out is None:
+    if out is None and (active.get() is not None or not _core.is_tensor(operands[0])):
         numbers = [as_number(x) for x in operands]
         if op in OPERATIONS and None not in numbers:
             return OPERATIONS[op][0](*numbers)

@@ -94,13 +94,18 @@ class FusedKernel:
         names += kwargs
         kinds: list[_Kind] = []
         numpy_types: tuple[tuple[str, type], ...] = ()
-        numbers, tensors, tensor_names = [], [], []
-        for name, value in zip(names, (*args, *kwargs.values()), strict=True):
+        numbers: list[float] = []
+        tensors: list[Any] = []
+        tensor_names: list[str] = []
+        unsorted = (*args, *kwargs.values())
+        if not foreach and all(map(_core.is_tensor, unsorted)):
+            kinds, tensors, tensor_names, unsorted = [None] * len(names), [*unsorted], names, ()
+        for place, value in enumerate(unsorted):
             if type(value) in (float, int, bool):
                 kinds.append(type(value))
                 numbers.append(value)
                 continue
-            is_tensor = _core.is_tensor(value)
+            name, is_tensor = names[place], _core.is_tensor(value)
             if is_tensor and foreach:
                 dtype, element = self._read_shared(name, value)
                 kinds.append(dtype)

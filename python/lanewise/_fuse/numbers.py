@@ -100,6 +100,8 @@ class NumberProgram:
         return self._steps[-1][0]
 
     def run(self, arguments: list[float]) -> list[float]:
+        if not (arguments or self.results):
+            return []
         values = self._values.copy()
         for place, argument in zip(self._arguments, arguments, strict=True):
             values[place] = argument

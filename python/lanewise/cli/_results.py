@@ -4,6 +4,7 @@ Users keep these for years. The manual describes version 1, and a test pins it: 
 but none may be removed or change its meaning.
 """
 
+import contextlib
 import json
 import zipfile
 from pathlib import Path
@@ -16,38 +17,61 @@ from lanewise.io.fields import Array
 from lanewise.io.formats import ZIP_ERRORS
 
 FORMAT_VERSION = 1
-_KEYS = {"format_version", *Record._fields, "voxels", "features", "coors", "num_points"}
+_KEYS = {
+    "format_version",
+    *Record._fields,
+    "checksums",
+    "voxels",
+    "features",
+    "coors",
+    "num_points",
+}
 _FIRST_MEMBER, _FIRST_NAME_AT = b"format_version.npy", 30
 
 
 def write_result(file: BinaryIO, arrays: dict[str, Array], record: Record, compress: bool) -> None:
-    entries: dict[str, Any] = {
-        "format_version": np.int64(FORMAT_VERSION),
-        **{key: np.str_(json.dumps(part)) for key, part in record._asdict().items()},
-        **arrays,
-    }
-    (np.savez_compressed if compress else np.savez)(file, **entries)
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    with zipfile.ZipFile(file, "w", method) as archive:
+
+        def add(key: str, value: Any) -> None:
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                np.save(member, value)
+
+        add("format_version", np.int64(FORMAT_VERSION))
+        for key, part in record._asdict().items():
+            add(key, json.dumps(part))
+        for key, values in arrays.items():
+            add(key, values)
+        add("checksums", json.dumps({key: archive.getinfo(f"{key}.npy").CRC for key in arrays}))
 
 
 def is_result(path: Path) -> bool:
-    return {"format_version", "coors"} <= _keys(path)
+    return {"format_version", "coors"} <= _checksums(path).keys()
 
 
-def refuse_additions(path: Path) -> None:
-    """Refuse to replace a result in which someone has stored more, such as labels."""
-    if added := _keys(path) - _KEYS:
+def refuse_edits(path: Path) -> None:
+    """Refuse to replace a result in which someone has changed an array, or stored more."""
+    found, stated = _checksums(path), {}
+    if "checksums" in found:  # Results of earlier versions have none.
+        with contextlib.suppress(*ZIP_ERRORS), np.load(path) as result:
+            stated = json.loads(str(result["checksums"]))
+    added = sorted(found.keys() - _KEYS)
+    changed = [key for key in stated if found.get(key) != stated[key]]
+    if added or changed:
+        work = f"also holds {', '.join(added)}" if added else f"has edited {', '.join(changed)}"
         raise ValueError(
-            f"{path} also holds {', '.join(sorted(added))}, which would be lost; "
+            f"{path} {work}, which would be lost; "
             "choose another output folder, or replace it with --force"
         )
 
 
-def _keys(path: Path) -> set[str]:
+def _checksums(path: Path) -> dict[str, int]:
+    """Return the CRC of each member, which the archive's directory holds."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return {name.removesuffix(".npy") for name in archive.namelist()}
+            return {item.filename.removesuffix(".npy"): item.CRC for item in archive.infolist()}
     except (*ZIP_ERRORS, OSError):
-        return set()
+        return {}
 
 
 def read_record(path: Path) -> Record | None:

@@ -10,7 +10,7 @@ from lanewise import Voxelizer, VoxelStatistics
 from lanewise.cli._identity import identity
 from lanewise.cli._job import Job, Outcome, Record
 from lanewise.cli._plot import PRODUCTS, draw, save_figure
-from lanewise.cli._results import is_result, read_record, refuse_additions, write_result
+from lanewise.cli._results import is_result, read_record, refuse_edits, write_result
 from lanewise.io.fields import Array
 from lanewise.io.files import atomic_write, check_output, unchanged
 from lanewise.io.formats import read_matrix
@@ -77,7 +77,7 @@ class VoxelizeJob(Job):
         if target:
             check_output(source, target)
             if not (self.force or self.named):
-                refuse_additions(target)
+                refuse_edits(target)
         with unchanged(source):
             origin = identity(source) if target else {}
             points, facts = read_matrix(source, self.options_for(source), warnings.append)

@@ -75,7 +75,13 @@ def _find_columns(source: Source, dtype: np.dtype[Any]) -> int:
     if not unchecked and evidence.has_junk(evidence.spread_rows(source, dtype, columns)):
         raise refusal("a column is not floats", "", "dtype='float32'")
     others = [str(n) for n in (3, _NUSCENES_COLUMNS) if values and values % n == 0]
-    if others and not (told or period):  # Nothing speaks against the default, but nothing for it.
+    if others and not (told or period):  # No layout shows, and the size fits several.
+        if (first[:, 3] < 0).any():
+            raise refusal(
+                "the fourth is negative at times, as no intensity is",
+                f"if it has {' or '.join(others)}, give columns (--columns)",
+                f"columns={columns}",
+            )
         source.warn(f"read as {layout}; if it has {' or '.join(others)}, give columns (--columns)")
     return columns
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lanewise import _core
 from lanewise.io._source import Source
 from lanewise.io.fields import Array
 
@@ -16,11 +17,8 @@ DESCRIBE = (
 
 
 def implausible(coordinates: Array, largest: float = 1e8) -> bool:
-    """Whether these look like bytes read with the wrong type or offset, not like positions."""
-    size = np.abs(coordinates[np.isfinite(coordinates)].astype(np.float64))
-    # Earth-centred coordinates in metres stay below 1e8. Stray bits spread over all exponents.
-    wild = (size > largest) | ((size > 0) & (size < 1e-20))
-    return bool(wild.sum() > 0.05 * size.size)
+    """Whether these are not positions. Earth-centred coordinates in metres stay below 1e8."""
+    return _core.implausible(np.ascontiguousarray(coordinates, np.float64), largest)
 
 
 def first_values(data: Source, dtype: np.dtype[Any]) -> Array:
@@ -75,32 +73,8 @@ def holds_16_bits(rows: Array) -> bool:
 
 
 def period(sample: Array) -> int | None:
-    """Return the row length that the values show, if they show one clearly.
-
-    Columns differ in sign and magnitude, so the right row length explains much of the variance
-    of both, whether or not the points are in scan order. Its multiples explain no more.
-    """
-    values = sample.astype(np.float64)
-    index = np.flatnonzero(np.isfinite(values))
-    if index.size < 60:
-        return None
-    values = values[index]
-    traits = [np.sign(values), np.log(np.abs(values).clip(1e-3, 1e9))]
-    traits = [(t - t.mean()) / t.std() for t in traits if t.std() > 1e-6]
-    # A last row counts the values, so that one sum gives each column's totals and its size.
-    table = np.zeros((len(traits) + 1, sample.size + 16))
-    table[:, index] = [*traits, np.ones(index.size)]
-    explained = {}
-    for length in range(3, 17):
-        rows = table[:, : -(-sample.size // length) * length].reshape(len(table), -1, length)
-        *totals, sizes = np.einsum("trc->tc", rows)
-        by_chance = (length - 1) * len(traits)
-        squares = np.square(totals).reshape(-1, length) / np.maximum(sizes, 1)
-        explained[length] = squares.sum() - by_chance
-    best = max(explained.values())
-    if best < max(50, 0.05 * index.size):  # Columns that are alike stay far below both.
-        return None
-    return next(length for length, share in explained.items() if share > 0.8 * best)
+    """Return the row length that the values show, if they show one clearly."""
+    return _core.row_period(np.ascontiguousarray(sample, np.float64))
 
 
 def fits(rows: Array) -> bool:

@@ -153,19 +153,19 @@ def write_csv(file: BinaryIO, cloud: Cloud, name: str, warn: Warn) -> None:
     names = [re.sub(f"{NAME_START}(?={FORMULA})", "'", field) for field in fields]
     csv.writer(line := io.StringIO(), lineterminator="\n").writerow(names)
     texts = [line.getvalue(), *("".join(v) for v in fields.values() if v.dtype.hasobject)]
-    file.write(line.getvalue().encode("ascii" if all(map(str.isascii, texts)) else "utf-8-sig"))
+    plain = "".join(texts).encode().isascii()  # This refuses a lone surrogate.
+    file.write(line.getvalue().encode("ascii" if plain else "utf-8-sig"))
 
-    def cells(field: str, values: Array) -> Iterator[str]:
+    def cells(field: str, values: Array) -> object:
         if values.dtype.hasobject:
-            return map(_cell, values)
-        # Every float is printed as the float64 that equals it, since text is read as float64.
-        if values.dtype.kind == "f" or field not in cloud.no_data:
-            return map(repr, values.tolist())
-        return iter(np.where(values == cloud.no_data[field], "", values.astype(str)))
+            return list(map(_cell, values))
+        if values.dtype.kind == "f":  # Text is read as float64, so each float is printed as one.
+            return np.ascontiguousarray(values, np.float64)
+        gap = np.asarray(cloud.no_data.get(field)).item()
+        return ["" if value == gap else repr(value) for value in values.tolist()]
 
     for block in blocks(fields):
-        rows = zip(*map(cells, block, block.values()), strict=True)
-        file.write(("\n".join(map(",".join, rows)) + "\n").encode())
+        file.write(_core.join_rows(list(map(cells, block, block.values()))))
 
 
 def _cell(word: str) -> str:

@@ -51,7 +51,8 @@ void cut_into_tiles(const PermuteLayout& layout, Triple tile, TilePlan& plan) {
   for (std::size_t axis = 2; axis < layout.rank(); ++axis) {
     if (axis != batch_axis(layout)) outer.push_back(static_cast<std::int64_t>(axis));
   }
-  // Tiles follow each other in the input's order, since a load waits for memory and a store less so.
+  // Tiles follow each other in the input's order, since a load waits for memory and a store less
+  // so.
   std::ranges::sort(outer, {}, [&](auto axis) { return std::abs(layout.from_strides[axis]); });
   for (const std::int64_t axis : outer) {
     plan.outer_lengths.push_back(layout.lengths[axis]);
@@ -160,9 +161,11 @@ bool joins_a_short_side(const BandPlan& plan) {
   return is_short(plan.rows) || is_short(plan.columns);
 }
 
-// Units win on small matrices that are dense on both sides, since one unit can hold several.
+// The smallest matrices do not repay setting up a band. Units also win on small ones that are dense
+// on both sides, since one unit can hold several.
 bool has_small_matrices(const BandPlan& plan, const CacheSizes& caches) {
   const std::int64_t row_bytes = plan.columns.size * plan.width;
+  if (plan.rows.size * row_bytes < caches.l1 / 20) return true;
   return plan.dense && plan.rows.rank == 1 && plan.columns.rank == 1 &&
          plan.rows.axes[0].from == row_bytes && plan.rows.size * row_bytes < caches.l1 / 2;
 }

@@ -68,8 +68,9 @@ HWY_NOINLINE void transpose_tiles(const SwapBlock& block) {
   }
 }
 
-// Takes rows of less than 16 bytes that lie close together, and loads 16 bytes of each all the same.
-// The last rows move one element at a time, since their loads would pass the end of the block.
+// Takes rows of less than 16 bytes that lie close together, and loads 16 bytes of each all the
+// same. The last rows move one element at a time, since their loads would pass the end of the
+// block.
 template <class E>
 HWY_NOINLINE void transpose_narrow(const SwapBlock& block) {
   constexpr std::int64_t kRows = kBandVector / E::kWidth;

@@ -109,6 +109,11 @@ TEST(PermutePlan, FollowsShapeAndCaches) {
   EXPECT_TRUE(holds_alternative<BandPlan>(plan_of(uint8, {3000, 4000, 3}, {1, 0, 2})));
   EXPECT_TRUE(holds_alternative<BandPlan>(plan_of(float32, {16, 64, 256}, {2, 1, 0})));
   EXPECT_TRUE(holds_alternative<detail::TilePlan>(plan_of(float32, {16, 65, 250}, {2, 1, 0})));
+  // Streaming would write 12 or 16 bytes at a time, and a band would hold 512.
+  EXPECT_TRUE(holds_alternative<detail::TilePlan>(plan_of(float32, {3, 1 << 20, 3}, {2, 1, 0})));
+  EXPECT_TRUE(
+      holds_alternative<detail::TilePlan>(plan_of(uint8, {1 << 20, 9, 4, 4}, {3, 1, 0, 2})));
+  EXPECT_FALSE(holds_alternative<BandPlan>(plan_of(complex128, {1 << 17, 4, 4, 2}, {3, 0, 2, 1})));
   const auto crumbs = plan_of(complex64, {12'000, 5, 7, 3}, {2, 0, 3, 1});
   EXPECT_EQ(std::get<detail::TilePlan>(crumbs).whole.size.batch, 12'000);
   const auto huge = [](std::int64_t l1, std::int64_t l2) {
@@ -272,6 +277,18 @@ TEST(Permute, MovesRunsOfEveryLength) {
     SCOPED_TRACE(bytes);
     for (int round = 0; round < 3; ++round) check(random, uint8, {19, 23, bytes}, {1, 0, 2}, false);
     check(random, uint8, {50, 3, bytes}, {1, 0, 2}, false);
+  }
+  for (const std::int64_t bytes : {4095, 4096, 4133})
+    check(random, uint8, {5, 3, bytes}, {1, 0, 2}, false);
+}
+
+TEST(Permute, MovesRowsThatFillNoVector) {
+  std::mt19937_64 random(6);
+  for (int round = 0; round < 300 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    const DType dtype = kOneOfEachWidth[round % 2];
+    const std::int64_t columns = pick(random, 3, 15 / size_of(dtype));
+    check(random, dtype, {pick(random, 1, 3), pick(random, 14, 110), columns}, {0, 2, 1}, false);
   }
 }
 
