@@ -1,12 +1,17 @@
 """The 57 float32 transposes of Springer, Su and Bientinesi (HPTT, arXiv 1704.04374)."""
 
-from collections.abc import Iterator
+import ctypes
+import os
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
 
-from bench.harness import Group, Target
+import lanewise as lw
+from bench.harness import Contest, Group, Target
 from bench.suites.permute import contest
+
+HPTT = os.environ.get("HPTT")  # The path of libhptt.so, which no registry has.
 
 # Each order of the axes has three shapes, in C order.
 SHAPES = {
@@ -79,13 +84,27 @@ def with_short_axes(count: int) -> Iterator[tuple[str, tuple[int, ...], tuple[in
             yield dtype, tuple(rng.permutation(shape).tolist()), tuple(axes.tolist())
 
 
+def against_hptt(dtype: str, shape: tuple[int, ...], axes: tuple[int, ...], offset: int) -> Contest:
+    """Time HPTT in place of NumPy, which is several times slower on these shapes."""
+    result = contest(dtype, shape, axes, allocate=False, offset=offset, with_numpy=False)
+    x, out = result.ours.args[0], result.ours.keywords["out"]
+    result.peers = {**result.peers, "HPTT": None}
+    if HPTT:
+        transpose, ints = ctypes.CDLL(HPTT).sTensorTranspose, ctypes.c_int * len(shape)
+        source = ints(*axes), len(shape), ctypes.c_float(1), x.ctypes, ints(*shape), None
+        target = ctypes.c_float(0), out.ctypes, None
+        result.peers["HPTT"] = lambda: transpose(*source, *target, lw.get_num_threads(), 1)
+        result.peers["HPTT"]()
+        assert np.array_equal(out, x.transpose(axes))
+        out[...] = 0
+    return result
+
+
 def groups() -> Iterator[Group]:
-    def group(
-        title: str, listed: list, offset: int, *targets: Target, numpy: bool = False
-    ) -> Group:
+    def group(title: str, listed: Iterable, make: Callable, offset: int, *targets: Target) -> Group:
         cases = {
             f"{dtype} {' x '.join(map(str, shape))} to {''.join(map(str, axes))}": partial(
-                contest, dtype, shape, axes, allocate=False, offset=offset, with_numpy=numpy
+                make, dtype, shape, axes, offset=offset
             )
             for dtype, shape, axes in listed
         }
@@ -93,9 +112,13 @@ def groups() -> Iterator[Group]:
 
     whole = [("float32", shape, axes) for axes, shapes in SHAPES.items() for shape in shapes]
     odd = [(dtype, tuple(n - (n > 20) for n in shape), axes) for dtype, shape, axes in whole]
-    title = "published transposes"
-    yield group(f"{title}, aligned", whole, 0, Target(0.78, 0.35), Target(2, 1))
-    yield group(f"{title}, as NumPy places them", whole, 16, Target(0.70, 0.35), Target(2, 1))
-    yield group(f"{title}, with odd sides", odd, 16, Target(0.60, 0.35), Target(2, 1))
-    yield group("transposes drawn at random", list(drawn_at_random(40)), 16)
-    yield group("transposes of short axes", list(with_short_axes(40)), 16, numpy=True)
+    for kind, listed, offset, bandwidth in (
+        ("aligned", whole, 0, 0.78),
+        ("as NumPy places them", whole, 16, 0.70),
+        ("with odd sides", odd, 16, 0.60),
+    ):
+        targets = Target(bandwidth, 0.35), Target(2, 1)
+        yield group(f"published transposes, {kind}", listed, against_hptt, offset, *targets)
+    plain = partial(contest, allocate=False)
+    yield group("transposes drawn at random", drawn_at_random(40), plain, 16)
+    yield group("transposes of short axes", with_short_axes(40), plain, 16)

@@ -3,7 +3,7 @@
 
 namespace lanewise::python {
 
-void bind_readers(nb::module_& module);
+void bind_formats(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_compare(nb::module_& module);
 void bind_foreach(nb::module_& module);
@@ -43,7 +43,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate_error);
   module.def("is_tensor", is_tensor, nb::arg().none());
-  bind_readers(module);
+  bind_formats(module);
   bind_runtime(module);
   bind_compare(module);
   bind_foreach(module);

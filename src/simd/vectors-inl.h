@@ -180,16 +180,9 @@ HWY_INLINE void copy_line(std::byte* to, const std::byte* from) {
 #endif
 }
 
-// Copies one cache line with streaming stores. `to` must be aligned to a cache line.
+// Copies one cache line with streaming stores. `to` must be aligned to a cache line. Call
+// finish_streaming() after the last.
 HWY_INLINE void stream_line(std::byte* to, const std::byte* from) { copy_line<true>(to, from); }
-
-// Copies like memcpy, but streams whole cache lines of `to`. Call finish_streaming() afterwards.
-HWY_INLINE void stream_copy(std::byte* to, const std::byte* from, std::int64_t bytes) {
-  std::int64_t done = std::min(bytes, bytes_to_line_start(to));
-  if (done > 0) std::memcpy(to, from, done);
-  for (; done + kCacheLine <= bytes; done += kCacheLine) stream_line(to + done, from + done);
-  if (done < bytes) std::memcpy(to + done, from + done, bytes - done);
-}
 
 }  // namespace lanewise::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

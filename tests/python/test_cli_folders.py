@@ -232,6 +232,24 @@ def test_an_edited_array_is_lost_only_by_force(run, options):
     assert run("in -o out --force")[0] == (1, 0, 0)
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "reason"),
+    [
+        ("features", [7], "also holds features"),
+        ("statistics", '{"points": 1}', "has edited statistics"),
+        ("checksums", "nope", "has edited checksums"),
+        ("checksums", "[1]", "has edited checksums"),
+    ],
+)
+def test_any_other_edit_is_kept_too(run, key, value, reason):
+    write_clouds(["in/0.npy"])
+    run("in -o out")
+    np.savez("out/0.npy.npz", **{**np.load("out/0.npy.npz"), key: value})
+    before = contents("out")
+    counts, errors = run("in -o out --mode mean")
+    assert counts == (0, 0, 1) and reason in errors and contents("out") == before
+
+
 def test_a_result_never_replaces_another_input(run, capsys):
     write_clouds(["in/0.npy"])
     np.savez("in/0.npy.npz", np.ones((5, 3)))

@@ -17,6 +17,8 @@ from lanewise.io.files import refuse_overwrite
 from lanewise.io.formats import TEXT_SUFFIXES, NotACloudError, ReadOptions, Warn, is_raw, suffix_of
 from lanewise.io.messages import printable
 
+KEEP_OR_FORCE = "choose another output folder, or replace it with --force"
+
 
 class Record(NamedTuple):
     """How a result was made."""
@@ -154,13 +156,12 @@ class Job(ABC):
         """Return the record of this input's earlier result, or None if `target` is free to take."""
         if self.force or self.named:
             return None
-        remedy = "choose another output folder, or replace it with --force"
         refuse_overwrite(source, target)
         try:
             record = self.record(target)
         except ForeignFileError as error:
-            raise ValueError(f"{error}; {remedy}") from None
+            raise ValueError(f"{error}; {KEEP_OR_FORCE}") from None
         if record and not any(same(record.source, source) for same in (same_place, same_content)):
             earlier = record.source.get("path")
-            raise ValueError(f"{target} is the result of another input, {earlier}; {remedy}")
+            raise ValueError(f"{target} is the result of another input, {earlier}; {KEEP_OR_FORCE}")
         return record

@@ -4,7 +4,6 @@ Users keep these for years. The manual describes version 1, and a test pins it: 
 but none may be removed or change its meaning.
 """
 
-import contextlib
 import json
 import zipfile
 from pathlib import Path
@@ -12,20 +11,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from lanewise.cli._job import ForeignFileError, Record
+from lanewise.cli._job import KEEP_OR_FORCE, ForeignFileError, Record
 from lanewise.io.fields import Array
 from lanewise.io.formats import ZIP_ERRORS
 
 FORMAT_VERSION = 1
-_KEYS = {
-    "format_version",
-    *Record._fields,
-    "checksums",
-    "voxels",
-    "features",
-    "coors",
-    "num_points",
-}
+_KEYS = {"format_version", *Record._fields, "voxels", "features", "coors", "num_points"}
 _FIRST_MEMBER, _FIRST_NAME_AT = b"format_version.npy", 30
 
 
@@ -42,34 +33,40 @@ def write_result(file: BinaryIO, arrays: dict[str, Array], record: Record, compr
             add(key, json.dumps(part))
         for key, values in arrays.items():
             add(key, values)
-        add("checksums", json.dumps({key: archive.getinfo(f"{key}.npy").CRC for key in arrays}))
+        add("checksums", json.dumps(_checksums(archive)))
 
 
 def is_result(path: Path) -> bool:
-    return {"format_version", "coors"} <= _checksums(path).keys()
+    return {"format_version", "coors"} <= _members(path).keys()
 
 
 def refuse_edits(path: Path) -> None:
     """Refuse to replace a result in which someone has changed an array, or stored more."""
-    found, stated = _checksums(path), {}
-    if "checksums" in found:  # Results of earlier versions have none.
-        with contextlib.suppress(*ZIP_ERRORS), np.load(path) as result:
-            stated = json.loads(str(result["checksums"]))
-    added = sorted(found.keys() - _KEYS)
+    found = _members(path)
+    stated = {key: found[key] for key in found.keys() & _KEYS}  # Earlier versions state nothing.
+    if found.pop("checksums", None) is not None:
+        try:
+            with np.load(path) as result:
+                stated = dict(json.loads(str(result["checksums"])))
+        except ZIP_ERRORS:  # The file is damaged, and not edited.
+            return
+        except (TypeError, ValueError):
+            stated = {**found, "checksums": -1}
+    added = sorted(found.keys() - stated.keys())
     changed = [key for key in stated if found.get(key) != stated[key]]
     if added or changed:
         work = f"also holds {', '.join(added)}" if added else f"has edited {', '.join(changed)}"
-        raise ValueError(
-            f"{path} {work}, which would be lost; "
-            "choose another output folder, or replace it with --force"
-        )
+        raise ValueError(f"{path} {work}, which would be lost; {KEEP_OR_FORCE}")
 
 
-def _checksums(path: Path) -> dict[str, int]:
-    """Return the CRC of each member, which the archive's directory holds."""
+def _checksums(archive: zipfile.ZipFile) -> dict[str, int]:
+    return {item.filename.removesuffix(".npy"): item.CRC for item in archive.infolist()}
+
+
+def _members(path: Path) -> dict[str, int]:
     try:
         with zipfile.ZipFile(path) as archive:
-            return {item.filename.removesuffix(".npy"): item.CRC for item in archive.infolist()}
+            return _checksums(archive)
     except (*ZIP_ERRORS, OSError):
         return {}
 

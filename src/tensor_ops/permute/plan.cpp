@@ -25,7 +25,9 @@ std::size_t adjacent_axis(const PermuteLayout& layout) {
 std::size_t batch_axis(const PermuteLayout& layout) {
   const Dims& n = layout.lengths;
   const std::size_t next = adjacent_axis(layout);
-  if (layout.rank() <= 3 || n[0] * n[1] * n[next] >= 128) return next;
+  if (layout.rank() <= 3) return next;
+  const std::int64_t elements = n[0] * n[1] * n[next];
+  if (elements >= 512 || (elements >= 128 && elements * layout.width >= kLongRun)) return next;
   return std::max_element(n.begin() + 2, n.end()) - n.begin();
 }
 

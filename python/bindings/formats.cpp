@@ -22,7 +22,7 @@ using detail::TableParser;
 
 template <typename Byte>
 using Bytes = nb::ndarray<Byte, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Sample = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
+using Doubles = nb::ndarray<const double, nb::c_contig, nb::device::cpu>;
 template <typename Value>
 using Matrix = nb::ndarray<Value, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
 
@@ -71,7 +71,7 @@ nb::tuple parse(TableParser& parser, const nb::bytes& text, std::size_t start,
 }
 
 // A column holds floats, or cells that are already text.
-nb::bytes join_rows(const std::vector<std::variant<Sample, std::vector<std::string>>>& columns) {
+nb::bytes join_rows(const std::vector<std::variant<Doubles, std::vector<std::string>>>& columns) {
   const auto size = [](const auto& cells) { return cells.size(); };
   std::size_t rows = std::visit(size, columns.at(0));
   for (const auto& column : columns) rows = std::min(rows, std::visit(size, column));
@@ -92,13 +92,13 @@ nb::bytes join_rows(const std::vector<std::variant<Sample, std::vector<std::stri
 
 }  // namespace
 
-void bind_readers(nb::module_& module) {
+void bind_formats(nb::module_& module) {
   module.def("lzf_decode", decode, nb::arg("packed"), nb::arg("out").noconvert(),
              nb::arg("start") = 0);
-  module.def("implausible", [](const Sample& values, double largest) {
+  module.def("implausible", [](const Doubles& values, double largest) {
     return detail::implausible({values.data(), values.size()}, largest);
   });
-  module.def("row_period", [](const Sample& values) {
+  module.def("row_period", [](const Doubles& values) {
     return detail::row_period({values.data(), values.size()});
   });
   module.def("join_rows", join_rows);
