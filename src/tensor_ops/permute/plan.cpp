@@ -191,7 +191,7 @@ PermutePlan plan_permute(const PermuteLayout& layout, const CacheSizes& caches) 
   }
   const bool scattered = batch_axis(layout) != adjacent_axis(layout);
   if (large && words && !scattered && layout.to_strides[0] == width) {
-    if (const UnitPlan units = plan_units(layout, caches); streams_whole_lines(units)) return units;
+    if (UnitPlan units = plan_units(layout, caches); streams_whole_lines(units)) return units;
   }
   TilePlan plan{};
   plan.whole = stack_of_matrices(layout);
