@@ -11,7 +11,7 @@ import lanewise as lw
 from bench.harness import Contest, Group, Target
 from bench.suites.permute import contest
 
-HPTT = os.environ.get("HPTT")  # The path of libhptt.so, which no registry has.
+HPTT = os.environ.get("HPTT")  # The path of libhptt.so, built from its source.
 
 # Each order of the axes has three shapes, in C order.
 SHAPES = {
@@ -85,7 +85,7 @@ def with_short_axes(count: int) -> Iterator[tuple[str, tuple[int, ...], tuple[in
 
 
 def against_hptt(dtype: str, shape: tuple[int, ...], axes: tuple[int, ...], offset: int) -> Contest:
-    """Time HPTT in place of NumPy, which is several times slower on these shapes."""
+    """Time PyTorch and HPTT, and check that HPTT is called rightly."""
     result = contest(dtype, shape, axes, allocate=False, offset=offset, with_numpy=False)
     x, out = result.ours.args[0], result.ours.keywords["out"]
     result.peers = {**result.peers, "HPTT": None}
